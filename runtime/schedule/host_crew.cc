@@ -4,7 +4,7 @@
 
 #include "graph/fork_safety.h"
 #include "graph/scope_exit.h"
-#include "runtime/schedule/tbb_queues.h"
+#include "runtime/schedule/tbb_memory.h"
 #include "runtime/schedule/tickets.h"
 #include "treadle/host_arena.h"
 

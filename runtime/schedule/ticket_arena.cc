@@ -8,7 +8,7 @@
 
 #include "graph/fork_safety.h"
 #include "graph/scope_exit.h"
-#include "runtime/schedule/tbb_queues.h"
+#include "runtime/schedule/tbb_memory.h"
 
 namespace treadle {
 namespace {

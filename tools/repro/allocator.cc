@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <memory>
 #include <new>
+#include <utility>
 
 namespace treadle::repro {
 namespace {
@@ -49,11 +51,12 @@ void deallocate(void* block) noexcept {
   std::free(block);
 }
 
-template <class... Args>
-void* in_tbb(const char* symbol, Args... arguments) {
-  admit(true);
-  return reinterpret_cast<void* (*)(Args...)>(dlsym(RTLD_NEXT, symbol))(arguments...);
+template <class Result, class... Args>
+Result in_tbb(const char* symbol, Args... arguments) {
+  return reinterpret_cast<Result (*)(Args...)>(dlsym(RTLD_NEXT, symbol))(arguments...);
 }
+
+constinit thread_local void* just_freed_in_tbb = nullptr;
 
 }  // namespace
 
@@ -91,18 +94,33 @@ class small_object_pool;  // NOLINT(readability-identifier-naming): TBB's name
 }
 namespace r1 {
 
+using treadle::repro::admit;
+using treadle::repro::in_tbb;
+using treadle::repro::just_freed_in_tbb;
+
+void cache_aligned_deallocate(void* block) {
+  in_tbb<void>("_ZN3tbb6detail2r124cache_aligned_deallocateEPv", block);
+  just_freed_in_tbb = block;
+}
+
+// A thread that gets back the block that it has just freed took no memory, and so cannot run out.
 void* cache_aligned_allocate(size_t bytes) {
-  return treadle::repro::in_tbb("_ZN3tbb6detail2r122cache_aligned_allocateEm", bytes);
+  std::unique_ptr<void, decltype(&cache_aligned_deallocate)> block(
+      in_tbb<void*>("_ZN3tbb6detail2r122cache_aligned_allocateEm", bytes),
+      cache_aligned_deallocate);
+  if (block.get() != std::exchange(just_freed_in_tbb, nullptr)) admit(true);
+  return block.release();
 }
 
 void* allocate_memory(size_t bytes) {
-  return treadle::repro::in_tbb("_ZN3tbb6detail2r115allocate_memoryEm", bytes);
+  admit(true);
+  return in_tbb<void*>("_ZN3tbb6detail2r115allocate_memoryEm", bytes);
 }
 
 // Tasks.
 void* allocate(d1::small_object_pool*& pool, size_t bytes) {
-  return treadle::repro::in_tbb("_ZN3tbb6detail2r18allocateERPNS0_2d117small_object_poolEm", &pool,
-                                bytes);
+  admit(true);
+  return in_tbb<void*>("_ZN3tbb6detail2r18allocateERPNS0_2d117small_object_poolEm", &pool, bytes);
 }
 
 }  // namespace r1
