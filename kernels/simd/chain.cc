@@ -16,7 +16,7 @@ namespace {
 
 using D = hn::ScalableTag<float>;
 using V = hn::Vec<D>;
-constexpr size_t kStep = kLanes<float>;
+constexpr size_t kWidth = kLanes<float>;
 
 // Enough to repay the jump to each action, and half of the 16 registers that AVX2 has.
 constexpr int kMostVectors = 8;
@@ -69,15 +69,15 @@ class Block {
       return change([&](V x) TREADLE_INLINE { return f(x, y); });
     }
     unroll<kVectors>([&](int i) TREADLE_INLINE {
-      const float* from = operand + first_ + i * kStep;
+      const float* from = operand + first_ + i * kWidth;
       x_[i] = f(x_[i], is_whole(i) ? hn::LoadU(D(), from) : load_first(D(), from, last_lanes_));
     });
   }
 
   HWY_INLINE void store(float* to) const {
     unroll<kVectors>([&](int i) TREADLE_INLINE {
-      if (is_whole(i)) return hn::StoreU(x_[i], D(), to + i * kStep);
-      store_first(x_[i], D(), to + i * kStep, last_lanes_);
+      if (is_whole(i)) return hn::StoreU(x_[i], D(), to + i * kWidth);
+      store_first(x_[i], D(), to + i * kWidth, last_lanes_);
     });
   }
 
@@ -91,18 +91,18 @@ class Block {
 template <int kVectors>
 HWY_INLINE size_t run_block(std::span<const Link> links, void* const* places, size_t first,
                             size_t count) {
-  Block<kVectors> block(places, first, std::min(kStep, count - first - (kVectors - 1) * kStep));
+  Block<kVectors> block(places, first, std::min(kWidth, count - first - (kVectors - 1) * kWidth));
   for (const Link& link : links) block.apply(link);
-  return first + kVectors * kStep;
+  return first + kVectors * kWidth;
 }
 
 }  // namespace
 
 void chain(std::span<const Link> links, void* const* places, size_t count) {
   size_t i = 0;
-  while (i + kMostVectors * kStep <= count) i = run_block<kMostVectors>(links, places, i, count);
-  while (i + 3 * kStep < count) i = run_block<4>(links, places, i, count);
-  if (i + kStep < count) i = run_block<2>(links, places, i, count);
+  while (i + kMostVectors * kWidth <= count) i = run_block<kMostVectors>(links, places, i, count);
+  while (i + 3 * kWidth < count) i = run_block<4>(links, places, i, count);
+  if (i + kWidth < count) i = run_block<2>(links, places, i, count);
   if (i < count) run_block<1>(links, places, i, count);
 }
 

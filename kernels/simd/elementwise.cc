@@ -44,10 +44,10 @@ class Lanewise {
   }
 
   static HWY_INLINE void run(Out* out, size_t count, const In*... in) {
-    constexpr size_t kStep = hn::MaxLanes(D());
+    constexpr size_t kWidth = hn::MaxLanes(D());
     const hn::Rebind<Out, D> to;
     size_t i = 0;
-    for (; i + kStep <= count; i += kStep) {
+    for (; i + kWidth <= count; i += kWidth) {
       hn::StoreU(F()(D(), hn::LoadU(hn::Rebind<In, D>(), in + i)...), to, out + i);
     }
     if (const size_t rest = count - i; rest != 0) {
@@ -321,7 +321,7 @@ Loop vector_loop(Elementwise function, DType operand, DType result) {
 void repeat(void* to, const void* from, size_t blocks, size_t bytes, size_t times) {
   const hn::ScalableTag<uint32_t> d;
   const hn::CappedTag<uint32_t, 4> four;  // its stores seldom straddle cache lines
-  constexpr size_t kStep = kLanes<uint32_t>;
+  constexpr size_t kWidth = kLanes<uint32_t>;
   auto* out = static_cast<uint32_t*>(to);
   const auto* in = static_cast<const uint32_t*>(from);
   const size_t words = bytes / sizeof(uint32_t);
@@ -330,11 +330,11 @@ void repeat(void* to, const void* from, size_t blocks, size_t bytes, size_t time
                       : repeat_word(d, out, in, blocks, times);
   }
   if (words <= 4) return repeat_short(four, out, in, blocks, words, times);
-  if (words <= kStep) return repeat_short(d, out, in, blocks, words, times);
-  const size_t last = words - kStep;
+  if (words <= kWidth) return repeat_short(d, out, in, blocks, words, times);
+  const size_t last = words - kWidth;
   for (size_t block = 0; block < blocks; ++block, in += words) {
     for (size_t time = 0; time < times; ++time, out += words) {
-      for (size_t i = 0; i < last; i += kStep) hn::StoreU(hn::LoadU(d, in + i), d, out + i);
+      for (size_t i = 0; i < last; i += kWidth) hn::StoreU(hn::LoadU(d, in + i), d, out + i);
       hn::StoreU(hn::LoadU(d, in + last), d, out + last);
     }
   }

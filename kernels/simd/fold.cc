@@ -24,10 +24,10 @@ class Folder {
   // row costs a load and about one merge().
   static void rows(const FoldBlock& block, const void* in, void* out) {
     const T* const end = static_cast<const T*>(in) + block.count * block.length;
-    for (int64_t first = 0; first < block.count; first += kN) {
-      const int64_t count = std::min(kN, block.count - first);
+    for (int64_t first = 0; first < block.count; first += kWidth) {
+      const int64_t count = std::min(kWidth, block.count - first);
       const T* const row = static_cast<const T*>(in) + first * block.length;
-      V folds[kN];
+      V folds[kWidth];
       auto [live, lanes] = load_rows(row, end, count, block.length, folds);
       for (; lanes > 1; lanes /= 2, live = (live + 1) / 2) {
         for (int64_t i = 0; i < live; i += 2) {
@@ -62,10 +62,10 @@ class Folder {
   using V = hn::Vec<D>;
   using Limits = std::numeric_limits<T>;
 
-  static constexpr int64_t kN = kLanes<T>;
+  static constexpr int64_t kWidth = kLanes<T>;
   static constexpr int64_t kMaxWidth = kMaxFoldBytes / sizeof(T);
   static constexpr int64_t kMaxNarrow = 32;
-  static constexpr int64_t kJoined = std::max<int64_t>(kN, 16);
+  static constexpr int64_t kJoined = std::max<int64_t>(kWidth, 16);
   static constexpr int64_t kBand = 8;  // rows read side by side
 
   static HWY_INLINE V identity() {
@@ -100,17 +100,18 @@ class Folder {
     return v;
   }
 
-  // `size` is a multiple of kN.
+  // `size` is a multiple of kWidth.
   static HWY_INLINE V fold_vectors(const T* from, int64_t size, V fold) {
-    const auto at = [&](int64_t i) TREADLE_INLINE { return hn::LoadU(D(), from + i * kN); };
-    while (size >= 4 * kN) {
+    const auto at = [&](int64_t i) TREADLE_INLINE { return hn::LoadU(D(), from + i * kWidth); };
+    while (size >= 4 * kWidth) {
       V part = identity();  // a short chain, whose rounding errors stay small
-      for (int step = 0; step < 32 && size >= 4 * kN; ++step, size -= 4 * kN, from += 4 * kN) {
+      for (int step = 0; step < 32 && size >= 4 * kWidth;
+           ++step, size -= 4 * kWidth, from += 4 * kWidth) {
         part = combine(part, combine(combine(at(0), at(1)), combine(at(2), at(3))));
       }
       fold = combine(fold, part);
     }
-    for (; size > 0; size -= kN, from += kN) fold = combine(fold, at(0));
+    for (; size > 0; size -= kWidth, from += kWidth) fold = combine(fold, at(0));
     return fold;
   }
 
@@ -122,30 +123,31 @@ class Folder {
 
   static HWY_INLINE Progress load_rows(const T* row, const T* end, int64_t count, int64_t length,
                                        V* folds) {
-    const int64_t whole = (length - 1) / kN * kN;
+    const int64_t whole = (length - 1) / kWidth * kWidth;
     const auto in_tail = hn::FirstN(D(), length - whole);
-    const bool roomy = end - row >= kN * length + kN;
-    if (roomy && length < kN &&
+    const bool roomy = end - row >= kWidth * length + kWidth;
+    if (roomy && length < kWidth &&
         std::has_single_bit(static_cast<uint64_t>(length))) {  // then they lie so already
-      for (int64_t i = 0; i < length; ++i) folds[i] = hn::LoadU(D(), row + i * kN);
+      for (int64_t i = 0; i < length; ++i) folds[i] = hn::LoadU(D(), row + i * kWidth);
       return {length, length};
     }
-    if (roomy && length <= 2 * kN && kN >= 4) {  // short enough for the first merges to matter
+    if (roomy && length <= 2 * kWidth &&
+        kWidth >= 4) {  // short enough for the first merges to matter
       const auto at = [&](int64_t r) TREADLE_INLINE {
         const V tail =
             hn::IfThenElse(in_tail, hn::LoadU(D(), row + r * length + whole), identity());
         return whole == 0 ? tail : combine(tail, hn::LoadU(D(), row + r * length));
       };
-      for (int64_t r = 0; r < kN; r += 4) {
+      for (int64_t r = 0; r < kWidth; r += 4) {
         folds[r / 4] = merge(merge(at(r), at(r + 1)), merge(at(r + 2), at(r + 3)));
       }
-      return {kN / 4, kN / 4};
+      return {kWidth / 4, kWidth / 4};
     }
     for (int64_t r = 0; r < count; ++r, row += length) {
       const V tail = hn::IfThenElse(in_tail, load_before(D(), row + whole, end), identity());
       folds[r] = fold_vectors(row, whole, tail);
     }
-    return {count, kN};
+    return {count, kWidth};
   }
 
   // Folding each band on its own also keeps the chains of rounding errors short.
@@ -158,12 +160,12 @@ class Folder {
       for (int64_t top = 0; top < length; top += kBand) {
         const int64_t height = std::min(kBand, length - top);
         const T* const band = in + (i * length + top) * stride;
-        const int64_t reach = (kBand - 1) * stride + width + kN;
+        const int64_t reach = (kBand - 1) * stride + width + kWidth;
         const bool roomy = height == kBand && in_end - band >= reach;
         // Rows that share a page, read side by side, would confuse the CPU's own prefetcher.
         const T* const next =
             in_end - band >= kBand * stride + reach ? band + kBand * stride : band;
-        for (int64_t c = 0; c < width; c += kN) {
+        for (int64_t c = 0; c < width; c += kWidth) {
           V fold = identity();
           if (roomy) {
             unroll<kBand>([&](int r) TREADLE_INLINE {

@@ -12,44 +12,29 @@
 #include <cstdint>
 
 #include "kernels/simd/matmul.h"
+#include "kernels/simd/transpose-inl.h"
 #include "kernels/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace treadle::simd::HWY_NAMESPACE {
-
-// Transposes a square whose side is 128 bits, the width at which every target interleaves lanes.
-template <class T>
-HWY_INLINE void transpose_square(const T* from, int64_t from_stride, T* to, int64_t to_stride) {
-  const hn::Full128<T> d;
-  constexpr int kSide = 16 / sizeof(T);
-  hn::Vec<decltype(d)> rows[kSide];
-  unroll<kSide>([&](int i) TREADLE_INLINE { rows[i] = hn::LoadU(d, from + i * from_stride); });
-  unroll<kSide / 2>([&](int) TREADLE_INLINE {  // log2(kSide) perfect shuffles
-    hn::Vec<decltype(d)> mixed[kSide];
-    unroll<kSide / 2>([&](int i) TREADLE_INLINE {
-      mixed[2 * i] = hn::InterleaveLower(d, rows[i], rows[i + kSide / 2]);
-      mixed[2 * i + 1] = hn::InterleaveUpper(d, rows[i], rows[i + kSide / 2]);
-    });
-    unroll<kSide>([&](int i) TREADLE_INLINE { rows[i] = mixed[i]; });
-  });
-  unroll<kSide>([&](int i) TREADLE_INLINE { hn::StoreU(rows[i], d, to + i * to_stride); });
-}
 
 // to[i, j] = from[j, i]. It goes through the rows a few at a time, so that those being written stay
 // in the L1 cache until they are complete.
 template <class T>
 void copy_transposed(const T* from, int64_t from_stride, int64_t rows, int64_t columns, T* to,
                      int64_t to_stride) {
-  constexpr int64_t kSide = 16 / sizeof(T);
+  constexpr int64_t kCell = sizeof(T);
   constexpr int64_t kBand = 32;
-  const int64_t square_rows = rows - rows % kSide;
-  const int64_t square_columns = columns - columns % kSide;
+  const int64_t square_rows = rows - rows % kSide<T>;
+  const int64_t square_columns = columns - columns % kSide<T>;
   for (int64_t band = 0; band < square_rows; band += kBand) {
     const int64_t band_end = std::min(square_rows, band + kBand);
-    for (int64_t j = 0; j < square_columns; j += kSide) {
-      for (int64_t i = band; i < band_end; i += kSide) {
-        transpose_square(from + j * from_stride + i, from_stride, to + i * to_stride + j,
-                         to_stride);
+    for (int64_t j = 0; j < square_columns; j += kSide<T>) {
+      for (int64_t i = band; i < band_end; i += kSide<T>) {
+        transpose_squares(hn::Full128<T>(),
+                          reinterpret_cast<const uint8_t*>(from + j * from_stride + i),
+                          from_stride * kCell, reinterpret_cast<uint8_t*>(to + i * to_stride + j),
+                          to_stride * kCell);
       }
     }
   }

@@ -14,7 +14,7 @@ namespace {
 
 using D = hn::ScalableTag<float>;
 using V = hn::Vec<D>;
-constexpr int64_t kN = kLanes<float>;
+constexpr int64_t kWidth = kLanes<float>;
 
 // out[r, c] = apply(in[r, c], per_row[r]). A row's last vector spills into the next row, which is
 // written after it.
@@ -26,7 +26,7 @@ HWY_INLINE void map_rows(const SoftmaxRows& rows, const float* in, const float* 
   const int64_t length = rows.length;
   for (int64_t r = 0; r < count; ++r, in += length, out += length) {
     const V operand = hn::Set(D(), per_row[r]);
-    for (int64_t c = 0; c < length; c += kN) {
+    for (int64_t c = 0; c < length; c += kWidth) {
       store_before(apply(load_before(D(), in + c, in_end), operand), D(), out + c, out_end);
     }
   }
@@ -44,11 +44,11 @@ void softmax(const SoftmaxRows& rows, const float* in, float* out, float* scratc
 
   rows.max(block, in, per_row);
   map_rows(rows, in, in + size, per_row, shifted, powers, subtract);
-  for (int64_t i = 0; i < size; i += kN) {
+  for (int64_t i = 0; i < size; i += kWidth) {
     hn::StoreU(exp(D(), hn::LoadU(D(), shifted + i)), D(), powers + i);
   }
   rows.sum(block, powers, per_row);
-  for (int64_t r = 0; r < rows.count; r += kN) {
+  for (int64_t r = 0; r < rows.count; r += kWidth) {
     const V sum = hn::LoadU(D(), per_row + r);
     hn::StoreU(rows.logarithm ? log(D(), sum) : hn::Div(hn::Set(D(), 1), sum), D(), per_row + r);
   }

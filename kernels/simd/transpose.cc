@@ -1,7 +1,6 @@
 #include "kernels/simd/transpose.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #undef HWY_TARGET_INCLUDE
@@ -9,47 +8,12 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/simd/dispatch.h"
+#include "kernels/simd/transpose-inl.h"
 #include "kernels/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace treadle::simd::HWY_NAMESPACE {
 namespace {
-
-// Shuffles are cheap only within 16 bytes, so that is the side of a square.
-template <class T>
-constexpr int kSide = 16 / sizeof(T);
-
-// Transposes a square in each 16 bytes of D, which lie side by side in the destination. Cells are
-// loaded and stored as bytes, since they need not be aligned to their size.
-template <class D>
-HWY_INLINE void transpose_squares(D d, const uint8_t* from, int64_t from_stride, uint8_t* to,
-                                  int64_t to_stride) {
-  constexpr int kN = kSide<hn::TFromD<D>>;
-  const hn::Repartition<uint8_t, D> bytes;
-  const hn::Full128<uint8_t> side;
-  hn::Vec<D> v[kN];
-  unroll<kN>([&](int i) TREADLE_INLINE {
-    const auto low = hn::LoadU(side, from + i * from_stride);
-    if constexpr (hn::MaxLanes(D()) == kN) {
-      v[i] = hn::BitCast(d, low);
-    } else {
-      const auto high = hn::LoadU(side, from + (i + kN) * from_stride);
-      v[i] = hn::BitCast(d, hn::Combine(bytes, high, low));
-    }
-  });
-  // A perfect shuffle rotates the bits of a cell's number by one; log2(kN) swap row and column.
-  unroll<std::countr_zero(unsigned{kN})>([&](int) TREADLE_INLINE {
-    hn::Vec<D> shuffled[kN];
-    unroll<kN / 2>([&](ptrdiff_t i) TREADLE_INLINE {
-      shuffled[2 * i] = hn::InterleaveLower(d, v[i], v[i + kN / 2]);
-      shuffled[2 * i + 1] = hn::InterleaveUpper(d, v[i], v[i + kN / 2]);
-    });
-    unroll<kN>([&](int i) TREADLE_INLINE { v[i] = shuffled[i]; });
-  });
-  unroll<kN>([&](int i) TREADLE_INLINE {
-    hn::StoreU(hn::BitCast(bytes, v[i]), bytes, to + i * to_stride);
-  });
-}
 
 // The block has at least a square's rows and a vector's columns. The last of each may overlap.
 template <class D>

@@ -13,7 +13,7 @@
 #include "tools/cli/quantile.h"
 #include "tools/cli/scale/machine.h"
 #include "tools/cli/scale/race.h"
-#include "tools/cli/scale/work.h"
+#include "tools/cli/scale/workload.h"
 #include "tools/cli/text.h"
 #include "treadle/replicate.h"
 #include "treadle/threads.h"
@@ -35,7 +35,7 @@ std::vector<int> thread_counts(int most) {
 // One mode, or with none the independent processes, at each count of threads.
 class Series {
  public:
-  Series(const Work& work, std::optional<Mode> mode, bool strong, int most_threads)
+  Series(const Workload& work, std::optional<Mode> mode, bool strong, int most_threads)
       : work_(work),
         mode_(mode),
         strong_(strong),
@@ -93,7 +93,7 @@ class Series {
             .spread = (quantile(laps.seconds, 0.75) - quantile(laps.seconds, 0.25)) / seconds};
   }
 
-  const Work& work_;
+  const Workload& work_;
   std::optional<Mode> mode_;
   bool strong_;
   int most_threads_;
@@ -102,7 +102,7 @@ class Series {
 };
 
 // Roughly, on one thread.
-double seconds_for_one(const Work& work) {
+double seconds_for_one(const Workload& work) {
   constexpr double kLongEnough = 0.01;
   const ScopedNumThreads budget(1);
   const BoundCall call = work.batched(Session(work.graph), 1);
@@ -127,9 +127,9 @@ Scaling measure_scaling(const CallOptions& call, const ScaleOptions& options, do
   ProgressLine progress;
   progress.show("warming up");
   const Machine machine = Machine::detect();
-  const Work work = !call.graph.empty()        ? Work::load(call)
-                    : options.work == "conv3d" ? Work::conv3d()
-                                               : Work::matmul();
+  const Workload work = !call.graph.empty()        ? Workload::load(call)
+                        : options.work == "conv3d" ? Workload::conv3d()
+                                                   : Workload::matmul();
   const std::vector<int> counts =
       thread_counts(options.max_threads > 0 ? options.max_threads : get_num_threads());
   // Many short rounds, so that a busy spell of the machine falls on all rows alike.

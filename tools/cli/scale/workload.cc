@@ -1,4 +1,4 @@
-#include "tools/cli/scale/work.h"
+#include "tools/cli/scale/workload.h"
 
 #include <cstring>
 #include <random>
@@ -32,7 +32,7 @@ Tensor repeated(const Tensor& tensor, int copies) {
 
 }  // namespace
 
-Work Work::matmul() {
+Workload Workload::matmul() {
   constexpr int64_t kSize = 768;
   GraphBuilder builder;
   const std::string x = builder.placeholder("x", DType::kFloat32, {-1, kSize});
@@ -43,7 +43,7 @@ Work Work::matmul() {
           {{x}, {random_floats({kSize, kSize})}}};
 }
 
-Work Work::conv3d() {
+Workload Workload::conv3d() {
   GraphBuilder builder;
   const GraphBuilder::Attributes same = {{"strides", Ints{1, 1, 1, 1, 1}},
                                          {"padding", std::string("SAME")}};
@@ -58,14 +58,14 @@ Work Work::conv3d() {
           {{x}, {random_floats({1, 16, 32, 32, 16})}}};
 }
 
-Work Work::load(const CallOptions& options) {
+Workload Workload::load(const CallOptions& options) {
   Graph graph = Graph::load(options.graph);
   std::vector<std::string> fetches = choose_fetches(options.fetches, graph);
   Feeds feeds = gather_feeds(options.feeds, graph, fetches);
   return {options.graph, std::move(graph), std::move(fetches), std::move(feeds)};
 }
 
-BoundCall Work::side_by_side(const Session& replicas, int copies) const {
+BoundCall Workload::side_by_side(const Session& replicas, int copies) const {
   std::vector<std::string> all_fetches;
   Feeds all_feeds;
   for (int copy = 0; copy < copies; ++copy) {
@@ -77,7 +77,7 @@ BoundCall Work::side_by_side(const Session& replicas, int copies) const {
   return {replicas, std::move(all_fetches), std::move(all_feeds)};
 }
 
-BoundCall Work::batched(const Session& session, int copies) const {
+BoundCall Workload::batched(const Session& session, int copies) const {
   Feeds all = feeds;
   bool grew = copies == 1;
   for (size_t i = 0; i < all.names.size() && copies > 1; ++i) {

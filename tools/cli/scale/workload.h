@@ -8,12 +8,12 @@
 namespace treadle::cli {
 
 // One copy of what is to be scaled.
-struct Work {
+struct Workload {
   // Each takes some 10 ms on one core.
-  static Work matmul();
-  static Work conv3d();
+  static Workload matmul();
+  static Workload conv3d();
 
-  static Work load(const CallOptions& options);
+  static Workload load(const CallOptions& options);
 
   // For the first copies in replicate(graph).
   BoundCall side_by_side(const Session& replicas, int copies) const;
