@@ -82,6 +82,11 @@ Function link(std::vector<NamedNode> nodes) {
   return function;
 }
 
+std::string tensor_name(const Node& node, int32_t port) {
+  const bool bare = port == 0 && split_port(node.name).node == node.name;
+  return bare ? node.name : fmt::format("{}:{}", node.name, port);
+}
+
 Module::Module(Function nodes, Library functions)
     : main(std::move(nodes)), library(std::move(functions)), ids_(main.nodes) {}
 
@@ -106,8 +111,7 @@ std::vector<NodeInfo> Graph::nodes() const {
   for (const Node& node : nodes) {
     NodeInfo& info = infos.emplace_back(NodeInfo{node.name, node.op});
     for (const auto [source, port] : node.inputs) {
-      const std::string& name = nodes[source].name;
-      info.inputs.push_back(port == 0 ? name : fmt::format("{}:{}", name, port));
+      info.inputs.push_back(tensor_name(nodes[source], port));
     }
     for (const NodeId source : node.controls) info.inputs.push_back("^" + nodes[source].name);
   }

@@ -30,6 +30,9 @@ using Library = std::map<std::string, std::variant<Function, Unusable>, std::les
 // Turns names into edges. Throws Error if two nodes have one name, or an input names no node.
 Function link(std::vector<NamedNode> nodes);
 
+// What Module::find takes for this output: without ":0", unless the node's name ends like a port.
+std::string tensor_name(const Node& node, int32_t port = 0);
+
 struct Module {
   Module(Function nodes, Library functions);
 

@@ -148,7 +148,7 @@ std::vector<std::string> outputs_of(const Graph& graph) {
     const bool stray = node.inputs.empty() || node.op == "Exit" || node.op == "Switch" ||
                        node.op == "PlaceholderWithDefault" ||
                        (node.op == "Identity" && nodes[node.inputs[0].node].op == "Switch");
-    (stray ? sources : computed).push_back(node.name);
+    (stray ? sources : computed).push_back(tensor_name(node));
   }
   return computed.empty() ? sources : computed;
 }
@@ -165,7 +165,7 @@ Inspection inspect(const Graph& graph, const std::vector<std::string>& fetches,
     for (const Node& node : selected.nodes) {
       inspection.nodes.push_back(node.name);
       if (is_placeholder(node) || node.op == "PlaceholderWithDefault") {
-        inspection.inputs.push_back(describe_tensor(graph, node.name));
+        inspection.inputs.push_back(describe_tensor(graph, tensor_name(node)));
       }
     }
     tally(selected, module.library, inspection);

@@ -63,6 +63,12 @@ def cmake_cache(build):
 
 
 @pytest.fixture(scope="session")
+def compiler(build):
+    """A cross compiler is not in CMake's cache."""
+    return json.loads((build / "compile_commands.json").read_text())[0]["command"].split()[0]
+
+
+@pytest.fixture(scope="session")
 def emulator(build):
     """A script that runs the command, if that was built for another architecture."""
     script = build / "emulated" / "treadle"

@@ -116,6 +116,12 @@ class HostArena final : public Crew, public std::enable_shared_from_this<HostAre
 };
 
 std::shared_ptr<HostArena> share_arena(tbb::task_arena& arena) {
+  if (!arena.is_active()) {
+    const NoFork no_fork;
+    start_tbb();
+    clear_memory_for_arena(arena.max_concurrency());
+    arena.initialize();
+  }
   return std::make_shared<HostArena>(arena);
 }
 

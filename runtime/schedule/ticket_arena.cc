@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 
 #include "graph/fork_safety.h"
 #include "graph/scope_exit.h"
@@ -29,20 +28,6 @@ void take_ticket() {
   visit->hold = tbb::task_handle();
 }
 
-// TBB counts the CPUs once for the process. If it cannot allocate just then, it keeps a lock, and
-// whoever calls it next waits for ever.
-constinit std::atomic<bool> tbb_is_stuck{false};
-
-void count_cpus_in_tbb() {
-  if (tbb_is_stuck) throw std::bad_alloc();
-  try {
-    tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism);
-  } catch (...) {
-    tbb_is_stuck = true;
-    throw;
-  }
-}
-
 // TBB 2021.8 takes every stack to be as large as its workers', 4 MB unless the host has asked for
 // more, and lets a thread steal only while half of that is free. Our own needs come on top.
 size_t stack_for_stealing() {
@@ -56,8 +41,7 @@ size_t stack_for_stealing() {
 // twice the slots it needs, not even a race in TBB's search makes one come up empty.
 TicketArena::TicketArena(int threads)
     : threads_(threads), stack_bytes_(stack_for_stealing()), arena_(2 * threads, 2 * threads) {
-  count_cpus_in_tbb();
-  enter_tbb();
+  start_tbb();
   clear_memory_for_arena(2 * threads);
   arena_.initialize();
 }

@@ -1,5 +1,8 @@
 // Fails the first allocation, then the second, and so on until none fires.
+#include <sys/resource.h>
+
 #include <algorithm>
+#include <fstream>
 
 #include "tests/support/host.h"
 #include "tests/support/loops.h"
@@ -14,9 +17,9 @@ namespace {
 using namespace repro;
 
 #ifdef __x86_64__
-constexpr bool kTbbLosesSlots = false;
+constexpr bool kTbbAllocatesToEnter = false;
 #else
-constexpr bool kTbbLosesSlots = true;
+constexpr bool kTbbAllocatesToEnter = true;
 #endif
 
 // Two slow branches, one with packed weights, and a shape that depends on data.
@@ -84,7 +87,7 @@ struct Scenario {
     EXPECT_GT(allocation, 100);
     // Where such a failure costs TBB's arena a slot, the arena is in time abandoned for a new one.
     const int64_t abandoned =
-        kTbbLosesSlots ? allocations().failed_in_tbb - failed_in_tbb_before : 0;
+        kTbbAllocatesToEnter ? allocations().failed_in_tbb - failed_in_tbb_before : 0;
     EXPECT_TRUE(eventually([&] { return allocations().live <= live + abandoned; }))
         << allocations().live - live << " leaked";
   }
@@ -117,6 +120,9 @@ TEST(AllocationFailure, ReachesTheCallerAtBudgetFour) {
 
 TEST(AllocationFailure, ReachesTheCallerInAHostsArena) {
   Host host(4);
+  host.on_every_thread([] {
+    if (kTbbAllocatesToEnter && gettid() != getpid()) spare_this_worker();
+  });
   const ForcedParallel forced(1);
   const int threads = count_threads();
   const auto settle = [&] { host.on_every_thread([] {}); };
@@ -151,6 +157,48 @@ TEST(AllocationFailure, ReachesTheCallerOnAFirstRun) {
     in_tbb += status == kFiredInTbb ? 1 : 0;
   }
   EXPECT_GT(in_tbb, 5);
+}
+
+// Calls `first_use` in new processes that may take no more address space, then a little more, and
+// so on. It says whether it had room, which it must have in the end, and not at first.
+void under_growing_limits(const std::function<bool()>& first_use) {
+  enum Status : uint8_t { kHadRoom = 0, kLackedRoom = 2 };
+  std::vector<int> statuses;
+  for (rlim_t room = 0; room <= 40 << 20; room += (32 << 10) + room / 16) {
+    statuses.push_back(status_of_child([&] {
+      rlim_t pages = 0;
+      std::ifstream("/proc/self/statm") >> pages;
+      const rlimit limit{pages * getpagesize() + room, pages * getpagesize() + room};
+      EXPECT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
+      try {
+        return first_use() ? kHadRoom : kLackedRoom;
+      } catch (const std::bad_alloc&) {
+        return kLackedRoom;
+      }
+    }));
+    ASSERT_THAT(statuses.back(), testing::AnyOf(kHadRoom, kLackedRoom)) << room << " bytes of room";
+  }
+  EXPECT_EQ(statuses.front(), kLackedRoom);
+  EXPECT_EQ(statuses.back(), kHadRoom);
+}
+
+// Death tests come first, before any other has started TBB.
+TEST(AddressLimitDeathTest, IsSurvivedByAFirstRun) {
+  TREADLE_SKIP_UNLESS_NATIVE();
+  under_growing_limits([] {
+    const ForcedParallel forced(2);
+    Scenario scenario;
+    EXPECT_TRUE(identical(scenario.compute(), scenario.want));
+    return thread_report().helpers_started > 0;
+  });
+}
+
+TEST(AddressLimitDeathTest, IsSurvivedByAnArenaThatItsHostHasNotUsedYet) {
+  TREADLE_SKIP_UNLESS_NATIVE();
+  under_growing_limits([] {
+    tbb::task_arena arena;
+    return share_arena(arena) != nullptr;
+  });
 }
 
 TEST(AllocationFailure, LeavesALoopUsable) {

@@ -117,3 +117,14 @@ def test_in_an_error(treadle, name, op, inputs, cause):
     assert "\n  ".join(map(as_shown, name.split("\n"))) in error
     assert cause in error
     assert error.replace("\n", "").isprintable()
+
+
+def test_a_name_that_ends_like_a_port_is_not_taken_for_one(treadle):
+    graph = save(
+        placeholder("x", shape=[]),
+        placeholder("x:0", shape=[]),
+        node("y", "Neg", "x"),
+        node("y:0", "Neg", "x:0:0"),
+    )
+    assert treadle.results(graph, "--input=x=1", "--input=x:0:0=2") == {"y": -1, "y:0:0": -2}
+    assert [each["name"] for each in treadle.json("inspect", graph)["inputs"]] == ["x", "x:0:0"]

@@ -118,6 +118,24 @@ def test_a_full_device_or_a_closed_pipe_as_the_file_is_an_error(treadle, closed_
             assert cause in treadle(*line, pass_fds=[number], status=1).stderr
 
 
+@each_output
+def test_the_graph_is_not_replaced(treadle, words):
+    graph = Path(products(2))
+    before = graph.read_bytes()
+    Path("link").symlink_to(graph)
+    done = treadle(words[0], graph, *words[1:], "link", "--random-inputs", status=1)
+    assert "'link': it is the graph" in done.stderr
+    assert graph.read_bytes() == before
+
+
+def test_two_outputs_share_a_device_but_not_a_file(treadle):
+    words = ["run", products(2), "--random-inputs"]
+    treadle(*words, "--output", os.devnull, "--trace", os.devnull)
+    done = treadle(*words, "--output", "both", "--trace", "./both", status=1)
+    assert "named for two outputs" in done.stderr
+    assert not Path("both").exists()
+
+
 def test_a_replaced_file_keeps_its_mode_and_its_links(treadle, earlier):
     earlier.chmod(0o640)
     Path("link.npz").symlink_to(earlier)

@@ -29,12 +29,8 @@ def plugin(build, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def make_library(build):
+def make_library(compiler):
     def make(path, *options):
-        # A cross compiler is not in CMake's cache.
-        compiler = json.loads((build / "compile_commands.json").read_text())[0]["command"].split()[
-            0
-        ]
         subprocess.run([compiler, "-shared", "-o", path, *options, "-xc", os.devnull], check=True)
 
     return make

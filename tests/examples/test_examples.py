@@ -8,11 +8,13 @@ import pytest
 
 
 @pytest.fixture(scope="module")
-def example(build, root):
+def example(build, emulator, root):
+    programs = emulator.parent if emulator else build / "bin"
+
     def run(name, *words, budget):
         environment = {key: value for key, value in os.environ.items() if "TF_NUM_" not in key}
         environment["TREADLE_NUM_THREADS"] = str(budget)
-        command = [build / "bin" / name, *words]
+        command = [programs / name, *words]
         output = subprocess.check_output(command, cwd=root, env=environment, text=True, timeout=600)
         return output.splitlines()
 

@@ -96,6 +96,13 @@ def test_the_wheel_brings_every_library_that_it_loads():
 
 
 @pytest.mark.usefixtures("portable")
+def test_the_wheels_tbb_finds_its_allocator(command):
+    words = ["run", DEMO / "shapes.pb", "--random-inputs", "--batch=256", "--threads=2"]
+    done = command(*words, env={**os.environ, "TBB_VERSION": "1"})
+    assert re.search(r"ALLOCATOR\s+scalable_malloc", done.stderr)
+
+
+@pytest.mark.usefixtures("portable")
 def test_no_other_protobuf_can_be_bound_in_the_place_of_the_wheels():
     libraries = [*PACKAGE.glob("lib*/*.so*"), *PACKAGE.parent.glob("treadle.libs/*")]
     symbols = subprocess.check_output(["nm", "--dynamic", "--just-symbols", *libraries], text=True)

@@ -28,10 +28,10 @@ def enter_checkout(folder, compiler):
 
 
 @pytest.fixture
-def tidy(root, cmake_cache, tmp_path, monkeypatch):
+def tidy(root, compiler, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    enter_checkout(tmp_path / "first", cmake_cache["CMAKE_CXX_COMPILER"])
+    enter_checkout(tmp_path / "first", compiler)
 
     def run(file):
         command = [sys.executable, root / "tools/tidy.py", "--program", "./checker", file]
@@ -42,8 +42,8 @@ def tidy(root, cmake_cache, tmp_path, monkeypatch):
     return run
 
 
-def test_a_pass_is_remembered_in_another_checkout(tidy, cmake_cache, tmp_path):
-    enter_checkout(tmp_path / "second", cmake_cache["CMAKE_CXX_COMPILER"])
+def test_a_pass_is_remembered_in_another_checkout(tidy, compiler, tmp_path):
+    enter_checkout(tmp_path / "second", compiler)
     shutil.rmtree(tmp_path / "first")
     assert "1 unchanged" in tidy("a.cc")[1]
 

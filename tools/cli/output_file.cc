@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstring>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "tools/cli/fail.h"
@@ -104,9 +105,23 @@ OutputFile::~OutputFile() {
   if (!draft_.empty()) ::unlink(draft_.c_str());
 }
 
-void OutputFile::check_writable(const fs::path& path) {
-  // Opening and closing a named pipe would tell its reader that all is written.
-  if (!is_stream(path)) const OutputFile trial(path);
+void OutputFile::check_writable(std::initializer_list<fs::path> paths, const fs::path& graph) {
+  std::error_code ignored;
+  std::set<fs::path> replaced;
+  for (const fs::path& path : paths) {
+    // Opening and closing a named pipe would tell its reader that all is written.
+    if (path.empty() || is_stream(path)) continue;
+    const OutputFile trial(path);
+    if (trial.draft_.empty()) continue;
+    const fs::path target = fs::weakly_canonical(fs::absolute(trial.target_, ignored), ignored);
+    if (target.empty()) continue;
+    if (target == fs::canonical(graph, ignored)) {
+      fail("cannot write '{}': it is the graph", path.native());
+    }
+    if (!replaced.insert(target).second) {
+      fail("cannot write '{}': it is named for two outputs", path.native());
+    }
+  }
 }
 
 void OutputFile::write(std::span<const std::byte> bytes) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <initializer_list>
 #include <span>
 #include <string_view>
 
@@ -35,8 +36,10 @@ class OutputFile {
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
 
-  // Finds a wrong path before a long run, not after it.
-  static void check_writable(const std::filesystem::path& path);
+  // Finds a wrong path before a long run, not after it, and one that would replace the graph or
+  // another of them. An empty path stands for none.
+  static void check_writable(std::initializer_list<std::filesystem::path> paths,
+                             const std::filesystem::path& graph);
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }

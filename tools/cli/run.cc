@@ -33,8 +33,7 @@ void save_trace(const Trace& trace, const std::string& path) {
 
 void run_command(const CallOptions& options, const std::string& output_path,
                  const std::string& trace_path) {
-  if (!output_path.empty()) OutputFile::check_writable(output_path);
-  if (!trace_path.empty()) OutputFile::check_writable(trace_path);
+  OutputFile::check_writable({output_path, trace_path}, options.graph);
 
   BoundCall call = BoundCall::load(options);
   Trace trace;

@@ -7,7 +7,7 @@ target_include_directories(treadle_task_limit PUBLIC ${PROJECT_SOURCE_DIR})
 
 add_library(treadle_failing_allocator OBJECT allocator.cc)
 target_include_directories(treadle_failing_allocator PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(treadle_failing_allocator PUBLIC ${CMAKE_DL_LIBS})
+target_link_libraries(treadle_failing_allocator PUBLIC ${CMAKE_DL_LIBS} TBB::tbb)
 target_link_options(treadle_failing_allocator INTERFACE -rdynamic) # libtbb must see its symbols
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)

@@ -2,14 +2,14 @@
 
 #include <dlfcn.h>
 #include <malloc.h>
+#include <oneapi/tbb/detail/_exception.h>
 #include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <cstdlib>
-#include <memory>
 #include <new>
-#include <utility>
 
 namespace treadle::repro {
 namespace {
@@ -23,20 +23,33 @@ constinit std::atomic<int64_t> live_bytes{0};
 constinit std::atomic<int64_t> failed{0};
 constinit std::atomic<int64_t> failed_in_tbb{0};
 
-void admit(bool in_tbb) {
-  ++made;
-  if (countdown < 0 || (counted == Among::kTbb && !in_tbb)) return;
-  if (counted == Among::kThisThread && counted_thread != pthread_self()) return;
-  if (countdown-- != 0) return;
+// The product takes megabytes and gives them back before TBB sets itself up. Failing the few small
+// allocations that follow would be no shortage; tests put those under a real limit instead.
+constexpr size_t kProofOfRoom = size_t{4} << 20;
+constexpr int kAllocationsAfterProof = 28;
+
+constinit thread_local bool is_spared_worker = false;
+constinit thread_local int room_in_tbb = 0;  // for so many allocations
+
+bool fails(bool in_tbb) {
+  if (countdown < 0 || (counted == Among::kTbb && !in_tbb)) return false;
+  if (counted == Among::kThisThread && counted_thread != pthread_self()) return false;
+  if (countdown-- != 0) return false;
   ++failed;
   failed_in_tbb += in_tbb ? 1 : 0;
-  throw std::bad_alloc();
+  return true;
+}
+
+bool cannot_fail_in_tbb(size_t bytes) {
+  if (is_spared_worker && bytes == sizeof(std::fenv_t)) return true;
+  return room_in_tbb > 0 && room_in_tbb-- > 0;
 }
 
 void* allocate(size_t bytes, size_t alignment) {
-  admit(false);
+  ++made;
   void* block = nullptr;
-  if (posix_memalign(&block, std::max(alignment, sizeof(void*)), std::max<size_t>(bytes, 1)) != 0) {
+  alignment = std::max(alignment, sizeof(void*));
+  if (fails(false) || posix_memalign(&block, alignment, std::max<size_t>(bytes, 1)) != 0) {
     throw std::bad_alloc();
   }
   ++live;
@@ -51,12 +64,17 @@ void deallocate(void* block) noexcept {
   std::free(block);
 }
 
-template <class Result, class... Args>
-Result in_tbb(const char* symbol, Args... arguments) {
-  return reinterpret_cast<Result (*)(Args...)>(dlsym(RTLD_NEXT, symbol))(arguments...);
+// A failure goes through TBB's own way of throwing, as a real one does, for that takes a lock.
+template <class... Args>
+void* in_tbb(const char* symbol, size_t bytes, Args... arguments) {
+  ++made;
+  if (!cannot_fail_in_tbb(bytes) && fails(true)) {
+    tbb::detail::throw_exception(tbb::detail::exception_id::bad_alloc);
+  }
+  void* block = reinterpret_cast<void* (*)(Args...)>(dlsym(RTLD_NEXT, symbol))(arguments...);
+  if (bytes >= kProofOfRoom) room_in_tbb = kAllocationsAfterProof;
+  return block;
 }
-
-constinit thread_local void* just_freed_in_tbb = nullptr;
 
 }  // namespace
 
@@ -67,6 +85,7 @@ void fail_allocation_after(int64_t count, Among among) {
   countdown = count;
 }
 void stop_failing_allocations() { countdown = -1; }
+void spare_this_worker() { is_spared_worker = true; }
 
 }  // namespace treadle::repro
 
@@ -94,33 +113,18 @@ class small_object_pool;  // NOLINT(readability-identifier-naming): TBB's name
 }
 namespace r1 {
 
-using treadle::repro::admit;
-using treadle::repro::in_tbb;
-using treadle::repro::just_freed_in_tbb;
-
-void cache_aligned_deallocate(void* block) {
-  in_tbb<void>("_ZN3tbb6detail2r124cache_aligned_deallocateEPv", block);
-  just_freed_in_tbb = block;
-}
-
-// A thread that gets back the block that it has just freed took no memory, and so cannot run out.
 void* cache_aligned_allocate(size_t bytes) {
-  std::unique_ptr<void, decltype(&cache_aligned_deallocate)> block(
-      in_tbb<void*>("_ZN3tbb6detail2r122cache_aligned_allocateEm", bytes),
-      cache_aligned_deallocate);
-  if (block.get() != std::exchange(just_freed_in_tbb, nullptr)) admit(true);
-  return block.release();
+  return treadle::repro::in_tbb("_ZN3tbb6detail2r122cache_aligned_allocateEm", bytes, bytes);
 }
 
 void* allocate_memory(size_t bytes) {
-  admit(true);
-  return in_tbb<void*>("_ZN3tbb6detail2r115allocate_memoryEm", bytes);
+  return treadle::repro::in_tbb("_ZN3tbb6detail2r115allocate_memoryEm", bytes, bytes);
 }
 
 // Tasks.
 void* allocate(d1::small_object_pool*& pool, size_t bytes) {
-  admit(true);
-  return in_tbb<void*>("_ZN3tbb6detail2r18allocateERPNS0_2d117small_object_poolEm", &pool, bytes);
+  return treadle::repro::in_tbb("_ZN3tbb6detail2r18allocateERPNS0_2d117small_object_poolEm", bytes,
+                                &pool, bytes);
 }
 
 }  // namespace r1

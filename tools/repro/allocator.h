@@ -24,4 +24,8 @@ enum class Among : uint8_t { kAll, kTbb, kThisThread };
 void fail_allocation_after(int64_t count, Among among = Among::kAll);
 void stop_failing_allocations();
 
+// Except on x86, a worker of TBB's allocates for its floating-point mode whenever it joins an
+// arena, and ends the process if it cannot. On this thread, that allocation never fails.
+void spare_this_worker();
+
 }  // namespace treadle::repro

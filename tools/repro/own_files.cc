@@ -18,7 +18,7 @@ Watched watch_script(const std::string& name, std::vector<std::string> arguments
   const char* chosen = std::getenv("TREADLE_PYTHON");
   const std::string python = chosen != nullptr && *chosen != '\0' ? chosen : "python3";
   arguments.insert(arguments.begin(), {python, "-B", own_file(name)});
-  const Job run_python = [&]() -> Json {
+  const Trial run_python = [&]() -> Json {
     std::vector<char*> words(arguments.size() + 1);
     for (size_t i = 0; i < arguments.size(); ++i) words[i] = arguments[i].data();
     setenv("OPENBLAS_NUM_THREADS", "1", 1);  // NumPy's threads are not what is measured

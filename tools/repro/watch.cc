@@ -31,9 +31,9 @@ void wait_for_watcher() {
   std::ignore = recv(STDOUT_FILENO, &byte, 1, 0);
 }
 
-std::pair<Status, std::string> attempt(const Job& job) {
+std::pair<Status, std::string> attempt(const Trial& trial) {
   try {
-    return {kAnswered, job().dump()};
+    return {kAnswered, trial().dump()};
   } catch (const Skip& reason) {
     return {kSkipped, reason.what()};
   } catch (const std::exception& error) {
@@ -41,14 +41,14 @@ std::pair<Status, std::string> attempt(const Job& job) {
   }
 }
 
-[[noreturn]] void child_main(const Job& job, int socket) noexcept {
+[[noreturn]] void child_main(const Trial& trial, int socket) noexcept {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core_file{};  // TensorFlow's are gigabytes
   setrlimit(RLIMIT_CORE, &no_core_file);
   dup2(socket, STDOUT_FILENO);
   wait_for_watcher();
   set_watchdog(std::chrono::minutes(30));
-  const auto [status, text] = attempt(job);
+  const auto [status, text] = attempt(trial);
   alarm(0);
   std::ignore = send(STDOUT_FILENO, text.data(), text.size(), MSG_NOSIGNAL);
   shutdown(STDOUT_FILENO, SHUT_WR);
@@ -59,12 +59,12 @@ std::pair<Status, std::string> attempt(const Job& job) {
 // The watcher's side of a child, which it reaches through a socket.
 class Child {
  public:
-  explicit Child(const Job& job) {
+  explicit Child(const Trial& trial) {
     std::array<int, 2> ends{-1, -1};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0) id_ = fork();
     if (id_ < 0) throw Skip(fmt::format("cannot start a process: {}", std::strerror(errno)));
     close(ends[id_ == 0 ? 0 : 1]);
-    if (id_ == 0) child_main(job, ends[1]);
+    if (id_ == 0) child_main(trial, ends[1]);
     socket_ = ends[0];
   }
   Child(const Child&) = delete;
@@ -119,11 +119,11 @@ class Child {
 
 }  // namespace
 
-std::vector<Watched> watch_side_by_side(const std::vector<Job>& jobs,
+std::vector<Watched> watch_side_by_side(const std::vector<Trial>& trials,
                                         std::chrono::milliseconds period) {
   std::signal(SIGCHLD, SIG_DFL);  // if it came ignored, children would leave no status
   // None starts before all exist, or under a task limit its threads could take the others' room.
-  std::deque<Child> children(jobs.begin(), jobs.end());
+  std::deque<Child> children(trials.begin(), trials.end());
   for (const Child& child : children) child.start();
   while (std::ranges::count_if(children, &Child::sample) > 0) {
     std::this_thread::sleep_for(period);

@@ -1,4 +1,4 @@
-// Runs jobs in child processes and watches them from outside. So a crash or a hang is a finding,
+// Runs trials in child processes and watches them from outside. So a crash or a hang is a finding,
 // and the watcher is not among the threads that it counts.
 #pragma once
 
@@ -14,7 +14,7 @@
 namespace treadle::repro {
 
 using cli::Json;
-using Job = std::function<Json()>;
+using Trial = std::function<Json()>;
 using ThreadNames = std::map<int64_t, std::string>;  // by the system's id
 
 // What became of one child.
@@ -30,9 +30,10 @@ struct Watched {
 // Starts all children together, and samples their threads from /proc once per `period` and after
 // their work. Throws Skip if a child does, or cannot be started. The caller must have one thread.
 std::vector<Watched> watch_side_by_side(
-    const std::vector<Job>& jobs, std::chrono::milliseconds period = std::chrono::milliseconds(1));
+    const std::vector<Trial>& trials,
+    std::chrono::milliseconds period = std::chrono::milliseconds(1));
 
-inline Watched watch(const Job& job) { return watch_side_by_side({job}).front(); }
+inline Watched watch(const Trial& trial) { return watch_side_by_side({trial}).front(); }
 
 // In a child: unless it ends or calls this again within `patience`, it is killed as hung.
 void set_watchdog(std::chrono::seconds patience);

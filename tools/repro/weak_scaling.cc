@@ -82,9 +82,9 @@ Json multiply(const Tensor& left, const Tensor& right, int products) {
 class Series {
  public:
   // Throws Error if a process fails.
-  void add(const Job& job, int processes = 1) {
+  void add(const Trial& trial, int processes = 1) {
     constexpr std::chrono::milliseconds kSeldom{50};  // the watcher has no CPU of its own
-    for (const Watched& process : watch_side_by_side(std::vector(processes, job), kSeldom)) {
+    for (const Watched& process : watch_side_by_side(std::vector(processes, trial), kSeldom)) {
       if (!process.finished()) throw Error(process.fault);
       runs_.insert(runs_.end(), process.answer.begin(), process.answer.end());
     }

@@ -13,7 +13,7 @@ class TREADLE_API Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// A run was ended by its stop token or its deadline.
+// A run was ended by its stop token, its deadline or its `should_stop`.
 class TREADLE_API Stopped : public Error {
  public:
   using Error::Error;

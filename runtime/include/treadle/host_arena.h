@@ -18,6 +18,8 @@ namespace treadle {
 // `arena` must outlive every run of those sessions. Runs may be called from inside it or outside;
 // one from outside works alone while the arena is full. Call this before the arena gets busy, as it
 // does not see threads that are already in the middle of a task.
+//
+// Initializes `arena` if the host has not. If that throws std::bad_alloc, TBB cannot use the arena.
 TREADLE_API std::shared_ptr<HostArena> share_arena(tbb::task_arena& arena);
 
 }  // namespace treadle
