@@ -98,8 +98,9 @@ def test_the_wheel_brings_every_library_that_it_loads():
 @pytest.mark.usefixtures("portable")
 def test_the_wheels_tbb_finds_its_allocator(command):
     words = ["run", DEMO / "shapes.pb", "--random-inputs", "--batch=256", "--threads=2"]
-    done = command(*words, env={**os.environ, "TBB_VERSION": "1"})
-    assert re.search(r"ALLOCATOR\s+scalable_malloc", done.stderr)
+    done = command(*words, env={**os.environ, "LD_DEBUG": "files"})
+    (loaded,) = re.findall(r"calling init: (.*libtbbmalloc.*)", done.stderr)
+    assert Path(loaded).samefile(PACKAGE.parent / "treadle.libs/libtbbmalloc.so.2")
 
 
 @pytest.mark.usefixtures("portable")
