@@ -51,7 +51,8 @@ def is_own_runtime(path: Path) -> bool:
 def add_libraries(wheel: Path, linked: dict[str, Path], scratch: Path) -> Path:
     options = [f"--exclude={pattern}" for pattern in NVIDIA_LIBRARIES]
     if is_own_runtime(linked[RUNTIME]):
-        options.append(f"--exclude={RUNTIME}")  # or the tag would ask for a glibc as new as it
+        # A manylinux tag would ask for a glibc as new as that runtime, and pip would refuse it.
+        options.append("--no-update-tags")
     # conda-forge's tools mark programs as x86-64-v2, which Treadle needs anyway.
     options.append("--disable-isa-ext-check")
     run_module("auditwheel", "repair", *options, f"--wheel-dir={scratch / 'repaired'}", wheel)

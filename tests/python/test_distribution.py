@@ -30,7 +30,7 @@ def distribution():
 
 @pytest.fixture
 def portable(distribution):
-    if "manylinux" not in distribution.read_text("WHEEL"):
+    if not any(file.match("treadle.libs/*") for file in distribution.files):
         pytest.skip("treadle was built for this machine, and uses its libraries")
 
 
