@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 from text_graphs import node, placeholder, products, save
+
+
+@pytest.fixture
+def treadle(treadle, build, tmp_path_factory):
+    """A command that heeds LD_LIBRARY_PATH first, as one from conda-forge's linker does not."""
+    program = build / "bin" / "treadle"
+    if b"(RPATH)" not in subprocess.check_output(["readelf", "--dynamic", program]):
+        return treadle
+    copy = Path(shutil.copy(program, tmp_path_factory.mktemp("bin")))
+    patchelf = Path(sys.executable).with_name("patchelf")  # any edit makes an RPATH a RUNPATH
+    subprocess.run([patchelf, "--add-rpath", build / "lib", copy], check=True)
+    return type(treadle)(copy)
 
 
 @pytest.fixture

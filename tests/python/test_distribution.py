@@ -96,9 +96,10 @@ def test_the_wheel_brings_every_library_that_it_loads():
 
 
 @pytest.mark.usefixtures("portable")
-def test_the_wheels_tbb_finds_its_allocator(command):
+def test_the_wheels_tbb_finds_its_allocator():
     words = ["run", DEMO / "shapes.pb", "--random-inputs", "--batch=256", "--threads=2"]
-    done = command(*words, env={**os.environ, "LD_DEBUG": "files"})
+    options = {"env": {"LD_DEBUG": "files"}, "capture_output": True, "text": True, "timeout": 120}
+    done = subprocess.run([PACKAGE / "bin/treadle", *words], check=True, **options)
     (loaded,) = re.findall(r"calling init: (.*libtbbmalloc.*)", done.stderr)
     assert Path(loaded).samefile(PACKAGE.parent / "treadle.libs/libtbbmalloc.so.2")
 
