@@ -77,7 +77,8 @@ Value scalar(Lowering& op, DType dtype, double value) {
   Tensor tensor = Tensor::uninitialized(dtype, {});
   const auto narrow = static_cast<float>(value);
   const bool from_narrow = is_16_bit_float(dtype);
-  const Loop convert = find_loop(kCast, from_narrow ? DType::kFloat32 : DType::kFloat64, dtype);
+  const simd::Loop convert =
+      find_loop(kCast, from_narrow ? DType::kFloat32 : DType::kFloat64, dtype);
   if (convert == nullptr) fail("type {} is not supported", dtype);
   convert(tensor.data(), from_narrow ? static_cast<const void*>(&narrow) : &value, nullptr, nullptr,
           1);

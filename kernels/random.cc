@@ -102,7 +102,7 @@ class RandomKernel final : public Kernel {
     for (int64_t i = 0; i < count; ++i) out[i] = radius[i / 2] * (i % 2 == 0 ? sine : angle)[i / 2];
   }
 
-  static Loop loop(Elementwise function) {
+  static simd::Loop loop(Elementwise function) {
     return find_loop(function, dtype_of<T>(), dtype_of<T>());
   }
 
@@ -110,10 +110,10 @@ class RandomKernel final : public Kernel {
   int64_t count_;
   std::optional<Seeds> seeds_;
   simd::Philox philox_ = simd::find_philox();
-  Loop log_ = loop(Elementwise::kLog);
-  Loop sqrt_ = loop(Elementwise::kSqrt);
-  Loop sin_ = loop(Elementwise::kSin);
-  Loop cos_ = loop(Elementwise::kCos);
+  simd::Loop log_ = loop(Elementwise::kLog);
+  simd::Loop sqrt_ = loop(Elementwise::kSqrt);
+  simd::Loop sin_ = loop(Elementwise::kSin);
+  simd::Loop cos_ = loop(Elementwise::kCos);
 };
 
 std::unique_ptr<Kernel> make(Distribution distribution, DType dtype, int64_t count,

@@ -18,7 +18,7 @@ using enum Elementwise;
 
 // Moves take elements by their size alone.
 template <size_t kSize>
-Loop move_loop(Elementwise function) {
+simd::Loop move_loop(Elementwise function) {
   using Element = std::array<std::byte, kSize>;
   if (function == kCopy) {
     return [](void* out, const void* in, const void*, const void*, size_t count) {
@@ -33,7 +33,7 @@ Loop move_loop(Elementwise function) {
   };
 }
 
-Loop move_loop(Elementwise function, size_t element_size) {
+simd::Loop move_loop(Elementwise function, size_t element_size) {
   switch (element_size) {
     case 1: return move_loop<1>(function);
     case 2: return move_loop<2>(function);
@@ -110,7 +110,7 @@ T integer_power(T base, T exponent) {
 }
 
 template <class T>
-Loop number_loop(Elementwise function) {
+simd::Loop number_loop(Elementwise function) {
   const auto loop = [](auto f) { return plain_loop<T>(f); };
   switch (function) {
     case kNeg: return loop([](T x) { return negate(x); });
@@ -134,7 +134,7 @@ Loop number_loop(Elementwise function) {
 }
 
 template <class T>
-Loop integer_loop(Elementwise function) {
+simd::Loop integer_loop(Elementwise function) {
   const auto loop = [](auto f) { return plain_loop<T>(f); };
   if constexpr (std::is_signed_v<T>) {
     if (function == kAbs) return loop([](T x) { return x < 0 ? negate(x) : x; });
@@ -153,7 +153,7 @@ Loop integer_loop(Elementwise function) {
   }
 }
 
-Loop double_loop(Elementwise function) {
+simd::Loop double_loop(Elementwise function) {
   using T = double;
   const auto loop = [](auto f) { return plain_loop<T>(f); };
   switch (function) {
@@ -196,7 +196,7 @@ Loop double_loop(Elementwise function) {
   }
 }
 
-Loop bool_loop(Elementwise function) {
+simd::Loop bool_loop(Elementwise function) {
   using T = StoredBool;
   if (function == kEqual) return plain_loop<T>([](T x, T y) { return !x == !y; });
   if (function == kNotEqual) return plain_loop<T>([](T x, T y) { return !x != !y; });
@@ -221,8 +221,8 @@ void repeat_bytes(void* to, const void* from, size_t blocks, size_t bytes, size_
 
 }  // namespace
 
-Loop find_loop(Elementwise function, DType operand, DType result) {
-  if (const Loop loop = simd::vector_loop(function, operand, result)) return loop;
+simd::Loop find_loop(Elementwise function, DType operand, DType result) {
+  if (const simd::Loop loop = simd::vector_loop(function, operand, result)) return loop;
   if (function == kCopy || function == kSelect) return move_loop(function, size_of(operand));
   if (function == kCast) return plain_cast(operand, result);
   switch (operand) {

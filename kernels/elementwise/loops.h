@@ -6,12 +6,10 @@
 
 namespace treadle {
 
-using simd::Loop;
-
 // The loop of `function` whose last operand is of type `operand`, in vectors where that is common.
 // Null if the function does not take that type. `result` matters to kCast alone, which takes the
 // 16-bit floats only to and from float32.
-Loop find_loop(Elementwise function, DType operand, DType result);
+simd::Loop find_loop(Elementwise function, DType operand, DType result);
 
 // Rough nanoseconds per element, with the operands in cache.
 double cost_of(Elementwise function, DType operand);

@@ -69,7 +69,7 @@ class TileProgram {
 
   // One instruction's loop, or without one the chain of the next links.
   struct Call {
-    Loop loop = nullptr;
+    simd::Loop loop = nullptr;
     Slot out = kOutput;
     std::array<Slot, 3> operands{kOutput, kOutput, kOutput};
     uint32_t num_links = 0;

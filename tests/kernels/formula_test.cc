@@ -103,7 +103,7 @@ Tensor evaluate_naively(const Formula& formula, const std::vector<Tensor>& input
   for (const auto& [function, dtype, operands] : formula.instructions) {
     const auto data = [&](int index) { return index < 0 ? nullptr : values[index].data(); };
     Tensor result = Tensor::uninitialized(dtype, formula.shape);
-    const Loop loop =
+    const simd::Loop loop =
         find_loop(function, values[operands[function == kSelect ? 1 : 0]].dtype(), dtype);
     loop(result.data(), data(operands[0]), data(operands[1]), data(operands[2]), result.elements());
     values.push_back(result);
