@@ -6,7 +6,7 @@ add_library(treadle_cuda_tasks OBJECT tasks/launch.cu)
 add_library(treadle_cuda_lint OBJECT EXCLUDE_FROM_ALL tasks/launch.cu)
 set_target_properties(treadle_cuda_lint PROPERTIES CUDA_ARCHITECTURES 75-virtual)
 foreach(target treadle_cuda_tasks treadle_cuda_lint)
-  set_target_properties(${target} PROPERTIES COMPILE_OPTIONS "") # nvcc has its own
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF COMPILE_OPTIONS "") # nvcc has its own
   target_compile_options(${target} PRIVATE --expt-relaxed-constexpr
     --fmad=false --ftz=true # each operation rounds, and flushes denormals, as on the CPU
     -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers)
@@ -37,7 +37,7 @@ endforeach()
 
 set_target_properties(treadle_cuda PROPERTIES
   PREFIX ""
-  UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 # the headers take far longer than these sources
+  UNITY_BUILD_BATCH_SIZE 0
   LINKER_LANGUAGE CXX
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   LINK_DEPENDS ${version_script}

@@ -2,6 +2,8 @@ treadle_add_layer(graph)
 target_link_libraries(treadle_graph
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE protobuf::libprotobuf ZLIB::ZLIB)
+# A plug-in that links tensors must not get the reader too: protobuf aborts at a second copy.
+set_target_properties(treadle_graph PROPERTIES UNITY_BUILD OFF)
 
 set(proto ${CMAKE_CURRENT_SOURCE_DIR}/reader/treadle_graphdef.proto)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)

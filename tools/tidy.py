@@ -85,7 +85,9 @@ class Tidy:
     def key(self, source: Source, files: list[Path]) -> str:
         flags = shlex.join(source.command).replace(str(Path.cwd()), ".")
         settings = [folder / ".clang-tidy" for folder in source.path.parents]
-        contents = [digest(path) for path in [*filter(Path.exists, settings), *files]]
+        # A unity source only lists its parts, by paths that differ from clone to clone.
+        paths = [*filter(Path.exists, settings), *files]
+        contents = [digest(path) for path in paths if not is_unity(path)]
         return hashlib.sha256(b"".join([(self.version + flags).encode(), *contents])).hexdigest()
 
     def check(self, source: Source) -> Outcome:

@@ -31,7 +31,7 @@ void reset_in_child() {
   for (Shard& shard : shards) shard.callers = 0;
 }
 
-[[maybe_unused]] const int kRegistered = pthread_atfork(nullptr, nullptr, reset_in_child);
+[[maybe_unused]] const int kBudgetResetOnFork = pthread_atfork(nullptr, nullptr, reset_in_child);
 
 }  // namespace
 

@@ -35,7 +35,7 @@ namespace {
 
 constinit std::atomic<HelperPool*> the_pool{nullptr};
 
-[[maybe_unused]] const int kRegistered =
+[[maybe_unused]] const int kPoolForgottenOnFork =
     pthread_atfork(nullptr, nullptr, [] { the_pool = nullptr; });
 
 // As a thread ends, TBB frees its state under locks, from the destructor of a thread-specific key.

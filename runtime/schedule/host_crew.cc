@@ -31,6 +31,8 @@ bool is_inside(const tbb::task_arena& arena) {
   return current.is_active() && ArenaIdentity::of(current) == ArenaIdentity::of(arena);
 }
 
+}  // namespace
+
 // Counts the threads in an arena.
 class Occupancy final : public tbb::task_scheduler_observer {
  public:
@@ -57,8 +59,6 @@ class Occupancy final : public tbb::task_scheduler_observer {
 
   std::atomic<int> threads_ = 0;
 };
-
-}  // namespace
 
 class HostArena final : public Crew, public std::enable_shared_from_this<HostArena> {
  public:

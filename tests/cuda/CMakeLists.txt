@@ -12,7 +12,6 @@ add_executable(gpu_tests ${sources})
 target_link_libraries(gpu_tests PRIVATE treadle_test_support GTest::gtest_main)
 target_compile_options(gpu_tests PRIVATE -O0)
 set_target_properties(gpu_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-set_target_properties(gpu_tests gpu_simulator PROPERTIES UNITY_BUILD ON)
 add_dependencies(gpu_tests treadle_cuda gpu_simulator)
 
 # One process each, as loading NVIDIA's libraries takes longer than most tests.

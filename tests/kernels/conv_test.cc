@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "tests/kernels/conv_reference.h"
 #include "tests/support/ops.h"
@@ -57,11 +56,6 @@ void expect_reference(const ConvProblem& problem, const ConvProblem::Tensors& te
       EXPECT_TRUE(near(problem.run(role, tensors), want)) << problem.op(role) << " of " << problem;
     });
   }
-}
-
-double dot(const Tensor& a, const Tensor& b) {
-  const std::vector<double> left = to_doubles(a);
-  return std::inner_product(left.begin(), left.end(), to_doubles(b).begin(), 0.0);
 }
 
 // Adds the node "conv", with constant inputs.

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
 
 #include "tests/support/ops.h"
 
@@ -71,11 +70,6 @@ TEST(Resize, InterpolatesBytesAsFloatsButPicksThemAsBytes) {
                         floats({1, 1, 4, 1}, {10, 15.5, 21, 21})));
   EXPECT_TRUE(identical(run_op("ResizeNearestNeighbor", {images, ints({1, 4})}),
                         Tensor::of<uint8_t>({1, 1, 4, 1}, {10, 10, 21, 21})));
-}
-
-double dot(const Tensor& a, const Tensor& b) {
-  const std::span<const float> values = a.values<float>();
-  return std::inner_product(values.begin(), values.end(), b.values<float>().begin(), 0.0);
 }
 
 // Resizing is linear, so its gradient is its transpose: dot(resize(x), dy) = dot(x, gradient(dy)).

@@ -12,7 +12,6 @@ namespace {
 
 using testing::HasSubstr;
 
-Tensor number(int32_t value) { return Tensor::scalar(value); }
 Tensor longs(const Shape& shape, const Ints& values) { return Tensor::of<int64_t>(shape, values); }
 Tensor longs(const Ints& values) { return longs({std::ssize(values)}, values); }
 Attrs::value_type attr(const char* name, int64_t value) { return {name, value}; }

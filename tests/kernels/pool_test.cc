@@ -17,8 +17,8 @@ Attrs window(Ints ksize, Ints strides, std::string padding) {
 }
 
 // A pooling with its channels last, and the input pixels of each of its windows.
-struct Problem {
-  Problem(std::mt19937& random, int spatial_rank, int64_t channels, int64_t max_size) {
+struct Pooling {
+  Pooling(std::mt19937& random, int spatial_rank, int64_t channels, int64_t max_size) {
     const bool same = random() % 2 == 0;
     Ints ksize{1};
     Ints strides{1};
@@ -63,7 +63,7 @@ struct Problem {
 };
 
 void expect_pools(std::mt19937& random, int spatial_rank, int64_t channels, int64_t max_size) {
-  const Problem problem(random, spatial_rank, channels, max_size);
+  const Pooling problem(random, spatial_rank, channels, max_size);
   // Whole numbers, so that there are ties.
   Tensor x = run_op("Cast", {random_tensor(random, DType::kUInt8, problem.input)},
                     {{"DstT", DType::kFloat32}});

@@ -9,7 +9,6 @@ namespace {
 using testing::HasSubstr;
 
 Tensor blank(const Shape& shape) { return Tensor::zeros(DType::kFloat32, shape); }
-Tensor number(int32_t value) { return Tensor::scalar(value); }
 
 TEST(ShapeOps, DescribeTheirInputs) {
   EXPECT_TRUE(identical(run_op("Shape", {blank({2, 0, 3})}), ints({2, 0, 3})));

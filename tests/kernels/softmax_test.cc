@@ -1,5 +1,4 @@
 #include <cmath>
-#include <limits>
 
 #include "tests/support/ops.h"
 
@@ -7,9 +6,6 @@ namespace treadle::test {
 namespace {
 
 using testing::HasSubstr;
-
-constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-constexpr float kInf = std::numeric_limits<float>::infinity();
 
 template <class T>
 void expect_softmax(std::mt19937& random, const Shape& shape) {

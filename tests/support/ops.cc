@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "kernels/arguments.h"
 #include "kernels/simd/isa.h"
@@ -85,6 +86,11 @@ std::vector<double> to_doubles(const Tensor& tensor) {
   return dispatch_any(tensor.dtype(), [&]<class T>(T) {
     return std::vector<double>(tensor.values<T>().begin(), tensor.values<T>().end());
   });
+}
+
+double dot(const Tensor& a, const Tensor& b) {
+  const std::vector<double> left = to_doubles(a);
+  return std::inner_product(left.begin(), left.end(), to_doubles(b).begin(), 0.0);
 }
 
 std::vector<Tensor> run_op(const std::string& op, const std::vector<Tensor>& inputs,

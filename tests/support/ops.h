@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <random>
 #include <string>
 #include <vector>
@@ -22,6 +23,10 @@ namespace test {
 using Attrs = GraphBuilder::Attributes;
 using Ints = GraphBuilder::Ints;
 
+inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+inline constexpr float kInf = std::numeric_limits<float>::infinity();
+
+inline Tensor number(int32_t value) { return Tensor::scalar(value); }
 Tensor floats(const Shape& shape, std::initializer_list<float> values);
 Tensor ints(const Shape& shape, std::initializer_list<int32_t> values);
 Tensor ints(std::initializer_list<int32_t> values);  // a vector
@@ -34,6 +39,8 @@ int64_t random_int(std::mt19937& random, int64_t low, int64_t high);
 
 // The elements of a tensor of any type but the 16-bit floats.
 std::vector<double> to_doubles(const Tensor& tensor);
+
+double dot(const Tensor& a, const Tensor& b);
 
 // Runs one node twice, with its inputs fed and with them constant, and returns its first
 // `num_outputs` outputs. The test fails if the two runs disagree.
