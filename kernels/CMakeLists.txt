@@ -20,10 +20,13 @@ endif()
 target_link_libraries(treadle_simd INTERFACE hwy::hwy)
 target_link_libraries(treadle_kernels PRIVATE treadle_simd)
 
+# A short loop is slower across two cache lines, and where it falls must not be left to the linker.
+file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cc)
+set_property(SOURCE ${simd_sources} PROPERTY COMPILE_OPTIONS -falign-loops=64)
+
 # These checks keep every variable of an unrolled tile in memory, and GCC then takes many minutes
 # over one file. ASan still sees each load and store.
 if(TREADLE_SANITIZE STREQUAL "address")
-  file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cc)
-  set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS
+  set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS
     "-fno-sanitize-address-use-after-scope;-fno-sanitize=alignment,null,object-size,pointer-overflow")
 endif()
