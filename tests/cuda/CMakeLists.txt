@@ -3,6 +3,7 @@ add_library(gpu_simulator MODULE ${sources})
 target_link_libraries(gpu_simulator PRIVATE treadle_nvidia ${CMAKE_DL_LIBS})
 target_include_directories(gpu_simulator PRIVATE
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/graph/include)
+target_link_options(gpu_simulator PRIVATE LINKER:--enable-new-dtags) # as the plug-in has
 # A GPU refuses a misaligned address, which the host would let pass.
 target_compile_options(gpu_simulator PRIVATE -fsanitize=alignment -fsanitize-undefined-trap-on-error)
 

@@ -20,6 +20,13 @@ def libraries_of(binary: Path) -> dict[str, Path]:
     return {name: Path(path) for name, path in found if not NOT_PACKED.match(Path(name).name)}
 
 
+def heed_library_path(binary: Path) -> None:
+    """An RPATH, as conda-forge's linker writes, would come before the folder's own libraries."""
+    if b"(RPATH)" in subprocess.check_output(["readelf", "--dynamic", binary]):
+        patchelf = Path(sys.executable).with_name("patchelf")  # any edit makes it a RUNPATH
+        subprocess.run([patchelf, "--add-rpath", "$ORIGIN/../lib", binary], check=True)
+
+
 def pack(build: Path, shared: Path, folder: Path) -> None:
     files = {name: build / name for name in BINARIES}
     for name in BINARIES:
@@ -27,6 +34,7 @@ def pack(build: Path, shared: Path, folder: Path) -> None:
     for name, path in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         subprocess.run(["strip", "--strip-unneeded", path, "-o", folder / name], check=True)
+        heed_library_path(folder / name)
     for script in ("check.py", "runner.py"):
         shutil.copy(HERE / script, folder)
     if (shared / "cases").is_dir():
