@@ -23,6 +23,7 @@ NAMES = [
     "python",
     "command",
     "graphs",
+    "freezing",
     "reproducers",
     "scaling",
 ]
