@@ -6,6 +6,7 @@
 
 #include "graph/fail.h"
 #include "graph/prune.h"
+#include "graph/random_streams.h"
 
 namespace treadle {
 namespace {
@@ -53,6 +54,7 @@ class Inliner {
   struct Scope {
     const Function* function;
     const Scope* outer;
+    std::string site;  // for each call, where its name ends and which of its functions this is
   };
 
   struct Spliced {
@@ -82,8 +84,7 @@ class Inliner {
     std::vector<NodeId> controls = call_.controls;
     // Inside a TensorFlow 1 loop, only its inputs tell which frame a call is in.
     if (has_frames_ && !call_.inputs.empty()) controls.push_back(call_.inputs[0].node);
-    return splice(is_call(call_) ? named_by("f") : call_.op, call_.inputs,
-                  add("NoOp", {}, std::move(controls)));
+    return splice(is_call(call_) ? "f" : "", call_.inputs, add("NoOp", {}, std::move(controls)));
   }
 
   Spliced branch() {
@@ -91,7 +92,7 @@ class Inliner {
     const NodeId branch = add(std::string(kBranchOp), {call_.inputs[0]}, call_.controls);
     const std::vector<Edge> inputs(call_.inputs.begin() + 1, call_.inputs.end());
     const auto side = [&](std::string_view attribute, int32_t port) {
-      Spliced spliced = splice(named_by(attribute), inputs, add("Identity", {{branch, port}}));
+      Spliced spliced = splice(attribute, inputs, add("Identity", {{branch, port}}));
       spliced.results.push_back({branch, port});  // to merge the sides' ends as well
       for (Edge& result : spliced.results) result = {add("Identity", {result}, {spliced.done}), 0};
       return spliced.results;
@@ -118,7 +119,7 @@ class Inliner {
       function_.nodes[enter].attributes = frame;
       current.push_back({add("Merge", {{enter, 0}}), 0});
     }
-    const Spliced condition = splice(named_by("cond"), current, current[0].node);
+    const Spliced condition = splice("cond", current, current[0].node);
     if (condition.results.size() != 1) fail("its condition must give one result");
     const NodeId goes_on = add("LoopCond", condition.results, {condition.done});
 
@@ -128,7 +129,7 @@ class Inliner {
       passed.push_back({add("Switch", {variable, {goes_on, 0}}), 1});
       exits.results.push_back({add("Exit", {{passed.back().node, 0}}), 0});
     }
-    const Spliced body = splice(named_by("body"), passed, add("Identity", {passed[0]}));
+    const Spliced body = splice("body", passed, add("Identity", {passed[0]}));
     if (body.results.size() != current.size()) fail("its body must give one result per variable");
     for (size_t i = 0; i < current.size(); ++i) {
       const NodeId next = add("NextIteration", {body.results[i]}, {body.done});
@@ -137,11 +138,15 @@ class Inliner {
     return exits;
   }
 
-  // Appends a function of the library. All its nodes come after `pivot`, and so share its
-  // frame and are dead if it is.
-  Spliced splice(std::string_view name, const std::vector<Edge>& inputs, NodeId pivot) {
-    const Function& callee = find(name, inputs.size());
-    const Scope* scope = &scopes_.emplace_back(Scope{&callee, scope_});
+  // Appends the function that `attribute` names, or the op if that is empty. All its nodes come
+  // after `pivot`, and so share its frame and are dead if it is.
+  Spliced splice(std::string_view attribute, const std::vector<Edge>& inputs, NodeId pivot) {
+    const Function& callee =
+        find(attribute.empty() ? call_.op : named_by(attribute), inputs.size());
+    const std::string site =
+        fmt::format("{}{}{} ", scope_ != nullptr ? scope_->site : "", call_.name.size(), attribute);
+    const Scope* scope = &scopes_.emplace_back(Scope{&callee, scope_, site});
+    added_text_ += site.size();
     const auto base = static_cast<NodeId>(function_.nodes.size());
     for (Node node : callee.nodes) {
       const size_t index = function_.nodes.size() - base;
@@ -153,6 +158,9 @@ class Inliner {
         node = {node.name, "Identity", {inputs[index]}, {pivot}};
       } else if (const auto* frame = node.attributes.find_as<std::string>("frame_name")) {
         node.attributes = frame_named(fmt::format("{}:{}", *frame, base));
+      } else if (is_random(node)) {
+        node.attributes = with_attribute(node.attributes, kCallSiteAttribute, site);
+        added_text_ += site.size();
       }
       const NodeId id = add(std::move(node));
       if (calls_functions(function_.nodes[id], library_)) scopes_of_calls_[id] = scope;

@@ -3,6 +3,7 @@
 #include <sys/random.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <numbers>
 #include <optional>
@@ -41,15 +42,36 @@ struct Start {
   uint64_t counter = 0;
 };
 
+// What a stateful node draws from.
+struct Stream {
+  Seeds seeds;
+  Tensor position;
+
+  bool seeded() const { return seeds != Seeds{}; }
+
+  // TensorFlow sets 256 counts aside for each value, whatever its type and distribution.
+  Start reserve(int64_t values) const {
+    if (!seeded()) {
+      const Seeds fresh = fresh_seeds();
+      return {fresh[0], fresh[1]};
+    }
+    const std::atomic_ref counter(*static_cast<uint64_t*>(const_cast<void*>(position.data())));
+    return {seeds[0], seeds[1], counter.fetch_add(static_cast<uint64_t>(values) * 256)};
+  }
+};
+
 template <class T>
 class RandomKernel final : public Kernel {
  public:
-  // With no seeds it is stateless.
-  RandomKernel(Distribution distribution, int64_t count, const std::optional<Seeds>& seeds)
-      : normal_(distribution == Distribution::kNormal), count_(count), seeds_(seeds) {}
+  // With no stream it is stateless.
+  RandomKernel(Distribution distribution, int64_t count, const std::optional<Stream>& stream)
+      : normal_(distribution == Distribution::kNormal), count_(count), stream_(stream) {}
 
   KernelTraits traits() const override {
-    return {.cost = cost_per_value() * static_cast<double>(count_), .varies = true};
+    // A seeded stream goes on even in a run that uses only the shape of its values.
+    return {.cost = cost_per_value() * static_cast<double>(count_),
+            .checks = stream_ && stream_->seeded() && count_ > 0,
+            .varies = true};
   }
 
   void run(const KernelContext& context) const override {
@@ -69,13 +91,9 @@ class RandomKernel final : public Kernel {
   double cost_per_value() const { return (normal_ ? 4.0 : 1.0) * kWords * kWords; }
 
   Start start_of(const KernelContext& context) const {
-    if (!seeds_) {
-      const auto* counter = context.input<uint64_t>(1);
-      return {*context.input<uint64_t>(0), counter[1], counter[0]};
-    }
-    const Seeds seeds = *seeds_ == Seeds{} ? fresh_seeds() : *seeds_;
-    // An odd multiplier gives each pass a key of its own, far from any seed that a person picks.
-    return {seeds[0] + context.iteration * 0x9e3779b97f4a7c15, seeds[1]};
+    if (stream_) return stream_->reserve(count_);
+    const auto* counter = context.input<uint64_t>(1);
+    return {*context.input<uint64_t>(0), counter[1], counter[0]};
   }
 
   void fill(const Start& start, int64_t first, int64_t count, T* out) const {
@@ -108,7 +126,7 @@ class RandomKernel final : public Kernel {
 
   bool normal_;
   int64_t count_;
-  std::optional<Seeds> seeds_;
+  std::optional<Stream> stream_;
   simd::Philox philox_ = simd::find_philox();
   simd::Loop log_ = loop(Elementwise::kLog);
   simd::Loop sqrt_ = loop(Elementwise::kSqrt);
@@ -117,17 +135,17 @@ class RandomKernel final : public Kernel {
 };
 
 std::unique_ptr<Kernel> make(Distribution distribution, DType dtype, int64_t count,
-                             const std::optional<Seeds>& seeds) {
+                             const std::optional<Stream>& stream) {
   return dispatch<float, double>(dtype, [&]<class T>(T) -> std::unique_ptr<Kernel> {
-    return std::make_unique<RandomKernel<T>>(distribution, count, seeds);
+    return std::make_unique<RandomKernel<T>>(distribution, count, stream);
   });
 }
 
 }  // namespace
 
 std::unique_ptr<Kernel> make_random_kernel(Distribution distribution, DType dtype, int64_t count,
-                                           const Seeds& seeds) {
-  return make(distribution, dtype, count, seeds);
+                                           const Seeds& seeds, const Tensor& position) {
+  return make(distribution, dtype, count, Stream{seeds, position});
 }
 
 std::unique_ptr<Kernel> make_stateless_random_kernel(Distribution distribution, DType dtype,

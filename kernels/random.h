@@ -8,6 +8,7 @@
 
 #include "kernels/kernel.h"
 #include "treadle/dtype.h"
+#include "treadle/tensor.h"
 
 namespace treadle {
 
@@ -16,13 +17,13 @@ enum class Distribution : uint8_t {
   kNormal,   // of mean 0 and variance 1
 };
 
-// Two zeros ask for fresh seeds on every run. Others give, on every run, the values of TensorFlow's
-// first, and other values in each later pass of a loop.
+// Two zeros ask for fresh seeds on every run. Others give TensorFlow's stream.
 using Seeds = std::array<uint64_t, 2>;
 
-// Throws Error unless `dtype` is float32 or float64.
+// `position` is an int64 scalar, shared by all the kernels of one node: each run takes its values
+// from there on, and advances it. Throws Error unless `dtype` is float32 or float64.
 std::unique_ptr<Kernel> make_random_kernel(Distribution distribution, DType dtype, int64_t count,
-                                           const Seeds& seeds);
+                                           const Seeds& seeds, const Tensor& position);
 
 // Its values follow from its inputs alone: a key of one 64-bit word, and a counter of two.
 std::unique_ptr<Kernel> make_stateless_random_kernel(Distribution distribution, DType dtype,

@@ -45,11 +45,11 @@ void check_feed(const TensorInfo& feed, const Tensor& input) {
 }  // namespace
 
 Call::Call(const Graph& graph, std::vector<std::string> fetch_names,
-           std::vector<std::string> feed_names)
+           std::vector<std::string> feed_names, RandomStreams* streams)
     : fetches(std::move(fetch_names)) {
   const Module& module = Module::of(graph);
   std::vector<Obstacle> obstacles;
-  auto routine = compile(select(module, fetches, feed_names), module.library, obstacles);
+  auto routine = compile(select(module, fetches, feed_names), module.library, obstacles, streams);
   for (const Node& node : routine->function->nodes) {
     if (is_placeholder(node)) obstacles.push_back({node.name, node.op, "it must be fed"});
   }

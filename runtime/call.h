@@ -12,9 +12,10 @@ namespace treadle {
 
 // Some fetches and feeds of a graph, compiled. Immutable.
 struct Call {
-  // Throws Error, listing every obstacle, if they cannot run.
+  // Throws Error, listing every obstacle, if they cannot run. Seeded random nodes draw from
+  // `streams`, or from new ones if that is null.
   Call(const Graph& graph, std::vector<std::string> fetch_names,
-       std::vector<std::string> feed_names);
+       std::vector<std::string> feed_names, RandomStreams* streams = nullptr);
 
   // `input` as the argument for that feed, which borrows it. Throws Error unless its type and shape
   // are what the graph declares.

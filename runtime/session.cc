@@ -26,7 +26,7 @@ struct Session::State {
         return calls.front();
       }
     }
-    std::list outside = {std::make_shared<const Call>(engine.graph(), fetches, feeds)};
+    std::list outside = {std::make_shared<const Call>(engine.graph(), fetches, feeds, &streams)};
     const auto lock = lock_briefly(this);
     calls.splice(calls.begin(), outside);
     if (calls.size() > kMaxCalls) outside.splice(outside.end(), calls, std::prev(calls.end()));
@@ -34,6 +34,7 @@ struct Session::State {
   }
 
   Engine engine;
+  RandomStreams streams;
   std::list<std::shared_ptr<const Call>> calls;  // the most recently used first
 };
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "graph/random_streams.h"
 #include "kernels/arguments.h"
 #include "kernels/map.h"
 #include "kernels/ops/families.h"
@@ -14,17 +15,19 @@ struct Random {
       : distribution(distribution),
         dtype(attributes.get<DType>("dtype")),
         seeds{static_cast<uint64_t>(attributes.get<int64_t>("seed", 0)),
-              static_cast<uint64_t>(attributes.get<int64_t>("seed2", 0))} {}
+              static_cast<uint64_t>(attributes.get<int64_t>("seed2", 0))},
+        position(attributes.get<Literal>(kStreamPositionAttribute).values) {}
 
   void lower(Lowering& op) const {
     const TensorType type{dtype, resolve_shape(op, op.input(0))};
-    op.output(
-        op.emit(make_random_kernel(distribution, dtype, type.shape.elements(), seeds), {}, type));
+    op.output(op.emit(
+        make_random_kernel(distribution, dtype, type.shape.elements(), seeds, position), {}, type));
   }
 
   Distribution distribution;
   DType dtype;
   Seeds seeds;
+  Tensor position;
 };
 
 // TensorFlow's keys and counters are uint64, which graphs use for nothing else. Here they are

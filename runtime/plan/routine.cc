@@ -53,10 +53,7 @@ void judge(const Node& node, std::vector<Obstacle>& obstacles, FunctionRef<void(
   }
 }
 
-bool changes_a_list(const Node& node) {
-  return node.op == "TensorListSetItem" || node.op == "TensorArrayWriteV3" ||
-         node.op == "TensorArrayScatterV3";
-}
+bool changes_a_list(const Node& node) { return node.op == "TensorListSetItem"; }
 
 // A list is changed in place only by its last user, so each change waits for every node that does
 // not depend on as many changes.
@@ -130,7 +127,7 @@ Function select(const Module& module, std::span<const std::string> fetches,
 }
 
 std::shared_ptr<const Routine> compile(Function selected, const Library& library,
-                                       std::vector<Obstacle>& obstacles) {
+                                       std::vector<Obstacle>& obstacles, RandomStreams* streams) {
   const auto check_attributes = [&](const Node& node) {
     if (!library.contains(node.op)) judge(node, obstacles, [&] { read_node(node); });
   };
@@ -138,6 +135,8 @@ std::shared_ptr<const Routine> compile(Function selected, const Library& library
   for (const Node& node : flat.nodes) {
     if (marks_a_loop(node)) check_attributes(node);
   }
+  RandomStreams fresh;
+  (streams != nullptr ? *streams : fresh).bind(flat);
   return RoutineReader(obstacles).read(
       std::make_shared<const Function>(recover_loops(std::move(flat))));
 }

@@ -7,6 +7,7 @@
 
 #include "graph/ir.h"
 #include "graph/module.h"
+#include "graph/random_streams.h"
 #include "kernels/op.h"
 #include "treadle/inspect.h"
 
@@ -34,9 +35,10 @@ Function select(const Module& module, std::span<const std::string> fetches,
 
 // Inlines functions, recovers loops and reads attributes. Every node that cannot run is added to
 // `obstacles`, and the routine may be planned only if there is none. Throws Error for a fault in
-// the graph's structure.
+// the graph's structure. Seeded random nodes draw from `streams`, or from new ones if that is null.
 std::shared_ptr<const Routine> compile(Function selected, const Library& library,
-                                       std::vector<Obstacle>& obstacles);
+                                       std::vector<Obstacle>& obstacles,
+                                       RandomStreams* streams = nullptr);
 
 bool is_placeholder(const Node& node);
 

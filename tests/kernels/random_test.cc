@@ -1,5 +1,3 @@
-#include "kernels/random.h"
-
 #include <algorithm>
 #include <numeric>
 
@@ -12,11 +10,16 @@ Attrs seeded(DType dtype, int64_t seed, int64_t seed2) {
   return {{"dtype", dtype}, {"seed", seed}, {"seed2", seed2}};
 }
 
-Tensor draw(const Kernel& kernel, int64_t count, uint64_t iteration = 0) {
-  Tensor values = Tensor::uninitialized(DType::kFloat32, {count});
-  void* out = values.data();
-  Worker worker(0);
-  kernel.run({.outputs = &out, .worker = &worker, .iteration = iteration});
+// The values of one node, in runs of one session that ask for so many each.
+std::vector<Tensor> draws(const std::string& op, const Attrs& attributes,
+                          std::initializer_list<int32_t> counts) {
+  GraphBuilder b;
+  b.add("y", op, {b.placeholder("shape", DType::kInt32)}, attributes);
+  const Session session(b.build());
+  std::vector<Tensor> values;
+  for (const int32_t count : counts) {
+    values.push_back(session.run({"y"}, {{"shape", ints({count})}})[0]);
+  }
   return values;
 }
 
@@ -53,15 +56,32 @@ TEST(Random, ManyValuesHaveTheirDistributionsMoments) {
   }
 }
 
-TEST(Random, SeededValuesRepeatOnEveryRunAndDifferBetweenPassesOfALoop) {
-  const auto kernel = make_random_kernel(Distribution::kUniform, DType::kFloat32, 9, {1, 2});
-  EXPECT_TRUE(identical(draw(*kernel, 9), draw(*kernel, 9)));
-  EXPECT_FALSE(identical(draw(*kernel, 9), draw(*kernel, 9, 1)));
+TEST(Random, RunsOfOtherSizesGiveTheValuesOfATensorFlowSession) {
+  const auto expect = [](const std::string& op, DType dtype, const std::vector<double>& want) {
+    std::vector<double> got;
+    for (const Tensor& run : draws(op, seeded(dtype, 1, 2), {2, 3, 0, 1, 2})) {
+      std::ranges::copy(to_doubles(run), std::back_inserter(got));
+    }
+    EXPECT_THAT(got, testing::Pointwise(testing::DoubleNear(1e-6), want)) << op;
+  };
+  for_each_isa([&] {
+    expect("RandomUniform", DType::kFloat32,
+           {0.4063967, 0.8575996, 0.6038654, 0.5261081, 0.5278358, 0.1598299, 0.499455, 0.062847});
+    expect(
+        "RandomUniform", DType::kFloat64,
+        {0.2511745, 0.4431668, 0.8309233, 0.2226877, 0.3866244, 0.2786393, 0.9956402, 0.6805271});
+    expect("RandomStandardNormal", DType::kFloat32,
+           {-1.0467793, 0.8397046, -0.1640252, -0.9909105, -1.0895659, 1.2089236, 0.4533023,
+            1.0876547});
+    expect("RandomStandardNormal", DType::kFloat64,
+           {0.5810588, -1.5574291, 0.5996942, 0.1039347, -0.4695133, -1.0875802, -0.0847149,
+            -0.0395216});
+  });
 }
 
 TEST(Random, UnseededValuesDifferOnEveryRun) {
-  const auto kernel = make_random_kernel(Distribution::kNormal, DType::kFloat32, 9, {});
-  EXPECT_FALSE(identical(draw(*kernel, 9), draw(*kernel, 9)));
+  const auto values = draws("RandomStandardNormal", seeded(DType::kFloat32, 0, 0), {9, 9});
+  EXPECT_FALSE(identical(values[0], values[1]));
 }
 
 TEST(StatelessRandom, GivesTensorFlowsValues) {
