@@ -97,6 +97,63 @@ def lists(d: Draw, name: str) -> Tensor:
         return [item, array.stack(), some, op("TensorArraySizeV3", array.handle, array.flow)]
 
 
+@generates("ordered_array", weight=2)
+def ordered_array(d: Draw, name: str) -> Tensor:
+    """Writes that all take the first flow, and that only control edges put before the reads."""
+    size, shape, taken = d.between(1, 4), d.shape(0, 2), d.tensor([], "bool")
+    handle, first = op("TensorArrayV3", size, "float32", shape, clear_after_read=False)
+
+    def write(place: int, depth: int) -> Tensor:
+        """Returns a tensor that follows the write, and is no flow."""
+        match d.between(0, 3) if depth else 0:
+            case 1:
+                return tf1.cond(taken, lambda: write(place, depth - 1), lambda: 0.0)
+            case 2:
+                return tf1.while_loop(
+                    lambda i, _: i < 1, lambda i, _: (i + 1, write(place, depth - 1)), [0, 0.0]
+                )[1]
+            case 3:
+                with tf.control_dependencies([tf.group(write(place, depth - 1))]):
+                    return tf.constant(0.0)
+        if d.flip():
+            flow = op("TensorArrayWriteV3", handle, place, tf.fill(shape, 1.0 + place), first)
+        else:
+            flow = op("TensorArrayScatterV3", handle, [place], tf.ones([1, *shape]), first)
+        with tf.control_dependencies([flow]):
+            return tf.constant(0.0)
+
+    with control_flow_version(1):
+        writes = [write(place, d.between(0, 2)) for place in range(size)]
+    with tf.control_dependencies(writes):
+        item = op("TensorArrayReadV3", handle, d.between(0, size - 1), first, "float32")
+        return [item, op("TensorArrayGatherV3", handle, list(range(size)), first, "float32")]
+
+
+@generates("seeded_loop1 seeded_loop2")
+def seeded_loop(d: Draw, name: str) -> Tensor:
+    """Draws in nested loops. In TensorFlow 1 a body may also use its condition's."""
+    d.sums()
+    shape, version = d.shape(0, 2), int(name[-1])
+
+    def draw(depth: int) -> Tensor:
+        if depth == 0:
+            return op("RandomUniform", tf.constant(shape, "int32"), "float32", d.between(1, 99))
+        count, tested = d.between(0, 3), []
+
+        def condition(i: Tensor, _: Tensor) -> Tensor:
+            tested.append(draw(d.between(0, depth - 1)))
+            return (i < count) & tf.reduce_all(tested[0] >= 0)
+
+        def body(i: Tensor, total: Tensor) -> Tensor:
+            shared = version == 1 and d.flip()
+            return i + 1, total / 2 + (tested[0] if shared else draw(d.between(0, depth - 1)))
+
+        return tf1.while_loop(condition, body, [0, tf.zeros(shape)], parallel_iterations=1)[1]
+
+    with control_flow_version(version):
+        return draw(d.between(1, 3))
+
+
 @generates("loop_gradient")
 def loop_gradient(d: Draw, name: str) -> Tensor:
     """It pushes what each pass computes onto lists, pops them, and adds lists."""
