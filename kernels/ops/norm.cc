@@ -1,5 +1,6 @@
 // Batch normalisation and its gradient, from maps and reductions, or whole on a device.
 #include <algorithm>
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -112,6 +113,7 @@ class BatchNorm : NormAttributes {
   }
 
  private:
+  // As in TensorFlow, the running statistics after an empty batch are NaN.
   void infer(Lowering& op, const Channels& channels) const {
     const Value x = op.input(0);
     const Value mean = channels.input(3, "the mean");
@@ -121,14 +123,20 @@ class BatchNorm : NormAttributes {
     const auto whole =
         channels.offloaded(Form::kInfer, epsilon, {x, scale, offset, mean, variance});
     if (whole.empty()) {
-      // One multiply and one add on the large tensor, which its producer can take as an epilogue.
+      // Folded into the offset, a large mean would cancel the digits of the scaled input. Adding
+      // its negative rounds as subtracting does, and the producer can take that as an epilogue.
       const Value factor = map(op, kMul, {scale, inverse_deviation(op, variance)});
-      const Value shift = map(op, kSub, {offset, map(op, kMul, {mean, factor})});
-      op.output(map(op, kAdd, {map(op, kMul, {x, factor}), shift}));
+      const Value centred = map(op, kAdd, {x, map(op, kNeg, {mean})});
+      op.output(map(op, kAdd, {map(op, kMul, {centred, factor}), offset}));
     } else {
       op.output(whole[0]);
     }
-    for (const int input : {3, 4, 3, 4}) op.output(op.input(input));
+    for (const int input : {3, 4}) {
+      const Value given = op.input(input);
+      op.output(x.elements() > 0 ? given
+                                 : broadcast(op, scalar(op, DType::kFloat32, NAN), given.shape()));
+    }
+    for (const int input : {3, 4}) op.output(op.input(input));
   }
 
   struct Trained {

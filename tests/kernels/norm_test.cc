@@ -50,6 +50,30 @@ TEST(BatchNorm, HasNoStatisticsForAnEmptyBatch) {
       run_op("FusedBatchNormV3", {x, pair(2, 3), pair(2, 3), Tensor(), Tensor()}, {}, 3);
   EXPECT_EQ(got[0].shape(), x.shape());
   EXPECT_TRUE(near(got[2], pair(NAN, NAN)));
+  const auto inferred =
+      run_op("FusedBatchNormV3", {x, pair(2, 3), pair(2, 3), pair(3, 4), pair(7, 8)},
+             {{"is_training", false}}, 3);
+  EXPECT_TRUE(near(inferred[1], pair(NAN, NAN)));
+  EXPECT_TRUE(near(inferred[2], pair(NAN, NAN)));
+}
+
+TEST(BatchNorm, KeepsALargeMeanInOneStepWithAConvolutionAResidualAndARelu) {
+  for_each_isa([] {
+    GraphBuilder b;
+    const auto both = [&](float value) { return b.constant(pair(value, value)); };
+    b.add("conv", "Conv2D",
+          {b.placeholder("x", DType::kFloat32), b.constant(floats({1, 1, 2, 2}, {1, 0, 0, 1}))},
+          {{"strides", Ints{1, 1, 1, 1}}, {"padding", std::string("VALID")}});
+    b.add("bias", "BiasAdd", {"conv", both(1e6)});
+    b.add("norm", "FusedBatchNormV3", {"bias", both(0.7), both(0.1), both(1e6), both(4)},
+          {{"is_training", false}, {"epsilon", 0.0F}});
+    b.add("y", "Relu", {b.add("sum", "AddV2", {"norm", "x"})});
+    Trace trace;
+    const Tensor y = Session(b.build()).run({"y"}, {{"x", input()}}, {.trace = &trace})[0];
+    EXPECT_TRUE(near(y, floats(y.shape(), {1.45, 2.8, 5.5, 10.9, 4.15, 12.25}), 1e-6));
+    EXPECT_EQ(trace.events.back().name, "conv");
+    EXPECT_THAT(trace.events.back().fused, testing::ElementsAre("bias", "norm", "sum", "y"));
+  });
 }
 
 TEST(BatchNorm, GivesGradientsInBothModes) {
