@@ -97,9 +97,17 @@ class RandomKernel final : public Kernel {
   }
 
   void fill(const Start& start, int64_t first, int64_t count, T* out) const {
-    std::array<uint32_t, kBatch * kWords> words;
-    philox_(words.data(), round_up(count * kWords, simd::kPhiloxWords),
-            start.counter + first * kWords / 4, start.key, start.stream);
+    std::array<uint32_t, kBatch * kWords + simd::kPhiloxWords> words;
+    const int64_t size = count * kWords;
+    // The stream is the upper half of a counter of 128 bits, so it takes the carry.
+    const uint64_t counter = start.counter + first * kWords / 4;
+    const uint64_t stream = start.stream + (counter < start.counter ? 1 : 0);
+    philox_(words.data(), round_up(size, simd::kPhiloxWords), counter, start.key, stream);
+    if (counter + (size - 1) / 4 < counter) {
+      const auto before = static_cast<int64_t>(4 * -counter);
+      philox_(words.data() + before, round_up(size - before, simd::kPhiloxWords), 0, start.key,
+              stream + 1);
+    }
     if (normal_) return box_muller(words.data(), count, out);
     for (int64_t i = 0; i < count; ++i) out[i] = uniform<T>(&words[i * kWords]);
   }

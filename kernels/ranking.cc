@@ -11,9 +11,10 @@
 namespace treadle {
 namespace {
 
-// The indices are worked on in place, as a heap with the worst on top, so no scratch is needed.
+// The best so far are a heap with the worst on top. It is first made of k + 1, as TensorFlow's is,
+// since its order is the result if that is not sorted.
 template <class T>
-void top_k(const T* row, int32_t length, int32_t k, T* values, int32_t* indices) {
+void top_k(const T* row, int32_t length, int32_t k, bool sorted, T* values, int32_t* indices) {
   const auto better = [row](int32_t i, int32_t j) {
     if (row[i] > row[j]) return true;
     if (row[i] < row[j]) return false;
@@ -21,16 +22,20 @@ void top_k(const T* row, int32_t length, int32_t k, T* values, int32_t* indices)
   };
   int32_t* const end = indices + k;
   std::iota(indices, end, 0);
-  if (k < length) std::make_heap(indices, end, better);
-  T worst = row[indices[0]];
-  for (int32_t i = k; i < length; ++i) {
-    if (row[i] <= worst || !better(i, indices[0])) continue;
-    std::pop_heap(indices, end, better);
-    end[-1] = i;
-    std::push_heap(indices, end, better);
-    worst = row[indices[0]];
+  *end = k;
+  if (k < length) {
+    std::make_heap(indices, end + 1, better);
+    std::pop_heap(indices, end + 1, better);
+    T worst = row[indices[0]];
+    for (int32_t i = k + 1; i < length; ++i) {
+      if (row[i] <= worst || !better(i, indices[0])) continue;
+      std::pop_heap(indices, end, better);
+      end[-1] = i;
+      std::push_heap(indices, end, better);
+      worst = row[indices[0]];
+    }
   }
-  std::sort(indices, end, better);
+  if (sorted || k == length) std::sort(indices, end, better);
   std::transform(indices, end, values, [row](int32_t i) { return row[i]; });
 }
 
@@ -51,7 +56,7 @@ std::unique_ptr<Kernel> make_locate_kernel(const TensorType& rows, bool maximum)
   });
 }
 
-std::unique_ptr<Kernel> make_top_k_kernel(const TensorType& rows, int64_t k) {
+std::unique_ptr<Kernel> make_top_k_kernel(const TensorType& rows, int64_t k, bool sorted) {
   const AxisView view(rows.shape, rows.shape.rank() - 1);
   const auto row_cost = static_cast<double>(view.length + 100 * k);
   const int64_t grain = grain_for(row_cost);
@@ -61,8 +66,8 @@ std::unique_ptr<Kernel> make_top_k_kernel(const TensorType& rows, int64_t k) {
       context.parallel_ranges(view.outer, grain, [&](int64_t begin, int64_t end) {
         for (int64_t r = begin; r < end; ++r) {
           top_k(context.input<T>(0) + r * view.length, static_cast<int32_t>(view.length),
-                static_cast<int32_t>(k), context.output<T>(0) + r * k,
-                context.output<int32_t>(1) + r * k);
+                static_cast<int32_t>(k), sorted, context.output<T>(0) + r * k,
+                context.output<int32_t>(1) + r * (k + 1));
         }
       });
     });

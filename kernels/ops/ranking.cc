@@ -45,7 +45,8 @@ struct ArgExtreme {
 
 struct TopK {
   explicit TopK(Attributes& attributes)
-      : output_type(index_type(attributes, "index_type", DType::kInt32)) {}
+      : output_type(index_type(attributes, "index_type", DType::kInt32)),
+        sorted(attributes.get<bool>("sorted", true)) {}
 
   void lower(Lowering& op) const {
     const Value x = op.input(0);
@@ -62,13 +63,16 @@ struct TopK {
     }
     Shape shape = x.shape();
     shape.set(shape.rank() - 1, k);
-    const std::array<TensorType, 2> types{{{x.dtype(), shape}, {DType::kInt32, shape}}};
-    const std::vector<Value> top = op.emit(make_top_k_kernel(x.type(), k), {&x, 1}, types);
+    const int64_t rows = k == 0 ? 0 : shape.elements() / k;
+    const std::array<TensorType, 2> types{{{x.dtype(), shape}, {DType::kInt32, {rows, k + 1}}}};
+    const std::vector<Value> top = op.emit(make_top_k_kernel(x.type(), k, sorted), {&x, 1}, types);
+    const Value indices = strided(op, top[1], {rows, k}, std::array<int64_t, 2>{k + 1, 1}, 0);
     op.output(top[0]);
-    op.output(cast(op, top[1], output_type));
+    op.output(cast(op, op.reshape(indices, shape), output_type));
   }
 
   DType output_type;
+  bool sorted;
 };
 
 }  // namespace
@@ -76,7 +80,7 @@ struct TopK {
 void add_ranking_ops(OpTable& table) {
   table.add<ArgExtreme>("ArgMax", "T, Tidx -> output_type=int64", Reduction::kMax);
   table.add<ArgExtreme>("ArgMin", "T, Tidx -> output_type=int64", Reduction::kMin);
-  table.add<TopK>("TopKV2", "T, Tk -> T, index_type=int32; sorted");
+  table.add<TopK>("TopKV2", "T, Tk -> T, index_type=int32");
 }
 
 }  // namespace treadle

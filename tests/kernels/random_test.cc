@@ -95,6 +95,19 @@ TEST(StatelessRandom, GivesTensorFlowsValues) {
   });
 }
 
+TEST(StatelessRandom, CarriesIntoTheUpperHalfOfItsCounterAsTensorFlowDoes) {
+  const auto from = [](int64_t counter, int32_t count) {
+    return run_op("StatelessRandomUniformV2",
+                  {ints({count}), Tensor::of<int64_t>({1}, {5}),
+                   Tensor::of<int64_t>({2}, {counter, 7}), Tensor::scalar(1)});
+  };
+  const Tensor want = floats({9}, {0.7154577970504761F, 0.7056149244308472F, 0.1719762086868286F,
+                                   0.08777642250061035F, 0.6268967390060425F, 0.7279213666915894F,
+                                   0.2857391834259033F, 0.2641652822494507F, 0.4505096673965454F});
+  EXPECT_TRUE(identical(from(-1, 9), want));
+  EXPECT_TRUE(identical(from(-64, 261).part({9}, 252), want));
+}
+
 TEST(StatelessRandom, RefusesOtherAlgorithmsAndShortSeeds) {
   const Tensor one = Tensor::zeros(DType::kInt64, {1});
   const Tensor two = Tensor::zeros(DType::kInt64, {2});

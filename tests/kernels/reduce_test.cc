@@ -188,6 +188,17 @@ TEST(TopK, MatchesAStableSort) {
   }
 }
 
+TEST(TopK, UnsortedGivesTensorFlowsOrder) {
+  const auto indices = [](const Tensor& x, int32_t k) {
+    return run_op("TopKV2", {x, axis(k)}, {{"sorted", false}}, 2)[1];
+  };
+  const Tensor digits = floats({10}, {3, 1, 4, 1, 5, 9, 2, 6, 5, 3});
+  EXPECT_TRUE(identical(indices(digits, 3), ints({4, 5, 7})));
+  EXPECT_TRUE(identical(indices(digits, 4), ints({8, 4, 5, 7})));
+  EXPECT_TRUE(identical(indices(digits, 10), ints({5, 7, 4, 8, 2, 0, 9, 6, 1, 3})));
+  EXPECT_TRUE(identical(indices(floats({6}, {2, 2, 2, 1, 2, 2}), 4), ints({4, 1, 2, 0})));
+}
+
 TEST(TopK, RanksNanLastAndRefusesTooLargeAK) {
   const Tensor x = floats({2, 3}, {kNan, 1, 2, 5, kNan, kNan});
   EXPECT_TRUE(identical(run_op("TopKV2", {x, axis(2)}, {}, 2)[1], ints({2, 2}, {2, 1, 0, 1})));

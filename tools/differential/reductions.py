@@ -40,7 +40,9 @@ def cumsum(d: Draw, name: str) -> Tensor:
 def top_k(d: Draw, name: str) -> Tensor:
     shape = d.shape(1)
     x = d.tensor(shape, d.pick(NUMBERS))
-    return op(name, x, d.index(d.between(0, shape[-1])), index_type=d.pick(INDICES))
+    return op(
+        name, x, d.index(d.between(0, shape[-1])), sorted=d.flip(), index_type=d.pick(INDICES)
+    )
 
 
 @generates("UnsortedSegmentSum")
