@@ -32,6 +32,8 @@ void set_num_threads(int threads) { exchange_budget(checked(threads)); }
 
 int get_num_threads() { return budget(); }
 
+int get_explicit_num_threads() { return explicit_budget(); }
+
 ScopedNumThreads::ScopedNumThreads(int threads) : previous_(exchange_budget(checked(threads))) {}
 
 ScopedNumThreads::~ScopedNumThreads() { exchange_budget(previous_); }

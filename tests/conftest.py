@@ -10,7 +10,10 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 
 # A job's own limits must not reach the command under test.
-LIMIT_VARIABLES = re.compile(r"SLURM_|OMP_|TF_NUM_|LSB_|NSLOTS|NCPUS|TREADLE_NUM_THREADS")
+LIMIT_VARIABLES = re.compile(
+    r"SLURM_|OMP_|TF_NUM_|LSB_|PBS_|NSLOTS|NHOSTS|PE_HOSTFILE|NCPUS|TREADLE_NUM_THREADS"
+    r"|\w+_LOCAL_SIZE|MPI_LOCALNRANKS|GOMP_|KMP_"
+)
 
 
 def pytest_addoption(parser):

@@ -6,89 +6,49 @@
 
 #include <algorithm>
 #include <climits>
-#include <cstdlib>
 #include <optional>
 #include <string_view>
 
+#include "runtime/system/affinity.h"
+#include "runtime/system/batch_systems.h"
 #include "runtime/system/cgroups.h"
+#include "runtime/system/ranks.h"
 #include "runtime/system/system_files.h"
-#include "runtime/system/thread.h"
 
 namespace treadle {
 namespace {
 
-using Limits = std::vector<ThreadLimit>;
-using MaybeLimit = std::optional<ThreadLimit>;
-
-int capped(int64_t threads) {
-  return static_cast<int>(std::clamp<int64_t>(threads, 1, kMaxDetectedThreads));
-}
-
 int threads_or_unlimited(const ThreadLimit& limit) { return limit.threads.value_or(INT_MAX); }
 
 // The first of equals.
-const ThreadLimit& smallest(const Limits& limits) {
+const ThreadLimit& smallest(const ThreadLimits& limits) {
   return *std::ranges::min_element(limits, {}, threads_or_unlimited);
-}
-
-void add(Limits& limits, MaybeLimit limit) {
-  if (limit) limits.push_back(std::move(*limit));
-}
-
-bool usable(const MaybeLimit& limit) { return limit && limit->threads; }
-
-void skip(MaybeLimit& limit, std::string_view reason) {
-  if (!limit || !limit->threads) return;
-  limit->threads.reset();
-  limit->detail += fmt::format(", but {}", reason);
 }
 
 // The environment
 
-MaybeLimit read_variable(const char* name, bool first_of_list = false) {
-  const char* value = std::getenv(name);
-  if (value == nullptr) return {};
-  std::string_view text = value;
-  if (first_of_list) text = text.substr(0, text.find(','));
-  ThreadLimit limit{name, {}, fmt::format("set to '{}'", value)};
-  const int64_t count = parse_integer(trim(text)).value_or(0);
-  if (count > 0) {
-    limit.threads = capped(count);
-    if (count > kMaxDetectedThreads) limit.detail += ", which is more than Treadle will use";
-  } else {
-    limit.detail += ", which is not a positive whole number";
-  }
-  return limit;
-}
+void add_variables(ThreadLimits& limits) {
+  add_limit(limits, limit_in_variable("OMP_NUM_THREADS", /*first_of_list=*/true));
+  add_limit(limits, limit_in_variable("OMP_THREAD_LIMIT"));
+  add_limit(limits, limit_in_variable("TF_NUM_THREADS"));
 
-void add_variables(Limits& limits) {
-  const MaybeLimit per_task = read_variable("SLURM_CPUS_PER_TASK");
-  MaybeLimit on_node = read_variable("SLURM_CPUS_ON_NODE");
-  if (usable(per_task)) skip(on_node, "SLURM_CPUS_PER_TASK comes first");
-  add(limits, per_task);
-  add(limits, on_node);
-
-  for (const char* name : {"LSB_DJOB_NUMPROC", "NSLOTS", "NCPUS"}) add(limits, read_variable(name));
-  add(limits, read_variable("OMP_NUM_THREADS", /*first_of_list=*/true));
-  for (const char* name : {"OMP_THREAD_LIMIT", "TF_NUM_THREADS"}) add(limits, read_variable(name));
-
-  MaybeLimit inter = read_variable("TF_NUM_INTEROP_THREADS");
-  MaybeLimit intra = read_variable("TF_NUM_INTRAOP_THREADS");
+  MaybeLimit inter = limit_in_variable("TF_NUM_INTEROP_THREADS");
+  MaybeLimit intra = limit_in_variable("TF_NUM_INTRAOP_THREADS");
   if (inter && intra && inter->threads && intra->threads) {
-    skip(inter->threads > intra->threads ? intra : inter, "the larger of the two counts");
+    skip_limit(inter->threads > intra->threads ? intra : inter, "the larger of the two counts");
   } else {
-    skip(inter, "without TF_NUM_INTRAOP_THREADS it only caps sessions");
-    skip(intra, "without TF_NUM_INTEROP_THREADS it only caps sessions");
+    skip_limit(inter, "without TF_NUM_INTRAOP_THREADS it only caps sessions");
+    skip_limit(intra, "without TF_NUM_INTEROP_THREADS it only caps sessions");
   }
-  add(limits, inter);
-  add(limits, intra);
+  add_limit(limits, inter);
+  add_limit(limits, intra);
 }
 
 // Limits on tasks
 
 // The budget where `room` more threads can start. A quarter of the room, and at least two, is left
 // for the host.
-int budget_in(int64_t room) { return capped(1 + (room - std::max<int64_t>(room / 4, 2))); }
+int budget_in(int64_t room) { return capped_threads(1 + (room - std::max<int64_t>(room / 4, 2))); }
 
 ThreadLimit task_limit(const char* source, int64_t allowed, int64_t used, int helpers,
                        std::string_view whose) {
@@ -115,13 +75,8 @@ int64_t user_tasks(const std::string& root) {
   int64_t tasks = 0;
   for (const int64_t process : numbered_entries(root + "/proc")) {
     const std::string status = read_system_file(fmt::format("{}/proc/{}/status", root, process));
-    const auto number_after = [&](std::string_view key) -> std::optional<int64_t> {
-      const size_t found = status.find(key);
-      if (found == std::string::npos) return {};
-      const std::string_view rest = trim(std::string_view(status).substr(found + key.size()));
-      return parse_integer(rest.substr(0, rest.find_first_of(" \t\n")));
-    };
-    if (number_after("\nUid:") == getuid()) tasks += number_after("\nThreads:").value_or(1);
+    if (parse_integer(status_field(status, "Uid")) != getuid()) continue;
+    tasks += parse_integer(status_field(status, "Threads")).value_or(1);
   }
   return std::max<int64_t>(tasks, 1);
 }
@@ -150,7 +105,7 @@ std::optional<int64_t> integer_in(const std::string& path) {
   return parse_integer(read_system_file(path));
 }
 
-MaybeLimit cpu_quota(const std::string& group) {
+MaybeLimit cpu_quota(const std::string& group, const LocalRanks& ranks) {
   std::string text = read_system_file(group + "/cpu.max");  // v2: "QUOTA PERIOD"
   if (text.empty()) {
     text = read_system_file(group + "/cpu.cfs_quota_us");
@@ -164,8 +119,12 @@ MaybeLimit cpu_quota(const std::string& group) {
   if (quota <= 0 || period <= 0) {
     return ThreadLimit{"cgroup", {}, fmt::format("'{}' in {} is no CPU quota", text, group)};
   }
-  return ThreadLimit{"cgroup", capped((quota - 1) / period + 1),
-                     fmt::format("{} us of CPU time every {} us in {}", quota, period, group)};
+  MaybeLimit limit =
+      ThreadLimit{"cgroup", capped_threads((quota - 1) / period + 1),
+                  fmt::format("{} us of CPU time every {} us in {}", quota, period, group)};
+  // The ranks are in their launcher's groups, apart from those that SLURM makes for each task.
+  if (!ranks.are_slurm_tasks() || group.find("/task_") == std::string::npos) ranks.divide(limit);
+  return limit;
 }
 
 MaybeLimit pids_limit(const std::string& group, int helpers) {
@@ -176,32 +135,42 @@ MaybeLimit pids_limit(const std::string& group, int helpers) {
 }
 
 MaybeLimit tightest(const std::vector<std::string>& groups, const auto& limit_of) {
-  Limits limits;
-  for (const std::string& group : groups) add(limits, limit_of(group));
+  ThreadLimits limits;
+  for (const std::string& group : groups) add_limit(limits, limit_of(group));
   return limits.empty() ? MaybeLimit() : smallest(limits);
 }
 
 }  // namespace
 
 DetectedBudget detect_budget(int helpers, const std::string& root) {
-  Limits limits;
+  const LocalRanks ranks = find_local_ranks();
+  BatchShare batch = find_batch_share(ranks);
+  ThreadLimits limits = std::move(batch.limits);
   add_variables(limits);
+  const CpuSet own = find_process_affinity();
   const int cpus = process_cpus();
-  limits.push_back({"affinity", capped(cpus), fmt::format("CPUs in the process's mask: {}", cpus)});
+  limits.push_back(
+      {"affinity", capped_threads(cpus), fmt::format("CPUs in the process's mask: {}", cpus)});
+  // The process's own mask is never divided: a rank that is bound to it may have it to itself.
+  if (ranks.count > 1 && !batch.allows_for_ranks) {
+    limits.push_back(share_of_launchers_cpus(ranks, own, root));
+  }
+  limits.insert(limits.end(), ranks.skipped.begin(), ranks.skipped.end());
   const Cgroups cgroups(root);
-  add(limits, tightest(cgroups.directories("cpu"), cpu_quota));
-  add(limits, tightest(cgroups.directories("pids"),
-                       [&](const std::string& group) { return pids_limit(group, helpers); }));
-  add(limits, nproc_limit(root, helpers, threads_or_unlimited(smallest(limits))));
+  add_limit(limits, tightest(cgroups.directories("cpu"),
+                             [&](const std::string& group) { return cpu_quota(group, ranks); }));
+  add_limit(limits, tightest(cgroups.directories("pids"),
+                             [&](const std::string& group) { return pids_limit(group, helpers); }));
+  add_limit(limits, nproc_limit(root, helpers, threads_or_unlimited(smallest(limits))));
 
-  const MaybeLimit chosen = read_variable("TREADLE_NUM_THREADS");
+  const MaybeLimit chosen = limit_in_variable("TREADLE_NUM_THREADS");
   if (chosen) limits.insert(limits.begin(), *chosen);
-  const ThreadLimit decider = usable(chosen) ? limits.front() : smallest(limits);
+  const ThreadLimit decider = is_usable(chosen) ? limits.front() : smallest(limits);
   return {threads_or_unlimited(decider), decider.source, std::move(limits)};
 }
 
 int count_in_environment(const char* variable) {
-  const MaybeLimit limit = read_variable(variable);
+  const MaybeLimit limit = limit_in_variable(variable);
   return limit ? limit->threads.value_or(0) : 0;
 }
 
@@ -209,10 +178,15 @@ size_t memory_allowed(const std::string& root) {
   const long pages = sysconf(_SC_PHYS_PAGES);
   int64_t bytes = pages > 0 ? int64_t{pages} * sysconf(_SC_PAGESIZE) : INT64_MAX;
   for (const std::string& group : Cgroups(root).directories("memory")) {
-    for (const char* file : {"/memory.max", "/memory.limit_in_bytes"}) {
+    for (const char* file : {"/memory.max", "/memory.high", "/memory.limit_in_bytes"}) {
       const int64_t limit = integer_in(group + file).value_or(0);
       if (limit > 0) bytes = std::min(bytes, limit);
     }
+  }
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == 0) continue;
+    bytes = static_cast<int64_t>(std::min<rlim_t>(bytes, limit.rlim_cur));
   }
   return bytes;
 }

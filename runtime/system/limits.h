@@ -5,12 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "treadle/threads.h"
+#include "runtime/system/thread_limit.h"
 
 namespace treadle {
-
-// Larger counts, from any source, are cut to this.
-inline constexpr int kMaxDetectedThreads = 4096;
 
 struct DetectedBudget {
   int threads = 1;
@@ -26,7 +23,8 @@ DetectedBudget detect_budget(int helpers, const std::string& root = {});
 // The positive count that an environment variable holds, or else 0.
 int count_in_environment(const char* variable);
 
-// Bytes: the smaller of the machine's memory and its cgroups' limits.
+// Bytes: the smallest of the machine's memory, its cgroups' limits, and the process's limits on
+// address space and data.
 size_t memory_allowed(const std::string& root = {});
 
 }  // namespace treadle

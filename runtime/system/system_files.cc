@@ -40,6 +40,13 @@ std::vector<int64_t> numbered_entries(const std::string& directory) {
   return numbers;
 }
 
+std::string_view status_field(std::string_view status, std::string_view key) {
+  const size_t found = status.find('\n' + std::string(key) + ':');
+  if (found == std::string_view::npos) return {};
+  const std::string_view rest = trim(status.substr(found + key.size() + 2));
+  return rest.substr(0, rest.find_first_of(" \t\n"));
+}
+
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kBlank = " \t\r\n";
   const size_t first = text.find_first_not_of(kBlank);

@@ -15,6 +15,9 @@ std::string read_system_file(const std::string& path);
 // The entries of a directory whose names are numbers, in ascending order.
 std::vector<int64_t> numbered_entries(const std::string& directory);
 
+// The first word after "KEY:" in the text of a /proc/PID/status. Empty if there is none.
+std::string_view status_field(std::string_view status, std::string_view key);
+
 std::string_view trim(std::string_view text);
 
 // Leaves out empty parts.

@@ -2,12 +2,10 @@
 
 #include <fmt/core.h>
 #include <link.h>
-#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -20,13 +18,6 @@ namespace treadle {
 namespace {
 
 constinit std::atomic<unsigned> numbered_threads{0};
-
-// One cpu_set_t holds 1,024 CPUs, and the kernel refuses a mask too small for the machine.
-using CpuMask = std::array<cpu_set_t, 32>;
-
-bool read_process_affinity(CpuMask& mask) {
-  return sched_getaffinity(getpid(), sizeof(mask), mask.data()) == 0;
-}
 
 size_t thread_local_bytes() {
   size_t bytes = 0;
@@ -46,12 +37,12 @@ size_t thread_local_bytes() {
 const size_t kThreadLocalBytes = thread_local_bytes();
 
 int create(pthread_t& thread, void* (*main)(void*), void* argument, size_t stack_bytes,
-           const CpuMask* mask) {
+           const CpuSet* mask) {
   pthread_attr_t attributes;
   if (const int error = pthread_attr_init(&attributes); error != 0) return error;
   int error = pthread_attr_setstacksize(&attributes, stack_bytes + kThreadLocalBytes);
   if (error == 0 && mask != nullptr) {
-    error = pthread_attr_setaffinity_np(&attributes, sizeof(*mask), mask->data());
+    error = pthread_attr_setaffinity_np(&attributes, CpuSet::kBytes, mask->data());
   }
   if (error == 0) error = pthread_create(&thread, &attributes, main, argument);
   pthread_attr_destroy(&attributes);
@@ -69,8 +60,8 @@ int start_thread(pthread_t& thread, void* (*main)(void*), void* argument, size_t
   for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
   pthread_sigmask(SIG_SETMASK, &blocked, &previous);
 
-  CpuMask mask;
-  const bool has_mask = read_process_affinity(mask);
+  const CpuSet mask = process_affinity();
+  const bool has_mask = mask.count() > 0;
   int error = create(thread, main, argument, stack_bytes, has_mask ? &mask : nullptr);
   // A sandbox may allow threads, and yet forbid setting their affinity.
   if (has_mask && error != 0 && error != EAGAIN) {
@@ -79,12 +70,6 @@ int start_thread(pthread_t& thread, void* (*main)(void*), void* argument, size_t
 
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   return error;
-}
-
-int process_cpus() {
-  CpuMask mask;
-  if (read_process_affinity(mask)) return CPU_COUNT_S(sizeof(mask), mask.data());
-  return static_cast<int>(std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L));
 }
 
 int64_t this_thread_id() { return syscall(SYS_gettid); }

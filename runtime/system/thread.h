@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/system/affinity.h"
 #include "treadle/threads.h"
 
 namespace treadle {
@@ -15,9 +16,6 @@ namespace treadle {
 // and the process's affinity rather than the calling thread's. Returns 0, or the errno with which
 // the system refused.
 int start_thread(pthread_t& thread, void* (*main)(void*), void* argument, size_t stack_bytes);
-
-// The CPUs in the process's affinity mask, which is its main thread's.
-int process_cpus();
 
 int64_t this_thread_id();
 std::string this_thread_name();

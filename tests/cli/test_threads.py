@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from text_graphs import identity, products
+from text_graphs import identity, node, placeholder, products, save
 
 NOBODY = 65534
 
@@ -48,6 +48,30 @@ def test_a_user_over_a_limit_is_told_what_to_lower(treadle, monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     monkeypatch.setenv("TREADLE_NUM_THREADS", "64")
     assert "Lower TREADLE_NUM_THREADS to 1" in treadle("threads").stdout
+
+
+@pytest.mark.usefixtures("native")
+@pytest.mark.parametrize("ranks", ["OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE"])
+def test_ranks_divide_the_cpus_that_their_launcher_leaves_them(treadle, monkeypatch, ranks):
+    cpus = len(os.sched_getaffinity(0))
+    monkeypatch.setenv(ranks, str(max(cpus, 2)))
+    report = treadle.json("threads")
+    assert report["budget"] == 1
+    assert {limit["source"]: limit["threads"] for limit in report["limits"]}[ranks] == 1
+    assert f"unset {ranks}" not in treadle("threads").stdout
+
+
+@pytest.mark.usefixtures("native")
+@pytest.mark.parametrize("limit", [resource.RLIMIT_AS, resource.RLIMIT_DATA])
+def test_the_default_memory_limit_is_within_the_processs_own(treadle, limit):
+    graph = save(
+        placeholder("a", shape=[1 << 14, 1]),
+        placeholder("b", shape=[1, 1 << 14]),
+        node("outer", "MatMul", "a", "b"),
+        node("y", "MatMul", "outer", "a"),
+    )
+    message = treadle.fault(graph, "--random-inputs", **limited(limit, 512 << 20))
+    assert f"memory limit of {512 << 20}" in message
 
 
 def test_bench_reports_its_figures(treadle):

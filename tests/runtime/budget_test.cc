@@ -85,9 +85,11 @@ TEST(Budget, AScopeRestoresWhatWasSetBefore) {
     }
     EXPECT_THROW(set_num_threads(-1), Error);
     EXPECT_EQ(get_num_threads(), 37);
+    EXPECT_EQ(get_explicit_num_threads(), 37);
     EXPECT_EQ(thread_report().decided_by, "set_num_threads");
   }
   EXPECT_EQ(get_num_threads(), detected.budget);
+  EXPECT_EQ(get_explicit_num_threads(), 0);
   EXPECT_EQ(thread_report().decided_by, detected.decided_by);
 }
 

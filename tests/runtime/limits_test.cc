@@ -6,11 +6,11 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <cstdlib>
 #include <map>
-#include <span>
 
-#include "runtime/system/thread.h"
+#include "runtime/system/affinity.h"
 #include "tests/support/scratch_directory.h"
 
 namespace treadle {
@@ -18,31 +18,37 @@ namespace {
 
 using testing::HasSubstr;
 
-constexpr std::array kVariables{"TREADLE_NUM_THREADS",
-                                "SLURM_CPUS_PER_TASK",
-                                "SLURM_CPUS_ON_NODE",
-                                "LSB_DJOB_NUMPROC",
-                                "NSLOTS",
-                                "NCPUS",
-                                "OMP_NUM_THREADS",
-                                "OMP_THREAD_LIMIT",
-                                "TF_NUM_THREADS",
-                                "TF_NUM_INTEROP_THREADS",
-                                "TF_NUM_INTRAOP_THREADS"};
+using Variables = std::map<std::string, std::string>;
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+Variables environment() {
+  Variables variables;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string text = *entry;
+    variables[text.substr(0, text.find('='))] = text.substr(text.find('=') + 1);
+  }
+  return variables;
+}
+
+void replace_environment(const Variables& variables) {
+  for (const auto& [name, value] : environment()) unsetenv(name.c_str());
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+}
 
 // Starts from an environment without limits, and a /proc and /sys that hold nothing.
 class Limits : public testing::Test {
  protected:
   Limits() {
-    for (const char* name : kVariables) {
-      if (const char* value = std::getenv(name)) saved_[name] = value;
-      unsetenv(name);
-    }
+    replace_environment({});
     getrlimit(RLIMIT_NPROC, &nproc_);
   }
   ~Limits() override {
-    for (const char* name : kVariables) unsetenv(name);
-    for (const auto& [name, value] : saved_) set(name.c_str(), value.c_str());
+    replace_environment(saved_);
     setrlimit(RLIMIT_NPROC, &nproc_);
   }
 
@@ -72,9 +78,31 @@ class Limits : public testing::Test {
     return found == limits.end() ? ThreadLimit{.detail = "absent"} : *found;
   }
 
+  // The budget with just these variables, but for the limits of the machine that runs the test.
+  int share(const Variables& variables) const {
+    replace_environment(variables);
+    int threads = INT_MAX;
+    for (const ThreadLimit& limit : detect().limits) {
+      if (limit.source == "affinity" || limit.source == "RLIMIT_NPROC") continue;
+      threads = std::min(threads, limit.threads.value_or(INT_MAX));
+    }
+    return threads;
+  }
+
+  std::string file(const std::string& content) const { return root_.write("hosts", content); }
+
+  // This process has a script above it that is part of its rank, and above that its launcher.
+  void launch(const std::string& variable, const std::string& launchers_cpus) const {
+    write("proc/self/status", "Name:\ttreadle\nPPid:\t30\n");
+    write("proc/30/status", "Name:\tsh\nPPid:\t20\nCpus_allowed_list:\t0-9999\n");
+    write("proc/30/environ", std::string("A=1") + '\0' + variable + "=4" + '\0');
+    write("proc/20/status", "Name:\tmpirun\nPPid:\t1\nCpus_allowed_list:\t" + launchers_cpus);
+    write("proc/1/status", "Name:\tinit\nPPid:\t0\nCpus_allowed_list:\t0-7999\n");
+  }
+
  private:
   ScratchDirectory root_;
-  std::map<std::string, std::string> saved_;
+  Variables saved_ = environment();
   rlimit nproc_{};
 };
 
@@ -84,7 +112,9 @@ TEST_F(Limits, WithNoOtherLimitTheAffinityDecides) {
 }
 
 TEST_F(Limits, EachVariableCanDecide) {
-  for (const char* name : std::span(kVariables).first(9)) {
+  for (const char* name : {"TREADLE_NUM_THREADS", "SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE",
+                           "LSB_DJOB_NUMPROC", "NSLOTS", "NCPUS", "PBS_NUM_PPN", "OMP_NUM_THREADS",
+                           "OMP_THREAD_LIMIT", "TF_NUM_THREADS"}) {
     set(name, "1");
     EXPECT_EQ(detect().threads, 1);
     EXPECT_EQ(detect().decided_by, name);
@@ -123,6 +153,114 @@ TEST_F(Limits, SlurmsNodeCountServesOnlyWithoutATaskCount) {
   EXPECT_EQ(limit("SLURM_CPUS_ON_NODE").threads, std::nullopt);
   set("SLURM_CPUS_PER_TASK", "many");
   EXPECT_EQ(detect().decided_by, "SLURM_CPUS_ON_NODE");
+}
+
+TEST_F(Limits, TheTasksOfASlurmStepDivideTheirNodesCpus) {
+  Variables step{{"SLURM_CPUS_ON_NODE", "12"},
+                 {"SLURM_STEP_ID", "0"},
+                 {"SLURM_TASKS_PER_NODE", "12(x4)"},
+                 {"SLURM_STEP_TASKS_PER_NODE", "2(x2),5,24"}};
+  for (const auto& [node, threads] : {std::pair{"0", 6}, {"1", 6}, {"2", 2}, {"3", 1}}) {
+    step["SLURM_NODEID"] = node;
+    EXPECT_EQ(share(step), threads) << node;
+  }
+  step["SLURM_NODEID"] = "0";
+  step["SLURM_CPUS_PER_TASK"] = "4";
+  EXPECT_EQ(share(step), 4);
+  step.erase("SLURM_CPUS_ON_NODE");
+  EXPECT_EQ(share(step), 4);
+}
+
+TEST_F(Limits, ASlurmScriptOrShellHasAllItsNodesCpus) {
+  Variables job{{"SLURM_CPUS_ON_NODE", "8"}, {"SLURM_NTASKS", "8"},  {"SLURM_TASKS_PER_NODE", "8"},
+                {"SLURM_NODEID", "0"},       {"SLURM_LOCALID", "0"}, {"SLURM_GTIDS", "0"}};
+  EXPECT_EQ(share(job), 8);
+  job["SLURM_STEP_ID"] = "4294967290";
+  EXPECT_EQ(share(job), 8);
+  job["SLURM_STEP_TASKS_PER_NODE"] = "1";
+  EXPECT_EQ(share(job), 8);
+}
+
+TEST_F(Limits, AListOfTasksThatMakesNoSenseIsSkipped) {
+  for (const char* list : {"", "2", "0,0", "2(x0)", "(x)", "a,b", "2(x2)(x3)", "2(x-1)"}) {
+    EXPECT_EQ(share({{"SLURM_CPUS_ON_NODE", "8"},
+                     {"SLURM_NODEID", "1"},
+                     {"SLURM_STEP_TASKS_PER_NODE", list}}),
+              8);
+    EXPECT_THAT(limit("SLURM_STEP_TASKS_PER_NODE").detail, HasSubstr("no count")) << list;
+  }
+}
+
+TEST_F(Limits, MpiRanksDivideWhatTheJobHasOnTheirHostOnce) {
+  for (const char* ranks : {"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS",
+                            "MV2_COMM_WORLD_LOCAL_SIZE", "MVP_COMM_WORLD_LOCAL_SIZE",
+                            "PALS_LOCAL_SIZE", "PMI_LOCAL_SIZE", "JSM_NAMESPACE_LOCAL_SIZE"}) {
+    for (const char* cpus :
+         {"SLURM_CPUS_ON_NODE", "LSB_DJOB_NUMPROC", "NSLOTS", "NCPUS", "PBS_NUM_PPN"}) {
+      EXPECT_EQ(share({{ranks, "4"}, {cpus, "18"}}), 4) << ranks << " " << cpus;
+    }
+    for (const char* tasks : {"1", "4"}) {  // under mpirun, and under srun
+      EXPECT_EQ(share({{ranks, "4"},
+                       {"SLURM_STEP_TASKS_PER_NODE", tasks},
+                       {"SLURM_CPUS_PER_TASK", "8"},
+                       {"SLURM_CPUS_ON_NODE", "16"}}),
+                4);
+    }
+  }
+}
+
+TEST_F(Limits, WithoutABatchSystemRanksDivideTheirLaunchersCpusAndNotTheirOwn) {
+  launch("MPI_LOCALNRANKS", "0-3998,5000");
+  EXPECT_EQ(share({{"MPI_LOCALNRANKS", "4"}}), 1000);
+  EXPECT_EQ(limit("affinity").threads, process_cpus());
+  launch("MPI_LOCALNRANKS", "5000");  // bound elsewhere, so the one above it counts
+  EXPECT_EQ(share({{"MPI_LOCALNRANKS", "4"}}), 2000);
+}
+
+TEST_F(Limits, RanksDivideAQuotaUnlessItIsOneTasksOwn) {
+  mount_v2("/job_7/step_0/user/task_1");
+  const Variables step{{"SLURM_STEP_TASKS_PER_NODE", "4"}, {"SLURM_CPUS_ON_NODE", "64"}};
+  write("cg/job_7/step_0/user/task_1/cpu.max", "300000 100000\n");
+  EXPECT_EQ(share(step), 3);
+  write("cg/job_7/cpu.max", "800000 100000\n");
+  EXPECT_EQ(share(step), 2);
+}
+
+TEST_F(Limits, LsfCountsTheSlotsOnThisHost) {
+  const std::string host = host_name();
+  const auto with = [&](const char* name, const std::string& value) {
+    return share({{"LSB_DJOB_NUMPROC", "11"}, {name, value}});
+  };
+  EXPECT_EQ(with("LSB_MCPU_HOSTS", host + "0 8 " + host + " 3 "), 3);
+  EXPECT_EQ(with("LSB_HOSTS", "elsewhere " + host + " " + host + ".example.org"), 2);
+  EXPECT_EQ(with("LSB_DJOB_HOSTFILE", file("elsewhere\n" + host + "\n" + host + "\n")), 2);
+  EXPECT_EQ(with("LSB_MCPU_HOSTS", "alias-a 5 alias-b 6"), 5);
+  for (const std::string& list : {std::string(), host, host + " many", host + " 0"}) {
+    EXPECT_EQ(with("LSB_MCPU_HOSTS", list), 11);
+    EXPECT_THAT(limit("LSB_MCPU_HOSTS").detail, HasSubstr("no hosts and slots"));
+  }
+}
+
+TEST_F(Limits, GridEngineCountsTheSlotsOfEachQueueOnThisHost) {
+  const std::string hosts =
+      file("elsewhere 1 all.q@elsewhere UNDEFINED\n" + host_name() + " 4 all.q@here UNDEFINED\n" +
+           host_name() + " 3 long.q@here 0,0:0,1\n");
+  EXPECT_EQ(share({{"NSLOTS", "8"}, {"NHOSTS", "2"}, {"PE_HOSTFILE", hosts}}), 7);
+  EXPECT_EQ(share({{"NSLOTS", "8"}, {"NHOSTS", "2"}, {"PE_HOSTFILE", hosts + ".absent"}}), 4);
+}
+
+TEST_F(Limits, TorquesNodeFileCountsCpusAndPbssCountsRanks) {
+  const std::string line = host_name() + "\n";
+  const std::string nodes = file("elsewhere\n" + line + line + line);
+  EXPECT_EQ(share({{"PBS_NUM_PPN", "1"}, {"PBS_NP", "4"}, {"PBS_NODEFILE", nodes}}), 3);
+  EXPECT_EQ(share({{"PBS_NUM_PPN", "6"}, {"PBS_NODEFILE", nodes + ".absent"}}), 6);
+
+  launch("MPI_LOCALNRANKS", "0-3999");
+  Variables pbs{{"NCPUS", "8"}, {"PBS_NODEFILE", nodes}};
+  for (const auto& [ranks, threads] : {std::pair{"1", 8}, {"3", 8}, {"6", 4}}) {
+    pbs["MPI_LOCALNRANKS"] = ranks;
+    EXPECT_EQ(share(pbs), threads) << ranks;
+  }
 }
 
 TEST_F(Limits, TensorFlowsPairCountsByTheLargerWhenBothAreSet) {
@@ -226,6 +364,8 @@ TEST_F(Limits, MemoryIsTheSmallestOfTheMachinesAndAnyAncestors) {
   EXPECT_EQ(memory(), machine);
   write("cg/a/memory.max", "1048576\n");
   EXPECT_EQ(memory(), 1 << 20);
+  write("cg/a/b/memory.high", "4096\n");
+  EXPECT_EQ(memory(), 4096);
 }
 
 TEST_F(Limits, TheRealMachinesBudgetIsItsSmallestLimit) {

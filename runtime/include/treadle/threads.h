@@ -18,6 +18,10 @@ namespace treadle {
 TREADLE_API void set_num_threads(int threads);
 TREADLE_API int get_num_threads();
 
+// What set_num_threads() was last given: 0 while N is the default. Giving it to set_num_threads()
+// later restores the setting, where get_num_threads() would turn a default into an explicit N.
+TREADLE_API int get_explicit_num_threads();
+
 // Sets N until the end of a scope, then restores what was set before, or that nothing was. N is
 // still the whole process's, so scopes on several threads must end in the reverse order of their
 // beginnings. Throws as set_num_threads() does.
