@@ -20,9 +20,11 @@ constexpr std::pair<DType, int> kTypeNumbers[] = {
 
 PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
-// Nothing unless `value` is an array that is laid out as a tensor is.
+// Nothing unless `value` is a plain array that is laid out as a tensor is. A subclass may have more
+// to say than its data, as a masked array does.
 std::optional<DType> readable_type(nb::handle value) {
-  if (!PyArray_Check(value.ptr()) || !PyArray_ISCARRAY_RO(as_array(value))) return std::nullopt;
+  if (!PyArray_CheckExact(value.ptr()) || !PyArray_ISCARRAY_RO(as_array(value)))
+    return std::nullopt;
   for (const auto& [dtype, number] : kTypeNumbers) {
     if (number == PyArray_TYPE(as_array(value))) return dtype;
   }

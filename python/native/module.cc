@@ -4,10 +4,12 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
 #include "python/native/errors.h"
 #include "python/native/gil.h"
+#include "python/native/mapped_file.h"
 #include "python/native/names.h"
 #include "python/native/session.h"
 #include "treadle/treadle.h"
@@ -42,6 +44,7 @@ void bind_threads(nb::module_& module) {
       "It reaches running sessions, and wins over every limit that Treadle finds. 0 returns\n"
       "to TREADLE_NUM_THREADS, or else to the smallest of those limits.");
   module.def("get_num_threads", get_num_threads, "The thread budget of the process.");
+  module.def("get_explicit_num_threads", get_explicit_num_threads);
   module.def(
       "thread_report", [] { return to_dict(thread_report()); },
       "The budget, what decided it and the process's threads, as in `treadle threads --json`.");
@@ -79,6 +82,12 @@ void bind_graph(nb::module_& module) {
           "fetches"_a.none());
 }
 
+void bind_mapped_file(nb::module_& module) {
+  nb::class_<MappedFile>(module, "MappedFile")
+      .def_static("map", &MappedFile::map)
+      .def("read", &MappedFile::read);
+}
+
 void bind_trace(nb::module_& module) {
   nb::class_<Trace>(module, "Trace", "What ran when, and on which thread. Each run appends to it.")
       .def(nb::init<>())
@@ -96,6 +105,10 @@ void bind_session(nb::module_& module) {
                                           .device = device,
                                           .allow_tf32 = allow_tf32};
              new (self) CachingSession(without_gil([&] { return Session(graph, options); }));
+           })
+      .def("__init__",
+           [](CachingSession* self, const CachingSession& original) {
+             new (self) CachingSession(original.session());
            })
       .def_prop_ro(
           "device", [](const CachingSession& self) { return self.session().device().name; },
@@ -161,6 +174,7 @@ NB_MODULE(_native, module) {
   bind_errors(module);
   bind_threads(module);
   bind_graph(module);
+  bind_mapped_file(module);
   bind_trace(module);
   bind_session(module);
   bind_call(module);

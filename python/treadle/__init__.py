@@ -4,7 +4,7 @@ session = treadle.Session("model.pb")
 y = session.run("Identity", {"input1": x})
 """
 
-from . import _threadpool
+from . import _pickling, _threadpool
 from ._native import (
     Error,
     Stopped,
@@ -29,4 +29,5 @@ __all__ = [
     "thread_report",
 ]
 
+_pickling.register()
 _threadpool.register()

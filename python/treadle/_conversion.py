@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ._missing import to_array
 from ._native import Error
 
 if TYPE_CHECKING:
@@ -19,21 +20,16 @@ _FEEDABLE = frozenset(
 def convert(name: str, value: object, wanted: str | None) -> NDArray[Any]:
     """An aligned C-ordered array of the type `wanted`. For bfloat16 it holds the bits.
 
-    Raises Error if an integer would not survive, or a float would become an integer.
+    Raises Error if an integer would not survive, a float would become an integer, or an element
+    is missing.
     """
     try:
-        array = _to_array(value)
+        array = to_array(value)
         if wanted == "bfloat16":
             return _bfloat16_bits(_cast(array, "float32"))
         return _cast(array, wanted or array.dtype.name)
     except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"feed {name!r}: {error}") from error
-
-
-def _to_array(value: Any) -> NDArray[Any]:
-    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
-        return np.from_dlpack(value)
-    return np.asarray(value)
 
 
 def _cast(array: NDArray[Any], wanted: str) -> NDArray[Any]:

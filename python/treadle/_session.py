@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Iterable
-from functools import cached_property, partial
+from types import MemberDescriptorType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, overload
 
 from . import _native, _source
 
 if TYPE_CHECKING:
-    from ._native import Array, Names
+    from ._native import Array, Names, TensorFields
+
+    _Ends = tuple[list[TensorFields], list[TensorFields]]
 
 _Results = TypeVar("_Results")
+_Session = TypeVar("_Session", bound="Session")
 
 
 class TensorInfo(NamedTuple):
@@ -35,8 +39,11 @@ class Session(_native.Session):
     float32 products to 10 bits.
 
     A session is immutable, and any number of threads may run it at once. Its pickle holds the graph
-    and these options.
+    and these options, and a subclass's attributes.
     """
+
+    # In slots, so that __dict__ holds only what a subclass adds, and may pickle in its own way.
+    __slots__ = ("__dict__", "__weakref__", "_found_ends", "_graph", "_options", "_read_source")
 
     def __init__(
         self,
@@ -55,6 +62,7 @@ class Session(_native.Session):
             "memory_limit": _count("memory_limit", memory_limit, bits=63),
             "allow_tf32": bool(allow_tf32),
         }
+        self._found_ends: _Ends | None = None
         self._graph, self._read_source = _source.load(graph)
         super().__init__(self._graph, *self._options.values())
 
@@ -89,18 +97,36 @@ class Session(_native.Session):
         return PreparedCall(self, names, _freeze(feeds))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Session, **self._options), (self._read_source(),)
+        return _unpickle, (type(self), self._read_source(), self._options), self.__getstate__()
 
-    # scikit-learn copies an estimator's parameters for every fit.
-    def __deepcopy__(self, memo: object) -> Session:
-        return self
+    def __getstate__(self) -> Any:
+        """What a subclass has added, in the form that Python gives the state of any object."""
+        slots = {
+            name: getattr(self, name)
+            for kind in type(self).__mro__
+            for name, member in vars(kind).items()
+            if kind is not Session and isinstance(member, MemberDescriptorType)
+            if hasattr(self, name)
+        }
+        return (dict(vars(self)), slots) if slots else dict(vars(self)) or None
 
-    def __copy__(self) -> Session:
-        return self
+    def __setstate__(self, state: Any) -> None:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        vars(self).update(attributes or {})
+        for name, value in slots.items():
+            setattr(self, name, value)
 
-    @cached_property
-    def _ends(self) -> tuple[list[_native.TensorFields], list[_native.TensorFields]]:
-        return self._graph.ends(None)
+    # scikit-learn copies an estimator's parameters for every fit, so a copy loads nothing.
+    def __copy__(self: _Session) -> _Session:
+        return _copy(self, None)
+
+    def __deepcopy__(self: _Session, memo: dict[int, Any]) -> _Session:
+        return _copy(self, memo)
+
+    @property
+    def _ends(self) -> _Ends:
+        self._found_ends = self._found_ends or self._graph.ends(None)
+        return self._found_ends
 
 
 class PreparedCall(_native.Call, Generic[_Results]):
@@ -122,6 +148,31 @@ class PreparedCall(_native.Call, Generic[_Results]):
         def __call__(
             self, *inputs: object, timeout: float | None = None, trace: _native.Trace | None = None
         ) -> _Results: ...
+
+
+# Stored pickles name this function.
+def _unpickle(kind: type[_Session], graph: bytes, options: dict[str, Any]) -> _Session:
+    """Leaves out a subclass's own __init__, whose arguments are not known."""
+    session = _native.Session.__new__(kind)
+    Session.__init__(session, graph, **options)
+    return session
+
+
+def _copy(session: _Session, memo: dict[int, Any] | None) -> _Session:
+    """Another handle of the same native session. With a `memo`, its attributes are copied too."""
+    state = session.__getstate__()
+    if state is None and type(session) is Session:
+        return session
+    twin = _native.Session.__new__(type(session))
+    _native.Session.__init__(twin, session)
+    twin._graph, twin._read_source = session._graph, session._read_source
+    twin._options, twin._found_ends = session._options, session._found_ends
+    if memo is not None:
+        memo[id(session)] = twin  # an attribute may lead back to it, as a prepared call does
+        state = copy.deepcopy(state, memo)
+    if state is not None:
+        twin.__setstate__(state)
+    return twin
 
 
 def _count(name: str, value: int | None, bits: int) -> int:

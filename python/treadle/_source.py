@@ -2,15 +2,16 @@
 
 import contextlib
 import os
-import stat
 from collections.abc import Callable
+from functools import partial
 
-from ._native import Error, Graph
+from ._native import Error, Graph, MappedFile
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
-# A smaller file is kept in memory, and a larger one open, which spares a copy of the weights.
+# A smaller file is kept in memory, and a larger one mapped, which spares a copy of the weights.
 _LARGE_FILE = 1 << 18
+_LARGEST_GRAPH = 1 << 31
 
 
 def load(source: Source) -> tuple[Graph, Callable[[], bytes]]:
@@ -20,46 +21,28 @@ def load(source: Source) -> tuple[Graph, Callable[[], bytes]]:
         return Graph.parse(content), lambda: content
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"a graph is given as a path or as bytes, not as {type(source).__name__}")
-    file = _HeldFile(os.fsdecode(source))
-    return Graph.load(file.path), file.read
+    path = os.fsdecode(source)
+    if "\0" in path:
+        raise Error(f"cannot load {path!r}: a path cannot hold a null character")
+    with contextlib.suppress(OSError, Error):  # loading by name says better what is wrong
+        if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_GRAPH:
+            return _load_file(path)
+    return Graph.load(path), partial(_read_again, path, None)
 
 
-class _HeldFile:
-    """A file's content as of now, even if it is deleted or replaced later."""
+def _load_file(path: str) -> tuple[Graph, Callable[[], bytes]]:
+    """Reads once, so that a file that is replaced meanwhile cannot give two different graphs."""
+    with open(path, "rb") as file:
+        content = file.read()
+        mapped = MappedFile.map(file.fileno(), content) if len(content) >= _LARGE_FILE else None
+    graph = Graph.parse(content)
+    return (graph, partial(_read_again, path, mapped)) if mapped else (graph, lambda: content)
 
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self._content: bytes | None = None
-        self._descriptor: int | None = None
-        if "\0" in path:
-            raise Error(f"cannot load {path!r}: a path cannot hold a null character")
-        with contextlib.suppress(OSError):  # loading says better what is wrong
-            status = os.stat(path)
-            if not stat.S_ISREG(status.st_mode):
-                return
-            if status.st_size < _LARGE_FILE:
-                with open(path, "rb") as file:
-                    self._content = file.read()
-            else:
-                self._descriptor = os.open(path, os.O_RDONLY)
-                self._stamp = (status.st_size, status.st_mtime_ns)
 
-    def __del__(self, close: Callable[[int], None] = os.close) -> None:
-        if self._descriptor is not None:
-            close(self._descriptor)
-
-    def read(self) -> bytes:
-        if self._content is not None:
-            return self._content
-        if self._descriptor is not None:
-            # Forked processes share the descriptor's position, so it is not used.
-            content = b""
-            while part := os.pread(self._descriptor, self._stamp[0] - len(content), len(content)):
-                content += part
-            status = os.fstat(self._descriptor)
-            if (status.st_size, status.st_mtime_ns) == self._stamp:
-                return content
-        raise Error(
-            f"cannot pickle the session: '{self.path}' has been overwritten, or can be read only "
-            "once. Make the session from bytes instead"
-        )
+def _read_again(path: str, mapped: MappedFile | None) -> bytes:
+    if content := mapped and mapped.read():
+        return content
+    raise Error(
+        f"cannot pickle the session: '{path}' has been overwritten, or can be read only once. "
+        "Make the session from bytes instead"
+    )

@@ -4,7 +4,15 @@ import ctypes
 
 import threadpoolctl
 
-from ._native import thread_report
+from ._native import get_explicit_num_threads
+
+
+class _DefaultBudget(int):
+    """A budget that nobody has set.
+
+    When any limit ends, threadpoolctl sets every library to the number that it had read. As an
+    explicit budget, that would hide from a forked worker the limits that it is given.
+    """
 
 
 class TreadleController(threadpoolctl.LibController):  # type: ignore[misc]
@@ -13,23 +21,14 @@ class TreadleController(threadpoolctl.LibController):  # type: ignore[misc]
     filename_prefixes = ("libtreadle",)  # also as libtreadle-HASH.so, a wheel's name for it
     check_symbols = ("treadle_get_num_threads",)
 
-    # The budget that Treadle had found by itself, while a limit stands in its place.
-    _detected: int | None = None
-
     def get_num_threads(self) -> int:
-        return int(self.dynlib.treadle_get_num_threads())
+        threads = int(self.dynlib.treadle_get_num_threads())
+        return threads if get_explicit_num_threads() else _DefaultBudget(threads)
 
     def set_num_threads(self, num_threads: int) -> None:
-        current = self.get_num_threads()
-        if num_threads == current:
-            return
-        if thread_report()["decided_by"] != "set_num_threads":
-            TreadleController._detected = current
-        # threadpoolctl lifts a limit by setting the old number. As an explicit budget, that would
-        # hide from a forked worker the limits that it is given.
-        if num_threads == TreadleController._detected:
-            TreadleController._detected, num_threads = None, 0
-        self.dynlib.treadle_set_num_threads(int(num_threads))
+        setting = 0 if isinstance(num_threads, _DefaultBudget) else int(num_threads)
+        if setting != get_explicit_num_threads():
+            self.dynlib.treadle_set_num_threads(setting)
 
     def get_version(self) -> str:
         version = self.dynlib.treadle_version

@@ -5,6 +5,7 @@ import os
 import pickle
 import re
 import runpy
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from workloads import DEMO, check_demo, square
 
 import treadle
 
-# Large files are held open, and small ones in memory.
+# Large files are mapped, and small ones in memory.
 PADDINGS = [0, 1 << 20]
 
 
@@ -39,17 +40,137 @@ def test_a_session_pickles_after_its_file_is_replaced(padding):
     assert pickle.loads(pickle.dumps(session)).run("c") == 1
 
 
-def test_a_large_file_that_was_overwritten_is_not_pickled_in_the_graphs_place():
-    session = treadle.Session(write_graph(1, PADDINGS[1]))
-    write_graph(22, PADDINGS[1])
+@pytest.mark.parametrize(("value", "padding"), [(22, PADDINGS[1]), (2, PADDINGS[1]), (2, 0)])
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_large_file_that_was_overwritten_is_not_pickled_in_the_graphs_place(
+    value, padding, deleted
+):
+    path = write_graph(1, PADDINGS[1])
+    session, status = treadle.Session(path), os.stat(path)
+    write_graph(value, padding)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))  # as `cp -p` may
+    if deleted:
+        os.remove(path)
     with pytest.raises(treadle.Error, match="overwritten"):
         pickle.dumps(session)
+    assert session.run("c") == 1
 
 
-def test_a_session_closes_its_file():
+def test_a_session_holds_no_descriptor_and_leaves_no_mapping():
+    path = write_graph(1, PADDINGS[1])
     before = len(os.listdir("/proc/self/fd"))
-    assert treadle.Session(write_graph(1, PADDINGS[1])).run("c") == 1
+    session = treadle.Session(path)
+    pickle.dumps(session)
     assert len(os.listdir("/proc/self/fd")) == before
+    del session
+    assert os.path.abspath(path) not in Path("/proc/self/maps").read_text()
+
+
+def test_a_session_keeps_no_copy_of_a_large_file_in_memory(python):
+    script = """
+        import os, pickle, sys, treadle
+
+        def resident():
+            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+        def load():
+            session = treadle.Session(sys.argv[1])
+            pickle.dumps(session)
+            return session
+
+        load()
+        before = resident()
+        session = load()
+        assert resident() - before < os.path.getsize(sys.argv[1]) / 2
+    """
+    python(script, write_graph(1, 40 << 20))  # so large that malloc keeps no block of its size
+
+
+def test_the_pickles_of_earlier_releases_open(root):
+    paths = sorted((root.parent / "shared/stored").glob("*/session.pickle"))
+    if not paths:
+        pytest.skip("there is no ../shared/stored")
+    for path in paths:
+        stored = pickle.loads(path.read_bytes())
+        for each in stored, pickle.loads(pickle.dumps(stored)):
+            images, wanted = each["images"], each["probabilities"]
+            ran = each["session"].run("probabilities", {"images": images})
+            np.testing.assert_allclose([ran, each["call"](images)], [wanted] * 2, atol=1e-5)
+            assert each["session"]._options["intra_op"] == 1
+
+
+class Scorer(treadle.Session):
+    __slots__ = ("offset", "unset")
+
+    def __init__(self, labels, offset):
+        super().__init__(constant("c", 1).encode(), memory_limit=1000)
+        self.labels, self.offset, self.call = labels, offset, self.prepare("c")
+
+    def score(self):
+        return self.call() + self.run("c") + self.offset
+
+
+class Guarded(treadle.Session):
+    def __init__(self):
+        super().__init__(constant("c", 1).encode())
+        self.lock, self.name = threading.Lock(), "guarded"
+
+    def __getstate__(self):
+        return {name: value for name, value in vars(self).items() if name != "lock"}
+
+    def __setstate__(self, state):
+        vars(self).update(state, lock=threading.Lock())
+
+
+def repickle(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+@pytest.mark.parametrize("duplicate", [repickle, copy.copy, copy.deepcopy])
+def test_a_subclass_keeps_its_class_and_attributes(duplicate):
+    original = Scorer(["cat"], 5)
+    twin = duplicate(original)
+    assert (type(twin), twin.labels, twin.score()) == (Scorer, ["cat"], 7)
+    assert (twin.labels is original.labels) == (duplicate is copy.copy)
+    twin.offset = 0
+    assert (original.score(), repickle(twin).score()) == (7, 2)
+
+    original = Guarded()
+    twin = duplicate(original)
+    assert (type(twin), twin.name, twin.run("c")) == (Guarded, "guarded", 1)
+    assert twin.lock is not original.lock
+
+
+def test_functions_and_methods_pickle():
+    functions = treadle.set_num_threads, treadle.get_num_threads, treadle.thread_report
+    for function in *functions, treadle.Session.run:
+        assert repickle(function) is function
+    assert repickle(square().run)("y", {"x": [[3]]}) == 9
+    assert repickle(Scorer([], 5).call)() == 1
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        "ProcessPoolExecutor(1, multiprocessing.get_context('spawn'), **setup)",
+        "loky.ProcessPoolExecutor(1, **setup)",
+    ],
+    ids=["spawn", "joblib"],
+)
+def test_a_pool_takes_the_budget_as_its_initializer_and_a_run_as_its_task(python, pool):
+    script = f"""
+        import multiprocessing, treadle
+        from concurrent.futures import ProcessPoolExecutor
+        from joblib.externals import loky
+        from workloads import square
+
+        if __name__ == "__main__":
+            setup = dict(initializer=treadle.set_num_threads, initargs=[7])
+            with {pool} as pool:
+                print(pool.submit(treadle.get_num_threads).result())
+                print(pool.submit(square().run, "y", dict(x=[[3]])).result())
+    """
+    assert python(script) == "7\n[[9]]\n"
 
 
 def test_errors_pickle():

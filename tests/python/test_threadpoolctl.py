@@ -68,6 +68,17 @@ def test_lifting_limits_restores_what_decided_the_budget(monkeypatch, explicit):
     assert (after["budget"], after["decided_by"]) == (before["budget"], before["decided_by"])
 
 
+@pytest.mark.parametrize("user_api", ["blas", "treadle", None])
+@pytest.mark.parametrize("inside", [0, 3])
+def test_the_default_stays_a_default_though_it_changes_under_a_limit(monkeypatch, user_api, inside):
+    monkeypatch.setenv("TREADLE_NUM_THREADS", "5")
+    with threadpool_limits(1, user_api=user_api):
+        monkeypatch.setenv("TREADLE_NUM_THREADS", "4")  # as for a worker that is forked here
+        treadle.set_num_threads(inside)
+    report = treadle.thread_report()
+    assert (report["budget"], report["decided_by"]) == (4, "TREADLE_NUM_THREADS")
+
+
 def test_a_negative_budget_is_refused():
     with pytest.raises(treadle.Error, match="negative"):
         treadle.set_num_threads(-1)

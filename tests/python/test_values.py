@@ -1,5 +1,6 @@
 """What can be fed, and what comes back."""
 
+import collections
 import sys
 import tracemalloc
 
@@ -80,6 +81,60 @@ def test_scalars_and_empty_lists_take_the_graphs_type(value, dtype):
 def test_a_value_that_would_not_survive_is_refused(value, dtype, cause):
     with pytest.raises(treadle.Error, match=f"feed 'x': .*{cause}"):
         through(value, dtype)
+
+
+class Lazy:
+    """As a variable of a netCDF file is."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __array__(self, dtype=None, copy=None):
+        return self.array
+
+
+MASKED_FORMS = {
+    "as it is": lambda x: x,
+    "float64": lambda x: x.astype(np.float64),
+    "rows": list,
+    "nested rows": lambda x: [collections.deque(x), tuple(x)],
+    "elements": lambda x: [list(row) for row in x],
+    "lazy": Lazy,
+    "lazy rows": lambda x: [Lazy(row) for row in x],
+    "dask": lambda x: pytest.importorskip("dask.array").from_array(x, chunks=2, asarray=False),
+}
+
+
+@pytest.mark.parametrize("form", MASKED_FORMS)
+def test_a_masked_element_is_never_data(form):
+    with pytest.raises(treadle.Error, match=r"feed 'x': .*masked.*filled"):
+        through(MASKED_FORMS[form](np.ma.masked_equal(GRID, 5)))
+    assert (through(MASKED_FORMS[form](np.ma.masked_equal(GRID, -999))) == GRID).all()
+
+
+NULLABLE_FORMS = [
+    ("pandas", lambda pd, x: pd.array(x, "Int32")),
+    ("pandas", lambda pd, x: pd.Series(x, dtype="Float32")),
+    ("pandas", lambda pd, x: [pd.Series(x, dtype="category")]),
+    ("pandas", lambda pd, x: pd.DataFrame({"mask": x}, dtype="Float32")),
+    ("pyarrow", lambda pa, x: pa.array(x)),
+    ("pyarrow", lambda pa, x: pa.table({"a": x})),
+    ("polars", lambda pl, x: pl.Series(x)),
+    ("polars", lambda pl, x: pl.DataFrame({"a": x})),
+]
+
+
+@pytest.mark.parametrize(("library", "make"), NULLABLE_FORMS)
+def test_a_null_element_is_never_data(library, make):
+    module = pytest.importorskip(library)
+    with pytest.raises(treadle.Error, match=r"feed 'x': .*missing"):
+        through(make(module, [1, None]))
+    assert through(make(module, [1, 2])).ravel().tolist() == [1, 2]
+
+
+def test_nan_in_a_frame_of_floats_is_data():
+    frame = pytest.importorskip("pandas").DataFrame({"a": [1, np.nan]})
+    np.testing.assert_array_equal(through(frame), [[1], [np.nan]])
 
 
 def test_bfloat16_is_rounded_to_even_and_comes_back_as_float32():

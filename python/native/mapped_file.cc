@@ -1,0 +1,79 @@
+#include "python/native/mapped_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <string_view>
+
+#include "python/native/gil.h"
+
+namespace treadle::python {
+namespace {
+
+size_t hash_of_bytes(const char* data, size_t size) {
+  return std::hash<std::string_view>()({data, size});
+}
+
+// To touch a mapped page that the file no longer has raises SIGBUS. The kernel gives an error
+// instead, so it is made to do the copying.
+class CopyingPipe {
+ public:
+  CopyingPipe() {
+    if (pipe2(ends_.data(), O_CLOEXEC | O_NONBLOCK) == 0) return;
+    PyErr_SetFromErrno(PyExc_OSError);
+    throw nb::python_error();
+  }
+  CopyingPipe(const CopyingPipe&) = delete;
+  CopyingPipe& operator=(const CopyingPipe&) = delete;
+  ~CopyingPipe() {
+    for (const int end : ends_) close(end);
+  }
+
+  bool copy(const char* from, char* to, size_t size) const {
+    for (size_t done = 0; done < size;) {
+      const ssize_t part = write(ends_[1], from + done, size - done);  // as much as the pipe holds
+      if (part <= 0 || read(ends_[0], to + done, part) != part) return false;
+      done += part;
+    }
+    return true;
+  }
+
+ private:
+  std::array<int, 2> ends_{};
+};
+
+}  // namespace
+
+std::unique_ptr<MappedFile> MappedFile::map(int descriptor, const nb::bytes& content) {
+  std::unique_ptr<MappedFile> file(new MappedFile);
+  const char* bytes = content.c_str();
+  const size_t size = content.size();
+  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (data == MAP_FAILED) return nullptr;
+  file->data_ = static_cast<char*>(data);
+  file->size_ = size;
+  file->hash_ = without_gil([&] { return hash_of_bytes(bytes, size); });
+  return file;
+}
+
+MappedFile::~MappedFile() {
+  if (data_ != nullptr) munmap(data_, size_);
+}
+
+std::optional<nb::bytes> MappedFile::read() const {
+  auto content =
+      nb::steal<nb::bytes>(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size_)));
+  if (!content.is_valid()) throw nb::python_error();
+  char* bytes = PyBytes_AS_STRING(content.ptr());
+  const CopyingPipe pipe;
+  const bool unchanged = without_gil([&] {
+    const bool whole = pipe.copy(data_, bytes, size_);
+    madvise(data_, size_, MADV_DONTNEED);  // or the pages would stay in the resident size
+    return whole && hash_of_bytes(bytes, size_) == hash_;
+  });
+  return unchanged ? std::optional(std::move(content)) : std::nullopt;
+}
+
+}  // namespace treadle::python

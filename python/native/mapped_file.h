@@ -1,0 +1,35 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <memory>
+#include <optional>
+
+namespace treadle::python {
+
+namespace nb = nanobind;
+
+// A way back to what a file held, also after it has been deleted or replaced. It takes address
+// space, but no descriptor and no memory. Any thread that holds the GIL may use it.
+class MappedFile {
+ public:
+  // `content` is what was read from `descriptor`, which may be closed afterwards. Null if the file
+  // cannot be mapped.
+  static std::unique_ptr<MappedFile> map(int descriptor, const nb::bytes& content);
+
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  // Nothing if the file has been overwritten or cut short.
+  std::optional<nb::bytes> read() const;
+
+ private:
+  MappedFile() = default;
+
+  char* data_ = nullptr;
+  size_t size_ = 0;
+  size_t hash_ = 0;
+};
+
+}  // namespace treadle::python
