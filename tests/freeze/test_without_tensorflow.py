@@ -9,7 +9,7 @@ import pytest
 import text_graphs
 
 import treadle
-from treadle.freeze import _check, _output
+from treadle.freeze import _check, _names, _output, freeze
 from treadle.freeze._request import Frozen
 
 
@@ -76,4 +76,81 @@ def test_writes_through_a_link():
 @pytest.mark.parametrize("path", [".", "absent/out.pb", "model.h5"])
 def test_refuses_a_path_that_it_should_not_write(path):
     with pytest.raises(treadle.Error, match="cannot write"):
-        _output.refuse_unwritable(Path(path), source="model.h5")
+        freeze("model.h5", path)
+
+
+SAVED_MODEL = [
+    "saved_model.pb",
+    "fingerprint.pb",
+    "variables/variables.index",
+    "variables/variables.data-00000-of-00001",
+    "assets/deep/words.txt",
+]
+CHECKPOINT = ["checkpoint", "m-7.meta", "m-7.index", "m-7.data-00001-of-00002"]
+
+
+@pytest.mark.parametrize(
+    ("files", "model"),
+    [(SAVED_MODEL, name) for name in ["", "saved_model.pb"]]
+    + [(CHECKPOINT, name) for name in ["", "m-7", *CHECKPOINT]],
+)
+def test_never_writes_over_a_file_of_the_model(files, model):
+    paths = [Path("model", name) for name in files]
+    for index, path in enumerate(paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("weights")
+        Path(f"link{index}.pb").symlink_to(path)
+    for path in *paths, *Path().glob("link*"):
+        with pytest.raises(treadle.Error, match=r"cannot write.*another name"):
+            freeze(Path("model", model), path, fetches=["y"])
+        assert path.read_text() == "weights"
+
+
+def test_never_writes_over_the_inputs(command):
+    np.savez("data.npz", x=[1])
+    np.save("x.npy", [1])
+    done = command("model.keras", "./data.npz", "--inputs", "data.npz", status=1)
+    assert "cannot write data.npz" in done.stderr
+    with pytest.raises(treadle.Error, match=r"cannot write x\.npy"):
+        freeze("model.keras", "x.npy", inputs={"x": np.load("x.npy", mmap_mode="r")})
+
+
+def test_masked_inputs_are_refused():
+    with pytest.raises(treadle.Error, match=r"'x'.*masked"):
+        freeze("model.keras", "out.pb", inputs={"x": np.ma.masked_equal([1, -999], -999)})
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o666])
+def test_a_file_that_is_replaced_keeps_its_permissions(mode):
+    path = Path("out.pb")
+    path.write_bytes(b"old")
+    path.chmod(mode)
+    if os.geteuid() == 0:
+        os.chown(path, 12345, 54321)
+    os.utime(path, (0, 0))
+    old = path.stat()
+    _output.write_whole(path, b"new")
+    new = path.stat()
+    assert (new.st_mode, new.st_uid, new.st_gid) == (old.st_mode, old.st_uid, old.st_gid)
+    assert new.st_mtime > 0
+
+
+@pytest.mark.parametrize(("model", "allowed"), [(0o600, 0o600), (0o440, 0o660), (0o444, 0o666)])
+def test_a_new_file_is_as_private_as_the_model(model, allowed):
+    Path("model.keras").touch()
+    Path("model.keras").chmod(model)
+    Path("usual").touch()
+    _output.write_whole(Path("out.pb"), b"new", [Path("model.keras")])
+    assert Path("out.pb").stat().st_mode & 0o777 == Path("usual").stat().st_mode & allowed
+
+
+def test_a_name_changes_only_if_it_must():
+    own = ["温度", "湿度", "my input", "_x", "a:b", "a_"]
+    assert _names.free_names(own) == own
+    changed = ["a__", "a_", "x", "x_1", "tensor"]
+    assert _names.free_names(["a", "a_", "x:0", "x:1", "^"], ["a"]) == changed
+
+
+def test_numbered_names_are_in_the_order_of_their_numbers():
+    names = [f"output_{i}" for i in range(12)]
+    assert _names.in_natural_order(sorted(names)) == names

@@ -11,11 +11,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from .. import Error, Session
+from .._missing import to_array
 from .._session import _tensor_info
-from . import _check, _output
+from . import _check, _output, _sources
 from ._request import Frozen, Request, Summary, blaming
 
 __all__ = ["Summary", "freeze"]
@@ -40,16 +39,19 @@ def freeze(
     None skips the check, and a `loss` compiles the model anew. After treadle.Error, `path` is as it
     was.
     """
-    arrays = {name: np.asarray(array) for name, array in (inputs or {}).items()}
+    inputs, arrays = inputs or {}, {}
+    for name in inputs:
+        with blaming(f"cannot read the input '{name}'"):
+            arrays[name] = to_array(inputs[name])
     names = [fetches] if isinstance(fetches, str) else list(fetches)
     request = Request(names, dict(shapes or {}), arrays, signature, train_step, loss)
     if loss is not None and not train_step:
         raise Error("a loss is only for a training step; add --train-step")
+    target, model_files = Path(path), _sources.model_files(model)
+    _output.refuse_unwritable(target, model_files + _sources.input_files(inputs))
     if importlib.util.find_spec("tensorflow") is None:
         raise Error("freezing needs TensorFlow: pip install tensorflow-cpu (on Arm, tensorflow)")
 
-    target = Path(path)
-    _output.refuse_unwritable(target, source=model)
     frozen = _load(model, request)
     if unknown := (request.shapes.keys() | arrays.keys()) - set(frozen.feeds):
         raise Error(f"the model has no input '{min(unknown)}', only {', '.join(frozen.feeds)}")
@@ -58,11 +60,10 @@ def freeze(
         session.prepare([*frozen.fetches])
         ends = session._graph.ends([*frozen.fetches])
     feeds, outputs = ([_tensor_info(*fields) for fields in end] for end in ends)
-    feeds.sort(key=lambda feed: frozen.feeds.index(feed.name))
     # TensorFlow knows an output's shape even while the batch is open.
     outputs = [each._replace(shape=frozen.fetches[each.name]) for each in outputs]
     error = None if tolerance is None else _check.check(session, frozen, feeds, arrays, tolerance)
-    _output.write_whole(target, frozen.graph)
+    _output.write_whole(target, frozen.graph, model_files)
     return Summary(feeds, outputs, error)
 
 
@@ -70,20 +71,14 @@ def _load(model: Any, request: Request) -> Frozen:
     """Tells the formats apart. Importing the module of one imports TensorFlow."""
     if isinstance(model, str | os.PathLike):
         model = Path(model)
-        folder = model.parent if model.name.startswith("saved_model.pb") else model
-        if any(folder.glob("saved_model.pb*")):
+        if folder := _sources.saved_model_folder(model):
             from . import _saved_model
 
             return _saved_model.freeze(folder, request)
-        if not (model.is_file() and _is_keras_file(model)):
+        if not _sources.is_keras_file(model):
             from . import _checkpoint
 
             return _checkpoint.freeze(model, request)
     from . import _keras
 
     return _keras.freeze(model, request)
-
-
-def _is_keras_file(path: Path) -> bool:
-    with blaming(f"cannot read {path}"), path.open("rb") as file:
-        return file.read(4) in (b"PK\x03\x04", b"\x89HDF")

@@ -106,8 +106,8 @@ def main() -> None:
     logging.disable(logging.WARNING)  # TensorFlow's, of its own deprecated functions
     try:
         if options["inputs"]:
-            with blaming(f"cannot read {options['inputs']}"), np.load(options["inputs"]) as arrays:
-                options["inputs"] = dict(arrays)
+            with blaming(f"cannot read {options['inputs']}"):
+                options["inputs"] = np.lib.npyio.NpzFile(options["inputs"])
         report(freeze(**options | {"shapes": dict(options["shapes"])}), options["path"])
     except Error as error:
         sys.exit(f"{PROGRAM}: {error}")

@@ -10,6 +10,8 @@ import tensorflow as tf
 
 from .. import Error
 from . import _tensorflow_1
+from ._graph import Tensors
+from ._names import free_names
 from ._request import Frozen, Request, blaming
 from ._tensorflow_1 import PLACEHOLDERS
 
@@ -46,6 +48,15 @@ def likely_outputs(graph: Any) -> list[str]:
     return sorted(op.name for op in computed - used if op.outputs and op.type not in PLACEHOLDERS)
 
 
+def output_names(graph: Any, tensors: list[Any]) -> Tensors:
+    """An output takes its node's name, unless that must stay for a feed or for another port."""
+    named = {tensor.name: tensor for tensor in tensors}
+    ported = {tensor.op.name for tensor in tensors if tensor.value_index > 0}
+    free = {tensor.op.name for tensor in tensors if tensor.op.type not in PLACEHOLDERS} - ported
+    taken = {op.name for op in graph.get_operations()} - free
+    return dict(zip(free_names(named, taken), named.values(), strict=True))
+
+
 def freeze(path: Path, request: Request) -> Frozen:
     prefix = find_prefix(path)
     request.refuse_other_options("checkpoint")
@@ -60,5 +71,5 @@ def freeze(path: Path, request: Request) -> Frozen:
             f"ends in: {', '.join(likely_outputs(graph))}"
         )
     with blaming("--fetch"):
-        fetches = {name: _tensorflow_1.tensor(graph, name) for name in request.fetches}
-    return _tensorflow_1.freeze(session, fetches, {}, request)
+        tensors = [_tensorflow_1.tensor(graph, name) for name in request.fetches]
+    return _tensorflow_1.freeze(session, {}, output_names(graph, tensors), request)

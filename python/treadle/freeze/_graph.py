@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
@@ -10,36 +9,22 @@ import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from .. import Error
+from ._names import free_names, node_name
 from ._request import Arrays, Frozen, Request, blaming
 
 Tensors = dict[str, Any]
 Function = Callable[[Tensors], Tensors]
 
 
-def node_name(name: str, taken: Collection[str] = ()) -> str:
-    """The nearest name that TensorFlow allows, and that is free."""
-    name = re.sub(r"^[^A-Za-z0-9]+|:0$", "", name) or "tensor"
-    name = re.sub(r"[^A-Za-z0-9_./-]", "_", name)
-    while name in taken:
-        name += "_"
-    return name
-
-
 def sizes(tensor: Any) -> tuple[int | None, ...] | None:
     return None if tensor.shape.rank is None else tuple(tensor.shape.as_list())
 
 
-def free_names(names: Iterable[str], taken: Collection[str] = ()) -> list[str]:
-    chosen: list[str] = []
-    for name in names:
-        chosen.append(node_name(name, [*taken, *chosen]))
-    return chosen
-
-
 def chosen_outputs(names: Collection[str], request: Request) -> list[str]:
-    if unknown := set(request.fetches) - set(names):
+    known = {node_name(name): name for name in names} | {name: name for name in names}
+    if unknown := set(request.fetches) - known.keys():
         raise Error(f"the model has no output '{min(unknown)}', only {', '.join(names)}")
-    return list(dict.fromkeys(request.fetches or names))
+    return list(dict.fromkeys(known[name] for name in request.fetches or names))
 
 
 def spec(name: str, declared: Any, request: Request) -> Any:
@@ -88,15 +73,19 @@ def freeze(
         frozen = convert_variables_to_constants_v2(concrete, lower_control_flow=False)
     outputs = dict(zip(names, frozen.outputs, strict=True))
 
-    graph = frozen.graph.as_graph_def()
     fetches = free_names(chosen, specs)
-    renamed = {tensor.op.name: name for tensor, name in zip(frozen.inputs, specs, strict=False)}
-    renamed |= {outputs[name].op.name: fetch for name, fetch in zip(chosen, fetches, strict=True)}
-    rename(graph, renamed)
+    feed_nodes = {name: each.op.name for name, each in zip(specs, frozen.inputs, strict=False)}
+    fetch_nodes = {
+        fetch: outputs[name].op.name for name, fetch in zip(chosen, fetches, strict=True)
+    }
+    # An input that no fetch needs stays, so that it can be fed.
+    kept = [node for name, node in feed_nodes.items() if name not in defaults]
+    graph = pruned(frozen.graph.as_graph_def(), [*kept, *fetch_nodes.values()])
+    name_ends(graph, feed_nodes, fetch_nodes)
     give_defaults(graph, defaults)
 
     def run(arrays: Arrays) -> list[Any]:
-        # An input that no fetch needs is not in the graph, but the model still wants it.
+        # An input that no fetch needs is not drawn, but the model still wants it.
         unused = {
             name: tf.zeros([size or 1 for size in each.shape], each.dtype)
             for name, each in specs.items()
@@ -106,7 +95,18 @@ def freeze(
         return [results[name] for name in chosen]
 
     shapes = {fetch: sizes(outputs[name]) for name, fetch in zip(chosen, fetches, strict=True)}
-    return Frozen(serialize(graph, fetches), list(specs), shapes, run)
+    return Frozen(serialize(graph), list(specs), shapes, run)
+
+
+def name_ends(graph: Any, feeds: dict[str, str], fetches: dict[str, str]) -> None:
+    """Gives each node its key as a name, and puts the feeds first and the fetches last.
+
+    Treadle lists a graph's inputs and outputs in the order of its nodes.
+    """
+    rank = {node: index - len(feeds) for index, node in enumerate(feeds.values())}
+    rank |= {node: index + 1 for index, node in enumerate(fetches.values())}
+    graph.node.sort(key=lambda node: rank.get(node.name, 0))
+    rename(graph, {node: name for name, node in (feeds | fetches).items()})
 
 
 def rename(graph: Any, names: dict[str, str]) -> None:
@@ -124,8 +124,10 @@ def rename(graph: Any, names: dict[str, str]) -> None:
 
 
 def give_defaults(graph: Any, defaults: Arrays) -> None:
-    for node in [node for node in graph.node if node.name in defaults]:
-        saved = graph.node.add(name=f"{node.name}/saved", op="Const")
+    nodes = [node for node in graph.node if node.name in defaults]
+    names = free_names((f"{node.name}/saved" for node in nodes), {each.name for each in graph.node})
+    for node, name in zip(nodes, names, strict=True):
+        saved = graph.node.add(name=name, op="Const")
         saved.attr["dtype"].CopyFrom(node.attr["dtype"])
         saved.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(defaults[node.name]))
         node.op = "PlaceholderWithDefault"
@@ -138,9 +140,8 @@ def called_by(nodes: Iterable[Any]) -> set[str]:
     return {node.op for node in nodes} | {function.name for function in functions}
 
 
-def serialize(graph: Any, fetches: list[str]) -> bytes:
-    """With only the nodes and functions that the fetches need."""
-    nodes = [fetch.partition(":")[0] for fetch in fetches]
+def pruned(graph: Any, nodes: list[str]) -> Any:
+    """With only the nodes and functions that `nodes` need."""
     graph = tf.compat.v1.graph_util.extract_sub_graph(graph, nodes)
     unused = {function.signature.name: function for function in graph.library.function}
     used = []
@@ -151,5 +152,9 @@ def serialize(graph: Any, fetches: list[str]) -> bytes:
             pending |= called_by(function.node_def)
     used.sort(key=lambda function: function.signature.name)
     graph.library.CopyFrom(type(graph.library)(function=used))
+    return graph
+
+
+def serialize(graph: Any) -> bytes:
     with blaming("the frozen graph cannot be written, as one of over 2 GiB cannot"):
         return bytes(graph.SerializeToString(deterministic=True))

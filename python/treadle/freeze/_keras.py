@@ -14,6 +14,7 @@ from .. import Error
 from . import _graph
 from ._check import GRADIENTS
 from ._graph import Tensors
+from ._names import free_names, in_natural_order
 from ._request import Frozen, Request, blaming
 
 if not hasattr(keras, "StatelessScope") or keras.backend.backend() != "tensorflow":
@@ -28,8 +29,8 @@ LOADING_REMEDY = (
 
 
 def named(names: Iterable[str], values: Iterable[Any]) -> Tensors:
-    """Keras lets two things have one name, and names that no node may have."""
-    return dict(zip(_graph.free_names(names), values, strict=True))
+    """Keras lets two things have one name."""
+    return dict(zip(free_names(names), values, strict=True))
 
 
 def flat_names(structure: Any, others: Iterable[str]) -> list[str]:
@@ -140,6 +141,8 @@ class Step:
                 labels = keras.tree.pack_sequence_as(result, [feeds[name] for name in self.labels])
                 loss = self.model.compute_loss(self.pack(feeds), labels, result, training=True)
         fetches = self.outputs(result)
+        if isinstance(result, Mapping) and list(fetches) == sorted(fetches):  # as Keras sorts keys
+            fetches = {name: fetches[name] for name in in_natural_order(fetches)}
         if self.training:
             fetches = named(["loss", *fetches], [loss, *fetches.values()])
             gradients = tape.gradient(loss, trained, unconnected_gradients="zero")

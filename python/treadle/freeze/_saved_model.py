@@ -11,6 +11,7 @@ from tensorflow.python.saved_model.loader_impl import parse_saved_model
 
 from .. import Error
 from . import _graph, _tensorflow_1
+from ._names import free_names, in_natural_order
 from ._request import Frozen, Request, blaming
 
 DEFAULT_SIGNATURE = "serving_default"
@@ -26,30 +27,61 @@ def choose_signature(signatures: Collection[str], request: Request) -> str:
     return key
 
 
+def model_order(signature: Any) -> tuple[list[str], list[str]]:
+    """The keys of a signature's inputs and outputs, in the order of the function that was saved.
+
+    A signature sorts its keys, but it only calls that function, which has its own order.
+    """
+    inputs = sorted(signature.structured_input_signature[1])
+    outputs = sorted(signature.structured_outputs)
+    calls = [op for op in signature.graph.get_operations() if op.type.endswith("PartitionedCall")]
+    if len(calls) != 1:
+        return in_natural_order(inputs), in_natural_order(outputs)
+
+    positions = {tensor.name: index for index, tensor in enumerate(calls[0].inputs)}
+    arguments = dict(zip(inputs, signature.inputs, strict=False))
+    results = {}
+    for key, result in zip(outputs, signature.outputs, strict=False):
+        while result.op.type == "Identity":
+            result = result.op.inputs[0]
+        results[key] = result.value_index
+    returned = sorted(outputs, key=results.__getitem__)
+    return (
+        sorted(inputs, key=lambda key: positions.get(arguments[key].name, len(positions))),
+        in_natural_order(outputs)
+        if returned == outputs
+        else returned,  # a dictionary is sorted too
+    )
+
+
 def freeze_function(model: Any, key: str, request: Request) -> Frozen:
     declared = model.signatures[key].structured_input_signature[1]
-    keywords = dict(zip(_graph.free_names(sorted(declared)), sorted(declared), strict=True))
+    inputs, outputs = model_order(model.signatures[key])
+    keywords = dict(zip(free_names(inputs), inputs, strict=True))
     specs = {name: _graph.spec(name, declared[each], request) for name, each in keywords.items()}
 
     def call(feeds: _graph.Tensors) -> _graph.Tensors:
         results = model.signatures[key](**{keywords[name]: feeds[name] for name in feeds})
-        return dict(sorted(results.items()))
+        return {name: results[name] for name in outputs}
 
     return _graph.freeze(call, specs, {}, call, request)
 
 
 def freeze_session(session: Any, signature: Any, request: Request) -> Frozen:
-    inputs = sorted(signature.inputs)
-    outputs = _graph.chosen_outputs(sorted(signature.outputs), request)
-    ends = [_tensorflow_1.tensor(session.graph, signature.inputs[key].name) for key in inputs]
-    with session.graph.as_default():
-        for key in outputs:
-            ends.append(
-                tf.identity(_tensorflow_1.tensor(session.graph, signature.outputs[key].name))
-            )
-    named = list(zip(_graph.free_names(inputs + outputs), ends, strict=True))
-    renamed = {tensor.op.name: name for name, tensor in named}
-    return _tensorflow_1.freeze(session, dict(named[len(inputs) :]), renamed, request)
+    """A signature has no order, so the inputs come as the model made them."""
+    made = {op.name: index for index, op in enumerate(session.graph.get_operations())}
+
+    def tensor(info: Any) -> Any:
+        with blaming("the signature has an input or output that is not a dense tensor"):
+            return _tensorflow_1.tensor(session.graph, info.name)
+
+    feeds = {key: tensor(info) for key, info in signature.inputs.items()}
+    keys = sorted(feeds, key=lambda key: (made[feeds[key].op.name], feeds[key].value_index))
+    inputs = dict(zip(free_names(keys), map(feeds.get, keys), strict=True))
+    keys = _graph.chosen_outputs(in_natural_order(signature.outputs), request)
+    fetches = (tensor(signature.outputs[key]) for key in keys)
+    outputs = dict(zip(free_names(keys, inputs), fetches, strict=True))
+    return _tensorflow_1.freeze(session, inputs, outputs, request)
 
 
 def freeze(folder: Path, request: Request) -> Frozen:

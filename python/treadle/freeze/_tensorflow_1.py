@@ -7,6 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from . import _graph
+from ._graph import Tensors
+from ._names import free_names
 from ._request import Arrays, Frozen, Request, blaming
 
 PLACEHOLDERS = "Placeholder", "PlaceholderV2", "PlaceholderWithDefault"
@@ -16,30 +18,51 @@ def tensor(graph: Any, name: str) -> Any:
     return graph.get_tensor_by_name(name if ":" in name else f"{name}:0")
 
 
-def freeze(
-    session: Any, fetches: _graph.Tensors, renamed: dict[str, str], request: Request
-) -> Frozen:
-    """`fetches` is keyed by the names that its tensors have once the nodes are `renamed`."""
-    graph, ends = session.graph_def, [fetch.op.name for fetch in fetches.values()]
+def add_output(graph: Any, fetch: Any) -> str:
+    """A node that nothing uses, so that the tensor is an output whatever else uses it."""
+    (name,) = free_names([f"{fetch.op.name}/output"], {node.name for node in graph.node})
+    node = graph.node.add(name=name, op="Identity", input=[fetch.name])
+    node.attr["T"].type = fetch.dtype.base_dtype.as_datatype_enum
+    return name
+
+
+def placeholder_for(graph: Any, feed: Any) -> str:
+    """A signature may feed any tensor, such as one that is otherwise parsed from a string."""
+    if feed.op.type in PLACEHOLDERS:
+        return str(feed.op.name)
+    (name,) = free_names([f"{feed.op.name}/fed"], {node.name for node in graph.node})
     for node in graph.node:
-        # A signature may feed any tensor, such as one that is otherwise parsed from a string.
-        if node.name in renamed and node.name not in ends and node.op not in PLACEHOLDERS:
-            dtype = tensor(session.graph, node.name).dtype.as_datatype_enum
-            node.CopyFrom(type(node)(name=node.name, op="Placeholder"))
-            node.attr["dtype"].type = dtype
+        for index, edge in enumerate(node.input):
+            if feed.name in (edge, f"{edge}:0"):
+                node.input[index] = name
+    node = graph.node.add(name=name, op="Placeholder")
+    node.attr["dtype"].type = feed.dtype.base_dtype.as_datatype_enum
+    return name
+
+
+def freeze(session: Any, inputs: Tensors, outputs: Tensors, request: Request) -> Frozen:
+    """Both are keyed by their names in the frozen graph. Other placeholders keep their own."""
+    graph = session.graph_def
+    fetch_nodes = {name: add_output(graph, fetch) for name, fetch in outputs.items()}
+    feed_nodes = {name: placeholder_for(graph, feed) for name, feed in inputs.items()}
+    ends = [*feed_nodes.values(), *fetch_nodes.values()]
     with blaming("TensorFlow cannot turn the model's variables into constants"):
         frozen = tf.compat.v1.graph_util.convert_variables_to_constants(session, graph, ends)
-    feeds = {}
-    for node in frozen.node:
-        if node.op in PLACEHOLDERS:
-            name = renamed.get(node.name, node.name)
-            feeds[name] = tensor(session.graph, node.name)
-            shape = _graph.spec(name, feeds[name], request).shape
-            node.attr["shape"].shape.CopyFrom(shape.as_proto())
-    _graph.rename(frozen, renamed)
+    frozen = _graph.pruned(frozen, ends)
+
+    placeholders = {node.name: node for node in frozen.node if node.op in PLACEHOLDERS}
+    unnamed = placeholders.keys() - ends
+    others = [node.name for node in graph.node if node.name in unnamed]
+    other_nodes = dict(zip(free_names(others, [*inputs, *outputs]), others, strict=True))
+    feeds = inputs | {name: tensor(session.graph, node) for name, node in other_nodes.items()}
+    feed_nodes |= other_nodes
+    for name, node in feed_nodes.items():
+        shape = _graph.spec(name, feeds[name], request).shape
+        placeholders[node].attr["shape"].shape.CopyFrom(shape.as_proto())
+    _graph.name_ends(frozen, feed_nodes, fetch_nodes)
 
     def run(arrays: Arrays) -> Any:
-        return session.run([*fetches.values()], {feeds[name]: arrays[name] for name in arrays})
+        return session.run([*outputs.values()], {feeds[name]: arrays[name] for name in arrays})
 
-    shapes = {name: _graph.sizes(fetch) for name, fetch in fetches.items()}
-    return Frozen(_graph.serialize(frozen, [*fetches]), [*feeds], shapes, run)
+    shapes = {name: _graph.sizes(fetch) for name, fetch in outputs.items()}
+    return Frozen(_graph.serialize(frozen), [*feeds], shapes, run)
