@@ -75,8 +75,10 @@ class Inflater {
       if (total > kMaxGraphBytes) fail("it unpacks to more than the limit of 2 GiB");
       switch (status) {
         case Z_OK: break;
-        case Z_STREAM_END:  // of a member, of which there may be several
-          if (!is_gzip(packed.substr(packed.size() - stream_.avail_in))) return total;
+        case Z_STREAM_END:  // of a member, after which come others or a padding of zeros
+          if (packed.find_first_not_of('\0', packed.size() - stream_.avail_in) == packed.npos) {
+            return total;
+          }
           inflateReset(&stream_);
           break;
         case Z_MEM_ERROR: throw std::bad_alloc();

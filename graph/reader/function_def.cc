@@ -2,12 +2,13 @@
 
 #include <treadle_graphdef.pb.h>
 
-#include <algorithm>
-#include <array>
 #include <charconv>
 #include <unordered_map>
+#include <utility>
 
 #include "graph/fail.h"
+#include "graph/reader/output_names.h"
+#include "graph/reader/same_function.h"
 #include "graph/reader/wire.h"
 
 namespace treadle {
@@ -22,57 +23,8 @@ using wire::Fields;
 
 using Names = std::unordered_map<std::string_view, std::string_view>;
 
-// Inside a function a tensor is "node:output:index", where `output` is a name from the op's
-// definition. These supported ops have several. Any other has one, which starts at port 0.
-struct NamedOutputs {
-  std::string_view op;
-  std::array<std::string_view, 6> outputs;
-};
-constexpr std::array<std::string_view, 6> kBatchNormOutputs{
-    "y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2", "reserve_space_3"};
-constexpr auto kNamedOutputs = std::to_array<NamedOutputs>({
-    {"BroadcastGradientArgs", {"r0", "r1"}},
-    {"FusedBatchNorm", kBatchNormOutputs},
-    {"FusedBatchNormV2", kBatchNormOutputs},
-    {"FusedBatchNormV3", kBatchNormOutputs},
-    {"FusedBatchNormGradV3",
-     {"x_backprop", "scale_backprop", "offset_backprop", "reserve_space_4", "reserve_space_5"}},
-    {"Merge", {"output", "value_index"}},
-    {"SoftmaxCrossEntropyWithLogits", {"loss", "backprop"}},
-    {"SparseSoftmaxCrossEntropyWithLogits", {"loss", "backprop"}},
-    {"StatelessRandomGetKeyCounter", {"key", "counter"}},
-    {"Switch", {"output_false", "output_true"}},
-    {"TensorArrayV3", {"handle", "flow"}},
-    {"TensorListPopBack", {"output_handle", "tensor"}},
-    {"TopKV2", {"values", "indices"}},
-});
-
-int64_t first_port(std::string_view op, std::string_view output) {
-  const auto* named = std::ranges::find(kNamedOutputs, op, &NamedOutputs::op);
-  if (named == kNamedOutputs.end()) return 0;
-  const auto* found = std::ranges::find(named->outputs, output);
-  if (found == named->outputs.end()) fail("{} has no output '{}'", op, output);
-  return found - named->outputs.begin();
-}
-
-// Rewrites "node:output:index" as "node:port". `ops` has each node's op.
-void number_port(std::string& input, const Names& ops) {
-  const size_t first = input.find(':');
-  if (first == std::string::npos) return;  // an argument or a control edge
-  const size_t last = input.rfind(':');
-  const std::string_view text = input;
-  const char* end = text.data() + text.size();
-  uint32_t index = 0;
-  const auto parsed = std::from_chars(text.data() + last + 1, end, index);
-  if (first == last || parsed.ec != std::errc() || parsed.ptr != end) {
-    fail("the tensor name '{}' is not of the form node:output:index", input);
-  }
-  const std::string_view node = text.substr(0, first);
-  const auto op = ops.find(node);
-  if (op == ops.end()) return;  // for link() to report
-  const std::string_view output = text.substr(first + 1, last - first - 1);
-  input = fmt::format("{}:{}", node, first_port(op->second, output) + index);
-}
+// A list is named in a few bytes, and its node can claim any length.
+constexpr int64_t kMaxListedTensors = 1'000'000;
 
 // The names of a signature's inputs or outputs.
 std::vector<std::string_view> argument_names(std::string_view signature, int number) {
@@ -89,8 +41,93 @@ std::vector<std::string_view> argument_names(std::string_view signature, int num
   return names;
 }
 
-Function read_function(std::string_view function_def, std::string_view signature,
-                       NodeReader& reader) {
+// Rewrites the names that a function has for its tensors as "node:port".
+class PortNumbering {
+ public:
+  // `signatures` are those of the library's functions, by name.
+  PortNumbering(const std::vector<NamedNode>& nodes, const Names& signatures)
+      : signatures_(signatures), nodes_(nodes.size()) {
+    for (const NamedNode& node : nodes) nodes_.emplace(node.name, &node);
+  }
+
+  // Appends what `name` stands for: "argument", "argument:0", "node:output:index", "^node", or
+  // "node:output" for all the tensors of that output.
+  void append(std::string_view name, std::vector<std::string>& tensors) {
+    const size_t colon = name.find(':');
+    const auto found = nodes_.find(name.substr(0, colon));
+    if (colon == std::string_view::npos || found == nodes_.end()) {
+      tensors.emplace_back(name);  // link() reports a node that is missing
+      return;
+    }
+    const NamedNode& node = *found->second;
+    const std::string_view rest = name.substr(colon + 1);
+    const auto add = [&](int64_t port) {
+      tensors.push_back(fmt::format("{}:{}", node.name, port));
+    };
+    if (node.op == kArgumentOp) {
+      if (rest != "0") fail("'{}' names no tensor: the argument is '{}'", name, node.name);
+      return add(0);
+    }
+
+    const std::string_view output = rest.substr(0, rest.find(':'));
+    if (output.empty() || parse_index(output)) fail_at_form(name);
+    const Ports ports = find_ports(node, output);
+    if (output.size() < rest.size()) {
+      const std::optional<int64_t> index = parse_index(rest.substr(output.size() + 1));
+      if (!index) fail_at_form(name);
+      if (ports.count && *index >= *ports.count) {
+        fail("'{}' names no tensor: that output has {}", name, *ports.count);
+      }
+      return add(ports.first + *index);
+    }
+    if (ports.list && !ports.count) {
+      fail("'{}' is a list of unknown length; name each tensor, as node:output:index", name);
+    }
+    const int64_t count = ports.count.value_or(1);
+    if (count < 0 || count > kMaxListedTensors - listed_) {
+      fail("'{}' stands for {} tensors, and a function's lists may have {} in all", name, count,
+           kMaxListedTensors);
+    }
+    listed_ += count;
+    for (int64_t index = 0; index < count; ++index) add(ports.first + index);
+  }
+
+ private:
+  [[noreturn]] static void fail_at_form(std::string_view name) {
+    fail("the tensor name '{}' is not of the form node:output or node:output:index", name);
+  }
+
+  static std::optional<int64_t> parse_index(std::string_view text) {
+    uint32_t index = 0;
+    const char* last = text.data() + text.size();
+    const auto [end, error] = std::from_chars(text.data(), last, index);
+    if (error != std::errc() || end != last) return std::nullopt;
+    return index;
+  }
+
+  // TensorFlow 1 calls a function by using its name as an op.
+  Ports find_ports(const NamedNode& node, std::string_view output) const {
+    const auto callee = signatures_.find(node.op);
+    if (callee == signatures_.end()) return ports_of(node, output);
+    return ports_among(argument_names(callee->second, OpDef::kOutputArgFieldNumber), node.op,
+                       output);
+  }
+
+  const Names& signatures_;
+  std::unordered_map<std::string_view, const NamedNode*> nodes_;
+  int64_t listed_ = 0;
+};
+
+std::string_view signature_of(std::string_view function_def) {
+  return wire::message_of(function_def, FunctionDef::kSignatureFieldNumber);
+}
+
+std::string_view name_of_function(std::string_view function_def) {
+  return wire::bytes_of(signature_of(function_def), OpDef::kNameFieldNumber);
+}
+
+Function read_function(std::string_view function_def, const Names& signatures, NodeReader& reader) {
+  const std::string_view signature = signature_of(function_def);
   std::vector<NamedNode> nodes;
   for (const std::string_view name : argument_names(signature, OpDef::kInputArgFieldNumber)) {
     nodes.push_back({std::string(name), std::string(kArgumentOp)});
@@ -113,20 +150,26 @@ Function read_function(std::string_view function_def, std::string_view signature
       default: break;
     }
   }
+
+  PortNumbering numbering(nodes, signatures);
+  for (NamedNode& node : nodes) {
+    for (const std::string& input : std::exchange(node.inputs, {}))
+      numbering.append(input, node.inputs);
+  }
   for (const std::string_view name : argument_names(signature, OpDef::kOutputArgFieldNumber)) {
     const auto tensor = returned.find(name);
     if (tensor == returned.end() || tensor->second.starts_with('^')) {
       fail("its result '{}' is given no value", name);
     }
-    sink.inputs.emplace_back(tensor->second);
+    const size_t before = sink.inputs.size();
+    numbering.append(tensor->second, sink.inputs);
+    if (const size_t count = sink.inputs.size() - before; count != 1) {
+      fail("its result '{}' is given {} tensors; name one, as node:output:index", name, count);
+    }
   }
   nodes.push_back(std::move(sink));
-
-  Names ops(nodes.size());
-  for (const NamedNode& node : nodes) ops.emplace(node.name, node.op);
-  for (NamedNode& node : nodes) {
-    for (std::string& input : node.inputs) {
-      number_port(input, ops);
+  for (const NamedNode& node : nodes) {
+    for (const std::string& input : node.inputs) {
       // The last node is ours, so no edge may name it, with or without a '^'.
       if (input.find(nodes.back().name) <= 1) fail("no node is named '{}'", nodes.back().name);
     }
@@ -142,17 +185,34 @@ Function read_function(std::string_view function_def, std::string_view signature
 
 }  // namespace
 
-void read_functions(std::string_view function_def_library, NodeReader& reader, Library& library) {
-  for (const Field& field : Fields(function_def_library)) {
-    if (field.number() != graphdef::FunctionDefLibrary::kFunctionFieldNumber) continue;
-    const auto signature = wire::bytes_of(field.bytes(), FunctionDef::kSignatureFieldNumber);
-    auto& entry = library[std::string(wire::bytes_of(signature, OpDef::kNameFieldNumber))];
-    try {
-      entry = read_function(field.bytes(), signature, reader);
-    } catch (const Error& error) {
-      entry = Unusable{error.what()};
+Library read_functions(std::span<const std::string_view> libraries, NodeReader& reader) {
+  std::vector<std::string_view> function_defs;
+  Names signatures;
+  for (const std::string_view library : libraries) {
+    for (const Field& field : Fields(library)) {
+      if (field.number() != graphdef::FunctionDefLibrary::kFunctionFieldNumber) continue;
+      function_defs.push_back(field.bytes());
+      signatures.emplace(name_of_function(field.bytes()), signature_of(field.bytes()));
     }
   }
+
+  Library library;
+  for (const std::string_view function_def : function_defs) {
+    Library::mapped_type function;
+    try {
+      function = read_function(function_def, signatures, reader);
+    } catch (const Error& error) {
+      function = Unusable{error.what()};
+    }
+    const std::string_view name = name_of_function(function_def);
+    const auto earlier = library.find(name);
+    if (earlier == library.end()) {
+      library.emplace(name, std::move(function));
+    } else if (!same_function(earlier->second, function)) {
+      fail("two different functions are named '{}'; rename one, or export the graph again", name);
+    }
+  }
+  return library;
 }
 
 }  // namespace treadle

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "graph/module.h"
@@ -7,7 +8,8 @@
 
 namespace treadle {
 
-// Adds the functions of a FunctionDefLibrary to `library`. Throws wire::Malformed.
-void read_functions(std::string_view function_def_library, NodeReader& reader, Library& library);
+// The functions of all of a graph's FunctionDefLibrary messages. Throws wire::Malformed, and Error
+// if two different functions have one name.
+Library read_functions(std::span<const std::string_view> libraries, NodeReader& reader);
 
 }  // namespace treadle

@@ -2,38 +2,79 @@
 
 #include <treadle_graphdef.pb.h>
 
+#include "graph/fail.h"
 #include "graph/reader/function_def.h"
 #include "graph/reader/node_def.h"
+#include "graph/reader/side_effects.h"
 #include "graph/reader/wire.h"
 
 namespace treadle {
+namespace {
 
-GraphDefContent read_graph_def(std::string_view graph_def) {
+// The version of the format that Treadle reads, which is TensorFlow 2.19's.
+constexpr int64_t kConsumer = 2129;
+
+// Updates `producer`, and refuses a graph that is not meant for this reader.
+void read_versions(std::string_view version_def, int64_t& producer) {
+  using graphdef::VersionDef;
+  constexpr std::string_view kRemedy =
+      "export it again with TensorFlow 2.19 or earlier, or use a later Treadle";
+  for (const wire::Field& field : wire::Fields(version_def)) {
+    switch (field.number()) {
+      case VersionDef::kProducerFieldNumber:
+        producer = field.integer();
+        if (producer < 0)
+          fail("its producer version is {}, which no TensorFlow has; export it again", producer);
+        break;
+      case VersionDef::kMinConsumerFieldNumber:
+        if (field.integer() > kConsumer) {
+          fail("it needs a reader of GraphDef version {} (min_consumer), and this one's is {}; {}",
+               field.integer(), kConsumer, kRemedy);
+        }
+        break;
+      case VersionDef::kBadConsumersFieldNumber:
+        field.for_each_number(wire::Encoding::kVarint, [&](uint64_t version) {
+          if (version != kConsumer) return;
+          fail("it forbids readers of GraphDef version {} (bad_consumers), as this one is; {}",
+               kConsumer, kRemedy);
+        });
+        break;
+      default: break;
+    }
+  }
+}
+
+}  // namespace
+
+GraphDefContent read_graph_def(std::string_view graph_def,
+                               std::span<const std::string> later_types) {
   using graphdef::GraphDef;
 
   // The version is stored last, but is needed first.
   size_t num_nodes = 0;
   int64_t producer = 0;
+  std::vector<std::string_view> libraries;
   for (const wire::Field& field : wire::Fields(graph_def)) {
     if (field.number() == GraphDef::kNodeFieldNumber) {
       if (field.bytes().empty()) throw wire::Malformed(field.start());
       ++num_nodes;
+    } else if (field.number() == GraphDef::kLibraryFieldNumber) {
+      libraries.push_back(field.bytes());
     } else if (field.number() == GraphDef::kVersionsFieldNumber) {
-      producer = wire::integer_of(field.bytes(), graphdef::VersionDef::kProducerFieldNumber);
+      read_versions(field.bytes(), producer);
     }
   }
   if (num_nodes == 0) throw wire::Malformed(std::to_address(graph_def.begin()));
 
   GraphDefContent content;
   content.nodes.reserve(num_nodes);
-  NodeReader reader(producer);
+  NodeReader reader(producer, later_types);
   for (const wire::Field& field : wire::Fields(graph_def)) {
-    if (field.number() == GraphDef::kNodeFieldNumber) {
+    if (field.number() == GraphDef::kNodeFieldNumber)
       content.nodes.push_back(reader.read(field.bytes()));
-    } else if (field.number() == GraphDef::kLibraryFieldNumber) {
-      read_functions(field.bytes(), reader, content.library);
-    }
   }
+  content.library = read_functions(libraries, reader);
+  keep_side_effects(content.library);
   return content;
 }
 

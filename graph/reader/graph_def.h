@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -13,7 +15,9 @@ struct GraphDefContent {
   Library library;
 };
 
-// Reads the binary form. Throws wire::Malformed, also if there is no node.
-GraphDefContent read_graph_def(std::string_view graph_def);
+// Reads the binary form. Throws wire::Malformed, also if there is no node, and Error for a graph
+// that TensorFlow would refuse as a whole. `later_types` are those of text_to_binary.
+GraphDefContent read_graph_def(std::string_view graph_def,
+                               std::span<const std::string> later_types = {});
 
 }  // namespace treadle

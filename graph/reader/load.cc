@@ -6,6 +6,7 @@
 #include "graph/reader/bytes.h"
 #include "graph/reader/graph_def.h"
 #include "graph/reader/other_formats.h"
+#include "graph/reader/text_encoding.h"
 #include "graph/reader/text_format.h"
 #include "graph/reader/wire.h"
 #include "treadle/graph.h"
@@ -40,10 +41,11 @@ GraphDefContent read_binary(std::string_view bytes) {
 }
 
 GraphDefContent read_text(std::string_view text) {
-  const std::string binary = text_to_binary(text);
+  std::vector<std::string> later_types;
+  const std::string binary = text_to_binary(text, &later_types);
   if (binary.empty()) fail("it is text, but no GraphDef: it has no `node {{ ... }}`");
   try {
-    return read_graph_def(binary);
+    return read_graph_def(binary, later_types);
   } catch (const wire::Malformed&) {
     fail("it is text, but no valid GraphDef: it must have nodes, each with a name and an op");
   }

@@ -78,26 +78,36 @@ Attribute read_value(const Field& field) {
   }
 }
 
-Attribute read_attribute(std::string_view attr_value) {
+Attribute read_attribute(std::string_view attr_value, std::span<const std::string> later_types) {
   if (attr_value.empty()) return EmptyList();  // as the earliest versions wrote one
-  Field last;
-  for (const Field& field : Fields(attr_value)) last = field;
+  Field value;
+  for (const Field& field : Fields(attr_value)) {
+    if (value.number() != 0) return Unusable{"it holds several values; export the graph again"};
+    value = field;
+  }
   try {
-    return read_value(last);
+    return read_value(value);
+  } catch (const UnknownType& unknown) {
+    if (unknown.number < kFirstLaterType ||
+        unknown.number - kFirstLaterType >= std::ssize(later_types)) {
+      return Unusable{unknown.what()};
+    }
+    return Unusable{fmt::format("type {} is misspelt, or is a later TensorFlow's and not supported",
+                                later_types[unknown.number - kFirstLaterType])};
   } catch (const Error& error) {
     return Unusable{error.what()};
   }
 }
 
 // `fields` are some of a NodeDef's.
-AttributeMap read_attributes(std::string_view fields) {
+AttributeMap read_attributes(std::string_view fields, std::span<const std::string> later_types) {
   using Stored = std::pair<std::string_view, std::string_view>;
   std::vector<Stored> stored;
   for (const Field& field : Fields(fields)) {
     if (field.number() != NodeDef::kAttrFieldNumber) continue;
     const std::string_view name = wire::bytes_of(field.bytes(), AttrEntry::kKeyFieldNumber);
     if (name.starts_with('_')) continue;  // an annotation, which cannot change a result
-    stored.emplace_back(name, wire::bytes_of(field.bytes(), AttrEntry::kValueFieldNumber));
+    stored.emplace_back(name, wire::message_of(field.bytes(), AttrEntry::kValueFieldNumber));
   }
   // Of two with one name the later counts, so it goes first.
   std::ranges::sort(stored, [](const Stored& a, const Stored& b) {
@@ -107,7 +117,7 @@ AttributeMap read_attributes(std::string_view fields) {
   entries.reserve(stored.size());
   for (const auto& [name, value] : stored) {
     if (entries.empty() || entries.back().first != name) {
-      entries.emplace_back(name, read_attribute(value));
+      entries.emplace_back(name, read_attribute(value, later_types));
     }
   }
   return AttributeMap(std::move(entries));
@@ -151,10 +161,10 @@ NamedNode NodeReader::read(std::string_view node_def) {
 
 AttributeMap NodeReader::shared_attributes(std::string_view fields) {
   constexpr size_t kWorthHashing = 512;  // longer ones are weights, and all differ
-  if (fields.size() > kWorthHashing) return read_attributes(fields);
+  if (fields.size() > kWorthHashing) return read_attributes(fields, later_types_);
   const auto found = attributes_.find(fields);
   if (found != attributes_.end()) return found->second;
-  return attributes_.emplace(fields, read_attributes(fields)).first->second;
+  return attributes_.emplace(fields, read_attributes(fields, later_types_)).first->second;
 }
 
 }  // namespace treadle

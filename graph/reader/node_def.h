@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <string>
 #include <string_view>
 #include <unordered_map>
 
@@ -11,8 +13,10 @@ namespace treadle {
 // Reads the NodeDefs of one file, which must outlive it. Throws wire::Malformed.
 class NodeReader {
  public:
-  // `producer` is the version of the GraphDef format that the file was written in.
-  explicit NodeReader(int64_t producer) : producer_(producer) {}
+  // `producer` is the version of the GraphDef format that the file was written in, and
+  // `later_types` are those of text_to_binary.
+  NodeReader(int64_t producer, std::span<const std::string> later_types)
+      : producer_(producer), later_types_(later_types) {}
 
   NamedNode read(std::string_view node_def);
 
@@ -20,6 +24,7 @@ class NodeReader {
   AttributeMap shared_attributes(std::string_view fields);
 
   int64_t producer_;
+  std::span<const std::string> later_types_;
   // By their bytes. Most nodes say no more than `T: float`, so a few maps serve a whole graph.
   std::unordered_map<std::string_view, AttributeMap> attributes_;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "graph/fail.h"
 #include "graph/reader/wire.h"
@@ -30,12 +31,34 @@ ValueList value_list(DType dtype) {
   switch (dtype) {
     case DType::kFloat32: return {TensorProto::kFloatValFieldNumber, Encoding::kFixed32};
     case DType::kFloat64: return {TensorProto::kDoubleValFieldNumber, Encoding::kFixed64};
+    case DType::kString: return {TensorProto::kStringValFieldNumber, Encoding::kDelimited};
     case DType::kInt64: return {TensorProto::kInt64ValFieldNumber};
     case DType::kBool: return {TensorProto::kBoolValFieldNumber};
     case DType::kFloat16:
     case DType::kBFloat16: return {TensorProto::kHalfValFieldNumber};
     default: return {TensorProto::kIntValFieldNumber};
   }
+}
+
+// Values in the list of another type would be passed over, and the constant read as zeros.
+void check_value_list(std::string_view proto, DType dtype) {
+  const auto* schema = TensorProto::descriptor();
+  const int own = value_list(dtype).number;
+  int other = 0;
+  for (const Field& field : Fields(proto)) {
+    if (field.number() == own) return;
+    // All the fields after the raw content are lists of values.
+    if (field.number() > TensorProto::kTensorContentFieldNumber &&
+        schema->FindFieldByNumber(field.number()) != nullptr) {
+      other = field.number();
+    }
+  }
+  if (other == 0) return;
+  const auto name = [&](int number) {
+    return std::string(schema->FindFieldByNumber(number)->name());
+  };
+  fail("the constant is {}, but its values are in '{}'; list them in '{}', or change its dtype",
+       dtype, name(other), name(own));
 }
 
 // The shape of what is kept of `listed` values. As in TensorFlow, those past the last element are
@@ -98,6 +121,7 @@ std::vector<std::string_view> raw_strings(std::string_view content, const Shape&
     for (int64_t i = 0; i < shape.elements(); ++i) wire::take_varint(content);
     std::vector<std::string_view> strings(shape.elements());
     for (auto& string : strings) string = wire::take_bytes(content, wire::take_varint(lengths));
+    if (!content.empty()) fail("the constant has too many bytes for strings of shape {}", shape);
     return strings;
   } catch (const wire::Malformed&) {
     fail("the constant has too few bytes for strings of shape {}", shape);
@@ -122,6 +146,9 @@ Tensor own_strings(std::vector<std::string_view> strings, const Shape& shape, bo
 }
 
 }  // namespace
+
+UnknownType::UnknownType(int64_t number)
+    : Error(fmt::format("TensorFlow's type number {} is not supported", number)), number(number) {}
 
 DType read_dtype(int64_t data_type) {
   using namespace graphdef;  // NOLINT(google-build-using-namespace): for the names of the types
@@ -150,28 +177,33 @@ DType read_dtype(int64_t data_type) {
     case DT_COMPLEX128: fail("type complex128 is not supported");
     case DT_UINT32: fail("type uint32 is not supported");
     case DT_UINT64: fail("type uint64 is not supported");
-    default: fail("TensorFlow's type number {} is not supported", data_type);
+    default: break;
   }
+  if (!std::in_range<int>(data_type) || !DataType_IsValid(static_cast<int>(data_type))) {
+    throw UnknownType(data_type);
+  }
+  fail("type {} is not supported", DataType_Name(static_cast<DataType>(data_type)));
 }
 
 PartialShape read_shape(std::string_view tensor_shape_proto) {
-  if (wire::integer_of(tensor_shape_proto, TensorShapeProto::kUnknownRankFieldNumber) != 0) {
-    return {};
-  }
   std::vector<int64_t> sizes;
   for (const Field& field : Fields(tensor_shape_proto)) {
     if (field.number() != TensorShapeProto::kDimFieldNumber) continue;
     sizes.push_back(wire::integer_of(field.bytes(), TensorShapeProto::Dim::kSizeFieldNumber));
     if (sizes.back() < -1) fail("a shape has the size {}", sizes.back());
   }
-  return {std::move(sizes)};
+  if (wire::integer_of(tensor_shape_proto, TensorShapeProto::kUnknownRankFieldNumber) == 0) {
+    return {std::move(sizes)};
+  }
+  if (!sizes.empty()) fail("a shape has both sizes and an unknown rank; remove one or the other");
+  return {};
 }
 
 Literal read_literal(std::string_view tensor_proto) {
   const DType dtype = read_dtype(wire::integer_of(tensor_proto, TensorProto::kDtypeFieldNumber));
   if (dtype == DType::kList) fail("constants of type variant or resource are not supported");
   const PartialShape declared =
-      read_shape(wire::bytes_of(tensor_proto, TensorProto::kTensorShapeFieldNumber));
+      read_shape(wire::message_of(tensor_proto, TensorProto::kTensorShapeFieldNumber));
   const std::optional<Shape> exact = declared.exact();
   if (!exact) fail("a constant cannot have the unknown shape {}", declared);
   const Shape& shape = *exact;
@@ -179,6 +211,7 @@ Literal read_literal(std::string_view tensor_proto) {
 
   const bool small = static_cast<size_t>(shape.elements()) * size_of(dtype) <= kSpreadBytes;
   const auto content = wire::bytes_of(tensor_proto, TensorProto::kTensorContentFieldNumber);
+  if (content.empty()) check_value_list(tensor_proto, dtype);
   if (dtype == DType::kString) {
     auto strings = content.empty() ? listed_strings(tensor_proto) : raw_strings(content, shape);
     return {own_strings(std::move(strings), shape, small), shape};

@@ -5,8 +5,17 @@
 #include <string_view>
 
 #include "graph/attribute.h"
+#include "treadle/error.h"
 
 namespace treadle {
+
+// Far above TensorFlow's numbers, for the types that a text file names and the schema lacks.
+inline constexpr int kFirstLaterType = 1 << 20;
+
+struct UnknownType : Error {
+  explicit UnknownType(int64_t number);
+  int64_t number;
+};
 
 DType read_dtype(int64_t data_type);
 PartialShape read_shape(std::string_view tensor_shape_proto);

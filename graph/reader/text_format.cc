@@ -7,35 +7,18 @@
 #include <treadle_graphdef.pb.h>
 
 #include <algorithm>
+#include <map>
 
 #include "graph/fail.h"
 #include "graph/fork_safety.h"
 #include "graph/reader/bytes.h"
+#include "graph/reader/tensor_proto.h"
+#include "graph/reader/text_encoding.h"
 
 namespace treadle {
 namespace {
 
 namespace protobuf = google::protobuf;
-
-constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
-constexpr std::string_view kUtf16LittleMark = "\xff\xfe";
-constexpr std::string_view kUtf16BigMark = "\xfe\xff";
-
-bool is_utf16(std::string_view bytes) {
-  return bytes.starts_with(kUtf16LittleMark) || bytes.starts_with(kUtf16BigMark);
-}
-
-// Windows PowerShell writes UTF-16. TensorFlow escapes whatever is not ASCII, so only a comment can
-// hold a character that is lost here.
-std::string ascii_from_utf16(std::string_view text) {
-  const size_t low = text.starts_with(kUtf16LittleMark) ? 0 : 1;
-  std::string ascii;
-  for (size_t i = 2; i + 1 < text.size(); i += 2) {
-    const bool fits = text[i + 1 - low] == 0 && static_cast<uint8_t>(text[i + low]) < 0x80;
-    ascii += fits ? text[i + low] : '?';
-  }
-  return ascii;
-}
 
 // Keeps the first error. Without a collector, protobuf would print errors and warnings.
 class FirstError : public protobuf::io::ErrorCollector {
@@ -45,16 +28,19 @@ class FirstError : public protobuf::io::ErrorCollector {
 #else
   void RecordError(int line, int column, absl::string_view message) override {
 #endif
-    if (!cause_.empty()) return;
+    if (found()) return;
     line_ = line + 1;
     column_ = column + 1;
     cause_.assign(message.data(), std::min(message.size(), kMaxCause));
   }
 
+  bool found() const { return !cause_.empty(); }
+
   [[noreturn]] void fail_in(std::string_view text) const {
     const bool at_end = line_ > std::ranges::count(text, '\n');
-    fail("it is text, but {}no valid GraphDef: line {}, column {}: {}",
-         at_end ? "truncated or " : "", line_, column_, cause_);
+    fail("it is text, but {}no valid GraphDef: line {}, column {}: {} {}",
+         at_end ? "truncated or " : "", line_, column_, cause_,
+         "Correct it, or export the graph again in binary form.");
   }
 
  private:
@@ -65,19 +51,13 @@ class FirstError : public protobuf::io::ErrorCollector {
   std::string cause_;
 };
 
-std::string utf8_to_binary(std::string_view text) {
+std::string parse(std::string_view text) {
   constexpr int kMaxNesting = 100;
-  const NoFork no_fork;
   protobuf::Arena arena;  // without one, protobuf leaks when an allocation fails
-#if GOOGLE_PROTOBUF_VERSION < 5026000
-  auto* graph = protobuf::Arena::CreateMessage<graphdef::GraphDef>(&arena);
-#else
-  auto* graph = protobuf::Arena::Create<graphdef::GraphDef>(&arena);
-#endif
+  protobuf::Message* graph = graphdef::GraphDef::default_instance().New(&arena);
   FirstError error;
   protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
-  parser.AllowUnknownField(true);
   parser.SetRecursionLimit(kMaxNesting);
   protobuf::io::ArrayInputStream input(text.data(), static_cast<int>(text.size()));
   if (!parser.Parse(&input, graph)) error.fail_in(text);
@@ -85,28 +65,70 @@ std::string utf8_to_binary(std::string_view text) {
   return graph->SerializeAsString();
 }
 
+// The enum that `word` is spelled like a value of, or null.
+const protobuf::EnumDescriptor* enum_for(std::string_view word) {
+  if (word.starts_with("DT_")) return graphdef::DataType_descriptor();
+  return word.starts_with("TFT_") ? graphdef::FullTypeId_descriptor() : nullptr;
+}
+
+// Protobuf's parser takes any number for an enum, but no name that the enum lacks. So this writes
+// the text again, with each token on its line and a number for each such name.
+std::string number_later_types(std::string_view text, std::vector<std::string>& names) {
+  using protobuf::io::Tokenizer;
+  FirstError error;
+  protobuf::io::ArrayInputStream input(text.data(), static_cast<int>(text.size()));
+  Tokenizer tokenizer(&input, &error);
+  tokenizer.set_comment_style(Tokenizer::SH_COMMENT_STYLE);
+  tokenizer.set_allow_f_after_float(true);
+
+  std::string numbered;
+  std::map<std::string, size_t> places;  // in `names`
+  bool in_type_field = false;
+  for (int line = 0, column = 0; tokenizer.current().type != Tokenizer::TYPE_END;) {
+    tokenizer.Next();
+    const Tokenizer::Token& token = tokenizer.current();
+    for (; line < token.line; ++line, column = 0) numbered += '\n';
+    numbered.append(std::max(token.column - column, 0), ' ');
+    column = token.end_column;
+
+    const std::string& word = token.text;
+    const protobuf::EnumDescriptor* known = enum_for(word);
+    if (known == nullptr && token.type == Tokenizer::TYPE_IDENTIFIER) {
+      in_type_field = word == "type" || word == "dtype" || word == "type_id";
+    }
+    if (known != nullptr && in_type_field && known->FindValueByName(word) == nullptr) {
+      const auto [place, is_new] = places.try_emplace(word, names.size());
+      if (is_new) names.push_back(word);
+      numbered += std::to_string(kFirstLaterType + place->second);
+    } else {
+      numbered += word;
+    }
+  }
+  if (error.found() && !names.empty()) error.fail_in(text);
+  check_size(numbered.size());
+  return numbered;
+}
+
 // Protobuf builds its tables of our messages on first use, and an allocation that fails there
 // leaves them corrupt for good. So the first use is when the library is loaded.
-[[maybe_unused]] const bool kTablesBuilt = !utf8_to_binary("node {}").empty();
+[[maybe_unused]] const bool kTablesBuilt = !parse("node {}").empty();
 
 }  // namespace
 
-// The binary form can start with what looks like a blank line, but a node's op follows byte 0x12.
-bool is_text(std::string_view bytes) {
-  constexpr size_t kSample = size_t{64} << 10;
-  return is_utf16(bytes) || std::ranges::none_of(bytes.substr(0, kSample), [](uint8_t byte) {
-           return byte < ' ' && (byte < '\t' || byte > '\r');
-         });
-}
-
-std::string text_to_binary(std::string_view text) {
-  if (is_utf16(text)) return utf8_to_binary(ascii_from_utf16(text));
-  if (text.starts_with(kUtf8Mark)) text.remove_prefix(kUtf8Mark.size());
-  if (text.find('\n') != std::string_view::npos) return utf8_to_binary(text);
-  // Lines may end with a carriage return alone, where protobuf would not end a comment.
-  std::string lines(text);
-  std::ranges::replace(lines, '\r', '\n');
-  return utf8_to_binary(lines);
+std::string text_to_binary(std::string_view text, std::vector<std::string>* later_types) {
+  std::string storage;
+  text = decode_text(text, storage);
+  const NoFork no_fork;
+  try {
+    return parse(text);
+  } catch (const Error&) {
+    // Few files need this second pass, which takes as long as the first.
+    std::vector<std::string> names;
+    const std::string numbered = number_later_types(text, names);
+    if (names.empty()) throw;
+    if (later_types != nullptr) *later_types = std::move(names);
+    return parse(numbered);
+  }
 }
 
 }  // namespace treadle

@@ -3,12 +3,12 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace treadle {
 
-bool is_text(std::string_view bytes);
-
-// Throws Error with the line and the cause.
-std::string text_to_binary(std::string_view text);
+// Throws Error with the line and the cause. Types that only a later TensorFlow has are numbered
+// from kFirstLaterType, and `later_types` gets their names in that order.
+std::string text_to_binary(std::string_view text, std::vector<std::string>* later_types = nullptr);
 
 }  // namespace treadle

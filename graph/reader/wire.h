@@ -128,7 +128,7 @@ class Fields {
   Field field_;
 };
 
-// A message's string, message or integer by its number. The last counts; an absent one is empty.
+// A message's string or integer by its number. The last counts; an absent one is empty.
 
 inline std::string_view bytes_of(std::string_view message, int number) {
   std::string_view bytes;
@@ -144,6 +144,18 @@ inline int64_t integer_of(std::string_view message, int number) {
     if (field.number() == number) integer = field.integer();
   }
   return integer;
+}
+
+// Protobuf would merge two messages of one number. No writer makes them, and the last alone is
+// wrong.
+inline std::string_view message_of(std::string_view message, int number) {
+  std::string_view bytes;
+  for (const Field& field : Fields(message)) {
+    if (field.number() != number) continue;
+    if (!bytes.empty()) throw Malformed(field.start());
+    bytes = field.bytes();
+  }
+  return bytes;
 }
 
 }  // namespace treadle::wire

@@ -14,7 +14,9 @@ using namespace repro;
 TEST(AllocationFailure, InTheReaderIsBadAllocAndLeaksNothing) {
   const ScratchDirectory directory;
   const std::string text(kSampleGraph);
-  for (const std::string& content : {text_to_binary(text), text, gzip(text)}) {
+  std::string later = text;
+  later.replace(later.find("DT_COMPLEX64"), 12, "DT_LATER");
+  for (const std::string& content : {text_to_binary(text), text, gzip(text), "#\r" + text, later}) {
     const std::filesystem::path path = directory.write("graph", content);
     const Allocations before = allocations();
     int64_t refused = 0;

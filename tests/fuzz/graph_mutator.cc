@@ -8,6 +8,7 @@
 
 #include "graph/fail.h"
 #include "graph/reader/node_def.h"
+#include "graph/reader/text_encoding.h"
 #include "graph/reader/text_format.h"
 #include "kernels/op.h"
 #include "tests/fuzz/target.h"
@@ -194,7 +195,7 @@ class GraphMutator {
     }
     node.mutable_attr()->MergeFrom(entries);  // of two with one name, the later counts
     const std::string bytes = node.SerializeAsString();
-    const AttributeMap map = NodeReader(0).read(bytes).attributes;
+    const AttributeMap map = NodeReader(0, {}).read(bytes).attributes;
     Attributes attributes(map);
     succeeds([&] { op.make(attributes); });
     const std::vector<std::string_view> unread = attributes.unread();

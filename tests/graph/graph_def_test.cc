@@ -87,6 +87,17 @@ TEST(GraphDef, ReadsTypesAsWhatTheyStore) {
   EXPECT_EQ(attribute<DType>("type: DT_RESOURCE"), DType::kList);
 }
 
+TEST(GraphDef, ALaterTypeSpoilsOnlyItsAttribute) {
+  EXPECT_THAT(attribute<Unusable>("type: DT_INT4").reason, HasSubstr("DT_INT4"));
+  EXPECT_THAT(attribute<Unusable>("type: DT_INT2").reason, HasSubstr("DT_INT2"));
+  EXPECT_THAT(attribute<Unusable>("type: 77").reason, HasSubstr("77"));
+  EXPECT_THAT(attribute<Unusable>("list { type: [DT_FLOAT, DT_Z, DT_A] }").reason,
+              HasSubstr("DT_Z"));
+  EXPECT_THAT(constant<Unusable>("FLOAT6", 1, "").reason, HasSubstr("DT_FLOAT6"));
+  EXPECT_THAT(refusal("node { name: 'a' op: 'A' attr { value { i: DT_A } } }"), HasSubstr("DT_A"));
+  EXPECT_THAT(refusal("node { attr { value { type: DT_A } } inputs: 'b' }"), HasSubstr("inputs"));
+}
+
 TEST(GraphDef, DropsAnnotationsAndKeepsTheLastOfRepeatedAttributes) {
   const AttributeMap map = attributes_of(R"(node { name: "n" op: "Op"
       attr { key: "k" value { i: 1 } } attr { key: "_class" value { s: "loc:@gone" } }
@@ -167,6 +178,9 @@ TEST(Constants, ThatCannotBeHeldAreUnusableWithTheReason) {
   EXPECT_THAT(reason("FLOAT", -1, ""), HasSubstr("unknown shape"));
   EXPECT_THAT(reason("FLOAT", INT64_MAX, ""), HasSubstr("too many elements"));
   EXPECT_THAT(reason("VARIANT", 1, ""), HasSubstr("variant"));
+  EXPECT_THAT(reason("STRING", 1, R"(tensor_content: "\001ab")"), HasSubstr("too many bytes"));
+  EXPECT_THAT(reason("DOUBLE", 1, "float_val: 3"), HasSubstr("list them in 'double_val'"));
+  EXPECT_THAT(reason("INT64", 1, "int_val: 3"), HasSubstr("list them in 'int64_val'"));
 }
 
 TEST(Functions, NumberNamedOutputsAndReturnInTheSignaturesOrder) {
@@ -185,6 +199,40 @@ TEST(Functions, NumberNamedOutputsAndReturnInTheSignaturesOrder) {
   EXPECT_THAT(f.targets, ElementsAre(3));
 }
 
+TEST(Functions, TakeEveryFormOfReference) {
+  const auto f = function<Function>(R"(
+      node_def { name: "parts" op: "Unpack" input: "x:0" attr { key: "num" value { i: 2 } } }
+      node_def { name: "top" op: "TopKV2" input: "parts:output" }
+      node_def { name: "call" op: "f" input: "top:indices" }
+      node_def { name: "neg" op: "Neg" input: "call:q:0" }
+      ret { key: "p" value: "neg:y" } ret { key: "q" value: "x:0" })");
+  EXPECT_THAT(f.nodes[1].inputs, ElementsAre(Edge{0, 0}));
+  EXPECT_THAT(f.nodes[2].inputs, ElementsAre(Edge{1, 0}, Edge{1, 1}));
+  EXPECT_THAT(f.nodes[3].inputs, ElementsAre(Edge{2, 1}));
+  EXPECT_THAT(f.nodes[4].inputs, ElementsAre(Edge{3, 1}));
+  EXPECT_THAT(f.results, ElementsAre(Edge{4, 0}, Edge{0, 0}));
+}
+
+TEST(Functions, OfOneNameMustBeTheSame) {
+  const std::string a =
+      "node_def { name: 'a' op: 'A' input: 'x' attr { key: 'k' value { f: nan } } }";
+  const auto twins = [&](const std::string& nodes) {
+    const auto function = [](const std::string& body) {
+      return "function { signature { name: 'twin' input_arg { name: 'x' } }" + body + "}";
+    };
+    return refusal("node { name: 'n' op: 'NoOp' } library {" +
+                   function(a + "node_def { name: 'b' op: 'B' input: 'a:y:0' }") + function(nodes) +
+                   "}");
+  };
+  EXPECT_EQ(twins("node_def { name: 'b' op: 'B' input: 'a:y' }" + a), "(loaded)");
+  for (const char* other :
+       {"op: 'C' input: 'a:y'", "op: 'B' input: 'x'", "op: 'B' input: 'ghost'",
+        "op: 'B' input: ['a:y', '^x']", "op: 'B' input: 'a:y' attr { key: 'k' value { i: 1 } }"}) {
+    EXPECT_THAT(twins(a + "node_def { name: 'b' " + other + "}"),
+                HasSubstr("two different functions are named 'twin'"));
+  }
+}
+
 TEST(Functions, ThatAreBrokenAreUnusableWithTheReason) {
   const auto reason = [](const std::string& q) {
     return function<Unusable>("node_def { name: 'top' op: 'TopKV2' } ret { key: 'p' value: 'x' }" +
@@ -194,7 +242,9 @@ TEST(Functions, ThatAreBrokenAreUnusableWithTheReason) {
   EXPECT_THAT(reason(""), HasSubstr("result 'q'"));
   EXPECT_THAT(reason("ghost:y:0"), HasSubstr("ghost"));
   EXPECT_THAT(reason("top:sizes:0"), HasSubstr("no output 'sizes'"));
-  EXPECT_THAT(reason("top:values"), HasSubstr("node:output:index"));
+  EXPECT_THAT(reason("top:1"), HasSubstr("node:output:index"));
+  EXPECT_THAT(reason("top:values:1"), HasSubstr("names no tensor"));
+  EXPECT_THAT(reason("x:1"), HasSubstr("names no tensor"));
   EXPECT_THAT(reason("(results)"), HasSubstr("no node"));
 }
 

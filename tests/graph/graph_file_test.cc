@@ -49,6 +49,7 @@ TEST(GraphFile, TextMayComeFromAnyEditor) {
   const std::string commented = "# exported\n" + kText;
   EXPECT_TRUE(is_sample(parse("\xef\xbb\xbf" + with_line_ends(commented, "\r\n"))));
   EXPECT_TRUE(is_sample(parse(with_line_ends(commented, "\r"))));
+  EXPECT_TRUE(is_sample(parse("# mixed\r" + kText)));
   std::string little = "\xff\xfe";
   std::string big = "\xfe\xff";
   for (const char c : commented) {
@@ -57,13 +58,44 @@ TEST(GraphFile, TextMayComeFromAnyEditor) {
   }
   EXPECT_TRUE(is_sample(parse(little)));
   EXPECT_TRUE(is_sample(parse(big)));
+  EXPECT_TRUE(is_sample(parse(little.substr(2))));
+  EXPECT_TRUE(is_sample(parse(big.substr(2))));
 }
 
-TEST(GraphFile, UnknownFieldsAreSkippedSilently) {
+TEST(GraphFile, Utf16KeepsEveryCharacterOrIsRefused) {
+  const std::u16string text = u"\ufeffnode { name: '\u5165\U0001f600' op: 'A' }\n";
+  const std::string bytes(reinterpret_cast<const char*>(text.data()), 2 * text.size());
+  EXPECT_EQ(parse(bytes).nodes()[0].name, "\xe5\x85\xa5\xf0\x9f\x98\x80");
+  EXPECT_THAT(refusal(bytes + "x"), HasSubstr("truncated"));
+}
+
+TEST(GraphFile, AMisspeltFieldIsRefusedWithItsLine) {
+  for (const std::string field : {"float_val", "dim", "input", "input_arg", "ret", "producer"}) {
+    std::string text = kText;
+    const size_t at = std::min(text.find(" " + field + ":"), text.find(" " + field + " {"));
+    text.insert(at + 1 + field.size(), "s");
+    EXPECT_THAT(refusal(text), AllOf(HasSubstr('"' + field + "s\""), HasSubstr("line ")));
+  }
+}
+
+TEST(GraphFile, AGraphThatAsksForAnotherReaderIsRefused) {
+  const auto with = [](const std::string& versions) {
+    const std::string text = "node { name: 'a' op: 'A' } versions { " + versions + " }";
+    EXPECT_EQ(refusal(text_to_binary(text)), refusal(text));
+    return refusal(text);
+  };
+  EXPECT_THAT(with("min_consumer: 2130"), AllOf(HasSubstr("2130"), HasSubstr("export it again")));
+  EXPECT_THAT(with("bad_consumers: [7, 2129]"), HasSubstr("bad_consumers"));
+  EXPECT_THAT(with("producer: -1"), HasSubstr("producer"));
+  EXPECT_EQ(with("producer: 9999 min_consumer: 2129 bad_consumers: [7, 2130]"), "(loaded)");
+}
+
+TEST(GraphFile, FieldsThatAreNotReadAreSkippedSilently) {
   testing::internal::CaptureStderr();
   EXPECT_TRUE(is_sample(parse(binary() + "\xf8\x07\x01"s + "\xfa\x07\x02hi")));
   EXPECT_TRUE(is_sample(parse(kText + "debug_info { files: 'a.py' } version: 3")));
   EXPECT_NO_THROW(parse("node { name: '\\377' op: 'A' experimental_type { type_id: TFT_ANY } }"));
+  EXPECT_NO_THROW(parse("node { name: 'a' op: 'A' experimental_type { type_id: TFT_LATER } }"));
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
 }
 
@@ -78,6 +110,8 @@ TEST(GraphFile, APipeOfUnknownLengthIsRead) {
 TEST(GraphFile, GzipMayHaveSeveralMembersAndAnyRatio) {
   EXPECT_TRUE(is_sample(parse(gzip(kText.substr(0, 99)) + gzip(kText.substr(99)))));
   EXPECT_TRUE(is_sample(parse(gzip(kText + std::string(1'000'000, ' ')))));
+  EXPECT_TRUE(is_sample(parse(gzip(kText) + std::string(9, '\0'))));
+  EXPECT_THAT(refusal(gzip(kText) + "x" + gzip("versions {}").substr(1)), HasSubstr("damaged"));
 }
 
 TEST(GraphFile, OtherFormatsAreNamedWithTheRemedy) {
@@ -163,8 +197,8 @@ TEST(GraphFile, LimitsAreNamed) {
   for (int i = 0; i < 257; ++i) packed += member;
   EXPECT_THAT(refusal(packed), HasSubstr("unpacks to more than the limit of 2 GiB"));
 
-  std::string nested;
-  for (int i = 0; i < 100'000; ++i) nested += "a {";
+  std::string nested = "node {";
+  for (int i = 0; i < 100'000; ++i) nested += "attr { value { func {";
   EXPECT_THAT(refusal(nested), HasSubstr("too deep"));
 }
 

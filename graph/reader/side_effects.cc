@@ -1,0 +1,166 @@
+#include "graph/reader/side_effects.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+#include "graph/fail.h"
+
+namespace treadle {
+namespace {
+
+using FunctionNames = std::set<std::string_view>;
+
+// The other stateful ops only give a tensor, such as random numbers, or print.
+bool has_side_effect(const Node& node) {
+  constexpr auto kOps = std::to_array<std::string_view>(
+      {"Assert", "CheckNumerics", "CheckNumericsV2", "TensorArrayScatterV3", "TensorArraySplitV3",
+       "TensorArrayWriteV3"});
+  return std::ranges::count(kOps, node.op) > 0;
+}
+
+// The functions that a stateful node calls.
+std::vector<std::string_view> callees(const Node& node, const Library& library) {
+  if (library.contains(node.op)) return {node.op};
+  std::vector<std::string_view> names;
+  if (node.op != "If" && node.op != "While" && node.op != "StatefulPartitionedCall") return names;
+  for (const auto& [key, attribute] : node.attributes.entries()) {
+    if (const auto* named = std::get_if<FunctionName>(&attribute)) names.push_back(named->name);
+  }
+  return names;
+}
+
+// With those that call them. Nothing is known of an unusable one, so it counts.
+FunctionNames functions_with_side_effects(const Library& library) {
+  std::multimap<std::string_view, std::string_view> callers;
+  std::vector<std::string_view> open;
+  for (const auto& [name, entry] : library) {
+    const auto* function = std::get_if<Function>(&entry);
+    if (function == nullptr || std::ranges::any_of(function->nodes, has_side_effect)) {
+      open.push_back(name);
+      continue;
+    }
+    for (const Node& node : function->nodes) {
+      for (const std::string_view callee : callees(node, library)) callers.emplace(callee, name);
+    }
+  }
+  FunctionNames found;
+  while (!open.empty()) {
+    const std::string_view name = open.back();
+    open.pop_back();
+    if (!found.insert(name).second) continue;
+    for (auto [caller, end] = callers.equal_range(name); caller != end; ++caller) {
+      open.push_back(caller->second);
+    }
+  }
+  return found;
+}
+
+// For each node, those at the other end of its data and control edges.
+using Neighbours = std::vector<std::vector<NodeId>>;
+
+// Visits each node that can be reached from `open` once. It goes on only where `visit` returns
+// true.
+void walk(std::vector<NodeId> open, const Neighbours& next, const auto& visit) {
+  std::vector<bool> seen(next.size());
+  while (!open.empty()) {
+    const NodeId id = open.back();
+    open.pop_back();
+    if (seen[id]) continue;
+    seen[id] = true;
+    if (visit(id)) open.insert(open.end(), next[id].begin(), next[id].end());
+  }
+}
+
+// How many loops of TensorFlow 1 each node's outputs lie in.
+std::vector<int> loop_depths(const Function& function, const Neighbours& sources,
+                             const Neighbours& readers) {
+  std::vector<NodeId> starts;
+  for (NodeId id = 0; id < std::ssize(sources); ++id) {
+    if (sources[id].empty()) starts.push_back(id);
+  }
+  std::vector<int> depths(sources.size());
+  walk(std::move(starts), readers, [&](NodeId id) {
+    for (const NodeId reader : readers[id]) {
+      const std::string& op = function.nodes[reader].op;
+      depths[reader] = depths[id] + (op == "Enter" ? 1 : 0) - (op == "Exit" ? 1 : 0);
+    }
+    return true;
+  });
+  return depths;
+}
+
+// A target on a branch that is not taken would make the whole call dead. A Merge waits for its
+// control edges without taking on their deadness.
+NodeId wait_for_live(Function& function, std::vector<NodeId> nodes) {
+  const std::string name = "(side effects)";
+  const AttributeMap value({{"value", Literal{Tensor::zeros(DType::kBool, {}), {}}}});
+  const NodeId live = add_node(function, {.name = name, .op = "Const", .attributes = value});
+  return add_node(function, {name, "Merge", {{live, 0}}, std::move(nodes)});
+}
+
+void add_targets(Function& function, std::vector<NodeId> effects) {
+  Neighbours sources(function.nodes.size());
+  Neighbours readers(function.nodes.size());
+  for (NodeId id = 0; id < std::ssize(sources); ++id) {
+    sources[id] = function.nodes[id].controls;
+    for (const Edge input : function.nodes[id].inputs) sources[id].push_back(input.node);
+    for (const NodeId source : sources[id]) readers[source].push_back(id);
+  }
+  const auto drop_those_needed_by = [&](std::vector<NodeId> ends) {
+    std::vector<bool> needed(sources.size());
+    walk(std::move(ends), sources, [&](NodeId id) {
+      needed[id] = true;
+      return true;
+    });
+    std::erase_if(effects, [&](NodeId id) { return needed[id]; });
+  };
+  std::vector<NodeId> ends = function.targets;
+  for (const Edge result : function.results) ends.push_back(result.node);
+  drop_those_needed_by(std::move(ends));
+  if (effects.empty()) return;
+
+  // A node inside a loop can be waited for only through an Exit that follows it.
+  const std::vector<int> depths = loop_depths(function, sources, readers);
+  std::vector<NodeId> targets;
+  walk(effects, readers, [&](NodeId id) {
+    if (depths[id] <= 0) targets.push_back(id);
+    return depths[id] > 0;
+  });
+  drop_those_needed_by(targets);
+  if (!effects.empty()) {
+    fail_at(function.nodes[effects.front()],
+            "it is inside a loop, and nothing waits for it; make a variable of the loop depend on "
+            "it, with tf.control_dependencies");
+  }
+  if (std::ranges::count(function.nodes, "Switch", &Node::op) > 0) {
+    targets = {wait_for_live(function, std::move(targets))};
+  }
+  function.targets.insert(function.targets.end(), targets.begin(), targets.end());
+}
+
+}  // namespace
+
+void keep_side_effects(Library& library) {
+  const FunctionNames effectful = functions_with_side_effects(library);
+  const auto is_effectful = [&](std::string_view name) { return effectful.contains(name); };
+  for (auto& [name, entry] : library) {
+    auto* function = std::get_if<Function>(&entry);
+    if (function == nullptr || !is_effectful(name)) continue;
+    std::vector<NodeId> effects;
+    for (NodeId id = 0; id < std::ssize(function->nodes); ++id) {
+      const Node& node = function->nodes[id];
+      if (has_side_effect(node) || std::ranges::any_of(callees(node, library), is_effectful)) {
+        effects.push_back(id);
+      }
+    }
+    try {
+      add_targets(*function, std::move(effects));
+    } catch (const Error& error) {
+      entry = Unusable{error.what()};
+    }
+  }
+}
+
+}  // namespace treadle
