@@ -57,11 +57,14 @@ class Gpu final : public Device {
 void require_driver() {
   int version = 0;
   if (!succeeded(cudaDriverGetVersion(&version)) || version == 0) {
-    throw Error("NVIDIA's driver is missing (libcuda.so.1)");
+    throw Error(
+        "NVIDIA's driver is missing (libcuda.so.1); install it, run on a machine with a GPU, or "
+        "start the container with its GPUs (docker --gpus all, apptainer --nv)");
   }
   if (version / 1000 < CUDART_VERSION / 1000) {
-    throw Error(fmt::format("NVIDIA's driver is too old: it runs CUDA {}.{}, and {}.0 is needed",
-                            version / 1000, version % 1000 / 10, CUDART_VERSION / 1000));
+    throw Error(fmt::format(
+        "NVIDIA's driver is too old: it runs CUDA {}.{}, and {}.0 is needed; update the driver",
+        version / 1000, version % 1000 / 10, CUDART_VERSION / 1000));
   }
 }
 
@@ -69,10 +72,14 @@ int count_gpus() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (succeeded(status)) return count;
-  if (status == cudaErrorStubLibrary) throw Error("NVIDIA's driver is missing: libcuda is a stub");
+  if (status == cudaErrorStubLibrary)
+    throw Error(
+        "NVIDIA's driver is missing: libcuda is a stub; take the Toolkit's stubs folder out of "
+        "LD_LIBRARY_PATH, or install the driver");
   if (status == cudaErrorInitializationError) {
     throw Error(
-        "NVIDIA's driver does not start, as happens after a fork from a process that used CUDA");
+        "NVIDIA's driver does not start, as happens after a fork from a process that used CUDA; "
+        "spawn the process instead, or check the driver with nvidia-smi");
   }
   if (status != cudaErrorNoDevice) check(status, "cudaGetDeviceCount");
   return 0;
@@ -88,17 +95,21 @@ class Plugin final : public DevicePlugin {
     require_driver();
     const int count = count_gpus();
     if (count == 0) {
-      throw Error("the GPU is missing: the driver finds none that this process may use");
+      throw Error(
+          "the GPU is missing: the driver finds none that this process may use; check "
+          "CUDA_VISIBLE_DEVICES, or ask the batch system for a GPU");
     }
     if (index >= count) {
-      throw Error(fmt::format("GPU {} is missing: the last is GPU {}", index, count - 1));
+      throw Error(fmt::format("GPU {0} is missing: the last is GPU {1}; choose cuda:{1} or lower",
+                              index, count - 1));
     }
     cudaDeviceProp gpu{};
     TREADLE_CHECKED(cudaGetDeviceProperties, &gpu, index);
     if (10 * gpu.major + gpu.minor < kOldestCapability) {
       throw Error(fmt::format(
-          "the {} is too old: it has compute capability {}.{}, and {}.{} is needed", gpu.name,
-          gpu.major, gpu.minor, kOldestCapability / 10, kOldestCapability % 10));
+          "the {} is too old: it has compute capability {}.{}, and {}.{} is needed; use a GPU from "
+          "Turing on",
+          gpu.name, gpu.major, gpu.minor, kOldestCapability / 10, kOldestCapability % 10));
     }
     load_cudnn_parts();
     return std::make_unique<Gpu>(index, gpu.name);

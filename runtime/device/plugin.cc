@@ -18,27 +18,32 @@ constinit std::atomic<uint32_t> opened_at{0};  // their fork depth
 
 std::filesystem::path plugin_path() {
   Dl_info library{};
-  if (dladdr(&loaded, &library) == 0) fail("the CUDA plug-in cannot be located");
+  if (dladdr(&loaded, &library) == 0)
+    fail("the CUDA plug-in cannot be located; link Treadle as a shared library");
   return std::filesystem::path(library.dli_fname).replace_filename("./treadle_cuda.so");
 }
 
 const DevicePlugin* load(const std::filesystem::path& path) {
   const std::string name = path.lexically_normal().string();
   if (std::error_code error; !std::filesystem::exists(path, error)) {
-    fail("the CUDA plug-in is missing ({}); it is built where the CUDA Toolkit and cuDNN are found",
-         name);
+    fail(
+        "the CUDA plug-in is missing ({}); install the CUDA Toolkit and cuDNN, and build Treadle "
+        "again",
+        name);
   }
   const NoFork no_fork;
   void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   if (handle == nullptr) {
     const std::string_view cause = dlerror();  // NOLINT(concurrency-mt-unsafe): it is per thread
     // The loader starts its message with the file that it stumbled over.
-    if (cause.starts_with(path.native())) fail("the CUDA plug-in does not load ({})", cause);
+    if (cause.starts_with(path.native()))
+      fail("the CUDA plug-in does not load ({}); install Treadle again", cause);
     fail("CUDA's libraries are missing ({}); install them, or add their folder to LD_LIBRARY_PATH",
          cause);
   }
   auto* entry = reinterpret_cast<DevicePluginEntry*>(dlsym(handle, kDevicePluginEntry));
-  if (entry == nullptr) fail("the CUDA plug-in ({}) is from another version of Treadle", name);
+  if (entry == nullptr)
+    fail("the CUDA plug-in ({}) is from another version of Treadle; install Treadle again", name);
   return entry();
 }
 

@@ -36,7 +36,8 @@ Target choose(std::string_view name, bool open) {
             .streams = kMaxStreams};
   } catch (const Error& error) {
     if (name == "auto") return {.info = {.reason = error.what()}};
-    fail("device '{}' is not available: {}", name, error.what());
+    fail("device '{}' is not available: {}. To run without it, use device 'cpu' or 'auto'.", name,
+         error.what());
   }
 }
 

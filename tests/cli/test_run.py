@@ -113,7 +113,7 @@ def test_random_inputs_ask_for_sizes_that_the_graph_leaves_open(treadle):
         (["--input", "wieghts=1"], ["wieghts", "weights"]),
         (["--input", "x=1", "--input", "x:0=2"], ["twice"]),
         (["--random-inputs", "--fetch", "prodcut"], ["prodcut", "product"]),
-        (["--random-inputs", "--device", "cuda:999"], ["'cuda:999' is not available"]),
+        (["--random-inputs", "--device", "cuda:999"], ["'cuda:999' is not available", "'cpu'"]),
     ],
 )
 def test_a_fault_exits_1_and_names_its_cause(treadle, dense, words, mentions):

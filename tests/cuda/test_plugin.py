@@ -25,17 +25,17 @@ def test_it_exports_its_entry_alone_and_does_not_link_the_driver(plugin):
 @pytest.mark.parametrize(
     ("trouble", "device", "words"),
     [
-        ("no driver", "cuda", "driver is missing"),
-        ("old driver", "cuda", "driver is too old: it runs CUDA 12.4"),
-        ("stub driver", "cuda", "driver is missing: libcuda is a stub"),
-        ("stuck driver", "cuda", "driver does not start"),
+        ("no driver", "cuda", "driver is missing (libcuda.so.1); install it"),
+        ("old driver", "cuda", "too old: it runs CUDA 12.4, and 13.0 is needed; update the driver"),
+        ("stub driver", "cuda", "driver is missing: libcuda is a stub; take"),
+        ("stuck driver", "cuda", "used CUDA; spawn the process"),
         ("incomplete driver", "cuda", "driver lacks cuCtxGetCurrent"),
-        ("no GPU", "cuda", "GPU is missing"),
-        ("old GPU", "cuda", "compute capability 7.0, and 7.5 is needed"),
-        ("", "cuda:1", "GPU 1 is missing"),
+        ("no GPU", "cuda", "may use; check CUDA_VISIBLE_DEVICES"),
+        ("old GPU", "cuda", "compute capability 7.0, and 7.5 is needed; use a GPU"),
+        ("", "cuda:1", "GPU 1 is missing: the last is GPU 0; choose cuda:0"),
     ],
 )
-def test_it_says_what_is_missing(treadle, demo, simulated, trouble, device, words):
+def test_it_says_what_is_missing_and_what_to_do(treadle, demo, simulated, trouble, device, words):
     variables = simulated | {"SIMULATED_GPU": trouble}
     assert words in treadle.fault(*demo, "--device", device, env=variables)
     if trouble:
