@@ -1,6 +1,7 @@
 #include "treadle/inspect.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "graph/fail.h"
@@ -34,6 +35,51 @@ std::optional<DType> declared_type(const Function& function, Edge edge) {
     }
   }
   return std::nullopt;
+}
+
+// How many of the node's tensors are results. These ops' others serve a gradient or the executor,
+// and TensorFlow's own functions for them do not return those.
+int64_t count_results(const Node& node, const Library& library) {
+  using Limit = std::pair<std::string_view, int64_t>;
+  constexpr auto kLimits = std::to_array<Limit>({
+      {"FusedBatchNorm", 1},
+      {"FusedBatchNormGradV3", 3},
+      {"FusedBatchNormV2", 1},
+      {"FusedBatchNormV3", 1},
+      {"Merge", 1},
+      {"SoftmaxCrossEntropyWithLogits", 1},
+      {"SparseSoftmaxCrossEntropyWithLogits", 1},
+      {"Switch", 1},
+      {"TensorArrayV3", 1},
+  });
+  const auto* limit = std::ranges::find(kLimits, node.op, &Limit::first);
+  if (limit != kLimits.end()) return limit->second;
+  if (const auto entry = library.find(node.op); entry != library.end()) {
+    const auto* callee = std::get_if<Function>(&entry->second);
+    return callee != nullptr ? std::ssize(callee->results) : 1;
+  }
+  const Signature* signature = signature_of(node);
+  const int64_t count =
+      signature != nullptr ? signature->num_outputs(node.attributes).value_or(1) : 1;
+  return count < 0 ? 1 : count;  // so that a run reports the node
+}
+
+// Appends the names of a node's results. Of several, those that cannot be fetched are left out.
+void add_results(const Node& node, const Library& library, std::vector<std::string>& names) {
+  constexpr int64_t kMaxOutputs = 1'000'000;  // an attribute can claim any number
+  const int64_t count = count_results(node, library);
+  if (count > 1 && count > kMaxOutputs - std::ssize(names)) {
+    fail_at(node, fmt::format("it gives the graph over {} outputs; name the tensors to fetch",
+                              kMaxOutputs));
+  }
+  const Signature* signature = signature_of(node);
+  for (int32_t port = 0; port < count; ++port) {
+    if (count > 1 && signature != nullptr) {
+      const std::optional<DType> dtype = signature->output_type(node.attributes, port);
+      if (dtype == DType::kList || dtype == DType::kString) continue;
+    }
+    names.push_back(tensor_name(node, port));
+  }
 }
 
 // Counts the nodes of `function`, and once each those of the functions that they call.
@@ -130,7 +176,8 @@ TensorInfo describe_tensor(const Graph& graph, std::string_view name) {
 }
 
 std::vector<std::string> outputs_of(const Graph& graph) {
-  const std::vector<Node>& nodes = Module::of(graph).main.nodes;
+  const Module& module = Module::of(graph);
+  const std::vector<Node>& nodes = module.main.nodes;
   std::vector<bool> used(nodes.size());
   for (const Node& node : nodes) {
     for (const Edge input : node.inputs) used[input.node] = true;
@@ -140,15 +187,12 @@ std::vector<std::string> outputs_of(const Graph& graph) {
   std::vector<std::string> sources;
   for (size_t id = 0; id < nodes.size(); ++id) {
     const Node& node = nodes[id];
-    const Signature* signature = signature_of(node);
-    if (used[id] || (signature != nullptr && signature->num_outputs(node.attributes) == 0)) {
-      continue;
-    }
+    if (used[id]) continue;
     // Exporters leave stray constants and placeholders behind, and the unused ends of loops.
     const bool stray = node.inputs.empty() || node.op == "Exit" || node.op == "Switch" ||
                        node.op == "PlaceholderWithDefault" ||
                        (node.op == "Identity" && nodes[node.inputs[0].node].op == "Switch");
-    (stray ? sources : computed).push_back(tensor_name(node));
+    add_results(node, module.library, stray ? sources : computed);
   }
   return computed.empty() ? sources : computed;
 }

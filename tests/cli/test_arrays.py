@@ -206,3 +206,9 @@ def test_a_damaged_archive_is_refused(treadle):
     assert re.search("cut short|truncated", treadle.fault(identity(), "--inputs", "in.npz"))
     Path("in.npz").write_bytes(whole.replace(BLOCK.tobytes(), BLOCK[::-1].tobytes()))
     assert "CRC" in treadle.fault(identity(), "--inputs", "in.npz")
+
+
+def test_two_archives_may_not_give_one_input(treadle):
+    np.savez("a.npz", x=1.0)
+    np.savez("b.npz", x=2.0)
+    assert "'x' is given twice" in treadle.fault(identity(), "--inputs=a.npz", "--inputs=b.npz")

@@ -7,6 +7,7 @@ import re
 import resource
 import select
 import signal
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -126,6 +127,59 @@ def test_the_graph_is_not_replaced(treadle, words):
     done = treadle(words[0], graph, *words[1:], "link", "--random-inputs", status=1)
     assert "'link': it is the graph" in done.stderr
     assert graph.read_bytes() == before
+
+
+@each_output
+@pytest.mark.parametrize("given", ["--input=x=x.npy", "--inputs=x.npz"])
+@pytest.mark.parametrize("link", [None, os.symlink, os.link], ids=["itself", "symbolic", "hard"])
+def test_an_input_is_not_replaced(treadle, words, given, link):
+    np.save("x.npy", np.eye(2))
+    np.savez("x.npz", x=np.eye(2))
+    output = path = Path(given.rpartition("=")[2])
+    before = path.read_bytes()
+    if link:
+        link(path, output := "link")
+    done = treadle(words[0], products(2), given, *words[1:], output, status=1)
+    assert re.search("it is .*input.*; choose another path", done.stderr)
+    assert path.read_bytes() == before
+
+
+def test_an_input_is_not_lost_through_a_descriptor(treadle):
+    np.save("x.npy", np.eye(2))
+    before = Path("x.npy").read_bytes()
+    with open("x.npy", "r+b") as file:
+        words = ["run", products(2), "--input"]
+        treadle(*words, "x=/dev/stdin", "--output", "x.npy", stdin=file, status=1)
+        treadle(*words, "x=x.npy", "--trace", "/dev/stdout", stdout=file, status=1)
+    assert Path("x.npy").read_bytes() == before
+
+
+def test_an_output_does_not_replace_the_file_behind_another(treadle, earlier):
+    with earlier.open("a") as log:
+        words = ["--trace", "/dev/stdout", "--output", earlier]
+        done = treadle("run", products(2), "--random-inputs", *words, stdout=log, status=1)
+    assert "named for two outputs" in done.stderr
+
+
+def test_a_replaced_file_keeps_its_access_list(treadle, earlier):
+    # The owner may write and user 12345 may read. The group may not, though the mode says so.
+    entries = [(0x01, 6, -1), (0x02, 4, 12345), (0x04, 0, -1), (0x10, 4, -1), (0x20, 0, -1)]
+    access = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    try:
+        os.setxattr(earlier, "system.posix_acl_access", access)
+    except OSError:
+        pytest.skip("this file system has no access lists")
+    treadle("run", identity(), "--input", "x=3", "--output", earlier)
+    assert os.getxattr(earlier, "system.posix_acl_access") == access
+
+
+def test_a_replaced_file_keeps_its_group(treadle, earlier):
+    groups = {12345} if os.geteuid() == 0 else set(os.getgroups()) - {os.getegid()}
+    if not groups:
+        pytest.skip("this user is in one group only")
+    os.chown(earlier, -1, min(groups))
+    treadle("run", identity(), "--input", "x=3", "--output", earlier)
+    assert earlier.stat().st_gid == min(groups)
 
 
 def test_two_outputs_share_a_device_but_not_a_file(treadle):

@@ -31,8 +31,10 @@ Tensor Array::to_tensor(std::optional<DType> dtype) const {
     const Number value = get(i);
     converted.set(i, value);
     if (!type_->floating && converted.get(i) != value) {
-      fail("the graph takes {}, which cannot hold the {} value {:.0f} (element {})", target.name,
-           type_->name, value, i);
+      fail(
+          "the graph takes {}, which cannot hold the {} value {:.0f} (element {}); convert the "
+          "array with astype if the value may change",
+          target.name, type_->name, value, i);
     }
   }
   return converted.memory_;

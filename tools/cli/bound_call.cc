@@ -4,6 +4,7 @@
 
 #include "tools/cli/console.h"
 #include "tools/cli/fail.h"
+#include "tools/cli/literal.h"
 #include "treadle/inspect.h"
 
 namespace treadle::cli {
@@ -23,6 +24,17 @@ PreparedCall prepare(const Session& session, const std::vector<std::string>& fet
 }
 
 }  // namespace
+
+std::vector<InputFile> input_files(const CallOptions& options) {
+  std::vector<InputFile> files = {{options.graph, "the graph"}};
+  for (const auto& [name, value] : options.feeds.inputs) {
+    if (!is_literal(value)) files.push_back({value, fmt::format("the input '{}'", name)});
+  }
+  for (const std::string& archive : options.feeds.archives) {
+    files.push_back({archive, "an archive of inputs"});
+  }
+  return files;
+}
 
 void note_fallback(const DeviceInfo& device) {
   if (!device.reason.empty()) complain("note", "using the CPU: " + device.reason);
@@ -75,7 +87,8 @@ void BoundCall::run(Trace* trace) {
   try {
     call_(feeds_, results_, options);
   } catch (const Stopped& stopped) {
-    fail("{} (--timeout {})", stopped.what(), timeout_seconds_);
+    fail("{} (--timeout {}); allow more time, or use a smaller batch", stopped.what(),
+         timeout_seconds_);
   }
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tools/cli/feeds.h"
+#include "tools/cli/output_file.h"
 #include "treadle/session.h"
 
 namespace treadle::cli {
@@ -25,6 +26,9 @@ struct CallOptions {
   SessionOptions session;
   double timeout_seconds = 0;  // for each run; 0 for none
 };
+
+// Every file that the call reads.
+std::vector<InputFile> input_files(const CallOptions& options);
 
 // Says on standard error why `--device auto` came to the CPU, if it did.
 void note_fallback(const DeviceInfo& device);

@@ -49,7 +49,7 @@ Feeds gather_feeds(const FeedOptions& options, const Graph& graph,
                    const std::vector<std::string>& fetches) {
   Feeds feeds;
   const auto add = [&](const std::string& name, const auto& make) {
-    if (is_fed(feeds, name)) fail("input '{}' is given twice", name);
+    if (is_fed(feeds, name)) fail("input '{}' is given twice; leave one out", name);
     const std::optional<DType> dtype = describe_tensor(graph, name).dtype;
     feeds.tensors.push_back(concerning("input", name, [&] { return make(dtype); }));
     feeds.names.push_back(name);
@@ -60,9 +60,10 @@ Feeds gather_feeds(const FeedOptions& options, const Graph& graph,
       return is_literal(value) ? parse_literal(value, dtype) : read_npy(value).to_tensor(dtype);
     });
   }
+  const Feeds overriding = feeds;
   for (const std::string& archive : options.archives) {
     for (const NamedArray& member : read_npz(archive)) {
-      if (is_fed(feeds, member.name)) continue;
+      if (is_fed(overriding, member.name)) continue;
       add(member.name, [&](std::optional<DType> dtype) { return member.array.to_tensor(dtype); });
     }
   }

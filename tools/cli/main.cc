@@ -14,6 +14,7 @@
 #include "tools/cli/exit_status.h"
 #include "tools/cli/fail.h"
 #include "tools/cli/literal.h"
+#include "tools/cli/result_file.h"
 #include "tools/cli/scanner.h"
 #include "treadle/threads.h"
 #include "treadle/version.h"
@@ -165,8 +166,13 @@ void add_resources(CLI::App& command, CallOptions& call) {
 void define_run(CLI::App& app, Arguments& arguments) {
   CLI::App& command = *app.add_subcommand("run", "Run a graph once, and save or show its results");
   add_graph(command, arguments.call);
-  add_option(command, "--output", "OUT.npz", "Save one array per fetch (default: print a summary)",
-             into(arguments.output));
+  add_option(
+      command, "--output", "OUT.npz",
+      "Save one array per fetch, or a single fetch as .npy or .csv (default: print a summary)",
+      [&](const std::string& value) {
+        into(arguments.output)(value);
+        result_format(value);  // to refuse another format as wrong usage
+      });
   add_option(command, "--trace", "OUT.json", "Save what ran when and on which thread, for Perfetto",
              into(arguments.trace));
   add_feeds(command, arguments.call.feeds);

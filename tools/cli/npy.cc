@@ -26,7 +26,7 @@ struct Header {
 };
 
 void expect(bool condition) {
-  if (!condition) fail("its .npy header is damaged");
+  if (!condition) fail("its .npy header is damaged; save the array again with numpy.save");
 }
 
 void parse_type(Scanner& scanner, Header& header) {
@@ -35,7 +35,10 @@ void parse_type(Scanner& scanner, Header& header) {
   header.big_endian = descr->starts_with('>');
   header.type = find_element_type(descr->substr(descr->find_first_of("<>|=") == 0 ? 1 : 0));
   if (header.type == nullptr) {
-    fail("its dtype is '{}'; only booleans, integers and real floats can be fed", *descr);
+    fail(
+        "its dtype is '{}'; only booleans, integers and real floats can be fed, so convert it with "
+        "astype",
+        *descr);
   }
 }
 
@@ -79,7 +82,7 @@ Header parse_header(std::string_view text) {
 }
 
 void read_all(const ByteSource& source, std::span<std::byte> buffer) {
-  if (source.read(buffer) != buffer.size()) fail("it is cut short");
+  if (source.read(buffer) != buffer.size()) fail("it is cut short; copy or save it again");
 }
 
 Header read_header(const ByteSource& source) {
@@ -88,7 +91,8 @@ Header read_header(const ByteSource& source) {
   if (start.starts_with("PK")) fail("it is an .npz archive; give it as --inputs FILE.npz");
   if (!start.starts_with(kMagic)) fail("it is not in .npy format; write it with numpy.save");
   const int version = static_cast<unsigned char>(start[kMagic.size()]);
-  if (version < 1 || version > 3) fail("its .npy version is {}; 1 to 3 are known", version);
+  if (version < 1 || version > 3)
+    fail("its .npy version is {}; 1 to 3 are known, so save it with one of those", version);
 
   uint32_t length = 0;
   read_all(source, std::as_writable_bytes(std::span(&length, 1)).first(version == 1 ? 2 : 4));
@@ -133,8 +137,8 @@ Array read_npy(const ByteSource& source) {
   const Header header = read_header(source);
   const uint64_t bytes = header.shape.elements() * header.type->size;
   if (source.size && bytes > *source.size) {
-    fail("it is cut short: {}{} takes {} bytes, and there are only {}", header.type->name,
-         to_string(header.shape), bytes, *source.size);
+    fail("it is cut short: {}{} takes {} bytes, and there are only {}; copy or save it again",
+         header.type->name, to_string(header.shape), bytes, *source.size);
   }
   Array array(*header.type, header.shape);
   read_all(source, array.bytes());

@@ -43,7 +43,8 @@ uint32_t extend_checksum(uint32_t checksum, std::span<const std::byte> bytes) {
 std::string write_member(const NamedArray& member, OutputFile& file) {
   const std::string name = member.name + ".npy";
   if (name.size() > std::numeric_limits<uint16_t>::max() || name.find('\0') != std::string::npos) {
-    fail("the name '{}' cannot be a key of an .npz archive", printable(member.name));
+    fail("the name '{}' cannot be a key of an .npz archive; save that fetch alone, as .npy",
+         printable(member.name));
   }
   const std::string header = npy_header(member.array);
   const std::span<const std::byte> data = member.array.bytes();

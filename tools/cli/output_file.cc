@@ -1,7 +1,9 @@
 #include "tools/cli/output_file.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,8 +11,8 @@
 #include <cerrno>
 #include <cstring>
 #include <optional>
-#include <set>
 #include <utility>
+#include <vector>
 
 #include "tools/cli/fail.h"
 #include "tools/cli/scanner.h"
@@ -48,13 +50,53 @@ fs::path follow_links(fs::path path) {
   return path;
 }
 
-// The mode of the file that is there, or else that of a new one.
-mode_t mode_for(const fs::path& path) {
+// Gives a draft the owner, mode and access list of the file at `path`, or else a new file's mode.
+// Some file systems have none of these, and the draft then stays as it was made, which is private.
+void copy_permissions(const fs::path& path, int draft) {
   struct stat existing = {};
-  if (::stat(path.c_str(), &existing) == 0) return existing.st_mode & 0777;
-  const mode_t mask = ::umask(0);
-  ::umask(mask);
-  return 0666 & ~mask;
+  if (::stat(path.c_str(), &existing) != 0) {
+    const mode_t mask = ::umask(0);
+    ::umask(mask);
+    ::fchmod(draft, 0666 & ~mask);
+    return;
+  }
+  // Only root may give a file away, and only a member may give it to a group.
+  const bool same_group = ::fchown(draft, existing.st_uid, existing.st_gid) == 0 ||
+                          ::fchown(draft, static_cast<uid_t>(-1), existing.st_gid) == 0;
+  constexpr const char* kAccessList = "system.posix_acl_access";
+  std::vector<char> list(XATTR_SIZE_MAX);
+  const ssize_t size = ::getxattr(path.c_str(), kAccessList, list.data(), list.size());
+  if (size > 0) {
+    ::fsetxattr(draft, kAccessList, list.data(), size, 0);
+  } else {
+    ::fremovexattr(draft, kAccessList);  // one that the folder passed on
+  }
+  // Another group gets only what everybody had.
+  const mode_t of_others = (existing.st_mode & S_IRWXO) << 3;
+  ::fchmod(draft, existing.st_mode & (same_group ? 0777 : 0707 | of_others));
+}
+
+// Through symbolic links, hard links and descriptors, and also if it is yet to be made.
+bool is_same_file(const fs::path& a, const fs::path& b) {
+  std::error_code ignored;
+  if (fs::equivalent(a, b, ignored)) return true;
+  const auto folder = [&](const fs::path& path) {
+    return fs::absolute(path, ignored).parent_path();
+  };
+  return a.filename() == b.filename() && fs::equivalent(folder(a), folder(b), ignored);
+}
+
+std::string_view remedy_for(int error) {
+  switch (error) {
+    case ENOENT: return "; make its folder first";
+    case EACCES:
+    case EPERM:
+    case EROFS: return "; choose a file and a folder that you may write to";
+    case ENOSPC:
+    case EDQUOT: return "; free some space, or choose another disk";
+    case EFBIG: return "; raise the limit on a file's size (ulimit -f)";
+    default: return "";
+  }
 }
 
 }  // namespace
@@ -88,7 +130,8 @@ OutputFile::OutputFile(fs::path path) : path_(std::move(path)), target_(follow_l
     return;
   }
   std::error_code ignored;
-  if (fs::is_directory(target_, ignored)) fail("cannot write '{}': it is a folder", path_.native());
+  if (fs::is_directory(target_, ignored))
+    fail("cannot write '{}': it is a folder; name a file in it", path_.native());
   // Renaming would replace even a file that its owner has protected.
   require(::access(target_.c_str(), W_OK) == 0 || errno == ENOENT);
 
@@ -97,7 +140,7 @@ OutputFile::OutputFile(fs::path path) : path_(std::move(path)), target_(follow_l
   descriptor_ = ::mkostemp(draft.data(), O_CLOEXEC);
   require(descriptor_ >= 0);
   draft_ = std::move(draft);
-  ::fchmod(descriptor_, mode_for(target_));  // some file systems have no modes
+  copy_permissions(target_, descriptor_);
 }
 
 OutputFile::~OutputFile() {
@@ -105,22 +148,27 @@ OutputFile::~OutputFile() {
   if (!draft_.empty()) ::unlink(draft_.c_str());
 }
 
-void OutputFile::check_writable(std::initializer_list<fs::path> paths, const fs::path& graph) {
-  std::error_code ignored;
-  std::set<fs::path> replaced;
+void OutputFile::check_writable(std::initializer_list<fs::path> paths,
+                                std::span<const InputFile> inputs) {
+  std::vector<std::pair<fs::path, bool>> earlier;  // with whether each is replaced
   for (const fs::path& path : paths) {
     // Opening and closing a named pipe would tell its reader that all is written.
     if (path.empty() || is_stream(path)) continue;
     const OutputFile trial(path);
-    if (trial.draft_.empty()) continue;
-    const fs::path target = fs::weakly_canonical(fs::absolute(trial.target_, ignored), ignored);
-    if (target.empty()) continue;
-    if (target == fs::canonical(graph, ignored)) {
-      fail("cannot write '{}': it is the graph", path.native());
+    for (const InputFile& input : inputs) {
+      if (is_same_file(trial.target_, input.path)) {
+        fail("cannot write '{}': it is {}; choose another path", path.native(), input.role);
+      }
     }
-    if (!replaced.insert(target).second) {
-      fail("cannot write '{}': it is named for two outputs", path.native());
+    // Two outputs may follow one another through a descriptor.
+    const bool replaced = !trial.draft_.empty();
+    for (const auto& [other, other_replaced] : earlier) {
+      if ((replaced || other_replaced) && is_same_file(trial.target_, other)) {
+        fail("cannot write '{}': it is named for two outputs; give each its own path",
+             path.native());
+      }
     }
+    earlier.emplace_back(trial.target_, replaced);
   }
 }
 
@@ -144,7 +192,9 @@ void OutputFile::commit() {
 }
 
 void OutputFile::require(bool succeeded) const {
-  if (!succeeded) fail("cannot write '{}': {}", path_.native(), std::strerror(errno));
+  if (succeeded) return;
+  const int error = errno;
+  fail("cannot write '{}': {}{}", path_.native(), std::strerror(error), remedy_for(error));
 }
 
 void OutputFile::stop_if_signalled() const {

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <initializer_list>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace treadle::cli {
@@ -26,9 +27,16 @@ class HeldSignals {
   sigset_t held_{};
 };
 
+// A file that the command reads.
+struct InputFile {
+  std::filesystem::path path;
+  std::string role;  // such as "the graph"
+};
+
 // A file that appears whole or not at all: it is written beside its path, and commit() renames it.
-// After a failure or a signal nothing is left, and an earlier file is as it was. A pipe, a device
-// or an open descriptor, such as /dev/stdout, is written directly. Every failure throws Error.
+// After a failure or a signal nothing is left, and an earlier file is as it was. A file that is
+// replaced keeps its permissions. A pipe, a device or an open descriptor, such as /dev/stdout, is
+// written directly. Every failure throws Error.
 class OutputFile {
  public:
   explicit OutputFile(std::filesystem::path path);
@@ -36,10 +44,10 @@ class OutputFile {
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
 
-  // Finds a wrong path before a long run, not after it, and one that would replace the graph or
-  // another of them. An empty path stands for none.
+  // Finds a wrong path before a long run, not after it, and one that would replace an input or
+  // another of them, under whatever name. An empty path stands for none.
   static void check_writable(std::initializer_list<std::filesystem::path> paths,
-                             const std::filesystem::path& graph);
+                             std::span<const InputFile> inputs);
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }

@@ -3,25 +3,12 @@
 #include "tools/cli/budget.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
-#include "tools/cli/npz.h"
+#include "tools/cli/result_file.h"
 #include "tools/cli/summary.h"
 #include "tools/cli/text.h"
 
 namespace treadle::cli {
 namespace {
-
-void save_results(const BoundCall& call, const std::string& path) {
-  std::vector<NamedArray> arrays;
-  for (size_t i = 0; i < call.fetches().size(); ++i) {
-    Tensor result = call.results()[i];
-    // NumPy has no bfloat16, and float32 holds each of its values.
-    if (result.dtype() == DType::kBFloat16) result = Array(result).to_tensor(DType::kFloat32);
-    arrays.push_back({call.fetches()[i], Array(result)});
-  }
-  OutputFile file(path);
-  write_npz(arrays, file);
-  file.commit();
-}
 
 void save_trace(const Trace& trace, const std::string& path) {
   OutputFile file(path);
@@ -33,9 +20,11 @@ void save_trace(const Trace& trace, const std::string& path) {
 
 void run_command(const CallOptions& options, const std::string& output_path,
                  const std::string& trace_path) {
-  OutputFile::check_writable({output_path, trace_path}, options.graph);
+  OutputFile::check_writable({output_path, trace_path}, input_files(options));
 
   BoundCall call = BoundCall::load(options);
+  const ResultFormat format = result_format(output_path);
+  check_fits(format, call.fetches(), output_path);
   Trace trace;
   const Clock::time_point start = Clock::now();
   call.run(trace_path.empty() ? nullptr : &trace);
@@ -45,7 +34,7 @@ void run_command(const CallOptions& options, const std::string& output_path,
 
   if (!trace_path.empty()) save_trace(trace, trace_path);
   if (!output_path.empty()) {
-    save_results(call, output_path);
+    save_results(format, call.fetches(), call.results(), output_path);
     return;
   }
   std::string summaries;

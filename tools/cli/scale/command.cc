@@ -81,7 +81,7 @@ std::string to_text(const Scaling& scaling) {
 
 void scale_command(const CallOptions& call, const ScaleOptions& options, double seconds,
                    Format format) {
-  OutputFile::check_writable({options.plot}, call.graph);
+  OutputFile::check_writable({options.plot}, input_files(call));
   const Scaling scaling = measure_scaling(call, options, seconds);
   if (const ThreadReport report = thread_report(); report.refused_starts > 0) {
     complain("warning", fmt::format("the system refused a thread ({}), so some rows had fewer than "
