@@ -1,22 +1,24 @@
 #include "kernels/box.h"
 
-#include <algorithm>
-
-#include "graph/fail.h"
+#include "graph/buffer.h"
 
 namespace treadle {
 
-void* Box::resize(DType dtype, const Shape& shape, size_t memory_limit) {
-  const size_t bytes = static_cast<size_t>(shape.elements()) * size_of(dtype);
-  if (bytes > memory_limit) {
-    fail("its result, {}{}, needs {} bytes, over the memory limit of {}", dtype, shape, bytes,
-         memory_limit);
-  }
-  // Doubling, so that a tensor that grows in a loop is not allocated anew on each pass.
-  if (bytes > bytes_.size()) bytes_.reserve(std::clamp(2 * bytes_.size(), bytes, memory_limit));
-  dtype_ = dtype;
-  shape_ = shape;
-  return data();
+std::shared_ptr<void> allocate_block(size_t bytes, std::pmr::memory_resource* memory) {
+  struct alignas(Buffer::kAlignment) Line {
+    std::byte bytes[Buffer::kAlignment];
+  };
+  return std::allocate_shared_for_overwrite<Line[]>(std::pmr::polymorphic_allocator<Line>(memory),
+                                                    (bytes + sizeof(Line) - 1) / sizeof(Line));
+}
+
+void* Box::resize(DType new_dtype, const Shape& new_shape, std::pmr::memory_resource* memory) {
+  release();
+  dtype = new_dtype;
+  shape = new_shape;
+  if (dtype != DType::kList) block = allocate_block(shape.elements() * size_of(dtype), memory);
+  data = block.get();
+  return operand();
 }
 
 }  // namespace treadle

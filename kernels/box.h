@@ -2,8 +2,8 @@
 
 #include <cstddef>
 #include <memory>
+#include <memory_resource>
 
-#include "graph/buffer.h"
 #include "treadle/dtype.h"
 #include "treadle/shape.h"
 
@@ -15,24 +15,27 @@ class TensorList;
 // while it holds the sole reference, which it gets by moving from an input that is a last use.
 using ListRef = std::shared_ptr<TensorList>;
 
-// A tensor or a list whose type and shape are known only at run time. It keeps its memory from run
-// to run.
-class Box {
- public:
-  // Returns room for the elements, or the ListRef for kList. The old contents are lost. Throws
-  // Error if they would take more than `memory_limit` bytes.
-  void* resize(DType dtype, const Shape& shape, size_t memory_limit);
+// Uninitialised bytes, aligned to a cache line, that return to `memory` with their last owner.
+std::shared_ptr<void> allocate_block(size_t bytes, std::pmr::memory_resource* memory);
 
-  DType dtype() const { return dtype_; }
-  const Shape& shape() const { return shape_; }
-  void* data() { return dtype_ == DType::kList ? &list_ : bytes_.data<void>(); }
-  size_t capacity() const { return bytes_.size(); }
+// A tensor or a list with memory of its own, as one needs whose shape is known only at run time, or
+// that outlives its plan's arena. Copies share the elements, which never change once written.
+struct Box {
+  // Returns new room for the elements, or the ListRef for kList.
+  void* resize(DType new_dtype, const Shape& new_shape, std::pmr::memory_resource* memory);
 
- private:
-  DType dtype_ = DType::kFloat32;
-  Shape shape_{0};
-  Buffer bytes_;
-  ListRef list_;
+  void* operand() { return dtype == DType::kList ? &list : data; }
+
+  void release() {
+    block.reset();
+    list.reset();
+  }
+
+  DType dtype = DType::kFloat32;
+  Shape shape;
+  void* data = nullptr;
+  std::shared_ptr<void> block;  // null if `data` outlives the run, as a feed or weights do
+  ListRef list;
 };
 
 }  // namespace treadle

@@ -29,6 +29,9 @@ struct KernelTraits {
   bool checks = false;
   // Its outputs do not follow from its inputs, so they can never be resolved in a plan.
   bool varies = false;
+  // What prepare() allocates for tables that grow with the tensors. It counts against the memory
+  // limit, before it is taken and for as long as the plan lives.
+  size_t table_bytes = 0;
 };
 
 // Costs by the two usual limits: some 100 GFLOP/s, and some 20 GB/s read or written.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory_resource>
 #include <utility>
 
 #include "graph/buffer.h"
@@ -16,7 +17,7 @@ struct ThreadPoolDevice;
 
 namespace treadle {
 
-class Box;
+struct Box;
 class StopSignal;
 
 // One thread's place in a run.
@@ -63,8 +64,8 @@ struct KernelContext {
   Worker* worker = nullptr;                         // the thread that runs the step
   const Eigen::ThreadPoolDevice* device = nullptr;  // null if the step is not to be shared
   const StopSignal* stop = nullptr;                 // null if nothing can stop the run
-  size_t memory_limit = SIZE_MAX;                   // for what is sized at run time
-  uint64_t iteration = 0;  // differs between the passes of a loop through this step; else 0
+  // For boxes and lists. It throws Error rather than pass the memory limit.
+  std::pmr::memory_resource* memory = nullptr;
 
   template <class T = std::byte>
   const T* input(int index) const {

@@ -65,7 +65,7 @@ class Lowering {
   // A small tensor made from shapes and attributes, never from the contents of a float tensor.
   virtual Value constant(Tensor tensor) = 0;
 
-  // A constant of the graph, which kernels may pack.
+  // A constant of the graph, which kernels may pack. Its values live as long as the graph.
   virtual Value weights(const Literal& literal) = 0;
 
   // The elements of `value` from `offset` on, under another shape. No step, no copy.

@@ -53,7 +53,12 @@ class PoolKernel final : public Kernel {
   }
 
   KernelTraits traits() const override {
-    return {.cost = 20 + pixel_cost_ * static_cast<double>(pixels_)};
+    size_t positions = 0;
+    for (const WindowAxis& axis : work_.geometry.window) {
+      positions += forward_ ? axis.output : axis.input;
+    }
+    return {.cost = 20 + pixel_cost_ * static_cast<double>(pixels_),
+            .table_bytes = positions * sizeof(simd::PoolBoxes::Span)};
   }
 
   std::shared_ptr<const Work> work() const override { return make_work(work_); }

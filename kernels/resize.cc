@@ -57,7 +57,8 @@ class ResizeKernel : public Kernel {
   KernelTraits traits() const final {
     const auto pixels =
         static_cast<double>(geometry_.batch * geometry_.height.output * geometry_.width.output);
-    return {.cost = 30 + pixels * (0.5 + cost_of_bytes(static_cast<double>(pixel_ * unit_)))};
+    return {.cost = 30 + pixels * (0.5 + cost_of_bytes(static_cast<double>(pixel_ * unit_))),
+            .table_bytes = (geometry_.height.output + geometry_.width.output) * sizeof(Sample)};
   }
 
   void prepare(Preparation& /*preparation*/) final {
@@ -198,7 +199,9 @@ class GradientKernel final : public Kernel {
       : geometry_(geometry), interpolation_(interpolation) {}
 
   KernelTraits traits() const override {
-    return {.cost = 30 + cost_per_row() * static_cast<double>(rows())};
+    return {
+        .cost = 30 + cost_per_row() * static_cast<double>(rows()),
+        .table_bytes = (count_taps(geometry_.height) + count_taps(geometry_.width)) * sizeof(Tap)};
   }
 
   void prepare(Preparation& /*preparation*/) override {
@@ -242,8 +245,13 @@ class GradientKernel final : public Kernel {
     return 10 + pixels * taps * (1 + static_cast<double>(geometry_.channels) / 8);
   }
 
+  size_t count_taps(const Axis& axis) const {
+    return axis.output * (interpolation_ == Interpolation::kNearest ? 1 : 2);
+  }
+
   std::vector<Tap> taps(const Axis& axis) const {
     std::vector<Tap> all;
+    all.reserve(count_taps(axis));
     for (int64_t i = 0; i < axis.output; ++i) {
       const float place = place_of(i, axis, geometry_.alignment);
       if (interpolation_ == Interpolation::kNearest) {

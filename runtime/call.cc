@@ -55,31 +55,26 @@ Call::Call(const Graph& graph, std::vector<std::string> fetch_names,
   }
   if (!obstacles.empty()) refuse(obstacles);
 
-  std::vector<Binding> bindings;
-  for (const std::string& name : feed_names) {
-    bindings.push_back(
-        {.kind = Binding::Kind::kArgument, .argument = static_cast<int>(feeds.size())});
-    feeds.push_back(describe_tensor(graph, name));
-  }
-  stage = first_stage(std::move(routine), std::move(bindings));
+  for (const std::string& name : feed_names) feeds.push_back(describe_tensor(graph, name));
+  stage = first_stage(routine, /*in_loop=*/false);
 }
 
 Argument Call::argument_for(size_t feed, const Tensor& input) const {
   check_feed(feeds[feed], input);
   // Steps write only to their outputs, and none of those is ever a feed.
-  return {input.dtype(), &input.shape(), const_cast<void*>(input.data())};
+  return {{input.dtype(), input.shape(), const_cast<void*>(input.data())}, Argument::Kind::kTensor};
 }
 
 GuessedArguments::GuessedArguments(std::span<const TensorInfo> feeds, int64_t batch, int64_t other)
-    : shapes_(feeds.size()) {
+    : num_feeds_(feeds.size()) {
   for (const TensorInfo& feed : feeds) {
     if (!feed.dtype || !feed.shape.sizes) return;
-    Shape& shape = shapes_[arguments_.size()];
+    Shape shape;
     for (const int64_t size : *feed.shape.sizes) {
       if (size < 0 && shape.rank() > 0 && other == 0) return;
       shape.push_back(size >= 0 ? size : shape.rank() == 0 ? batch : other);
     }
-    arguments_.push_back({*feed.dtype, &shape, nullptr});
+    arguments_.push_back({{*feed.dtype, shape}, Argument::Kind::kTensor});
   }
 }
 

@@ -33,11 +33,11 @@ class GuessedArguments {
   GuessedArguments(std::span<const TensorInfo> feeds, int64_t batch, int64_t other);
 
   // False if some type or shape is still unknown.
-  bool complete() const { return arguments_.size() == shapes_.size(); }
+  bool complete() const { return arguments_.size() == num_feeds_; }
   std::span<const Argument> get() const { return arguments_; }
 
  private:
-  std::vector<Shape> shapes_;
+  size_t num_feeds_;
   std::vector<Argument> arguments_;
 };
 

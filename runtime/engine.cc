@@ -87,14 +87,18 @@ class AllocatedOutputs final : public Results {
 
   void* place(int index, const TensorType& type) override {
     check_fetch(call_.fetches[index], type.dtype);
+    bytes_ += type.bytes();
     void* memory = allocate_(index, type.dtype, type.shape);
     if (memory == nullptr && type.bytes() > 0) throw std::bad_alloc();
     return memory;
   }
 
+  size_t bytes() const { return bytes_; }
+
  private:
   const Call& call_;
   const PreparedCall::OutputAllocator& allocate_;
+  size_t bytes_ = 0;
 };
 
 }  // namespace
@@ -102,10 +106,12 @@ class AllocatedOutputs final : public Results {
 Engine::Engine(Graph graph, SessionOptions options)
     : graph_(std::move(graph)),
       host_(std::move(options.arena)),
-      session_{Module::of(graph_).weights, cap(options.inter_op, "TF_NUM_INTEROP_THREADS"),
-               cap(options.intra_op, "TF_NUM_INTRAOP_THREADS"),
-               std::min(options.memory_limit > 0 ? options.memory_limit : memory_allowed(),
-                        SIZE_MAX / 8)} {
+      session_{
+          Module::of(graph_).weights, cap(options.inter_op, "TF_NUM_INTEROP_THREADS"),
+          cap(options.intra_op, "TF_NUM_INTRAOP_THREADS"),
+          MemoryAccount(std::min(options.memory_limit > 0 ? options.memory_limit : memory_allowed(),
+                                 SIZE_MAX / 8),
+                        [this] { return session_.give_way() || states_.take() != nullptr; })} {
   session_.target = open_target(options, session_.inter_op);
 }
 
@@ -137,6 +143,7 @@ void Engine::run(const Call& call, std::span<const Tensor> inputs,
   }
   AllocatedOutputs results(call, allocate);
   run(call, inputs, results, options);
+  session_.spare_results.expect(results.bytes());
 }
 
 void Engine::run(const Call& call, std::span<const Tensor> inputs, Results& results,
@@ -165,9 +172,9 @@ void Engine::run(const Call& call, std::span<const Tensor> inputs, Results& resu
   const WorkingCaller working;
   const KernelFloatMode float_mode;
   try {
-    state->runner.run(
-        call.stage, state->arguments, results, allows_parallel(run.job->concurrency()),
-        {.worker = &run.job->caller(), .stop = run.stop, .memory_limit = session_.memory_limit});
+    state->runner.run(call.stage, state->arguments, results,
+                      allows_parallel(run.job->concurrency()),
+                      {.worker = &run.job->caller(), .stop = run.stop, .memory = run.memory.get()});
   } catch (...) {
     if (trace) trace->finish();
     throw;
@@ -182,7 +189,7 @@ void Engine::plan_ahead(const Call& call) {
     const std::span<const Argument> arguments = guessed.get();
     // A graph may declare a feed that no machine holds, and kernels' tables grow with their inputs.
     for (const Argument& argument : arguments) {
-      if (TensorType{argument.dtype, *argument.shape}.bytes() > session_.memory_limit) return;
+      if (TensorType{argument.dtype, argument.shape}.bytes() > session_.memory.limit()) return;
     }
     const KernelFloatMode float_mode;
     session_.plan_for(call.stage, arguments, allows_parallel(crew()->concurrency()), nullptr);

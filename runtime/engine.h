@@ -23,6 +23,8 @@ class Engine {
   void run(const Call& call, std::span<const Tensor> inputs,
            const PreparedCall::OutputAllocator& allocate, const RunOptions& options);
 
+  SpareResults& spare_results() { return session_.spare_results; }
+
   // Makes the plan for the shapes that the graph declares, with a batch of 1 if that is open. That
   // also packs the weights for any other batch.
   void plan_ahead(const Call& call);

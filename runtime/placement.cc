@@ -1,6 +1,7 @@
 #include "treadle/placement.h"
 
 #include <algorithm>
+#include <set>
 
 #include "runtime/call.h"
 #include "runtime/device/device_plan.h"
@@ -44,6 +45,19 @@ void add_undecided(const Node& node, std::vector<std::string>& names) {
   }
 }
 
+std::set<NodeId> nodes_left(const Stage& stage) {
+  const Wiring& wiring = stage.routine->wiring;
+  std::set<NodeId> left(stage.nodes.begin(), stage.nodes.end());
+  // A node's readers come after it, so this meets those that it adds.
+  for (auto id = left.begin(); id != left.end(); ++id) {
+    for (SlotId slot = wiring.nodes[*id].first_slot; slot < wiring.nodes[*id].end_slot; ++slot) {
+      left.insert(wiring.slots[slot].readers.begin(), wiring.slots[slot].readers.end());
+    }
+  }
+  left.erase(Wiring::kReturn);
+  return left;
+}
+
 }  // namespace
 
 Placement placement_of(const Graph& graph, std::string_view device,
@@ -56,8 +70,9 @@ Placement placement_of(const Graph& graph, std::string_view device,
   std::vector<Argument> arguments(feeds.size());
   for (size_t i = 0; i < feeds.size(); ++i) arguments[i] = call.argument_for(i, feeds[i].second);
   const KernelFloatMode float_mode;
+  MemoryAccount memory(std::min(memory_allowed(), SIZE_MAX / 8));
   const PlanRef plan = make_plan(call.stage, arguments, /*parallel=*/true,
-                                 Module::of(graph).weights, memory_allowed(), target);
+                                 Module::of(graph).weights, memory, target);
 
   Placement placement{target.info};
   if (plan->device) {
@@ -66,12 +81,13 @@ Placement placement_of(const Graph& graph, std::string_view device,
   const std::vector<Node>& nodes = call.stage->routine->function->nodes;
   for (size_t i = 0; i < plan->steps.size(); ++i) {
     const Plan::Label& label = plan->labels[i];
-    if (plan->steps[i].kernel == nullptr || label.reports_itself) continue;
+    if ((plan->steps[i].kernel == nullptr && !plan->steps[i].loop) || label.reports_itself)
+      continue;
     add_step(*plan, label, "cpu", 0, placement);
     if (nodes[label.node].loop) add_undecided(nodes[label.node], placement.undecided);
   }
   if (plan->next) {
-    for (const NodeId id : plan->next->nodes) add_undecided(nodes[id], placement.undecided);
+    for (const NodeId id : nodes_left(*plan->next)) add_undecided(nodes[id], placement.undecided);
   }
   return placement;
 }

@@ -78,6 +78,19 @@ PreparedCall Session::prepare(const std::vector<std::string>& fetches,
   return PreparedCall(std::make_shared<const PreparedCall::State>(std::move(prepared)));
 }
 
+Tensor Session::allocate(DType dtype, const Shape& shape) const {
+  // A tensor must not keep the session alive.
+  const auto give_back = [session = std::weak_ptr(state_)](Buffer* memory) {
+    const std::unique_ptr<Buffer> buffer(memory);
+    if (const auto state = session.lock())
+      state->engine.spare_results().give_back(std::move(*buffer));
+  };
+  const size_t bytes = TensorType{dtype, shape}.bytes();
+  const std::shared_ptr<Buffer> buffer(new Buffer(state_->engine.spare_results().take(bytes)),
+                                       give_back);
+  return Tensor::view(dtype, shape, buffer->data(), buffer);
+}
+
 const Graph& Session::graph() const { return state_->engine.graph(); }
 
 const DeviceInfo& Session::device() const { return state_->engine.device(); }

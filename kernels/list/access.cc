@@ -33,7 +33,7 @@ class Change final : public Kernel {
   void prepare(Preparation& preparation) override { last_use_ = preparation.is_last_use(0); }
   void run(const KernelContext& context) const override {
     ListRef& input = *static_cast<ListRef*>(context.inputs[0]);
-    write_(context, take_for_writing(input, last_use_, *context.output<ListRef>()));
+    write_(context, take_for_writing(input, last_use_, *context.output<ListRef>(), context.memory));
   }
 
  private:
@@ -73,7 +73,7 @@ DType item_type(Attributes& attributes, std::string_view name) {
 
 Value emit_new_list(Lowering& op, std::initializer_list<Value> inputs, ListWriter write) {
   auto run = [write = std::move(write)](const KernelContext& context) {
-    write(context, recycle(*context.output<ListRef>()));
+    write(context, make_list(*context.output<ListRef>(), context.memory));
   };
   return op.emit(make_kernel(traits_of_writing(inputs), std::move(run)), inputs, list_type());
 }
@@ -90,7 +90,7 @@ Value emit_write(Lowering& op, Value list, Value index, Value item, bool extends
     const int32_t slot = *context.input<int32_t>(1);
     changed.require(type.dtype);
     if (extends) changed.extend_to(slot);
-    changed.write(slot, type.shape, context.input(2), context.memory_limit);
+    changed.write(slot, type.shape, context.input(2));
   };
   return emit_change(op, {list, as_single(index, "the index"), item}, write);
 }
@@ -103,11 +103,11 @@ Value emit_length(Lowering& op, Value list) {
 }
 
 void unstack_items(const TensorType& type, const std::byte* tensor, IndexOf index_of,
-                   TensorList& list, size_t memory_limit) {
+                   TensorList& list) {
   list.require(type.dtype);
   const TensorType item{type.dtype, axes_from(type.shape, 1)};
   for (int64_t i = 0; i < type.shape[0]; ++i) {
-    list.write(index_of(i), item.shape, tensor + i * item.bytes(), memory_limit);
+    list.write(index_of(i), item.shape, tensor + i * item.bytes());
   }
 }
 
@@ -119,17 +119,17 @@ Shape blank_shape(const TensorList& list, ItemShape known) {
 }
 
 void read_item(const TensorList& list, int64_t index, FunctionRef<Shape()> blank, Box& box,
-               size_t memory_limit) {
+               std::pmr::memory_resource* memory) {
   const DType dtype = list.rules().dtype;
   const std::optional<TensorList::Item> item = list.find(index);
   const Shape shape = item ? Shape(item->sizes) : blank();
-  copy_item(item, shape.elements() * size_of(dtype), box.resize(dtype, shape, memory_limit));
+  copy_item(item, shape.elements() * size_of(dtype), box.resize(dtype, shape, memory));
 }
 
 void read_item(const KernelContext& context, DType dtype, FunctionRef<Shape()> blank) {
   const TensorList& list = list_of(context);
   list.require(dtype);
-  read_item(list, *context.input<int32_t>(1), blank, context.box(), context.memory_limit);
+  read_item(list, *context.input<int32_t>(1), blank, context.box(), context.memory);
 }
 
 void stack_items(const KernelContext& context, const Shape& shape, int64_t count,
@@ -138,7 +138,7 @@ void stack_items(const KernelContext& context, const Shape& shape, int64_t count
   const DType dtype = list.rules().dtype;
   const size_t bytes = shape.elements() * size_of(dtype);
   auto* out = static_cast<std::byte*>(
-      context.box().resize(dtype, with_axis(shape, 0, count), context.memory_limit));
+      context.box().resize(dtype, with_axis(shape, 0, count), context.memory));
   context.parallel_ranges(count, grain_for(10 + cost_of_cell(bytes)), [&](int64_t i, int64_t end) {
     for (; i < end; ++i) {
       const std::optional<TensorList::Item> item = list.find(index_of(i));

@@ -23,8 +23,8 @@ Value as_list(Value value);
 Value as_single(Value value, std::string_view what);  // of one element
 DType item_type(Attributes& attributes, std::string_view name);
 
-// A step whose output is a list as `write` leaves it. That gets a list with any contents in
-// emit_new_list(), and with those of input 0 in emit_change().
+// A step whose output is a list as `write` leaves it. That gets a new list in
+// emit_new_list(), and one with the contents of input 0 in emit_change().
 using ListWriter = std::function<void(const KernelContext&, TensorList&)>;
 Value emit_new_list(Lowering& op, std::initializer_list<Value> inputs, ListWriter write);
 Value emit_change(Lowering& op, std::initializer_list<Value> inputs, ListWriter write);
@@ -43,7 +43,7 @@ using IndexOf = FunctionRef<int64_t(int64_t)>;
 
 // Writes item i along the first axis of a tensor to slot index_of(i).
 void unstack_items(const TensorType& type, const std::byte* tensor, IndexOf index_of,
-                   TensorList& list, size_t memory_limit);
+                   TensorList& list);
 
 // The shape of the zeros that stand for an unwritten item. Throws Error unless `known` and the
 // list's element shape settle it.
@@ -51,7 +51,7 @@ Shape blank_shape(const TensorList& list, ItemShape known);
 
 // Fills `box` with an item of `list`, or with zeros of shape blank() if it is unwritten.
 void read_item(const TensorList& list, int64_t index, FunctionRef<Shape()> blank, Box& box,
-               size_t memory_limit);
+               std::pmr::memory_resource* memory);
 
 // The same for the step's Box, and the item that input 1 names.
 void read_item(const KernelContext& context, DType dtype, FunctionRef<Shape()> blank);

@@ -11,23 +11,18 @@ namespace {
 struct ArrayOwner {
   void operator()(TensorList* /*items*/) { array.reset(); }
 
-  std::unique_ptr<TensorArray> array;
+  std::shared_ptr<TensorArray> array;
 };
 
 }  // namespace
 
 void TensorArray::open(ListRef& handle, const TensorList::Rules& rules, int64_t size,
-                       bool clear_after_read) {
-  // Dropping a copy, unlike use_count() alone, follows all that other threads did with theirs.
-  if (std::get_deleter<ArrayOwner>(handle) == nullptr || ListRef(handle).use_count() != 2) {
-    auto array = std::make_unique<TensorArray>();
-    TensorList* const items = &array->items_;
-    handle = ListRef(items, ArrayOwner{std::move(array)});
-  }
-  TensorArray& array = of(handle);
-  array.items_.reset(rules, size);
-  array.read_.clear();
-  array.clear_after_read_ = clear_after_read;
+                       bool clear_after_read, std::pmr::memory_resource* memory) {
+  const std::pmr::polymorphic_allocator<> allocator(memory);
+  const auto array = std::allocate_shared<TensorArray>(allocator, memory);
+  array->items_.reset(rules, size);
+  array->clear_after_read_ = clear_after_read;
+  handle = ListRef(&array->items_, ArrayOwner{array}, allocator);
 }
 
 TensorArray& TensorArray::of(const ListRef& handle) {

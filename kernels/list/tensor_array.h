@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory_resource>
 #include <mutex>
 #include <vector>
 
@@ -14,9 +15,11 @@ namespace treadle {
 // as the ListRef of those items.
 class TensorArray {
  public:
-  // Makes `handle` name an array with no item written. It is the last run's if that is free.
+  explicit TensorArray(std::pmr::memory_resource* memory) : items_(memory), read_(memory) {}
+
+  // Makes `handle` name a new array with no item written.
   static void open(ListRef& handle, const TensorList::Rules& rules, int64_t size,
-                   bool clear_after_read);
+                   bool clear_after_read, std::pmr::memory_resource* memory);
 
   // Throws Error if it is a plain list.
   static TensorArray& of(const ListRef& handle);
@@ -37,7 +40,7 @@ class TensorArray {
 
   std::mutex mutex_;
   TensorList items_;
-  std::vector<bool> read_;  // up to the last item that has been
+  std::pmr::vector<bool> read_;  // up to the last item that has been
   bool clear_after_read_ = true;
 };
 

@@ -1,6 +1,7 @@
 #include "kernels/list/tensor_list.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <limits>
 #include <memory>
@@ -13,8 +14,9 @@ namespace {
 
 constexpr int64_t kMaxSize = std::numeric_limits<int32_t>::max();  // lengths are int32
 
-// Most lists end up full of equal items, so the first write makes room for all, up to this.
-constexpr size_t kMaxFirstSlab = size_t{16} << 20;
+// Blocks grow with the list, between these sizes, unless one item is larger.
+constexpr size_t kLeastBlock = 512;
+constexpr size_t kMostBlock = size_t{256} << 10;
 
 // use_count() alone orders nothing. Dropping a copy does: it follows all that other threads did
 // with the list before they dropped theirs.
@@ -26,16 +28,13 @@ void TensorList::reset(const Rules& rules, int64_t size) {
   if (size < 0 || size > kMaxSize) fail("a list cannot have {} items", size);
   rules_ = rules;
   size_ = size;
-  slots_.clear();
-  used_ = 0;
 }
 
 void TensorList::assign(const TensorList& other) {
-  reset(other.rules_, other.size_);
-  slab_.reserve(other.slab_.size());
-  slots_ = other.slots_;
-  used_ = other.used_;
-  if (used_ > 0) std::memcpy(slab_.data(), other.slab_.data(), used_);
+  reset({other.rules_.dtype}, other.size_);
+  other.for_each_item(
+      [&](int64_t index, const Item& item) { write(index, Shape(item.sizes), item.data); });
+  rules_ = other.rules_;
 }
 
 void TensorList::require(DType dtype) const {
@@ -43,23 +42,33 @@ void TensorList::require(DType dtype) const {
 }
 
 std::optional<TensorList::Item> TensorList::find(int64_t index) const {
-  check_index(index);
-  if (index >= std::ssize(slots_) || slots_[index].rank < 0) return std::nullopt;
-  const Slot& slot = slots_[index];
-  const std::byte* start = slab_.data() + slot.offset;
-  const std::span sizes(reinterpret_cast<const int64_t*>(start), slot.rank);
-  return Item{sizes, start + sizes.size_bytes()};
+  if (index < 0 || index >= size_) fail("index {} is out of range for {} items", index, size_);
+  if (slots_.empty()) return std::nullopt;
+  const Slot& slot = slots_[position_of(index)];
+  if (slot.rank < 0) return std::nullopt;
+  const std::span sizes(reinterpret_cast<const int64_t*>(slot.start), slot.rank);
+  return Item{sizes, slot.start + sizes.size_bytes()};
+}
+
+std::optional<TensorList::Item> TensorList::first_item() const {
+  return lowest_ < size_ ? find(lowest_) : std::nullopt;
+}
+
+void TensorList::for_each_item(FunctionRef<void(int64_t, const Item&)> visit) const {
+  for (const Slot& slot : slots_) {
+    if (slot.rank >= 0) visit(slot.index, *find(slot.index));
+  }
 }
 
 std::byte* TensorList::elements_of(int64_t index) {
-  return slab_.data() + slots_[index].offset + slots_[index].rank * sizeof(int64_t);
+  const Slot& slot = slots_[position_of(index)];
+  return slot.start + slot.rank * sizeof(int64_t);
 }
 
+// The slot keeps its room for the next push.
 void TensorList::pop() {
-  if (size_-- > std::ssize(slots_)) return;
-  const Slot& last = slots_.back();
-  if (last.offset + last.capacity == used_) used_ = last.offset;
-  slots_.pop_back();
+  if (--size_ == lowest_) lowest_ = INT64_MAX;
+  if (!slots_.empty()) slots_[position_of(size_)].rank = -1;
 }
 
 void TensorList::extend_to(int64_t index) {
@@ -67,8 +76,7 @@ void TensorList::extend_to(int64_t index) {
   size_ = std::max(size_, index + 1);
 }
 
-void TensorList::write(int64_t index, const Shape& shape, const std::byte* data,
-                       size_t memory_limit) {
+void TensorList::write(int64_t index, const Shape& shape, const std::byte* data) {
   if (rules_.grows) extend_to(index);
   if (find(index) && rules_.write_once) fail("index {} has already been written", index);
   if (!rules_.shape.admits(shape)) {
@@ -76,56 +84,64 @@ void TensorList::write(int64_t index, const Shape& shape, const std::byte* data,
   }
   const size_t header = shape.rank() * sizeof(int64_t);
   const size_t bytes = shape.elements() * size_of(rules_.dtype);
-  make_room(index, header + bytes, memory_limit);
-
-  Slot& slot = slots_[index];
+  Slot& slot = claim(index);
+  if (header + bytes > slot.capacity || slot.start == nullptr) {
+    // An outgrown place is abandoned. Doubling keeps all that a slot abandons under what it has.
+    const size_t capacity = (std::max({header + bytes, 2 * slot.capacity, size_t{1}}) + 7) / 8 * 8;
+    slot.start = take_room(capacity);
+    slot.capacity = capacity;
+  }
   slot.rank = shape.rank();
-  std::memcpy(slab_.data() + slot.offset, shape.begin(), header);
-  if (bytes > 0) std::memcpy(slab_.data() + slot.offset + header, data, bytes);
+  std::memcpy(slot.start, shape.begin(), header);
+  if (bytes > 0) std::memcpy(slot.start + header, data, bytes);
+  lowest_ = std::min(lowest_, index);
   if (rules_.uniform) rules_.shape = ItemShape(shape);
 }
 
-void TensorList::check_index(int64_t index) const {
-  if (index < 0 || index >= size_) fail("index {} is out of range for {} items", index, size_);
+// Of the slot for `index`, or of the free one that it would take.
+size_t TensorList::position_of(int64_t index) const {
+  size_t at = index * 0x9e3779b97f4a7c15 >> (64 - std::countr_zero(slots_.size()));
+  while (slots_[at].index != index && slots_[at].index >= 0) at = (at + 1) & (slots_.size() - 1);
+  return at;
 }
 
-void TensorList::make_room(int64_t index, size_t bytes, size_t memory_limit) {
-  const size_t had = index < std::ssize(slots_) ? slots_[index].capacity : 0;
-  if (bytes <= had) return;
-
-  // An outgrown place is abandoned. Doubling keeps all that a slot abandons under what it has.
-  const size_t capacity = (std::max(bytes, 2 * had) + 7) / 8 * 8;
-  const size_t count = std::max<size_t>(slots_.size(), index + 1);
-  const size_t table = count * sizeof(Slot);
-  if (table + used_ + capacity > memory_limit) {
-    fail("the list needs {} bytes, over the memory limit of {}", table + used_ + capacity,
-         memory_limit);
+TensorList::Slot& TensorList::claim(int64_t index) {
+  if (2 * slots_in_use_ >= std::ssize(slots_)) {
+    std::pmr::vector<Slot> old(std::max<size_t>(2 * slots_.size(), 8), slots_.get_allocator());
+    old.swap(slots_);
+    for (const Slot& slot : old) {
+      if (slot.index >= 0) slots_[position_of(slot.index)] = slot;
+    }
   }
-  if (used_ + capacity > slab_.size()) {
-    const size_t expected = std::min<size_t>(size_, kMaxFirstSlab / capacity);
-    const size_t wanted = std::max(2 * slab_.size(), expected * capacity);
-    Buffer larger(std::clamp(wanted, used_ + capacity, memory_limit - table));
-    if (used_ > 0) std::memcpy(larger.data(), slab_.data(), used_);
-    slab_ = std::move(larger);
-    slots_.reserve(std::min(expected, (memory_limit - slab_.size()) / sizeof(Slot)));
-  }
-  slots_.resize(count);
-  slots_[index] = {used_, capacity};
-  used_ += capacity;
+  Slot& slot = slots_[position_of(index)];
+  if (std::exchange(slot.index, index) < 0) ++slots_in_use_;
+  return slot;
 }
 
-TensorList& recycle(ListRef& output) {
-  if (!is_sole_owner(output)) output = std::make_shared<TensorList>();
+std::byte* TensorList::take_room(size_t bytes) {
+  if (bytes > room_.size()) {
+    // Most lists hold equal items, which then fill their blocks.
+    const size_t size =
+        std::max<size_t>(std::clamp(used_, kLeastBlock, kMostBlock) / bytes, 1) * bytes;
+    blocks_.push_back(allocate_block(size, blocks_.get_allocator().resource()));
+    room_ = {static_cast<std::byte*>(blocks_.back().get()), size};
+  }
+  used_ += bytes;
+  return std::exchange(room_, room_.subspan(bytes)).data();
+}
+
+TensorList& make_list(ListRef& output, std::pmr::memory_resource* memory) {
+  output = std::allocate_shared<TensorList>(std::pmr::polymorphic_allocator<>(memory), memory);
   return *output;
 }
 
-TensorList& take_for_writing(ListRef& input, bool last_use, ListRef& output) {
+TensorList& take_for_writing(ListRef& input, bool last_use, ListRef& output,
+                             std::pmr::memory_resource* memory) {
   ListRef source = last_use ? std::move(input) : input;
-  if (output == source) output.reset();  // left by the last pass of a loop
   if (is_sole_owner(source)) {
     output = std::move(source);
   } else {
-    recycle(output).assign(*source);
+    make_list(output, memory).assign(*source);
   }
   return *output;
 }

@@ -3,11 +3,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <memory_resource>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "graph/buffer.h"
+#include "graph/function_ref.h"
 #include "kernels/box.h"
 #include "kernels/list/item_shape.h"
 #include "treadle/dtype.h"
@@ -15,14 +17,15 @@
 
 namespace treadle {
 
-// Slots that are each unwritten or hold a tensor. All items live in one slab, so writing one seldom
-// allocates. Whatever takes an index throws Error if it is out of range, and whatever takes a
-// memory limit throws Error rather than hold more bytes than that.
+// Slots that are each unwritten or hold a tensor. Time and memory follow the written ones alone: a
+// gradient makes a long list with one item in each pass of a loop. Small items share blocks, so
+// writing one seldom allocates. Whatever takes an index throws Error if it is out of range.
 class TensorList {
  public:
   struct Rules {
     DType dtype = DType::kFloat32;
     ItemShape shape;
+    int64_t bound = -1;  // on the length that pushing may reach, unless it is -1
     // These are a TensorArray's.
     bool grows = false;       // a write past the end lengthens it
     bool write_once = false;  // a second write to a slot is an error
@@ -34,19 +37,29 @@ class TensorList {
     const std::byte* data;
   };
 
-  // These two keep the memory that the list has.
+  explicit TensorList(std::pmr::memory_resource* memory) : slots_(memory), blocks_(memory) {}
+
+  // Each is for a new list.
   void reset(const Rules& rules, int64_t size);
   void assign(const TensorList& other);
 
   const Rules& rules() const { return rules_; }
   int64_t size() const { return size_; }
-  int64_t written_size() const { return std::ssize(slots_); }  // no slot from here on is written
+  int64_t slots_in_use() const { return slots_in_use_; }  // what for_each_item() costs
+
+  void merge_shape(const ItemShape& shape) { rules_.shape.merge(shape); }
 
   // Throws Error unless the items are of this type.
   void require(DType dtype) const;
 
   // Nothing if the slot is unwritten. Valid until the list changes.
   std::optional<Item> find(int64_t index) const;
+
+  // The written item of the lowest index, if there is one.
+  std::optional<Item> first_item() const;
+
+  // The written ones, in no particular order.
+  void for_each_item(FunctionRef<void(int64_t index, const Item&)> visit) const;
 
   // Those of a written slot, to change them in place.
   std::byte* elements_of(int64_t index);
@@ -58,31 +71,37 @@ class TensorList {
   void extend_to(int64_t index);
 
   // Copies a tensor of the list's type into a slot. Throws Error if that is against the rules.
-  void write(int64_t index, const Shape& shape, const std::byte* data, size_t memory_limit);
+  void write(int64_t index, const Shape& shape, const std::byte* data);
 
  private:
   // An item is its sizes, then its elements.
   struct Slot {
-    size_t offset = 0;
+    int32_t index = -1;  // free
+    int32_t rank = -1;   // unwritten
+    std::byte* start = nullptr;
     size_t capacity = 0;
-    int rank = -1;  // unwritten
   };
 
-  void check_index(int64_t index) const;
-  void make_room(int64_t index, size_t bytes, size_t memory_limit);
+  size_t position_of(int64_t index) const;
+  Slot& claim(int64_t index);
+  std::byte* take_room(size_t bytes);
 
   Rules rules_;
   int64_t size_ = 0;
-  std::vector<Slot> slots_;  // up to the last that is written
-  Buffer slab_;
+  int64_t lowest_ = INT64_MAX;    // index that is written
+  std::pmr::vector<Slot> slots_;  // a hash table, at most half full
+  int64_t slots_in_use_ = 0;
+  std::pmr::vector<std::shared_ptr<void>> blocks_;
+  std::span<std::byte> room_;  // at the end of the last
   size_t used_ = 0;
 };
 
-// A list of the caller's own in `output`, with any contents. It is the last run's if that is free.
-TensorList& recycle(ListRef& output);
+// Puts a new list in `output`.
+TensorList& make_list(ListRef& output, std::pmr::memory_resource* memory);
 
-// The same, with the contents of `input`. It is the very same list, not a copy, if `last_use`
-// allows taking the reference and there is no other.
-TensorList& take_for_writing(ListRef& input, bool last_use, ListRef& output);
+// Puts a list of the caller's own in `output`, with the contents of `input`. It is the very same
+// list, not a copy, if `last_use` allows taking the reference and there is no other.
+TensorList& take_for_writing(ListRef& input, bool last_use, ListRef& output,
+                             std::pmr::memory_resource* memory);
 
 }  // namespace treadle

@@ -64,7 +64,7 @@ std::unique_ptr<Kernel> make_range_kernel(DType dtype, int64_t length) {
       if (length != kRangeUnknown) return write_range(context, length, context.output<T>());
       const int64_t found =
           length_of(*context.input<T>(0), *context.input<T>(1), *context.input<T>(2));
-      void* out = context.box().resize(dtype_of<T>(), {found}, context.memory_limit);
+      void* out = context.box().resize(dtype_of<T>(), {found}, context.memory);
       write_range(context, found, static_cast<T*>(out));
     });
   });

@@ -61,7 +61,7 @@ void lower_slice(Lowering& op, const Bounds& bounds, const Rule& rule) {
   auto run = [read = bounds.reader(rule), dtype = input.dtype()](const KernelContext& context) {
     const Region region = read(context);
     const StridedCopy copy(dtype, region.extraction());
-    void* result = context.box().resize(dtype, region.shape, context.memory_limit);
+    void* result = context.box().resize(dtype, region.shape, context.memory);
     copy.run(context, context.input(0), static_cast<std::byte*>(result));
   };
   const double cost = 100 + cost_of_bytes(static_cast<double>(input.type().bytes()) / 8);

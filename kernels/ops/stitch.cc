@@ -67,8 +67,7 @@ struct DynamicStitch {
       void* result = context.output();
       if (!fixed) {
         for (int k = 0; k < parts; ++k) rows = extend(rows, part(k));
-        result =
-            context.box().resize(row.dtype, with_axis(row.shape, 0, rows), context.memory_limit);
+        result = context.box().resize(row.dtype, with_axis(row.shape, 0, rows), context.memory);
       }
       if (rows == 0 || row_bytes == 0) return;
       std::memset(result, 0, rows * row_bytes);

@@ -51,7 +51,7 @@ struct Array {
   void lower(Lowering& op) const {
     const auto run = [*this](const KernelContext& context) {
       TensorArray::open(*context.output<ListRef>(), rules, *context.input<int32_t>(0),
-                        clear_after_read);
+                        clear_after_read, context.memory);
     };
     op.output(op.emit(make_kernel({.cost = kItemCost}, run), {as_single(op.input(0), "the size")},
                       {DType::kList, {}}));
@@ -84,7 +84,7 @@ struct ArrayWrite {
       const int32_t index = *context.input<int32_t>(1);
       array.begin_write(index);
       array.items().require(type.dtype);
-      array.items().write(index, type.shape, context.input(2), context.memory_limit);
+      array.items().write(index, type.shape, context.input(2));
     };
     emit_store(op, as_single(op.input(1), "the index"), store);
   }
@@ -102,7 +102,7 @@ struct ArrayScatter {
     const auto store = [type = tensor.type()](const KernelContext& context, TensorArray& array) {
       const auto index_of = [&](int64_t i) { return context.input<int32_t>(1)[i]; };
       for (int64_t i = 0; i < type.shape[0]; ++i) array.begin_write(index_of(i));
-      unstack_items(type, context.input(2), index_of, array.items(), context.memory_limit);
+      unstack_items(type, context.input(2), index_of, array.items());
     };
     emit_store(op, indices, store);
   }

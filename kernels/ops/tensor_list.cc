@@ -40,13 +40,12 @@ class ShapeInput {
 // What the element shapes leave open, the items that are written may settle.
 Shape common_shape(const TensorList& list, ItemShape known) {
   known.merge(list.rules().shape);
-  for (int64_t i = 0; i < list.written_size() && !known.exact(); ++i) {
-    if (const auto item = list.find(i)) known.merge(ItemShape(item->sizes));
-  }
+  const auto item = known.exact() ? std::nullopt : list.first_item();
+  if (item) known.merge(ItemShape(item->sizes));
   return blank_shape(list, known);
 }
 
-// The second input is the length, or for a list that starts empty a bound that the graph keeps to.
+// The second input is the length, or for a list that starts empty a bound on it.
 struct Reserve {
   Reserve(Attributes& attributes, bool empty)
       : dtype(item_type(attributes, "element_dtype")), empty(empty) {}
@@ -55,7 +54,8 @@ struct Reserve {
     const Value shape = as_indices(op, op.input(0));
     const auto write = [*this, sizes = ShapeInput(shape)](const KernelContext& context,
                                                           TensorList& list) {
-      list.reset({dtype, sizes.read(context.input(0))}, empty ? 0 : *context.input<int32_t>(1));
+      const int32_t count = *context.input<int32_t>(1);
+      list.reset({dtype, sizes.read(context.input(0)), empty ? count : -1}, empty ? 0 : count);
     };
     op.output(emit_new_list(op, {shape, as_single(op.input(1), "the number of items")}, write));
   }
@@ -72,7 +72,7 @@ struct FromTensor {
     const auto write = [type = tensor.type(), sizes = ShapeInput(shape)](
                            const KernelContext& context, TensorList& list) {
       list.reset({type.dtype, sizes.read(context.input(1))}, type.shape[0]);
-      unstack_items(type, context.input(0), std::identity(), list, context.memory_limit);
+      unstack_items(type, context.input(0), std::identity(), list);
     };
     op.output(emit_new_list(op, {tensor, shape}, write));
   }
@@ -110,8 +110,11 @@ struct PushBack {
   static void lower(Lowering& op) {
     const auto write = [type = op.input(1).type()](const KernelContext& context, TensorList& list) {
       list.require(type.dtype);
+      if (const int64_t bound = list.rules().bound; bound != -1 && list.size() >= bound) {
+        fail("the list is full, with max_num_elements {}; raise that bound", bound);
+      }
       list.extend_to(list.size());
-      list.write(list.size() - 1, type.shape, context.input(1), context.memory_limit);
+      list.write(list.size() - 1, type.shape, context.input(1));
     };
     op.output(emit_change(op, {op.input(0), op.input(1)}, write));
   }
@@ -126,13 +129,13 @@ class PopKernel final : public Kernel {
   void prepare(Preparation& preparation) override { last_use_ = preparation.is_last_use(0); }
 
   void run(const KernelContext& context) const override {
-    void* const output = context.box(0).resize(DType::kList, {}, context.memory_limit);
+    void* const output = context.box(0).resize(DType::kList, {}, context.memory);
     TensorList& list = take_for_writing(*static_cast<ListRef*>(context.inputs[0]), last_use_,
-                                        *static_cast<ListRef*>(output));
+                                        *static_cast<ListRef*>(output), context.memory);
     list.require(dtype_);
     if (list.size() == 0) fail("the list is empty");
     const auto blank = [&] { return common_shape(list, sizes_.read(context.input(1))); };
-    read_item(list, list.size() - 1, blank, context.box(1), context.memory_limit);
+    read_item(list, list.size() - 1, blank, context.box(1), context.memory);
     list.pop();
   }
 
@@ -162,7 +165,7 @@ struct ElementShape {
       const auto sizes = list_of(context).rules().shape.known_sizes();
       const Shape shape = sizes ? Shape{std::ssize(*sizes)} : Shape{};
       dispatch<int32_t, int64_t>(dtype, [&]<class T>(T) {
-        auto* out = static_cast<T*>(context.box().resize(dtype, shape, context.memory_limit));
+        auto* out = static_cast<T*>(context.box().resize(dtype, shape, context.memory));
         if (sizes) {
           std::ranges::copy(*sizes, out);
         } else {

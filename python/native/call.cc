@@ -66,7 +66,7 @@ Call::Call(const Session& session, const std::vector<std::string>& fetches,
     : prepared_(without_gil([&] { return session.prepare(fetches, feeds); })),
       num_fetches_(std::ssize(fetches)),
       single_(single),
-      memory_(fetches.size()) {
+      memory_(session) {
   for (const std::string& name : feeds) feeds_.push_back(describe_tensor(session.graph(), name));
   import_numpy();
 }

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <unordered_map>
-#include <vector>
 
 #include "treadle/tensor.h"
 
@@ -17,22 +17,21 @@ constexpr const char* kCapsuleName = "mem_handler";  // NumPy's
 
 class Blocks {
  public:
-  explicit Blocks(size_t most_spares) { spares_.reserve(most_spares); }
+  explicit Blocks(const Session& session) : session_(session) {}
 
   // Null if there is no memory.
   void* take(size_t bytes) noexcept {
     try {
-      Tensor block = spare_or_new(bytes);
+      const Shape shape{static_cast<int64_t>(bytes)};
+      Tensor block = session_ ? session_->allocate(DType::kUInt8, shape)
+                              : Tensor::uninitialized(DType::kUInt8, shape);
       return lent_.emplace(block.data(), block).first->first;
     } catch (const std::exception&) {
       return nullptr;
     }
   }
 
-  void give_back(void* data) noexcept {
-    auto entry = lent_.extract(data);
-    if (entry && spares_.size() < spares_.capacity()) spares_.push_back(std::move(entry.mapped()));
-  }
+  void give_back(void* data) noexcept { lent_.erase(data); }
 
   void* resize(void* data, size_t bytes) noexcept {
     void* moved = take(bytes);
@@ -42,7 +41,8 @@ class Blocks {
     return moved;
   }
 
-  void stop_keeping() noexcept { spares_ = std::vector<Tensor>(); }
+  // Arrays must not keep it alive.
+  void leave_session() noexcept { session_.reset(); }
 
   PyDataMem_Handler handler{
       .name = "treadle",
@@ -62,19 +62,8 @@ class Blocks {
  private:
   static Blocks& of(void* self) { return *static_cast<Blocks*>(self); }
 
-  Tensor spare_or_new(size_t bytes) {
-    const auto spare = std::ranges::find(spares_, bytes, &Tensor::bytes);
-    if (spare == spares_.end()) {
-      spares_.clear();  // first, so that keeping them never raises the peak
-      return Tensor::uninitialized(DType::kUInt8, {static_cast<int64_t>(bytes)});
-    }
-    Tensor block = std::move(*spare);
-    spares_.erase(spare);
-    return block;
-  }
-
+  std::optional<Session> session_;
   std::unordered_map<void*, Tensor> lent_;
-  std::vector<Tensor> spares_;
 };
 
 Blocks* blocks_in(void* handler) {
@@ -83,14 +72,14 @@ Blocks* blocks_in(void* handler) {
 
 }  // namespace
 
-OutputMemory::OutputMemory(size_t most_spares) {
-  auto blocks = std::make_unique<Blocks>(most_spares);
+OutputMemory::OutputMemory(const Session& session) {
+  auto blocks = std::make_unique<Blocks>(session);
   handler_ = nb::capsule(&blocks.release()->handler, kCapsuleName,
                          [](void* handler) noexcept { delete blocks_in(handler); });
 }
 
 OutputMemory::~OutputMemory() {
-  if (handler_) blocks_in(PyCapsule_GetPointer(handler_.ptr(), kCapsuleName))->stop_keeping();
+  if (handler_) blocks_in(PyCapsule_GetPointer(handler_.ptr(), kCapsuleName))->leave_session();
 }
 
 }  // namespace treadle::python

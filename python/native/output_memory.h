@@ -7,17 +7,19 @@
 
 #include <cstddef>
 
+#include "treadle/session.h"
+
 namespace treadle::python {
 
 namespace nb = nanobind;
 
-// Keeps the blocks of a few arrays that have died, for the next run. Arrays own their blocks as
-// usual, and may outlive this. Everything here needs the GIL.
+// Lets NumPy take its blocks from a session, which keeps those of dead arrays for later runs.
+// Arrays own their blocks as usual, and may outlive this. Everything here needs the GIL.
 class OutputMemory {
  public:
   static constexpr size_t kLeastBytes = 64 << 10;  // to repay changing NumPy's handler
 
-  explicit OutputMemory(size_t most_spares);
+  explicit OutputMemory(const Session& session);
   OutputMemory(OutputMemory&&) = default;
   ~OutputMemory();
 

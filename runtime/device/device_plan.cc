@@ -173,12 +173,7 @@ class DevicePlanner {
 
   NodeId source_of(const Draft::Storage& storage) const {
     if (storage.writer != kNone) return draft_.steps[storage.writer].label.node;
-    return std::ranges::find_if(stage_.bindings,
-                                [&](const Binding& binding) {
-                                  return binding.kind == Binding::Kind::kArgument &&
-                                         binding.argument == storage.place.index;
-                                })
-        ->edge.node;
+    return stage_.routine->wiring.slots[storage.place.index].edge.node;
   }
 
   const Draft& draft_;

@@ -24,6 +24,25 @@ void for_node(const Node& node, FunctionRef<void()> work) {
 
 }  // namespace
 
+void DeviceRunner::charge(const Plan& plan) {
+  if (plan.device_bytes <= charge_.bytes()) return;
+  give_way();
+  charge_ = run_.session.memory.take(plan.device_bytes);
+}
+
+bool DeviceRunner::give_way() noexcept {
+  if (charge_.bytes() == 0) return false;
+  free_arena();
+  charge_.release();
+  return true;
+}
+
+void DeviceRunner::free_arena() noexcept {
+  recent_.clear();  // their addresses are in it
+  arena_.reset();
+  arena_bytes_ = 0;
+}
+
 void DeviceRunner::run(const PlanRef& plan, FunctionRef<void()> execute) {
   check_not_forked();
   bind(plan);
@@ -62,9 +81,7 @@ void DeviceRunner::reserve(const Plan& plan) {
   if (!done_) done_ = device_.make_event(false);
   if (needs.arena_bytes <= arena_bytes_) return;
 
-  recent_.clear();  // their addresses are in the old arena, which goes first
-  arena_.reset();
-  arena_bytes_ = 0;
+  free_arena();
   arena_ = device_.allocate(needs.arena_bytes);
   if (!arena_) {
     fail(

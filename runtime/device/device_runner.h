@@ -15,6 +15,13 @@ class DeviceRunner {
  public:
   explicit DeviceRunner(Run& run) : run_(run), device_(*run.session.target.device), trace_(run) {}
 
+  // Counts the arena that `plan` needs against the memory limit. Throws Error if there is no room.
+  void charge(const Plan& plan);
+  size_t charged() const { return charge_.bytes(); }
+
+  // Frees the arena if it counts, and returns whether it did. Only between plans.
+  bool give_way() noexcept;
+
   // Gets ready for `plan`, and calls `execute`, which runs its steps. However that ends, the device
   // is idle afterwards, so that every buffer may be used again or freed.
   void run(const PlanRef& plan, FunctionRef<void()> execute);
@@ -38,6 +45,7 @@ class DeviceRunner {
 
   void bind(const PlanRef& plan);
   void reserve(const Plan& plan);
+  void free_arena() noexcept;
   void enqueue(const DevicePlan::Queue& queue, const StopSignal* stop);
   void enqueue_or_replay(size_t queue, const StopSignal* stop);
   void wait(const DevicePlan::Queue& queue);
@@ -49,6 +57,7 @@ class DeviceRunner {
   std::vector<DeviceOwned<DeviceStream>> streams_;
   std::vector<DeviceOwned<DeviceEvent>> events_;
   DeviceOwned<DeviceEvent> done_;
+  Charge charge_;
   DeviceOwned<DeviceMemory> arena_;
   size_t arena_bytes_ = 0;
   std::vector<Bound> recent_;  // the latest first

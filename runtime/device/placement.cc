@@ -34,7 +34,7 @@ bool belongs_on_device(const Draft& draft, StepId id) {
   });
   const bool writes = std::ranges::any_of(
       step.outputs, [&](ValueId output) { return draft.storage_of(output).bytes > 0; });
-  if (!plain_bytes || !writes) return false;
+  if (!plain_bytes || !writes || step.loop) return false;
   const std::shared_ptr<const Work> work =
       step.map ? make_work(formula_of(draft, {&id, 1}).formula) : step.kernel->work();
   return work && !is_shape_arithmetic(draft, step, *work) && draft.plugin->supports(*work);

@@ -18,7 +18,7 @@ std::vector<int32_t> number_segments(Draft& draft) {
     if (!step.live) continue;
     const std::vector<StepId> predecessors = draft.predecessors(id);
     const auto on_device = [&](StepId earlier) { return draft.steps[earlier].on_device; };
-    if (!step.kernel) step.on_device = std::ranges::any_of(predecessors, on_device);
+    if (!step.kernel && !step.loop) step.on_device = std::ranges::any_of(predecessors, on_device);
     int32_t& segment = segment_of[id];
     for (const StepId earlier : predecessors) {
       const bool leaves_device = on_device(earlier) && !step.on_device;

@@ -11,6 +11,7 @@ namespace {
 struct Steps {
   const Plan& plan;
   void* const* operands;
+  RunLoop run_loop;
   Run& run;
 
   void bind(const Plan::Step& step, KernelContext& context) const {
@@ -24,15 +25,17 @@ struct Steps {
     }
   }
 
-  // With all that a step may need: a stop, a device, the trace.
-  void run_one(size_t index, KernelContext context) const {
+  // With all that a step may need: a stop, a device, the trace. False if a loop has yielded.
+  bool run_one(size_t index, KernelContext context) const {
     const Plan::Step& step = plan.steps[index];
-    if (step.kernel == nullptr) return;
+    if (step.kernel == nullptr && !step.loop) return true;
     if (context.stop != nullptr) context.stop->poll();
-    bind(step, context);
+    if (!step.loop) bind(step, context);
     const int64_t start = run.trace != nullptr ? TraceRecorder::now() : 0;
     int64_t pieces = 1;
-    if (step.shared) {
+    if (step.loop) {
+      if (!run_loop(step.first, context)) return false;
+    } else if (step.shared) {
       pieces = run_shared(plan, index, run, context);
     } else {
       step.kernel->run(context);
@@ -40,6 +43,7 @@ struct Steps {
     if (run.trace != nullptr) {
       run.trace->record(Trace::Event::Kind::kNode, plan, index, start, pieces);
     }
+    return true;
   }
 
   // Call from a catch block.
@@ -62,8 +66,8 @@ void execute_serially(const Steps& steps, KernelContext context) {
   try {
     for (; index < count; ++index) {
       const Plan::Step& step = steps.plan.steps[index];
-      if (step.shared || step.checkpoint || traced) {
-        steps.run_one(index, context);
+      if (step.loop || step.shared || step.checkpoint || traced) {
+        steps.run_one(index, context);  // only a helper yields
       } else {
         steps.bind(step, context);
         step.kernel->run(context);
@@ -156,12 +160,10 @@ class ParallelExecution {
     context.stop = &stop;
     try {
       try {
-        steps_.run_one(step, context);
-        return true;
+        if (steps_.run_one(step, context)) return true;
       } catch (...) {
         steps_.rethrow_for(step);
       }
-    } catch (const Suspended&) {
       job_.offer(step, vertices_[step].priority);
     } catch (...) {
       error_.record(step);
@@ -179,10 +181,10 @@ class ParallelExecution {
 
 }  // namespace
 
-void execute(const Plan& plan, void* const* operands, std::span<Progress> progress, Run& run,
-             const KernelContext& context) {
+void execute(const Plan& plan, void* const* operands, std::span<Progress> progress,
+             RunLoop run_loop, Run& run, const KernelContext& context) {
   run.job->widen(plan.long_shares);
-  const Steps steps{plan, operands, run};
+  const Steps steps{plan, operands, run_loop, run};
   if (plan.vertices.empty()) {
     execute_serially(steps, context);
   } else {

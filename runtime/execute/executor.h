@@ -16,15 +16,14 @@ struct Progress {
   int32_t next;                      // in the list of steps that a thread runs itself
 };
 
-// Thrown by a long step whose helper the budget has no more room for. The step is offered again,
-// and goes on from where it was.
-struct Suspended {};
+// Runs the plan's loop of this index. False if it has yielded: the step is then offered again.
+using RunLoop = FunctionRef<bool(size_t index, const KernelContext& context)>;
 
-// Runs the steps of `plan` on `operands`. `context` gives the thread's worker, the stop signal, the
-// memory limit and the iteration; `progress` has an element per vertex. Throws what the first step
-// in serial order to fail throws, with the node's name put to an Error, and only once no thread is
-// in a step any more.
-void execute(const Plan& plan, void* const* operands, std::span<Progress> progress, Run& run,
-             const KernelContext& context);
+// Runs the steps of `plan` on `operands`. `context` gives the thread's worker, the stop signal and
+// the run's memory; `progress` has an element per vertex. Throws what the first step in serial
+// order to fail throws, with the node's name put to an Error, and only once no thread is in a step
+// any more.
+void execute(const Plan& plan, void* const* operands, std::span<Progress> progress,
+             RunLoop run_loop, Run& run, const KernelContext& context);
 
 }  // namespace treadle

@@ -1,12 +1,16 @@
 #include "runtime/execute/frame.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "runtime/device/device_runner.h"
 #include "runtime/execute/loop.h"
+#include "runtime/plan/guards.h"
 
 namespace treadle {
 namespace {
+
+constexpr size_t kLargeTables = size_t{64} << 10;
 
 // Stands for the elements of an empty tensor, so that no kernel is given a null pointer.
 constinit std::max_align_t nothing{};
@@ -18,89 +22,162 @@ void grow(std::vector<T>& elements, size_t size) {
 
 }  // namespace
 
-Frame::Frame(Run& run, bool in_loop, DeviceRunner* device)
-    : run_(run), in_loop_(in_loop), device_(device) {}
+Frame::Frame(Run& run, std::vector<Argument>& slots, DeviceRunner* device)
+    : run_(run), slots_(slots), device_(device) {}
 Frame::~Frame() = default;
 
-const PlanRef& Frame::find_plan(const StageRef& stage, std::span<const Argument> arguments,
-                                bool parallel) {
+const Plan& Frame::find_plan(const StageRef& stage, bool parallel) {
   auto* found = std::ranges::find_if(recent_, [&](const Recent& recent) {
-    return recent.stage == stage && recent.parallel == parallel &&
-           recent.plan->key.matches(arguments);
+    if (recent.parallel != parallel) return false;
+    if (recent.plan) return recent.plan->is_for(*stage, slots_);
+    PlanRef large = recent.large.lock();
+    if (large && large->is_for(*stage, slots_)) large_ = std::move(large);
+    return large_ != nullptr;
   });
   if (found == recent_.end()) {
-    PlanRef plan = run_.session.plan_for(stage, arguments, parallel, run_.stop);
+    PlanRef made = run_.session.plan_for(stage, slots_, parallel, run_.stop);
+    if (made->table_bytes > kLargeTables) large_.swap(made);
     found = &recent_.back();
-    *found = {stage, parallel, std::move(plan)};
+    *found = {std::move(made), large_, parallel};
   }
-  if (found != recent_.begin()) std::rotate(recent_.begin(), found, found + 1);
-  return recent_.front().plan;
+  if (found != recent_.begin()) {
+    std::rotate(recent_.begin(), found, found + 1);
+    bound_ = false;
+  }
+  return *plan();
 }
 
-void* Frame::address_of(const Place& place, std::span<const Argument> arguments) {
-  uintptr_t base = 0;
+void Frame::reserve() {
+  const Plan& plan = *this->plan();
+  SessionContext& session = run_.session;
+  grow(boxes_, plan.num_boxes);
+  for (const auto [box, bytes] : plan.blocks) {
+    boxes_[box].block = allocate_block(bytes, run_.memory.get());
+    boxes_[box].data = boxes_[box].block.get();
+  }
+  if (plan.arena_bytes > 0) {
+    const bool takes_more = plan.num_boxes > std::ssize(plan.blocks);  // as its steps run
+    void* arena = takes_more ? run_.memory->allocate(plan.arena_bytes)
+                             : run_.memory->allocate_briefly(plan.arena_bytes);
+    bound_ = bound_ && arena == arena_;
+    arena_ = static_cast<std::byte*>(arena);
+    arena_bytes_ = plan.arena_bytes;
+    poison(arena_, arena_bytes_);  // each step opens what it writes
+  }
+  if (plan.device) device_->charge(plan);
+  // Spare results are counted already, and may be what the new ones are written to.
+  session.memory.require_room(plan.result_bytes -
+                              std::min(plan.result_bytes, session.spare_results.bytes()));
+}
+
+void* Frame::address_of(const Place& place) {
+  void* base = nullptr;
   switch (place.kind) {
     case Place::Kind::kConstant: break;
-    case Place::Kind::kArena: base = reinterpret_cast<uintptr_t>(arena_); break;
-    case Place::Kind::kArgument:
-      base = reinterpret_cast<uintptr_t>(arguments[place.index].data);
-      break;
-    case Place::Kind::kResult: base = reinterpret_cast<uintptr_t>(results_[place.index]); break;
-    case Place::Kind::kList: return &lists_[place.index];
+    case Place::Kind::kArena: base = arena_; break;
+    case Place::Kind::kArgument: base = slots_[place.index].operand(); break;
+    case Place::Kind::kResult: base = results_[place.index]; break;
+    case Place::Kind::kBlock: base = boxes_[place.index].data; break;
+    case Place::Kind::kList: return &boxes_[place.index].list;
     case Place::Kind::kBox: return &boxes_[place.index];
-    case Place::Kind::kLoop: return loops_[place.index].get();
     case Place::Kind::kDevice: return device_;
   }
+  const uintptr_t address = reinterpret_cast<uintptr_t>(base) + place.offset;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a constant's offset is its address
-  return base + place.offset == 0 ? &nothing : reinterpret_cast<void*>(base + place.offset);
+  return address == 0 ? &nothing : reinterpret_cast<void*>(address);
 }
 
-void Frame::bind(const PlanRef& plan, std::byte* arena) {
-  bound_ = nullptr;  // in case an allocation fails
-  arena_ = arena;
-  grow(operands_, plan->operands.size());
-  grow(results_, plan->results.size());
-  grow(lists_, plan->num_lists);
-  grow(boxes_, plan->num_boxes);
-  if (progress_.size() < plan->vertices.size()) {
-    progress_ = std::vector<Progress>(plan->vertices.size());
+void Frame::bind() {
+  const Plan& plan = *this->plan();
+  if (!plan.exports.empty()) grow(slots_, plan.stage->routine->wiring.slots.size());
+  grow(operands_, plan.operands.size());
+  grow(results_, plan.results.size());
+  if (progress_.size() < plan.vertices.size()) {
+    progress_ = std::vector<Progress>(plan.vertices.size());
   }
-  while (std::ssize(loops_) < plan->num_loops) {
-    loops_.push_back(std::make_unique<LoopState>(run_, in_loop_));
+  while (loops_.size() < plan.loops.size()) loops_.push_back(std::make_unique<LoopRunner>(run_));
+  for (size_t i = 0; i < plan.operands.size(); ++i) {
+    if (!plan.operands[i].is_external()) operands_[i] = address_of(plan.operands[i]);
   }
-  carried_.resize(plan->carried.size());
-  for (size_t i = 0; i < plan->operands.size(); ++i) {
-    if (!plan->operands[i].is_external()) operands_[i] = address_of(plan->operands[i], {});
-  }
-  bound_ = plan;
+  bound_ = true;
 }
 
-void Frame::run(const PlanRef& shared_plan, std::byte* arena, std::span<const Argument> arguments,
-                Results& results, const KernelContext& context) {
-  if (bound_ != shared_plan || arena_ != arena) bind(shared_plan, arena);
-  const Plan& plan = *shared_plan;
-  for (const auto& loop : loops_) loop->suspended_at.reset();  // by a run that then failed
+const StageRef& Frame::run(Results* results, const KernelContext& context) {
+  if (!bound_) bind();
+  const Plan& plan = *this->plan();
   for (int i = 0; i < std::ssize(plan.results); ++i) {
-    results_[i] = results.place(i, plan.results[i]);
+    results_[i] = results->place(i, plan.results[i]);
   }
-  for (const uint32_t i : plan.external) operands_[i] = address_of(plan.operands[i], arguments);
+  for (const uint32_t i : plan.external) operands_[i] = address_of(plan.operands[i]);
+  for (const PlanKey::Input& input : plan.key.inputs) {
+    if (input.same_list && !input.stays) slots_[input.slot].release();
+  }
 
-  if (run_.trace != nullptr) run_.trace->begin(shared_plan, in_loop_);
+  if (run_.trace != nullptr) run_.trace->begin(this->plan(), plan.stage->in_loop);
+  const auto loop = [this](size_t index, const KernelContext& own) { return run_loop(index, own); };
+  const auto steps = [&] { execute(plan, operands_.data(), progress_, loop, run_, context); };
   if (plan.device) {
-    device_->run(shared_plan, [&] { execute(plan, operands_.data(), progress_, run_, context); });
+    device_->run(this->plan(), steps);
   } else {
-    execute(plan, operands_.data(), progress_, run_, context);
+    steps();
   }
 
-  for (size_t i = 0; i < carried_.size(); ++i) {
-    const auto& [place, type] = plan.carried[i];
-    if (place.kind == Place::Kind::kBox) {
-      Box& box = boxes_[place.index];
-      carried_[i] = {box.dtype(), &box.shape(), box.data()};
-    } else {
-      carried_[i] = {type.dtype, &type.shape, address_of(place, arguments)};
-    }
+  for (const Plan::Export& output : plan.exports) {
+    transfer(output.from, slots_[output.slot]);
+    slots_[output.slot].reads = output.reads;
   }
+  for (const PlanKey::Input& input : plan.key.inputs) {
+    slots_[input.slot].reads = input.reads_after;
+    if (!input.stays) slots_[input.slot].clear();
+  }
+  const StageRef& next = large_ ? after_large_ = plan.next : plan.next;
+  release();
+  return next;
+}
+
+void Frame::transfer(const Plan::Transfer& from, Argument& to) {
+  using Kind = Argument::Kind;
+  const auto& [kind, takes, place, type] = from;
+  to.kind = kind;
+  if (kind == Kind::kDead || kind == Kind::kFinished) return;
+  if (kind == Kind::kConstant) {  // which may outlive the plan
+    std::memcpy(to.resize(type.dtype, type.shape, run_.memory.get()), address_of(place),
+                type.bytes());
+    return;
+  }
+  to.dtype = type.dtype;
+  to.shape = type.shape;
+  to.data = address_of(place);
+  if (kind == Kind::kWeights) return;
+  Box& source = place.kind == Place::Kind::kArgument ? slots_[place.index] : boxes_[place.index];
+  if (place.kind == Place::Kind::kBox) {
+    to.dtype = source.dtype;
+    to.shape = source.shape;
+    to.data = source.data;
+  }
+  to.block = takes ? std::move(source.block) : source.block;
+  to.list = takes ? std::move(source.list) : source.list;
+}
+
+bool Frame::run_loop(size_t index, const KernelContext& context) {
+  const Plan::Loop& loop = plan()->loops[index];
+  const auto input = [&](size_t i, Argument& to) { transfer(loop.inputs[i], to); };
+  return loops_[index]->run(loop, input, boxes_.data() + loop.first_box,
+                            /*may_yield=*/!plan()->stage->in_loop, context);
+}
+
+void Frame::release() noexcept {
+  for (Box& box : boxes_) box.release();
+  if (arena_bytes_ > 0) {
+    unpoison(arena_, arena_bytes_);
+    run_.memory->deallocate(arena_, std::exchange(arena_bytes_, 0));
+  }
+  large_.reset();
+}
+
+void Frame::abandon() noexcept {
+  for (const auto& loop : loops_) loop->abandon();
+  release();
 }
 
 }  // namespace treadle

@@ -5,65 +5,74 @@
 #include <span>
 #include <vector>
 
-#include "kernels/box.h"
 #include "runtime/execute/executor.h"
 
 namespace treadle {
 
 class DeviceRunner;
-class LoopState;
+class LoopRunner;
 
-// Where the results of a routine go.
+// Where the results of a call go.
 class Results {
  public:
-  // Room for result `index`; for a list, a ListRef to assign to.
+  // Room for result `index`.
   virtual void* place(int index, const TensorType& type) = 0;
 
  protected:
   ~Results() = default;
 };
 
-// What one stage of one call works with, kept for the next call.
+// What one stage of one call works with. Between runs it keeps its latest plans, but no tensor.
 class Frame {
  public:
-  Frame(Run& run, bool in_loop, DeviceRunner* device);
+  // `slots` is the table of its Runner.
+  Frame(Run& run, std::vector<Argument>& slots, DeviceRunner* device);
   ~Frame();
 
-  // The plan for these arguments, from those that this frame has lately run, or the session's
-  // cache, or else made now. The reference is good until the next call.
-  const PlanRef& find_plan(const StageRef& stage, std::span<const Argument> arguments,
-                           bool parallel);
+  // Takes up the plan for what is in the slots: one that this frame has lately run, or one from the
+  // session's cache, or else a new one.
+  const Plan& find_plan(const StageRef& stage, bool parallel);
 
-  void run(const PlanRef& plan, std::byte* arena, std::span<const Argument> arguments,
-           Results& results, const KernelContext& context);
+  // Takes the memory that the plan is known to need. Throws Error if there is no room.
+  void reserve();
 
-  // After run(), the arguments of the next stage. They point into this frame or an arena.
-  std::span<const Argument> carried() const { return carried_; }
+  // Runs the plan, and returns the stage that follows, if any. The reference is good until the next
+  // plan is taken up. `results` is null in a loop.
+  const StageRef& run(Results* results, const KernelContext& context);
+
+  // Gives back what a failed reserve() or run() still holds.
+  void abandon() noexcept;
 
  private:
   struct Recent {
-    StageRef stage;  // the plan's own may be another that equals it
-    bool parallel = false;
     PlanRef plan;
+    // Instead, if its tables are large: they must be able to give way with the session's cache.
+    std::weak_ptr<const Plan> large;
+    bool parallel = false;
   };
 
-  void bind(const PlanRef& plan, std::byte* arena);
-  void* address_of(const Place& place, std::span<const Argument> arguments);
+  const PlanRef& plan() const { return large_ ? large_ : recent_.front().plan; }
+  void bind();
+  void* address_of(const Place& place);
+  void transfer(const Plan::Transfer& from, Argument& to);
+  bool run_loop(size_t index, const KernelContext& context);
+  void release() noexcept;
 
   Run& run_;
-  bool in_loop_;
+  std::vector<Argument>& slots_;
   DeviceRunner* device_;
   std::array<Recent, 4> recent_;  // the latest first
+  PlanRef large_;                 // the latest, while it runs
+  StageRef after_large_;
 
-  PlanRef bound_;  // this and `arena_` are what `operands_` were worked out for
   std::byte* arena_ = nullptr;
+  size_t arena_bytes_ = 0;  // 0 while it has none
+  bool bound_ = false;      // whether `operands_` were worked out for this plan and `arena_`
   std::vector<void*> operands_;
   std::vector<void*> results_;
   std::vector<Progress> progress_;
-  std::vector<ListRef> lists_;
   std::vector<Box> boxes_;
-  std::vector<std::unique_ptr<LoopState>> loops_;
-  std::vector<Argument> carried_;
+  std::vector<std::unique_ptr<LoopRunner>> loops_;
 };
 
 }  // namespace treadle

@@ -1,38 +1,35 @@
-// A loop is one step, which runs the plans of its condition and its body.
 #pragma once
 
-#include <array>
-#include <memory>
-#include <optional>
-#include <span>
 #include <vector>
 
+#include "graph/function_ref.h"
 #include "runtime/execute/runner.h"
 
 namespace treadle {
 
-// What a loop step finds as its scratch. With it, a pass whose shapes are those of the last one
-// plans nothing and allocates nothing.
-class LoopState {
+// Runs a loop step: the plans of its condition and its body, in turn. Values pass from one to the
+// next by reference, so a pass whose shapes are those of the last copies, plans and allocates
+// nothing.
+class LoopRunner {
  public:
-  LoopState(Run& run, bool nested)
-      : job(*run.job), nested(nested), condition(run, true), body(run, true) {}
+  explicit LoopRunner(Run& run) : run_(run), condition_(run), body_(run) {}
 
-  const Job& job;
-  bool nested;
-  std::optional<uint64_t> suspended_at;  // the pass to go on with; see Suspended
-  Runner condition;
-  Runner body;
-  std::vector<Box> verdict = std::vector<Box>(1);
-  std::array<std::vector<Box>, 2> variables;  // the passes write them in turn
-  std::vector<Argument> current;
-  std::vector<Argument> lent;
-  std::vector<ListRef> lent_lists;
+  // Takes each of the loop's inputs from `input`, and puts the variables' last values in `outputs`.
+  // With `may_yield` it returns false if the budget has no more room for this helper, and the next
+  // call goes on from where it was.
+  bool run(const Plan::Loop& loop, FunctionRef<void(size_t, Argument&)> input, Box* outputs,
+           bool may_yield, const KernelContext& context);
+
+  // Ends the loop where it is, and gives back its values.
+  void abandon() noexcept;
+
+ private:
+  bool goes_on(const Plan::Loop& loop, const KernelContext& context);
+
+  Run& run_;
+  Runner condition_;
+  Runner body_;
+  std::vector<Argument> values_;  // the variables, then the invariants; none between loops
 };
-
-// `inputs` are the arguments of both stages: the variables, which the body returns, and then the
-// invariants. The kernel's outputs are dynamic, one per variable.
-std::unique_ptr<Kernel> make_loop_kernel(StageRef condition, StageRef body,
-                                         std::span<const Value> inputs);
 
 }  // namespace treadle

@@ -12,6 +12,7 @@ namespace treadle {
 struct Run {
   SessionContext& session;
   std::shared_ptr<Job> job;
+  std::shared_ptr<BlockPool> memory = session.make_pool();
   TraceRecorder* trace = nullptr;
   const StopSignal* stop = nullptr;   // null if nothing can stop it
   std::atomic<size_t> footprint = 0;  // the tensor bytes of its largest plan

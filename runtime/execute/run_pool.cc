@@ -29,7 +29,7 @@ std::unique_ptr<RunState> RunPool::take() {
 }
 
 void RunPool::give_back(std::unique_ptr<RunState> state) noexcept {
-  const size_t footprint = state->run.footprint;
+  const size_t footprint = std::max<size_t>(state->run.footprint, state->run.memory->take_peak());
   size_t& largest = state->largest_footprint;
   largest = std::max(largest, footprint);
   const bool small = largest > kWorthFreeing && footprint < largest / 4;

@@ -16,7 +16,7 @@ struct RunState {
       : run{session, std::make_shared<Job>(std::move(crew), process_cpus())} {}
 
   Run run;
-  Runner runner{run, /*in_loop=*/false};
+  Runner runner{run};
   std::vector<Argument> arguments;
 
   const uint32_t born = fork_depth();

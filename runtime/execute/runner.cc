@@ -1,91 +1,107 @@
 #include "runtime/execute/runner.h"
 
-#include <algorithm>
-
 #include "graph/fail.h"
 #include "kernels/stop_signal.h"
 #include "runtime/device/device_runner.h"
-#include "runtime/plan/guards.h"
+#include "runtime/plan/lower.h"
 
 namespace treadle {
-namespace {
 
-// Each stage lists the nodes that are left, so planning is quadratic in their number.
-constexpr size_t kMaxStages = 4096;
-
-}  // namespace
-
-Runner::Runner(Run& run, bool in_loop) : run_(run), in_loop_(in_loop) {
+Runner::Runner(Run& run) : run_(run) {
   if (run.session.target.device != nullptr) device_ = std::make_unique<DeviceRunner>(run);
 }
 
 Runner::~Runner() = default;
 
-void Runner::run(const StageRef& first, std::span<const Argument> arguments, Results& results,
-                 bool parallel, KernelContext context) {
-  const size_t limit = context.memory_limit;
+void Runner::run(const StageRef& first, std::span<Argument> arguments, Results& results,
+                 bool parallel, const KernelContext& context) {
+  run_stages(first, arguments, 0, &results, parallel, context);
+}
+
+void Runner::run(const StageRef& first, std::span<Argument> arguments, size_t taken,
+                 std::span<Argument> results, const KernelContext& context) {
+  run_stages(first, arguments, taken, nullptr, false, context);
+  const Wiring& wiring = first->routine->wiring;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const SlotId slot = wiring.results[i];
+    Argument& result = slots_[slot];
+    if (result.kind == Argument::Kind::kDead) {
+      clear_slots();
+      fail_as_dead(*first->routine, slot);
+    }
+    if (++result.reads < std::ssize(wiring.slots[slot].readers)) {
+      static_cast<Box&>(results[i]) = result;
+    } else {
+      static_cast<Box&>(results[i]) = std::move(static_cast<Box&>(result));
+      result.kind = Argument::Kind::kAbsent;
+    }
+  }
+}
+
+void Runner::run_stages(const StageRef& first, std::span<Argument> arguments, size_t taken,
+                        Results* results, bool parallel, const KernelContext& context) {
+  if (slots_.size() < arguments.size()) slots_.resize(arguments.size());
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (first->routine->wiring.slots[i].readers.empty()) {
+      if (i < taken) arguments[i].release();
+    } else if (i < taken) {
+      slots_[i] = std::move(arguments[i]);
+    } else {
+      slots_[i] = arguments[i];
+    }
+  }
   size_t depth = 0;
-  for (const StageRef* stage = &first; *stage; ++depth) {
-    if (depth == kMaxStages) {
-      fail("over the limit of {} branches or shapes in a row depend on data", kMaxStages);
+  try {
+    for (const StageRef* stage = &first; *stage; ++depth) {
+      // Plans too short for a checkpoint can add up.
+      if (context.stop != nullptr && (first->in_loop || depth > 0)) context.stop->poll();
+      if (depth == frames_.size()) {
+        frames_.push_back(std::make_unique<Frame>(run_, slots_, device_.get()));
+      }
+      reserve(*frames_[depth], *stage, parallel);
+      stage = &frames_[depth]->run(results, context);
     }
-    // Plans too short for a checkpoint can add up.
-    if (context.stop != nullptr && (in_loop_ || depth > 0)) context.stop->poll();
-    if (depth == frames_.size()) {
-      frames_.push_back(std::make_unique<Frame>(run_, in_loop_, device_.get()));
-    }
-    Frame& frame = *frames_[depth];
-    const size_t room = limit - keep_only(depth == 0 ? arguments.first(0) : arguments);
-    const PlanRef& plan = plan_within(room, frame, *stage, arguments, parallel);
-    context.memory_limit = room - plan->bytes();
+  } catch (...) {
+    if (depth < frames_.size()) frames_[depth]->abandon();
+    clear_slots();
+    throw;
+  }
+}
+
+// Leaves `frame` with a plan, and the memory for it.
+void Runner::reserve(Frame& frame, const StageRef& stage, bool parallel) {
+  const MemoryAccount& memory = run_.session.memory;
+  const Plan& plan = frame.find_plan(stage, parallel);
+  const size_t bytes = plan.bytes();
+  // An earlier plan may have left a larger arena on the device than this one needs.
+  const bool retry = bytes <= memory.limit() && device_ && device_->charged() > plan.device_bytes;
+  if (bytes <= memory.limit()) {
     // Only a hint for when to give memory back, so a lost update does no harm.
-    const size_t footprint = plan->bytes() + plan->argument_bytes;
-    if (footprint > run_.footprint) run_.footprint.store(footprint, std::memory_order_relaxed);
-
-    frame.run(plan, take_arena(plan->arena_bytes), arguments, results, context);
-    arguments = frame.carried();
-    stage = &plan->next;
+    if (const size_t footprint = bytes + plan.argument_bytes; footprint > run_.footprint) {
+      run_.footprint.store(footprint, std::memory_order_relaxed);
+    }
+    try {
+      return frame.reserve();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the error below names the node
+    }
   }
-}
-
-const PlanRef& Runner::plan_within(size_t room, Frame& frame, const StageRef& stage,
-                                   std::span<const Argument> arguments, bool parallel) const {
-  const PlanRef& plan = frame.find_plan(stage, arguments, parallel);
-  if (plan->bytes() <= room) return plan;
+  const NodeId largest_node = plan.largest_node;
+  const size_t largest_bytes = plan.largest_bytes;
+  frame.abandon();
+  if (give_way() && retry) return reserve(frame, stage, parallel);
   // A serial plan reuses more of its memory.
-  if (parallel) return plan_within(room, frame, stage, arguments, false);
-  const size_t limit = run_.session.memory_limit;
+  if (parallel) return reserve(frame, stage, false);
   fail(
-      "the run needs {} bytes, over the memory limit of {}; the most go to {}, with {}. Use a "
+      "the run needs {} bytes{}, over the memory limit of {}; the most go to {}, with {}. Use a "
       "smaller batch or raise the limit",
-      plan->bytes() + (limit - room), limit,
-      describe(stage->routine->function->nodes[plan->largest_node]), plan->largest_bytes);
+      bytes, bytes <= memory.limit() ? " besides what it and other runs hold already" : "",
+      memory.limit(), describe(stage->routine->function->nodes[largest_node]), largest_bytes);
 }
 
-// The first that is free, so that each call deals them out alike and a warm one finds them large
-// enough.
-std::byte* Runner::take_arena(size_t bytes) {
-  if (bytes == 0) return nullptr;
-  const auto free = std::ranges::find(arenas_, 0, &Arena::used);
-  Arena& arena = free != arenas_.end() ? *free : arenas_.emplace_back();
-  arena.memory.reserve(bytes);
-  arena.used = bytes;
-  poison(arena.memory.data(), arena.memory.size());  // each step opens what it writes
-  return arena.memory.data();
-}
+bool Runner::give_way() noexcept { return device_ && device_->give_way(); }
 
-// Frees the arenas that hold none of these tensors, and returns the bytes of the others.
-size_t Runner::keep_only(std::span<const Argument> carried) {
-  size_t kept = 0;
-  for (Arena& arena : arenas_) {
-    const auto start = reinterpret_cast<uintptr_t>(arena.memory.data());
-    const auto is_inside = [&](const Argument& tensor) {
-      return reinterpret_cast<uintptr_t>(tensor.data) - start < arena.used;
-    };
-    if (std::ranges::none_of(carried, is_inside)) arena.used = 0;
-    kept += arena.used;
-  }
-  return kept;
+void Runner::clear_slots() noexcept {
+  for (Argument& slot : slots_) slot.clear();
 }
 
 }  // namespace treadle

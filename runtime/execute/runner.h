@@ -4,41 +4,39 @@
 #include <span>
 #include <vector>
 
-#include "graph/buffer.h"
 #include "runtime/execute/frame.h"
 
 namespace treadle {
 
-// Runs a routine, one stage after another, and keeps their memory for the next call. For one thread
-// at a time.
+// Runs a routine, one stage after another. For one thread at a time.
 class Runner {
  public:
-  // `in_loop`: the routine is a loop's condition or body.
-  Runner(Run& run, bool in_loop);
+  explicit Runner(Run& run);
   ~Runner();
 
-  // `context` gives the thread's worker, the stop signal, the memory limit and the iteration.
-  // Throws Error if not even a serial plan of some stage fits in that limit.
-  void run(const StageRef& first, std::span<const Argument> arguments, Results& results,
-           bool parallel, KernelContext context);
+  // For a call. `context` gives the thread's worker, the stop signal and the run's memory. Throws
+  // Error if not even a serial plan of some stage fits in the memory limit.
+  void run(const StageRef& first, std::span<Argument> arguments, Results& results, bool parallel,
+           const KernelContext& context);
+
+  // For a loop. It takes the first `taken` arguments, so that it may free or change them, and
+  // shares the rest. `results` may be those same ones.
+  void run(const StageRef& first, std::span<Argument> arguments, size_t taken,
+           std::span<Argument> results, const KernelContext& context);
+
+  // Frees the device's arena, which no other thread could, and returns whether it counted.
+  bool give_way() noexcept;
 
  private:
-  // A stage has one until no later stage needs a tensor in it.
-  struct Arena {
-    Buffer memory;
-    size_t used = 0;
-  };
-
-  const PlanRef& plan_within(size_t room, Frame& frame, const StageRef& stage,
-                             std::span<const Argument> arguments, bool parallel) const;
-  std::byte* take_arena(size_t bytes);
-  size_t keep_only(std::span<const Argument> carried);
+  void run_stages(const StageRef& first, std::span<Argument> arguments, size_t taken,
+                  Results* results, bool parallel, const KernelContext& context);
+  void reserve(Frame& frame, const StageRef& stage, bool parallel);
+  void clear_slots() noexcept;
 
   Run& run_;
-  bool in_loop_;
   std::unique_ptr<DeviceRunner> device_;  // null on the CPU
+  std::vector<Argument> slots_;           // all absent between runs
   std::vector<std::unique_ptr<Frame>> frames_;
-  std::vector<Arena> arenas_;
 };
 
 }  // namespace treadle

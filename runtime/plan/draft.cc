@@ -35,6 +35,13 @@ ValueId Draft::add_constant(Tensor tensor, bool weights) {
   return value;
 }
 
+bool Draft::is_last_use(StepId step, ValueId input) const {
+  const std::vector<StepId>& readers = storage_of(input).readers;
+  if (storage_of(input).kept || readers.empty() || readers.back() != step) return false;
+  // In a parallel plan, an earlier reader may still be at work.
+  return readers.size() == 1 || (!parallel && readers[readers.size() - 2] != step);
+}
+
 Tensor Draft::contents_of(ValueId value) const {
   const Value& view = values[value];
   return tensors[storage_of(value).contents].part(

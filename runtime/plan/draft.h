@@ -38,7 +38,7 @@ struct Draft {
     size_t offset = 0;  // in bytes
   };
 
-  // With neither a kernel nor a map, it only joins control edges.
+  // With no kernel, map or loop, it only joins control edges.
   struct Step {
     // Answers from now on for the nodes and the control edges of `absorbed`, which no longer runs.
     void inherit(Step& absorbed);
@@ -48,6 +48,7 @@ struct Draft {
     Plan::Label label;
     std::unique_ptr<Kernel> kernel;
     std::optional<Elementwise> map;  // until fusion makes a kernel of it
+    std::unique_ptr<Plan::Loop> loop;
     KernelTraits traits;
     Epilogue epilogue;
     std::vector<ValueId> inputs;
@@ -78,6 +79,9 @@ struct Draft {
     return !step.awaited && !storage.kept && !storage.readers.empty();
   }
 
+  // Whether nothing else will read this input of the step, which may therefore take it.
+  bool is_last_use(StepId step, ValueId input) const;
+
   // The value's part of its storage's `contents`, which must be known.
   Tensor contents_of(ValueId value) const;
 
@@ -95,7 +99,8 @@ struct Draft {
   std::vector<Step> steps;  // each after those that it needs
   std::vector<Tensor> tensors;
 
-  std::vector<ValueId> results;  // or, if a stage follows, its arguments
+  std::vector<ValueId> results;                           // of a call, in its last stage
+  std::vector<std::pair<ValueId, Plan::Export>> exports;  // the planner describes the values
   StageRef next;
   PlanKey key;
   bool parallel = false;                 // whether steps may run side by side

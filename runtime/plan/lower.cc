@@ -1,194 +1,226 @@
 #include "runtime/plan/lower.h"
 
 #include <algorithm>
-#include <map>
-#include <set>
+#include <deque>
+#include <queue>
+#include <unordered_map>
 
 #include "graph/fail.h"
-#include "runtime/execute/loop.h"
 #include "runtime/plan/node_lowering.h"
 
 namespace treadle {
 namespace {
 
+// Lowers a node once all that it waits for has been, and so looks no further than the readers of
+// the nodes that it lowers.
 class StageLowering {
  public:
   StageLowering(const Stage& stage, std::span<const Argument> arguments, WeightCache& weights,
                 size_t memory_limit)
       : stage_(stage),
         function_(*stage.routine->function),
-        op_(draft_, function_, arguments, weights, memory_limit),
-        nodes_(function_.nodes.size()) {
-    draft_.steps.reserve(stage.nodes.size() + function_.results.size());
-    draft_.storages.reserve(arguments.size() + stage.nodes.size() + function_.results.size());
-    for (int32_t i = 0; i < std::ssize(arguments); ++i) {
-      draft_.key.types.push_back({arguments[i].dtype, *arguments[i].shape});
-      draft_.add_value(draft_.key.types.back(), {Place::Kind::kArgument, i});  // as value i
-    }
-    for (const Binding& binding : stage.bindings) {
-      using Kind = Binding::Kind;
-      ValueId value = kNone;
-      if (binding.kind == Kind::kArgument) {
-        value = binding.argument;
-      } else if (binding.kind != Kind::kDead) {
-        value = draft_.add_constant(binding.constant, binding.kind == Kind::kWeights);
-      }
-      bound_[binding.edge] = value;
-    }
+        wiring_(stage.routine->wiring),
+        arguments_(arguments),
+        op_(draft_, function_, arguments, weights, memory_limit) {
+    if (!stage.first) return;  // which mostly is the only one
+    draft_.steps.reserve(function_.nodes.size() + function_.results.size());
+    draft_.storages.reserve(function_.nodes.size() + function_.results.size());
+    sources_by_slot_.reserve(wiring_.slots.size());
   }
 
   Draft run(const DevicePlugin* plugin) {
     draft_.plugin = plugin;
-    for (const NodeId id : stage_.nodes) {
-      try {
-        nodes_[id].state = visit(id);
-      } catch (const Error& error) {
-        fail_at(function_.nodes[id], error.what());
-      }
-      if (nodes_[id].state == State::kDeferred) deferred_.push_back(id);
+    std::vector<NodeId> deferred;
+    for (const NodeId id : stage_.nodes) agenda_.push(wiring_.nodes[id].position);
+    while (!agenda_.empty()) {
+      const int32_t position = agenda_.top();
+      while (!agenda_.empty() && agenda_.top() == position) agenda_.pop();
+      const NodeId id = stage_.routine->order[position];
+      if (is_ready(id) && !visit(id)) deferred.push_back(id);
     }
     // Without a step, another stage would bring the first deferred node nothing new.
-    if (!deferred_.empty() && draft_.steps.empty()) {
-      fail_at(function_.nodes[deferred_[0]], "its op resolves a value that it has itself computed");
+    if (!deferred.empty() && draft_.steps.empty()) {
+      fail_at(function_.nodes[deferred[0]], "its op resolves a value that it has itself computed");
     }
-    for (const NodeId target : function_.targets) require(completion(target));
-    if (!deferred_.empty() || any_pending(function_.results)) {
-      hand_over();
-    } else {
-      for (const Edge result : function_.results) draft_.results.push_back(result_value(result));
+    const auto is_pending_result = [&](SlotId slot) { return is_pending(source_of(slot)); };
+    if (!deferred.empty() ||
+        (!stage_.in_loop && std::ranges::any_of(wiring_.results, is_pending_result))) {
+      draft_.next = std::make_shared<const Stage>(
+          Stage{stage_.routine, std::move(deferred), false, stage_.in_loop});
+    } else if (!stage_.in_loop) {
+      for (const SlotId slot : wiring_.results) add_result(source_of(slot));
     }
-    for (const ValueId value : draft_.results) {
-      draft_.storage_of(value).kept = true;
-      require(draft_.storage_of(value).writer);
-    }
+    hand_over();
     draft_.spread_liveness();
     return std::move(draft_);
   }
 
  private:
-  enum class State : uint8_t { kEarlier, kLowered, kDead, kDeferred };
-  static constexpr StepId kUnknown = -2;
+  using Kind = Argument::Kind;
 
-  struct NodeState {
-    State state = State::kEarlier;
-    int32_t first_output = 0;  // in outputs_
-    int32_t num_outputs = 0;
-    StepId after = kNone;  // what a reader of its outputs must wait for, besides their writers
-    StepId completion = kUnknown;
+  // A slot, as this stage knows it.
+  struct Source {
+    SlotId slot;
+    ValueId value = kNone;  // also for a control edge
+    bool dead = false;
+    StepId after = kNone;  // what a reader must wait for, besides the value's writer
+    int32_t reads = 0;
+    int32_t input = kNone;  // in the key, if an earlier stage has left it
   };
 
-  // kNone for a dead tensor.
-  ValueId value_of(Edge edge) const {
-    const NodeState& source = nodes_[edge.node];
-    if (source.state == State::kDead) return kNone;
-    if (source.state == State::kLowered && edge.port < source.num_outputs) {
-      return outputs_[source.first_output + edge.port];
-    }
-    if (const auto bound = bound_.find(edge); bound != bound_.end()) return bound->second;
-    fail("{} has no output {}", describe(function_.nodes[edge.node]), edge.port);
+  // From the back, as a node with many inputs mostly lists the latest last.
+  bool is_ready(NodeId id) const {
+    const std::vector<SlotId>& inputs = wiring_.nodes[id].inputs;
+    return std::all_of(inputs.rbegin(), inputs.rend(), [&](SlotId slot) {
+      return wiring_.is_on_demand(slot) || sources_by_slot_.contains(slot) ||
+             (slot < std::ssize(arguments_) && arguments_[slot].kind != Kind::kAbsent);
+    });
   }
-
-  bool is_deferred(NodeId id) const { return nodes_[id].state == State::kDeferred; }
 
   // Whether the tensor's shape will be known only in a later stage.
-  bool is_pending(Edge edge) const {
-    if (is_deferred(edge.node)) return true;
-    const ValueId value = value_of(edge);
-    return value != kNone && draft_.storage_of(value).place.kind == Place::Kind::kBox;
+  bool is_pending(const Source& source) const {
+    return source.value != kNone && draft_.storage_of(source.value).place.kind == Place::Kind::kBox;
   }
 
-  bool is_dead(const Node& node) const {
-    const auto dead = [&](Edge edge) { return !is_deferred(edge.node) && value_of(edge) == kNone; };
-    if (node.op == "Merge") return std::ranges::all_of(node.inputs, dead);
-    return std::ranges::any_of(node.inputs, dead) ||
-           std::ranges::any_of(node.controls,
-                               [&](NodeId id) { return nodes_[id].state == State::kDead; });
+  Source& add_source(const Source& source) {
+    return *(sources_by_slot_[source.slot] = &sources_.emplace_back(source));
   }
 
-  State visit(NodeId id) {
+  Source& source_of(SlotId slot) {
+    if (const auto known = sources_by_slot_.find(slot); known != sources_by_slot_.end()) {
+      return *known->second;
+    }
+    if (!wiring_.is_on_demand(slot)) return import(slot);
+    lower_node(wiring_.slots[slot].edge.node, {}, kNone);
+    return *sources_by_slot_.at(slot);
+  }
+
+  Source& import(SlotId slot) {
+    const Argument& argument = arguments_[slot];
+    Source& source = add_source({.slot = slot,
+                                 .dead = argument.kind == Kind::kDead,
+                                 .reads = argument.reads,
+                                 .input = static_cast<int32_t>(draft_.key.inputs.size())});
+    PlanKey::Input& input = draft_.key.inputs.emplace_back(PlanKey::Input{slot, argument.kind});
+    if (source.dead || argument.kind == Kind::kFinished) return source;
+    input.type = {argument.dtype, argument.shape};
+    if (argument.dtype == DType::kList) {
+      // As two values, neither could be its last use.
+      const Source& first = *lists_.try_emplace(argument.list.get(), &source).first->second;
+      if (&first != &source) input.same_list = first.slot;
+      source.value = first.value;
+    }
+    if (argument.kind != Kind::kTensor) {
+      Tensor contents = Tensor::view(argument.dtype, argument.shape, argument.data);
+      if (argument.kind == Kind::kWeights) {
+        input.weights = argument.data;
+      } else {
+        contents = contents.clone();
+        draft_.key.guards.push_back({slot, 0, contents});
+      }
+      source.value = draft_.add_constant(std::move(contents), argument.kind == Kind::kWeights);
+    } else if (source.value == kNone) {
+      source.value = draft_.add_value(input.type, {Place::Kind::kArgument, slot});
+    }
+    return source;
+  }
+
+  // Returns false if the node must wait for the next stage.
+  bool visit(NodeId id) {
     const Node& node = function_.nodes[id];
-    if (is_dead(node)) return State::kDead;
-    if (any_pending(node.inputs) ||
-        std::ranges::any_of(node.controls, [&](NodeId control) { return is_deferred(control); })) {
-      return State::kDeferred;
+    const Wiring::Ports& ports = wiring_.nodes[id];
+    read_.clear();
+    for (const SlotId slot : ports.inputs) read_.push_back(&source_of(slot));
+    const auto tensors = std::span(read_).first(node.inputs.size());
+    if (node.op == "Merge" ? std::ranges::all_of(tensors, &Source::dead)
+                           : std::ranges::any_of(read_, &Source::dead)) {
+      for (SlotId slot = ports.first_slot; slot < ports.end_slot; ++slot) {
+        add_source({.slot = slot, .dead = true});
+      }
+    } else {
+      if (std::ranges::any_of(tensors, [&](Source* source) { return is_pending(*source); })) {
+        return false;
+      }
+      std::vector<StepId> earlier;
+      for (const Source* source : read_) add_to(earlier, source->after);
+      inputs_.clear();
+      for (const Source* source : tensors) inputs_.push_back(source->value);
+      if (!lower_node(id, inputs_, join(id, std::move(earlier)))) return false;
     }
-    std::vector<StepId> earlier;
-    inputs_.clear();
-    for (const NodeId control : node.controls) add_to(earlier, completion(control));
-    for (const Edge edge : node.inputs) {
-      inputs_.push_back(value_of(edge));
-      if (inputs_.back() != kNone) add_to(earlier, nodes_[edge.node].after);
+    for (Source* source : read_) ++source->reads;
+    for (SlotId slot = ports.first_slot; slot < ports.end_slot; ++slot) {
+      for (const NodeId reader : wiring_.slots[slot].readers) {
+        if (reader != Wiring::kReturn) agenda_.push(wiring_.nodes[reader].position);
+      }
     }
-    const StepId after = join(id, std::move(earlier));
+    return true;
+  }
+
+  bool lower_node(NodeId id, std::span<const ValueId> inputs, StepId after) {
+    const Node& node = function_.nodes[id];
+    const Routine::Entry& entry = stage_.routine->entries[id];
     const auto first_step = static_cast<StepId>(draft_.steps.size());
-    op_.begin(id, inputs_, after);
+    op_.begin(id, inputs, after);
     try {
-      lower_node(node, stage_.routine->entries[id]);
+      if (node.loop) {
+        op_.emit_loop({first_stage(entry.condition, true), first_stage(entry.body, true)});
+      } else {
+        if (std::ranges::count(inputs, kNone) == 0) check_types(node, entry);
+        entry.op->lower(op_);
+      }
     } catch (const Deferred&) {
       draft_.steps.resize(first_step);
-      return State::kDeferred;
+      return false;
+    } catch (const Error& error) {
+      fail_at(node, error.what());
     }
     record_outputs(id, after, first_step);
-    return State::kLowered;
+    return true;
   }
 
-  void lower_node(const Node& node, const Routine::Entry& entry) {
-    if (node.loop) return lower_loop(entry);
-    if (std::ranges::count(inputs_, kNone) == 0) {
-      dtypes_.clear();
-      for (const Value input : op_.inputs()) dtypes_.push_back(input.dtype());
-      entry.definition->signature.check_types(node.attributes, dtypes_);
-    }
-    entry.op->lower(op_);
-  }
-
-  void lower_loop(const Routine::Entry& entry) {
-    const size_t num_variables = entry.body->function->results.size();
-    std::vector<Binding> bindings;
-    std::vector<Value> passed;
-    for (const Value input : op_.inputs()) {
-      bindings.push_back(bindings.size() < num_variables ? Binding{.kind = Binding::Kind::kArgument}
-                                                         : bind(input.id()));
-      if (bindings.back().kind != Binding::Kind::kArgument) continue;
-      bindings.back().argument = static_cast<int>(passed.size());
-      passed.push_back(input);
-    }
-    op_.emit_dynamic(make_loop_kernel(first_stage(entry.condition, bindings),
-                                      first_stage(entry.body, bindings), passed),
-                     passed, static_cast<int>(num_variables));
-    draft_.steps.back().scratch.kind = Place::Kind::kLoop;
+  void check_types(const Node& node, const Routine::Entry& entry) {
+    dtypes_.clear();
+    for (const Value input : op_.inputs()) dtypes_.push_back(input.dtype());
+    entry.definition->signature.check_types(node.attributes, dtypes_);
   }
 
   void record_outputs(NodeId id, StepId after, StepId first_step) {
+    const std::vector<ValueId>& outputs = op_.outputs();
     // A view or a constant has no step to carry the node's control edges, or to follow its checks.
     std::vector<StepId> inherited;
-    const bool all_written = std::ranges::all_of(op_.outputs(), [&](ValueId value) {
+    const bool all_written = std::ranges::all_of(outputs, [&](ValueId value) {
       return value != kNone && draft_.storage_of(value).writer >= first_step;
     });
-    if (!all_written || op_.outputs().empty()) add_to(inherited, after);
+    if (!all_written || outputs.empty()) add_to(inherited, after);
     for (StepId step = first_step; step < std::ssize(draft_.steps); ++step) {
       if (draft_.steps[step].outputs.empty()) inherited.push_back(step);
     }
-    NodeState& state = nodes_[id];
-    state.after = join(id, std::move(inherited));
-    state.first_output = static_cast<int32_t>(outputs_.size());
-    state.num_outputs = static_cast<int32_t>(op_.outputs().size());
-    outputs_.insert(outputs_.end(), op_.outputs().begin(), op_.outputs().end());
+    after = join(id, std::move(inherited));
+
+    const Wiring::Ports& ports = wiring_.nodes[id];
+    if (ports.target) require(completion(id, after));
+    for (SlotId slot = ports.first_slot; slot < ports.end_slot; ++slot) {
+      const int32_t port = wiring_.slots[slot].edge.port;
+      if (port == Wiring::kControl) {
+        add_source({.slot = slot, .after = completion(id, after)});
+      } else if (port >= std::ssize(outputs)) {
+        fail("{} has no output {}", describe(function_.nodes[id]), port);
+      } else if (outputs[port] == kNone) {
+        add_source({.slot = slot, .dead = true});
+      } else {
+        add_source({.slot = slot, .value = outputs[port], .after = after});
+      }
+    }
   }
 
-  // The step that a control edge from the node waits for, if any.
-  StepId completion(NodeId id) {
-    NodeState& node = nodes_[id];
-    if (node.state != State::kLowered) return kNone;
-    if (node.completion == kUnknown) {
-      std::vector<StepId> steps;
-      add_to(steps, node.after);
-      for (const ValueId value : std::span(outputs_).subspan(node.first_output, node.num_outputs)) {
-        if (value != kNone) add_to(steps, draft_.storage_of(value).writer);
-      }
-      node.completion = join(id, std::move(steps));
+  // The step that a control edge from the node in hand waits for, if any.
+  StepId completion(NodeId id, StepId after) {
+    std::vector<StepId> steps;
+    add_to(steps, after);
+    for (const ValueId value : op_.outputs()) {
+      if (value != kNone) add_to(steps, draft_.storage_of(value).writer);
     }
-    return node.completion;
+    return join(id, std::move(steps));
   }
 
   static void add_to(std::vector<StepId>& steps, StepId step) {
@@ -206,73 +238,57 @@ class StageLowering {
     if (step != kNone) draft_.steps[step].live = true;
   }
 
-  bool any_pending(const std::vector<Edge>& edges) const {
-    return std::ranges::any_of(edges, [&](Edge edge) { return is_pending(edge); });
+  // Returns whether its storage was kept already.
+  bool keep(const Source& source) {
+    require(source.after);
+    if (source.value == kNone) return false;
+    Draft::Storage& storage = draft_.storage_of(source.value);
+    require(storage.writer);
+    return std::exchange(storage.kept, true);
   }
 
-  ValueId result_value(Edge edge) {
-    const ValueId value = value_of(edge);
-    if (value == kNone) {
-      fail_at(function_.nodes[edge.node], "it has no value, as its branch is not taken");
-    }
-    require(nodes_[edge.node].after);
-    return value;
+  void add_result(Source& source) {
+    if (source.dead) fail_as_dead(*stage_.routine, source.slot);
+    keep(source);
+    ++source.reads;
+    draft_.results.push_back(source.value);
   }
 
-  // Constants stay constants in the next stage or a loop, so that they can be packed and resolved.
-  Binding bind(ValueId value) const {
-    if (value == kNone) return {.kind = Binding::Kind::kDead};
-    const Draft::Storage& storage = draft_.storage_of(value);
-    if (storage.place.kind != Place::Kind::kConstant) return {.kind = Binding::Kind::kArgument};
-    return {.kind = storage.weights ? Binding::Kind::kWeights : Binding::Kind::kConstant,
-            .constant = draft_.contents_of(value)};
-  }
-
-  // Makes the next stage of the deferred nodes, and keeps what they and the results need.
+  // Settles what stays in the table, and what is added to it.
   void hand_over() {
-    std::map<Edge, Binding> bindings;
-    std::map<ValueId, int> arguments;
-    std::set<NodeId> constants;
-    const auto carry = [&](Edge edge) {
-      if (is_deferred(edge.node) || bindings.contains(edge)) return;
-      const ValueId value = value_of(edge);
-      const Node& source = function_.nodes[edge.node];
-      if (source.op == "Const" && source.controls.empty()) {
-        constants.insert(edge.node);  // far smaller than a binding, over many stages
-        return;
-      }
-      Binding& binding = bindings.emplace(edge, bind(value)).first->second;
-      binding.edge = edge;
-      if (value != kNone) require(nodes_[edge.node].after);
-      if (binding.kind != Binding::Kind::kArgument) return;
-      const auto [known, is_new] = arguments.emplace(value, draft_.results.size());
-      if (is_new) draft_.results.push_back(value);
-      binding.argument = known->second;
+    const auto is_wanted = [&](const Source& source) {
+      return source.reads < std::ssize(wiring_.slots[source.slot].readers);
     };
-    for (const NodeId id : deferred_) {
-      for (const Edge input : function_.nodes[id].inputs) carry(input);
-      for (const NodeId control : function_.nodes[id].controls) require(completion(control));
+    for (const Source& source : sources_) {
+      if (source.input == kNone) continue;
+      PlanKey::Input& input = draft_.key.inputs[source.input];
+      input.reads_after = source.reads;
+      input.stays = is_wanted(source);
+      if (input.stays) keep(source);
     }
-    for (const Edge result : function_.results) carry(result);
-
-    deferred_.insert(deferred_.begin(), constants.begin(), constants.end());
-    std::vector<Binding> listed;
-    listed.reserve(bindings.size());
-    for (auto& [edge, binding] : bindings) listed.push_back(std::move(binding));
-    draft_.next =
-        std::make_shared<const Stage>(stage_.routine, std::move(deferred_), std::move(listed));
+    for (const Source& source : sources_) {
+      if (source.input != kNone || wiring_.is_on_demand(source.slot) || !is_wanted(source))
+        continue;
+      const Kind kind = source.dead ? Kind::kDead : Kind::kFinished;
+      draft_.exports.push_back({source.value, {source.slot, source.reads, {kind, !keep(source)}}});
+    }
+    // So that the one that takes a value comes after those that share it.
+    std::ranges::reverse(draft_.exports);
   }
 
   const Stage& stage_;
   const Function& function_;
+  const Wiring& wiring_;
+  std::span<const Argument> arguments_;
   Draft draft_;
   NodeLowering op_;
-  std::vector<NodeState> nodes_;
-  std::vector<ValueId> outputs_;
-  std::map<Edge, ValueId> bound_;
-  std::vector<NodeId> deferred_;
+  std::priority_queue<int32_t, std::vector<int32_t>, std::greater<>> agenda_;  // nodes' positions
+  std::deque<Source> sources_;
+  std::unordered_map<SlotId, Source*> sources_by_slot_;
+  std::unordered_map<const TensorList*, const Source*> lists_;
 
-  std::vector<ValueId> inputs_;  // of the node in hand
+  std::vector<Source*> read_;  // by the node in hand
+  std::vector<ValueId> inputs_;
   std::vector<DType> dtypes_;
 };
 
@@ -281,6 +297,11 @@ class StageLowering {
 Draft lower(const Stage& stage, std::span<const Argument> arguments, WeightCache& weights,
             size_t memory_limit, const DevicePlugin* plugin) {
   return StageLowering(stage, arguments, weights, memory_limit).run(plugin);
+}
+
+void fail_as_dead(const Routine& routine, SlotId result) {
+  fail_at(routine.function->nodes[routine.wiring.slots[result].edge.node],
+          "it has no value, as its branch is not taken");
 }
 
 }  // namespace treadle

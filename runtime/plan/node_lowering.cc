@@ -18,6 +18,7 @@ void NodeLowering::begin(NodeId node, std::span<const ValueId> inputs, StepId af
 }
 
 Tensor NodeLowering::resolve(Value value) {
+  if (value.dtype() == DType::kList) fail("expected a tensor, but got a list");
   if (std::optional<Tensor> fixed = resolve_if_fixed(value)) return *std::move(fixed);
   // Only an argument itself becomes part of the key. What is computed from one waits for the next
   // stage, so a branch on a loop's counter has two plans and not one for each count.
@@ -28,7 +29,7 @@ Tensor NodeLowering::resolve(Value value) {
   auto* data = static_cast<std::byte*>(arguments_[place.index].data) + offset;
   Tensor contents = Tensor::view(value.dtype(), value.shape(), data).clone();
   const bool guarded = std::ranges::any_of(draft_.key.guards, [&](const PlanKey::Guard& guard) {
-    return guard.argument == place.index && guard.offset == offset &&
+    return guard.slot == place.index && guard.offset == offset &&
            guard.contents.bytes() == contents.bytes();
   });
   if (!guarded) draft_.key.guards.push_back({place.index, offset, contents});
@@ -103,6 +104,16 @@ void NodeLowering::emit_dynamic(std::unique_ptr<Kernel> kernel, std::span<const 
                                 int num_outputs) {
   add_step(std::move(kernel), inputs);
   for (int i = 0; i < num_outputs; ++i) output(add_output({}, Place::Kind::kBox));
+}
+
+// The passes are unknown. The cost makes a loop worth running beside other work, and the one with
+// the most to read the most urgent, so that it does not wait for a helper to wake.
+void NodeLowering::emit_loop(Plan::Loop loop) {
+  emit_dynamic(nullptr, inputs_, static_cast<int>(loop.body->routine->function->results.size()));
+  double bytes = 0;
+  for (const Value input : inputs_) bytes += static_cast<double>(input.type().bytes());
+  draft_.steps.back().traits.cost = 50'000 + 4 * cost_of_bytes(bytes);
+  draft_.steps.back().loop = std::make_unique<Plan::Loop>(std::move(loop));
 }
 
 Draft::Step& NodeLowering::add_step(std::unique_ptr<Kernel> kernel, std::span<const Value> inputs) {

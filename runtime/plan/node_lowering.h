@@ -40,6 +40,9 @@ class NodeLowering final : public Lowering {
   void emit_dynamic(std::unique_ptr<Kernel> kernel, std::span<const Value> inputs,
                     int num_outputs) override;
 
+  // The node's one step, whose outputs are dynamic.
+  void emit_loop(Plan::Loop loop);
+
  private:
   Value handle(ValueId id) const {
     return id == kNone ? Value() : Value(id, &draft_.values[id].type);

@@ -6,15 +6,21 @@
 namespace treadle {
 
 bool PlanKey::matches(std::span<const Argument> arguments) const {
-  const auto same_type = [](const TensorType& type, const Argument& argument) {
-    return type.dtype == argument.dtype && type.shape == *argument.shape;
+  const auto is_alike = [&](const Input& input) {
+    using Kind = Argument::Kind;
+    const Argument& argument = arguments[input.slot];
+    if (input.kind != argument.kind) return false;
+    if (input.kind == Kind::kDead || input.kind == Kind::kFinished) return true;
+    return input.type.dtype == argument.dtype && input.type.shape == argument.shape &&
+           (input.kind != Kind::kWeights || input.weights == argument.data) &&
+           (!input.same_list || arguments[*input.same_list].list == argument.list);
   };
-  return std::ranges::equal(types, arguments, same_type) &&
-         std::ranges::all_of(guards, [&](const Guard& guard) {
-           const auto* data = static_cast<const std::byte*>(arguments[guard.argument].data);
-           return data != nullptr && std::memcmp(data + guard.offset, guard.contents.data(),
-                                                 guard.contents.bytes()) == 0;
-         });
+  const auto holds = [&](const Guard& guard) {
+    const auto* data = static_cast<const std::byte*>(arguments[guard.slot].data);
+    return data != nullptr &&
+           std::memcmp(data + guard.offset, guard.contents.data(), guard.contents.bytes()) == 0;
+  };
+  return std::ranges::all_of(inputs, is_alike) && std::ranges::all_of(guards, holds);
 }
 
 }  // namespace treadle

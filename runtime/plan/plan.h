@@ -9,6 +9,7 @@
 
 #include "kernels/kernel.h"
 #include "kernels/lowering.h"
+#include "runtime/memory/account.h"
 #include "runtime/plan/stage.h"
 
 namespace treadle {
@@ -20,16 +21,20 @@ struct Place {
   enum class Kind : uint8_t {
     kConstant,  // `offset` is its address
     kArena,
-    kArgument,
+    kArgument,  // `index` is its slot
     kResult,
-    kList,  // these three are objects of the frame
+    // These three lie in a Box of the frame: a tensor that outlives the arena or enters a loop, a
+    // list, and a tensor whose step sizes it.
+    kBlock,
+    kList,
     kBox,
-    kLoop,
     kDevice,  // the DeviceRunner
   };
 
   // Whether it changes from run to run.
-  bool is_external() const { return kind == Kind::kArgument || kind == Kind::kResult; }
+  bool is_external() const {
+    return kind == Kind::kArgument || kind == Kind::kResult || kind == Kind::kBlock;
+  }
 
   Kind kind = Kind::kConstant;
   int32_t index = 0;
@@ -38,26 +43,39 @@ struct Place {
 
 // The arguments that a plan was made for.
 struct PlanKey {
-  // Contents that an op resolved.
+  struct Input {
+    SlotId slot;
+    Argument::Kind kind;
+    TensorType type;
+    const void* weights = nullptr;
+    std::optional<SlotId> same_list;  // the steps read it from that slot instead
+    // What the plan leaves in the slot.
+    bool stays = false;
+    int32_t reads_after = 0;
+  };
+
+  // Contents that an op resolved, or those of a constant.
   struct Guard {
-    int argument;
+    SlotId slot;
     size_t offset;
     Tensor contents;
   };
 
   bool matches(std::span<const Argument> arguments) const;
 
-  std::vector<TensorType> types;
+  std::vector<Input> inputs;
   std::vector<Guard> guards;
 };
 
 // One stage, ready to run for one set of shapes. Immutable, and shared by all callers.
 struct Plan {
-  // Its operands start at `first`: the scratch, the outputs, then the inputs.
+  // Its operands start at `first`: the scratch, the outputs, then the inputs. For a loop, that is
+  // its index in `loops`.
   struct Step {
-    const Kernel* kernel;  // null for a step that only joins control edges
+    const Kernel* kernel;  // null for a loop, and a step that only joins control edges
     uint32_t first;
-    uint32_t num_outputs : 30;
+    uint32_t num_outputs : 29;
+    uint32_t loop : 1;
     uint32_t shared : 1;  // its pieces are worth offering to helpers
     uint32_t
         checkpoint : 1;  // enough work lies between its end and the last one to poll for a stop
@@ -87,14 +105,40 @@ struct Plan {
     bool cheap = false;  // not worth handing to another thread
   };
 
-  // An argument of the next stage. A box brings its own type.
-  struct Carried {
+  // How a value becomes an Argument of a later stage or a loop.
+  struct Transfer {
+    Argument::Kind kind;
+    bool takes = false;  // nothing else wants it, so it is moved and not shared
     Place place;
-    TensorType type;
+    TensorType type;  // a kBox brings its own
   };
 
-  // Tensor memory that a run of this plan needs.
-  size_t bytes() const { return arena_bytes + result_bytes + device_bytes; }
+  struct Export {
+    SlotId slot;
+    int32_t reads;
+    Transfer from;
+  };
+
+  struct Loop {
+    StageRef condition;
+    StageRef body;
+    std::vector<Transfer> inputs;  // the variables, then the invariants
+    int32_t first_box = 0;         // of those that take the variables' last values
+  };
+
+  struct Block {
+    int32_t box;
+    size_t bytes;
+  };
+
+  bool is_for(const Stage& other, std::span<const Argument> arguments) const {
+    return (stage.get() == &other || *stage == other) && key.matches(arguments);
+  }
+
+  // The memory that a run of this plan is known to need.
+  size_t bytes() const {
+    return arena_bytes + block_bytes + result_bytes + table_bytes + device_bytes;
+  }
 
   StageRef stage;
   PlanKey key;
@@ -104,24 +148,27 @@ struct Plan {
   std::vector<Edge> edges;  // in order of `later`
   std::vector<Place> operands;
   std::vector<size_t> guarded;     // for each, the bytes of arena that it opens; see guards.h
-  std::vector<uint32_t> external;  // the operands that are arguments or results
+  std::vector<uint32_t> external;  // the operands whose places are external
   std::vector<Vertex> vertices;    // none if the steps run in a plain loop
+  std::vector<Loop> loops;
+  std::vector<Block> blocks;
 
-  std::vector<TensorType> results;  // of the routine; the last stage makes them all
+  std::vector<TensorType> results;  // of a call; its last stage makes them all
+  std::vector<Export> exports;
   StageRef next;
-  std::vector<Carried> carried;
 
   int long_shares = 0;  // how many threads it could each keep busy for a whole time slice
   size_t arena_bytes = 0;
+  size_t block_bytes = 0;
   size_t result_bytes = 0;
+  size_t table_bytes = 0;   // of its kernels, and constants that ops have made
   size_t device_bytes = 0;  // if they count against the memory limit
   size_t argument_bytes = 0;
   NodeId largest_node = 0;
   size_t largest_bytes = 0;
-  int num_lists = 0;
   int num_boxes = 0;
-  int num_loops = 0;
 
+  Charge tables;
   std::vector<std::unique_ptr<Kernel>> kernels;
   std::vector<Tensor> constants;
   std::shared_ptr<const DevicePlan> device;  // null if all its steps are the CPU's

@@ -6,23 +6,39 @@
 namespace treadle {
 namespace {
 
+// Of the stage, and the shapes that it is sure to read.
 uint64_t hash_of(const Stage& stage, std::span<const Argument> arguments) {
-  uint64_t hash = stage.hash;
-  for (const Argument& argument : arguments) {
-    for (const int64_t size : *argument.shape) hash = mix_hash(hash, size);
+  auto hash = static_cast<uint64_t>(reinterpret_cast<uintptr_t>(stage.routine.get()));
+  const auto mix = [&](uint64_t value) {
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15 + (hash >> 29);
+  };
+  const Wiring& wiring = stage.routine->wiring;
+  const auto mix_shape = [&](SlotId slot) {
+    if (wiring.is_on_demand(slot) || wiring.slots[slot].readers.empty() ||
+        arguments[slot].kind != Argument::Kind::kTensor) {
+      return;
+    }
+    for (const int64_t size : arguments[slot].shape) mix(size);
+  };
+  if (stage.first) {
+    for (SlotId slot = 0; slot < stage.routine->function->num_arguments; ++slot) mix_shape(slot);
+    return hash;
+  }
+  for (const NodeId node : stage.nodes) {
+    mix(node);
+    for (const SlotId slot : wiring.nodes[node].inputs) mix_shape(slot);
   }
   return hash;
 }
 
+// Apart from its tables, which it has charged itself.
 size_t estimate_bytes(const Plan& plan) {
-  constexpr size_t kPerStep = 1024;  // a kernel with its tables, its operands and its label
-  size_t bytes = sizeof(Plan) + plan.steps.size() * kPerStep;
+  constexpr size_t kPerStep = 1024;  // a kernel, its operands and its label
+  size_t bytes = sizeof(Plan) + plan.steps.size() * kPerStep +
+                 std::span(plan.operands).size_bytes() + std::span(plan.key.inputs).size_bytes() +
+                 std::span(plan.exports).size_bytes();
   if (plan.device) {
     for (const auto& queue : plan.device->queues) bytes += queue.steps.size() * kPerStep;
-  }
-  if (plan.next) {
-    bytes +=
-        plan.next->nodes.size() * sizeof(NodeId) + plan.next->bindings.size() * sizeof(Binding);
   }
   for (const PlanKey::Guard& guard : plan.key.guards) bytes += guard.contents.bytes();
   return bytes;
@@ -35,8 +51,7 @@ PlanRef PlanCache::find(const Stage& stage, std::span<const Argument> arguments,
   const auto lock = lock_briefly(this);
   for (auto [at, end] = index_.equal_range(hash); at != end; ++at) {
     const auto entry = at->second;
-    if (entry->parallel == parallel && entry->plan->key.matches(arguments) &&
-        *entry->plan->stage == stage) {
+    if (entry->parallel == parallel && entry->plan->is_for(stage, arguments)) {
       entries_.splice(entries_.begin(), entries_, entry);
       return entry->plan;
     }
@@ -45,21 +60,30 @@ PlanRef PlanCache::find(const Stage& stage, std::span<const Argument> arguments,
 }
 
 void PlanCache::insert(const PlanRef& plan, std::span<const Argument> arguments, bool parallel) {
-  // Entries are made before the lock is taken, and destroyed after it is released.
-  std::list<Entry> outside = {
-      {plan, hash_of(*plan->stage, arguments), parallel, estimate_bytes(*plan)}};
+  while (drop_oldest(kMaxPlans - 1, kMaxBytes)) continue;
+  const size_t bytes = estimate_bytes(*plan);
+  std::optional<Charge> charge = account_.take_if_free(bytes);
+  while (!charge && drop_oldest()) charge = account_.take_if_free(bytes);
+  if (!charge) return;
+  std::list<Entry> outside;  // made before the lock is taken
+  outside.push_back({plan, hash_of(*plan->stage, arguments), parallel, *std::move(charge)});
   const auto lock = lock_briefly(this);
   index_.emplace(outside.front().hash, outside.begin());
-  bytes_ += outside.front().bytes;
+  bytes_ += bytes + plan->table_bytes;
   entries_.splice(entries_.begin(), outside);
-  while (entries_.size() > kMaxPlans || (bytes_ > kMaxBytes && entries_.size() > 1)) {
-    const auto oldest = std::prev(entries_.end());
-    auto at = index_.equal_range(oldest->hash).first;
-    while (at->second != oldest) ++at;
-    index_.erase(at);
-    bytes_ -= oldest->bytes;
-    outside.splice(outside.end(), entries_, oldest);
-  }
+}
+
+bool PlanCache::drop_oldest(size_t kept_plans, size_t kept_bytes) noexcept {
+  std::list<Entry> outside;  // destroyed after the lock is released
+  const auto lock = lock_briefly(this);
+  if (entries_.size() <= kept_plans && bytes_ <= kept_bytes) return false;
+  const auto oldest = std::prev(entries_.end());
+  auto at = index_.equal_range(oldest->hash).first;
+  while (at->second != oldest) ++at;
+  index_.erase(at);
+  bytes_ -= oldest->charge.bytes() + oldest->plan->table_bytes;
+  outside.splice(outside.end(), entries_, oldest);
+  return true;
 }
 
 }  // namespace treadle

@@ -14,20 +14,27 @@ namespace treadle {
 // failure of one cannot leave another waiting.
 class PlanCache {
  public:
+  explicit PlanCache(MemoryAccount& account) : account_(account) {}
+
   PlanRef find(const Stage& stage, std::span<const Argument> arguments, bool parallel);
+  // Keeps the plan only if the memory limit has room.
   void insert(const PlanRef& plan, std::span<const Argument> arguments, bool parallel);
+
+  // Drops one plan, if there are more than these, and returns whether it did.
+  bool drop_oldest(size_t kept_plans = 0, size_t kept_bytes = 0) noexcept;
 
  private:
   static constexpr size_t kMaxPlans = 512;
-  static constexpr size_t kMaxBytes = size_t{32} << 20;
+  static constexpr size_t kMaxBytes = size_t{32} << 20;  // besides the latest
 
   struct Entry {
     PlanRef plan;
     uint64_t hash;
     bool parallel;
-    size_t bytes;
+    Charge charge;
   };
 
+  MemoryAccount& account_;
   std::list<Entry> entries_;  // the most recently used first
   std::unordered_multimap<uint64_t, std::list<Entry>::iterator> index_;
   size_t bytes_ = 0;

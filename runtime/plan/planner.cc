@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "graph/fail.h"
-#include "kernels/box.h"
 #include "runtime/device/offload.h"
 #include "runtime/device/placement.h"
 #include "runtime/plan/fusion.h"
@@ -14,6 +13,7 @@
 #include "runtime/plan/memory_plan.h"
 #include "runtime/plan/preparation.h"
 #include "runtime/plan/reframing.h"
+#include "runtime/plan/resolve.h"
 
 namespace treadle {
 namespace {
@@ -30,32 +30,19 @@ struct Thresholds {
 constinit std::atomic<bool> forced{false};
 
 // Puts a result that is a view, a constant or an argument where the caller wants it.
-class CopyResult final : public Kernel {
- public:
-  explicit CopyResult(const TensorType& type)
-      : bytes_(static_cast<int64_t>(type.bytes())), list_(type.dtype == DType::kList) {}
-
-  KernelTraits traits() const override {
-    return {.cost = cost_of_bytes(2 * static_cast<double>(bytes_))};
-  }
-  void prepare(Preparation& preparation) override { takes_ = preparation.is_last_use(0); }
-
-  void run(const KernelContext& context) const override {
-    if (list_) {
-      auto& list = *static_cast<ListRef*>(context.inputs[0]);
-      *context.output<ListRef>() = takes_ ? std::move(list) : list;
-      return;
-    }
-    context.parallel_ranges(bytes_, 1 << 16, [&](int64_t begin, int64_t end) {
+std::unique_ptr<Kernel> make_copy_kernel(int64_t bytes) {
+  const auto run = [bytes](const KernelContext& context) {
+    context.parallel_ranges(bytes, 1 << 16, [&](int64_t begin, int64_t end) {
       std::memcpy(context.output() + begin, context.input(0) + begin, end - begin);
     });
-  }
+  };
+  return make_kernel({.cost = cost_of_bytes(2 * static_cast<double>(bytes))}, run);
+}
 
- private:
-  int64_t bytes_;
-  bool list_;
-  bool takes_ = false;
-};
+// Sums stop far above any memory limit, rather than wrap.
+void add_bytes(size_t& sum, size_t bytes) {
+  sum = std::min(sum + std::min(bytes, SIZE_MAX / 8), SIZE_MAX / 8 + 1);
+}
 
 class Planner {
  public:
@@ -65,11 +52,12 @@ class Planner {
     if (forced) thresholds_ = {0, 0, 0, 0};
   }
 
-  PlanRef run(bool parallel, WeightCache& weights, size_t memory_limit, const Target& target) {
+  PlanRef run(bool parallel, WeightCache& weights, MemoryAccount& memory, const Target& target) {
     absorb_frames(draft_);
     if (target.plugin != nullptr) place_steps(draft_);
     fuse(draft_);
-    if (!draft_.next) place_results();
+    place_results();
+    place_blocks();
     if (target.plugin != nullptr) offload(draft_, plan_, target, parallel, weights);
     draft_.find_readers();
     for (const Draft::Step& step : draft_.steps) total_cost_ += step.live ? step.traits.cost : 0;
@@ -77,23 +65,29 @@ class Planner {
         static_cast<int>(std::min(1e6, (total_cost_ + 1) / std::max(thresholds_.time_slice, 1e-9)));
     if (parallel && total_cost_ >= thresholds_.plan) link_steps();
     draft_.parallel = !plan_.vertices.empty();
+    count_tables();
     // Kernels' tables grow with their tensors, and must not take all memory for a plan that its
     // size will keep from ever running.
-    if (largest_output() <= memory_limit) prepare_steps(weights, memory_limit);
+    if (largest_output() + plan_.table_bytes <= memory.limit()) {
+      plan_.tables = memory.take(plan_.table_bytes);
+      prepare_steps(weights, memory.limit());
+    }
     plan_.arena_bytes = plan_memory(draft_);
     for_each_step([&](StepId id, Draft::Step& step) {
       describe_for_trace(id, step);
-      lay_out(step);
+      lay_out(id, step);
     });
 
     plan_.next = std::move(draft_.next);
-    if (plan_.next) {
-      for (const ValueId value : draft_.results) {
-        plan_.carried.push_back({place_of(value), draft_.values[value].type});
-      }
+    plan_.exports.reserve(draft_.exports.size());
+    for (auto& [value, output] : draft_.exports) {
+      if (value != kNone) output.from = transfer_of(value, output.from.takes);
+      plan_.exports.push_back(output);
     }
     plan_.key = std::move(draft_.key);
-    for (const TensorType& type : plan_.key.types) plan_.argument_bytes += type.bytes();
+    for (const PlanKey::Input& input : plan_.key.inputs) {
+      add_bytes(plan_.argument_bytes, input.type.bytes());
+    }
     return std::make_shared<const Plan>(std::move(plan_));
   }
 
@@ -112,12 +106,24 @@ class Planner {
       for (const ValueId output : step.outputs) {
         const Draft::Storage& storage = draft_.storage_of(output);
         const Place::Kind kind = storage.place.kind;
-        if (kind == Place::Kind::kArena || kind == Place::Kind::kResult) {
+        if (kind != Place::Kind::kBox && kind != Place::Kind::kList) {
           largest = std::max(largest, storage.bytes);
         }
       }
     });
     return largest;
+  }
+
+  void count_tables() {
+    for_each_step([&](StepId, const Draft::Step& step) {
+      add_bytes(plan_.table_bytes, step.traits.table_bytes);
+    });
+    for (const Draft::Storage& storage : draft_.storages) {
+      if (storage.place.kind == Place::Kind::kConstant && !storage.weights &&
+          draft_.tensors[storage.contents].elements() > kMaxResolvedElements) {
+        add_bytes(plan_.table_bytes, storage.bytes);
+      }
+    }
   }
 
   void prepare_steps(WeightCache& weights, size_t memory_limit) {
@@ -135,7 +141,7 @@ class Planner {
     for (int32_t i = 0; i < std::ssize(draft_.results); ++i) {
       const ValueId value = draft_.results[i];
       const TensorType& type = plan_.results.emplace_back(draft_.values[value].type);
-      plan_.result_bytes = std::min(plan_.result_bytes + type.bytes(), SIZE_MAX / 4);
+      add_bytes(plan_.result_bytes, type.bytes());
       const Place place{Place::Kind::kResult, i};
       Draft::Storage& storage = draft_.storage_of(value);
       storage.kept = false;
@@ -143,7 +149,7 @@ class Planner {
         storage.place = place;
       } else if (type.shape.elements() > 0) {
         Draft::Step copy{.label = {function_.results[i].node},
-                         .kernel = std::make_unique<CopyResult>(type),
+                         .kernel = make_copy_kernel(static_cast<int64_t>(type.bytes())),
                          .inputs = {value},
                          .live = true};
         copy.traits = copy.kernel->traits();
@@ -151,6 +157,21 @@ class Planner {
         draft_.steps.push_back(std::move(copy));
       }
     }
+  }
+
+  // What a later stage or a loop is given has memory of its own. So it is passed on without a copy,
+  // is freed after its last reader, and holds no arena.
+  void place_blocks() {
+    const auto set_apart = [&](ValueId value) {
+      Place& place = draft_.storage_of(value).place;
+      if (place.kind == Place::Kind::kArena) place.kind = Place::Kind::kBlock;
+    };
+    for (const auto& [value, output] : draft_.exports) {
+      if (value != kNone) set_apart(value);
+    }
+    for_each_step([&](StepId, const Draft::Step& step) {
+      if (step.loop) std::ranges::for_each(step.inputs, set_apart);
+    });
   }
 
   // Gives the plan its vertices, if enough of its work lies off the critical path.
@@ -190,6 +211,15 @@ class Planner {
     return place;
   }
 
+  Plan::Transfer transfer_of(ValueId value, bool takes) {
+    using Kind = Argument::Kind;
+    const Draft::Storage& storage = draft_.storage_of(value);
+    const Kind kind = storage.place.kind != Place::Kind::kConstant ? Kind::kTensor
+                      : storage.weights                            ? Kind::kWeights
+                                                                   : Kind::kConstant;
+    return {kind, takes, place_of(value), draft_.values[value].type};
+  }
+
   void add_operand(const Place& place, size_t written_bytes = 0) {
     if constexpr (kGuardBytes > 0) {
       plan_.guarded.push_back(place.kind == Place::Kind::kArena ? written_bytes : 0);
@@ -216,25 +246,43 @@ class Planner {
     }
   }
 
-  void lay_out(Draft::Step& step) {
-    if (!step.kernel && !draft_.parallel) return;  // a loop keeps control edges by itself
+  void lay_out(StepId id, Draft::Step& step) {
+    // A serial plan keeps control edges by its order.
+    if (!step.kernel && !step.loop && !draft_.parallel) return;
     const bool shared = total_cost_ >= thresholds_.plan && step.traits.cost >= thresholds_.pieces;
     unpolled_cost_ += step.traits.cost;
     const bool checkpoint = unpolled_cost_ >= thresholds_.checkpoint;
     if (checkpoint) unpolled_cost_ = 0;
-    plan_.steps.push_back({step.kernel.get(), static_cast<uint32_t>(plan_.operands.size()),
-                           static_cast<uint32_t>(step.outputs.size()), shared, checkpoint});
-    if (step.scratch.kind == Place::Kind::kLoop) step.scratch.index = plan_.num_loops++;
-    add_operand(step.scratch, step.scratch_bytes);
+    const size_t first = step.loop ? plan_.loops.size() : plan_.operands.size();
+    plan_.steps.push_back({step.kernel.get(), static_cast<uint32_t>(first),
+                           static_cast<uint32_t>(step.outputs.size()), step.loop != nullptr, shared,
+                           checkpoint});
+    const int32_t first_box = plan_.num_boxes;
     size_t bytes = step.scratch_bytes;
+    add_bytes(bytes, step.traits.table_bytes);
     for (const ValueId output : step.outputs) {
       Draft::Storage& storage = draft_.storage_of(output);
-      if (storage.place.kind == Place::Kind::kList) storage.place.index = plan_.num_lists++;
-      if (storage.place.kind == Place::Kind::kBox) storage.place.index = plan_.num_boxes++;
-      bytes += storage.bytes;
-      add_operand(place_of(output), storage.bytes);
+      add_bytes(bytes, storage.bytes);
+      const Place::Kind kind = storage.place.kind;
+      if (kind == Place::Kind::kArena || kind == Place::Kind::kResult) continue;
+      storage.place.index = plan_.num_boxes++;
+      if (kind != Place::Kind::kBlock) continue;
+      plan_.blocks.push_back({storage.place.index, storage.bytes});
+      add_bytes(plan_.block_bytes, storage.bytes);
     }
-    for (const ValueId input : step.inputs) add_operand(place_of(input));
+    if (step.loop) {
+      Plan::Loop& loop = plan_.loops.emplace_back(std::move(*step.loop));
+      loop.first_box = first_box;
+      for (const ValueId input : step.inputs) {
+        loop.inputs.push_back(transfer_of(input, draft_.is_last_use(id, input)));
+      }
+    } else {
+      add_operand(step.scratch, step.scratch_bytes);
+      for (const ValueId output : step.outputs) {
+        add_operand(place_of(output), draft_.storage_of(output).bytes);
+      }
+      for (const ValueId input : step.inputs) add_operand(place_of(input));
+    }
     if (bytes > plan_.largest_bytes) {
       plan_.largest_bytes = bytes;
       plan_.largest_node = step.label.node;
@@ -254,9 +302,9 @@ class Planner {
 }  // namespace
 
 PlanRef make_plan(const StageRef& stage, std::span<const Argument> arguments, bool parallel,
-                  WeightCache& weights, size_t memory_limit, const Target& target) {
-  return Planner(stage, lower(*stage, arguments, weights, memory_limit, target.plugin))
-      .run(parallel, weights, memory_limit, target);
+                  WeightCache& weights, MemoryAccount& memory, const Target& target) {
+  return Planner(stage, lower(*stage, arguments, weights, memory.limit(), target.plugin))
+      .run(parallel, weights, memory, target);
 }
 
 void force_parallel_plans(bool force) { forced = force; }

@@ -31,11 +31,7 @@ class StepPreparation final : public Preparation {
   }
 
   bool is_last_use(int input) const override {
-    const Draft::Storage& storage = draft_.storage_of(step_.inputs[input]);
-    const std::vector<StepId>& readers = storage.readers;
-    if (storage.kept || readers.empty() || readers.back() != id_) return false;
-    // In a parallel plan, an earlier reader may still be at work.
-    return readers.size() == 1 || (!draft_.parallel && readers[readers.size() - 2] != id_);
+    return draft_.is_last_use(id_, step_.inputs[input]);
   }
 
  private:

@@ -53,7 +53,10 @@ void judge(const Node& node, std::vector<Obstacle>& obstacles, FunctionRef<void(
   }
 }
 
-bool changes_a_list(const Node& node) { return node.op == "TensorListSetItem"; }
+bool changes_a_list(const Node& node) {
+  return node.op == "TensorListSetItem" || node.op == "TensorListPushBack" ||
+         node.op == "TensorListPopBack";
+}
 
 // A list is changed in place only by its last user, so each change waits for every node that does
 // not depend on as many changes.

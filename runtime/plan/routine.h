@@ -9,6 +9,7 @@
 #include "graph/module.h"
 #include "graph/random_streams.h"
 #include "kernels/op.h"
+#include "runtime/plan/wiring.h"
 #include "treadle/inspect.h"
 
 namespace treadle {
@@ -26,6 +27,7 @@ struct Routine {
   std::shared_ptr<const Function> function;
   std::vector<Entry> entries;  // one per node
   std::vector<NodeId> order;   // of lowering, without the arguments
+  Wiring wiring{*function, order};
 };
 
 // The part of `module` between these names, as its author wrote it. Throws Error for an unknown

@@ -1,55 +1,58 @@
 // Every plan is static: all its shapes are known when it is made. Where a shape or a branch depends
-// on data, the plan ends, and the nodes that are left form the next stage, which is planned (and
-// cached) for the values that turn up. A call runs one stage after another; most have only one.
+// on data, the plan ends, and the next stage is planned (and cached) for the values that turn up. A
+// call runs one stage after another; most have only one.
+//
+// What passes between stages waits in a table with an Argument for each slot of the routine. A
+// stage touches only the slots that its own nodes read or write.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 #include <vector>
 
+#include "kernels/box.h"
 #include "runtime/plan/routine.h"
 
 namespace treadle {
 
-// A tensor that is given to a stage. `data` points to a ListRef for a list, which the stage may
-// take. It is null when a plan is made ahead of any call.
-struct Argument {
-  DType dtype;
-  const Shape* shape;
-  void* data;
+// What a slot holds, from when its node has run until its last reader has. `data` is null when a
+// plan is made ahead of any call.
+struct Argument : Box {
+  enum class Kind : uint8_t {
+    kAbsent,
+    kTensor,  // or a list
+    // These stay constants in later stages and in loops, so that they can be resolved and packed.
+    kConstant,
+    kWeights,
+    kFinished,  // for control edges
+    kDead,
+  };
+
+  void clear() {
+    release();
+    kind = Kind::kAbsent;
+  }
+
+  Kind kind = Kind::kAbsent;
+  int32_t reads = 0;  // how many of its readers have run
 };
 
-// What a stage is given for a tensor that none of its own nodes makes.
-struct Binding {
-  enum class Kind : uint8_t { kArgument, kConstant, kWeights, kDead };
-
-  Edge edge;
-  Kind kind = Kind::kDead;
-  int argument = 0;
-  Tensor constant;
-};
-
-// Immutable.
+// A point in the progress of a routine. Immutable.
 struct Stage {
-  Stage(std::shared_ptr<const Routine> routine, std::vector<NodeId> nodes,
-        std::vector<Binding> bindings);
-
   // By content, so that the sides of a branch share the plans of what follows both.
-  friend bool operator==(const Stage& a, const Stage& b);
+  friend bool operator==(const Stage&, const Stage&) = default;
 
   std::shared_ptr<const Routine> routine;
+  // The nodes that wait for no other. They and all that follows them have yet to run.
   std::vector<NodeId> nodes;
-  std::vector<Binding> bindings;
-  uint64_t hash = 0;
+  bool first = false;
+  bool in_loop = false;  // the routine is a condition or a body, whose results stay in their slots
 };
 
 using StageRef = std::shared_ptr<const Stage>;
 
-// All of `routine`. Binding i is for its argument i.
-StageRef first_stage(std::shared_ptr<const Routine> routine, std::vector<Binding> bindings);
-
-constexpr uint64_t mix_hash(uint64_t hash, uint64_t value) {
-  return (hash ^ value) * 0x9e3779b97f4a7c15 + (hash >> 29);
+inline StageRef first_stage(const std::shared_ptr<const Routine>& routine, bool in_loop) {
+  return std::make_shared<const Stage>(Stage{routine, routine->wiring.roots, true, in_loop});
 }
 
 }  // namespace treadle

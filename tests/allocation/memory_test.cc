@@ -97,6 +97,165 @@ TEST(Memory, IsNotSpentOnAPlanForDeclaredShapesThatAreOverTheLimit) {
   EXPECT_LT(allocations().live_bytes - before, kMegabyte);
 }
 
+// Measures what has been allocated since it was made.
+class Growth {
+ public:
+  int64_t bytes() const { return allocations().live_bytes - before_; }
+
+ private:
+  int64_t before_ = allocations().live_bytes;
+};
+
+constexpr int64_t kLimit = 8 * kMegabyte;
+constexpr int64_t kUncounted = kMegabyte / 2;  // the compiled graph, and the run states
+
+// Sums over what kernels with tables make of "x" [1, 1, ?, 1].
+Graph windows() {
+  GraphBuilder b;
+  b.placeholder("x", DType::kFloat32);
+  const Attrs pairs = {
+      {"ksize", Ints{1, 1, 2, 1}}, {"strides", Ints{1, 1, 1, 1}}, {"padding", std::string("SAME")}};
+  const std::string shape = b.add("", "Shape", {"x"});
+  const std::string size = b.add("", "Gather", {shape, b.constant(ints({1, 2}))});
+  const auto sum = [&](const std::string& name, const std::string& value) {
+    b.add(name, "Sum", {value, b.constant(ints({0, 1, 2, 3}))});
+  };
+  sum("pool", b.add("", "MaxPool", {"x"}, pairs));
+  sum("pool_gradient", b.add("", "AvgPoolGrad", {shape, "x"}, pairs));
+  sum("resize", b.add("", "ResizeBilinear", {"x", size}));
+  sum("resize_gradient", b.add("", "ResizeNearestNeighborGrad", {"x", size}));
+  return b.build();
+}
+
+TEST(Memory, OfPlansTablesIsBoundedOverManyLengths) {
+  const Tensor all = Tensor::zeros(DType::kFloat32, {101'000});
+  for (const std::string fetch : {"pool", "pool_gradient", "resize", "resize_gradient"}) {
+    for (const size_t limit : {kLimit, int64_t{0}}) {
+      const Session session(windows(), {.memory_limit = limit});
+      const Growth growth;
+      for (int64_t i = 0; i < 30; ++i) {
+        session.run({fetch}, {{"x", all.part({1, 1, 100'000 + i, 1})}});
+        ASSERT_LT(growth.bytes(), limit > 0 ? kLimit + kUncounted : 40 * kMegabyte) << fetch;
+      }
+    }
+  }
+}
+
+TEST(Memory, OfTablesGivesWayToARunThatNeedsTheWholeLimit) {
+  GraphBuilder b;
+  b.add("pool", "MaxPool", {b.placeholder("x", DType::kFloat32)},
+        {{"ksize", Ints{1, 1, 2, 1}},
+         {"strides", Ints{1, 1, 1, 1}},
+         {"padding", std::string("SAME")}});
+  b.add("negated", "Neg", {"x"});
+  const Session session(b.build(), {.memory_limit = kLimit});
+  const Tensor all = Tensor::zeros(DType::kFloat32, {kLimit / 4 * 15 / 16});
+  const Growth growth;
+  session.run({"pool"}, {{"x", all.part({1, 1, 300'000, 1})}});
+  EXPECT_GT(growth.bytes(), kLimit / 2);
+  const std::vector<Tensor> negated = session.run({"negated"}, {{"x", all}});
+  EXPECT_LT(growth.bytes(), kLimit + kUncounted);
+}
+
+// Three passes of `step` over `value`.
+std::string add_thrice(GraphBuilder& b, const std::string& frame, const std::string& value,
+                       const std::function<std::string(const std::string&)>& step) {
+  return add_loop(
+      b, frame, {b.constant(number(0)), value}, {b.constant(number(3)), b.constant(number(1))},
+      [&](const Names& v) { return b.add("", "Less", {v[0], v[2]}); },
+      [&](const Names& v) -> Names { return {b.add("", "AddV2", {v[0], v[3]}), step(v[1])}; })[1];
+}
+
+// "y" is the least of "x" plus 30, by ten loops in a row.
+Graph ten_loops() {
+  GraphBuilder b;
+  std::string last = b.placeholder("x", DType::kFloat32);
+  for (int i = 0; i < 10; ++i) {
+    last = add_thrice(b, "loop" + std::to_string(i), last, [&](const std::string& x) {
+      return b.add("", "AddV2", {x, b.constant(floats({}, {1}))});
+    });
+  }
+  b.add("y", "Min", {last, b.constant(ints({0}))});
+  return b.build();
+}
+
+TEST(Memory, OfLoopsInARowIsThatOfOne) {
+  const Tensor x = Tensor::zeros(DType::kFloat32, {3 * kMegabyte / 4});
+  for (const size_t limit : {kLimit, int64_t{0}}) {
+    const Session session(ten_loops(), {.memory_limit = limit});
+    const Growth growth;
+    for (int run = 0; run < 2; ++run) {
+      EXPECT_TRUE(identical(session.run({"y"}, {{"x", x}})[0], floats({}, {30})));
+      EXPECT_LT(growth.bytes(), kLimit);
+    }
+  }
+}
+
+TEST(Memory, OfWhatARunHoldsAtOnceIsSummed) {
+  const Session session(ten_loops(), {.memory_limit = kLimit});
+  const auto run = [&](int64_t bytes) {
+    return session.run({"y"}, {{"x", Tensor::zeros(DType::kFloat32, {bytes / 4})}})[0];
+  };
+  EXPECT_THAT(error_of([&] { run(5 * kMegabyte); }), testing::HasSubstr("memory limit"));
+  EXPECT_TRUE(identical(run(3 * kMegabyte), floats({}, {30})));
+}
+
+// A call that holds 5 MB while it asks for its result's memory.
+struct HeldCall {
+  static Graph graph() {
+    GraphBuilder b;
+    const std::string axis = b.constant(ints({0}));
+    b.add("y", "Sum", {b.add("", "ReverseV2", {b.placeholder("x", DType::kFloat32), axis}), axis});
+    return b.build();
+  }
+
+  void run(const std::function<void()>& meanwhile = [] {}) const {
+    float result = 1;
+    call.run_into({&x, 1}, [&](int, DType, const Shape&) {
+      meanwhile();
+      return &result;
+    });
+    EXPECT_EQ(result, 0);
+  }
+
+  const Session session{graph(), {.memory_limit = kLimit}};
+  const PreparedCall call = session.prepare({"y"}, {"x"});
+  const Tensor x = Tensor::zeros(DType::kFloat32, {5 * kMegabyte / 4});
+};
+
+TEST(Memory, IsSummedOverConcurrentCallers) {
+  const HeldCall held;
+  held.run([&] {
+    std::jthread([&] {
+      EXPECT_THAT(error_of([&] { held.run(); }), testing::HasSubstr("other runs hold"));
+    }).join();
+  });
+  std::jthread([&] { held.run(); }).join();  // with the other's state, or its memory
+}
+
+TEST(Memory, ThatAParentHoldsDoesNotCountInAForkedChild) {
+  TREADLE_SKIP_UNLESS_NATIVE();
+  const HeldCall held;
+  held.run();
+  EXPECT_TRUE(passes_in_child([&] { held.run(); }));
+}
+
+TEST(Memory, OfDroppedResultsIsUsedAgainAndGivesWay) {
+  const HeldCall held;
+  const Growth growth;
+  const Tensor x = held.x;
+  Tensor result;
+  const auto allocate = [&](int, DType dtype, const Shape& shape) {
+    return (result = held.session.allocate(dtype, shape)).data();
+  };
+  held.session.prepare({"x"}, {"x"}).run_into({&x, 1}, allocate);
+  const void* first = std::exchange(result, {}).data();
+  EXPECT_GT(growth.bytes(), 4 * kMegabyte);
+  EXPECT_EQ(held.session.allocate(x.dtype(), x.shape()).data(), first);
+  held.run();
+  EXPECT_LT(growth.bytes(), kLimit);
+}
+
 TEST(Memory, OfOneHugeBatchComesBack) {
   const ScopedNumThreads budget(2);
   const int64_t before = allocations().live_bytes;

@@ -129,8 +129,9 @@ TEST_F(Failing, LongWorkIsQueuedInPartsSoThatItCanBeStopped) {
   const Call call(builder.build(), {last}, {"x"});
   const GuessedArguments arguments(call.feeds, 1, 0);
   WeightCache weights;
-  const PlanRef plan = make_plan(call.stage, arguments.get(), true, weights, SIZE_MAX,
-                                 target_without_device("cuda"));
+  MemoryAccount memory(SIZE_MAX / 8);
+  const PlanRef plan =
+      make_plan(call.stage, arguments.get(), true, weights, memory, target_without_device("cuda"));
   ASSERT_EQ(plan->device->queues.size(), 3);
   EXPECT_TRUE(plan->device->queues[1].uploads.empty());
   EXPECT_TRUE(plan->device->queues[1].downloads.empty());

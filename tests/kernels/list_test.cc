@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "kernels/list/tensor_list.h"
+#include "runtime/memory/block_pool.h"
 #include "tests/support/ops.h"
 
 namespace treadle::test {
@@ -9,8 +10,8 @@ namespace {
 
 using testing::HasSubstr;
 
-void write(TensorList& list, int64_t index, const Tensor& item, size_t memory_limit = SIZE_MAX) {
-  list.write(index, item.shape(), static_cast<const std::byte*>(item.data()), memory_limit);
+void write(TensorList& list, int64_t index, const Tensor& item) {
+  list.write(index, item.shape(), static_cast<const std::byte*>(item.data()));
 }
 
 int32_t first_of(const TensorList& list, int64_t index) {
@@ -19,15 +20,23 @@ int32_t first_of(const TensorList& list, int64_t index) {
   return value;
 }
 
+std::pmr::memory_resource* const kHeap = std::pmr::new_delete_resource();
+
+// Memory with a limit.
+struct Limited {
+  MemoryAccount account{4096};
+  BlockPool pool{account};
+};
+
 ListRef list_of_seven() {
   ListRef list;
-  recycle(list).reset({DType::kInt32}, 1);
+  make_list(list, kHeap).reset({DType::kInt32}, 1);
   write(*list, 0, ints({7}));
   return list;
 }
 
 TEST(TensorList, KeepsItsItemsAsItGrows) {
-  TensorList list;
+  TensorList list(kHeap);
   list.reset({.dtype = DType::kInt32, .grows = true}, 0);
   for (int32_t i = 0; i < 1000; ++i) write(list, i, i % 2 == 0 ? ints({i}) : ints({i, 0, 0}));
   for (int32_t i = 0; i < 1000; ++i) ASSERT_EQ(first_of(list, i), i);
@@ -35,19 +44,21 @@ TEST(TensorList, KeepsItsItemsAsItGrows) {
 }
 
 TEST(TensorList, OverwritesASlotInBoundedMemory) {
-  TensorList list;
+  Limited memory;
+  TensorList list(&memory.pool);
   list.reset({DType::kInt32}, 2);
   write(list, 1, ints({5}));
-  for (int64_t i = 0; i < 5000; ++i) write(list, 0, Tensor::zeros(DType::kInt32, {i % 100}), 2048);
+  for (int64_t i = 0; i < 5000; ++i) write(list, 0, Tensor::zeros(DType::kInt32, {i % 100}));
   EXPECT_EQ(first_of(list, 1), 5);
 }
 
 TEST(TensorList, PushesAndPopsInBoundedMemory) {
-  TensorList list;
+  Limited memory;
+  TensorList list(&memory.pool);
   list.reset({.dtype = DType::kInt32, .grows = true}, 0);
   write(list, 0, ints({5}));
   for (int32_t i = 0; i < 5000; ++i) {
-    write(list, 1, ints({i}), 2048);
+    write(list, 1, ints({i}));
     list.pop();
   }
   EXPECT_EQ(list.size(), 1);
@@ -55,19 +66,19 @@ TEST(TensorList, PushesAndPopsInBoundedMemory) {
 }
 
 TEST(TensorList, KeepsToTheMemoryLimit) {
-  TensorList list;
+  Limited memory;
+  TensorList list(&memory.pool);
   list.reset({DType::kInt32}, INT32_MAX);
-  EXPECT_THAT(error_of([&] { write(list, INT32_MAX - 1, ints({1}), 4096); }),
-              HasSubstr("memory limit"));
-  EXPECT_THAT(error_of([&] { write(list, 0, Tensor::zeros(DType::kInt32, {2000}), 4096); }),
+  write(list, INT32_MAX - 1, ints({1}));  // unwritten slots take no memory
+  EXPECT_THAT(error_of([&] { write(list, 0, Tensor::zeros(DType::kInt32, {2000})); }),
               HasSubstr("memory limit"));
 }
 
 TEST(TensorList, IsTakenWithoutACopyByItsLastUse) {
   ListRef input = list_of_seven();
   const TensorList* original = input.get();
-  ListRef output = input;  // as the last pass of a loop may leave it
-  EXPECT_EQ(&take_for_writing(input, true, output), original);
+  ListRef output;
+  EXPECT_EQ(&take_for_writing(input, true, output, kHeap), original);
 }
 
 TEST(TensorList, IsCopiedWhileAnotherMayReadIt) {
@@ -76,7 +87,7 @@ TEST(TensorList, IsCopiedWhileAnotherMayReadIt) {
     const ListRef other = last_use ? input : nullptr;
     const TensorList& original = *input;
     ListRef output;
-    TensorList& taken = take_for_writing(input, last_use, output);
+    TensorList& taken = take_for_writing(input, last_use, output, kHeap);
     EXPECT_EQ(first_of(taken, 0), 7);
     write(taken, 0, ints({8}));
     EXPECT_EQ(first_of(original, 0), 7);
@@ -170,6 +181,15 @@ TEST_F(ListOps, PoppingGivesTheLastItemAndLeavesTheListThatItWasGivenAlone) {
   EXPECT_TRUE(identical(fetch(add("TensorListPopBack", {reserve(1), constant(ints({2}))}) + ":1"),
                         ints({0, 0})));
   EXPECT_THAT(error_from(add("TensorListPopBack", {empty, number(-1)}) + ":1"), HasSubstr("empty"));
+}
+
+TEST_F(ListOps, PushingPastTheBoundIsAnError) {
+  const auto push = [&](const std::string& list) {
+    return add("TensorListPushBack", {list, number(7)});
+  };
+  const auto full = push(push(add("EmptyTensorList", {number(-1), number(2)})));
+  EXPECT_TRUE(identical(fetch(stack(full)), ints({7, 7})));
+  EXPECT_THAT(error_from(stack(push(full))), HasSubstr("max_num_elements 2"));
 }
 
 TEST_F(ListOps, TheElementShapeIsAsItWasGiven) {

@@ -189,6 +189,112 @@ TEST(Branch, ManyInARowShareTheirMemory) {
   }
 }
 
+// `x`, or `changed(x)` if the predicate holds.
+std::string add_branch(GraphBuilder& b, const std::string& x, const std::string& predicate,
+                       const std::string& changed) {
+  const std::string side = b.add("", "Switch", {x, predicate});
+  return b.add("", "Merge", {side, b.add("", changed, {side + ":1"})});
+}
+
+TEST(Branch, AnyNumberInARowKeepTheirResultsForALaterNode) {
+  constexpr int kBranches = 5001;
+  GraphBuilder b;
+  const std::string zero = b.constant(number(0));
+  Names all = {b.placeholder("x", DType::kInt32)};
+  for (int i = 0; i < kBranches; ++i) {
+    all.push_back(add_branch(b, all.back(), b.add("", "NotEqual", {all.back(), zero}), "Neg"));
+  }
+  const std::string y = b.add("", "Pack", all);
+  const Session session(b.build());
+  for (const int32_t x : {3, 0, -2}) {
+    Tensor want = Tensor::zeros(DType::kInt32, {kBranches + 1});
+    for (int i = 0; i <= kBranches; ++i) want.values<int32_t>()[i] = i % 2 == 0 ? x : -x;
+    EXPECT_TRUE(identical(session.run({y}, {{"x", number(x)}})[0], want));
+  }
+}
+
+// A copy would not fit in the limit.
+TEST(Loop, PassesOnWhatItLeavesUnchangedWithoutACopy) {
+  GraphBuilder b;
+  const Names counts = {b.constant(number(0)), b.constant(number(1)), b.constant(number(5))};
+  const std::string last = add_counted_loop(
+      b, "loop", counts, b.placeholder("x", DType::kInt32),
+      [&](const Names& v) { return add_branch(b, v[1], b.add("", "Less", {v[0], v[2]}), "Neg"); });
+  const std::string y = b.add("", "Sum", {last, b.constant(ints({0}))});
+  Tensor x = Tensor::zeros(DType::kInt32, {1 << 18});
+  x.values<int32_t>().back() = 7;
+  const Session session(b.build(), {.memory_limit = x.bytes() / 2});
+  EXPECT_TRUE(identical(session.run({y}, {{"x", x}})[0], number(7)));
+}
+
+TEST(Loop, VariablesMayTakeOneAnothersValuesAndAnInvariants) {
+  GraphBuilder b;
+  const std::string x = b.add("", "Neg", {b.placeholder("x", DType::kInt32)});
+  const Names exits = add_loop(
+      b, "loop", {b.constant(number(0)), x, b.constant(number(10)), x, x},
+      {b.placeholder("n", DType::kInt32), b.constant(number(1)), b.add("", "Square", {x})},
+      [&](const Names& v) { return b.add("", "Less", {v[0], v[5]}); },
+      [&](const Names& v) -> Names {
+        return {b.add("", "AddV2", {v[0], v[6]}), v[2], v[1], v[7], v[1]};
+      });
+  const std::string y = b.add("", "Pack", exits);
+  const Session session(b.build());
+  const auto after = [&](int32_t n) {
+    return session.run({y}, {{"x", number(3)}, {"n", number(n)}})[0];
+  };
+  EXPECT_TRUE(identical(after(3), ints({3, 10, -3, 9, -3})));
+  EXPECT_TRUE(identical(after(0), ints({0, -3, 10, -3, -3})));
+  EXPECT_TRUE(identical(after(2), ints({2, -3, 10, 9, 10})));
+}
+
+// As in the gradient of a scan, each pass adds a long list of one item to the sum. The lists are so
+// long that anything in proportion to their length would pass the limit.
+TEST(Loop, AddsListsAtTheCostOfTheirItems) {
+  GraphBuilder b;
+  const Attrs of_floats = {{"element_dtype", DType::kFloat32}};
+  const std::string scalar = b.constant(ints({}));
+  const std::string length = b.constant(number(1 << 30));
+  const std::string first = b.constant(number((1 << 30) - 100));
+  const Names exits = add_loop(
+      b, "loop", {first, b.add("", "TensorListReserve", {scalar, length}, of_floats)},
+      {length, b.constant(number(1)), scalar, b.constant(floats({}, {2}))},
+      [&](const Names& v) { return b.add("", "Less", {v[0], v[2]}); },
+      [&](const Names& v) -> Names {
+        const std::string empty = b.add("", "TensorListReserve", {v[4], v[2]}, of_floats);
+        const std::string term = b.add("", "TensorListSetItem", {empty, v[0], v[5]}, of_floats);
+        return {b.add("", "AddV2", {v[0], v[3]}), b.add("", "AddN", {term, v[1], term})};
+      });
+  const std::string y = b.add("", "TensorListGetItem", {exits[1], first, scalar}, of_floats);
+  EXPECT_TRUE(
+      identical(Session(b.build(), {.memory_limit = 1 << 20}).run({y})[0], floats({}, {4})));
+}
+
+// The write and a read of the same list, under two names, wait for a later stage. A copy of the
+// list would not fit in the limit.
+TEST(Loop, ChangesAListInPlaceInALaterStage) {
+  GraphBuilder b;
+  const Attrs of_ints = {{"element_dtype", DType::kInt32}};
+  const std::string any = b.constant(number(-1));
+  const std::string list =
+      b.add("", "TensorListFromTensor", {b.placeholder("x", DType::kInt32), any}, of_ints);
+  const Names counts = {b.constant(number(0)), b.constant(number(1)), b.constant(number(3))};
+  const std::string last = add_counted_loop(b, "loop", counts, list, [&](const Names& v) {
+    const std::string index = add_branch(b, v[0], b.add("", "Less", {v[0], v[2]}), "Neg");
+    const std::string item =
+        b.add("", "TensorListGetItem", {v[1], index, b.add("", "Neg", {v[3]})}, of_ints);
+    const std::string ones = b.add("", "Fill", {b.constant(ints({1024})), index});
+    return b.add("", "TensorListSetItem", {b.add("", "Identity", {v[1]}), index, ones, "^" + item},
+                 of_ints);
+  });
+  const std::string y =
+      b.add("", "Sum",
+            {b.add("", "TensorListGetItem", {last, b.constant(number(2)), any}, of_ints),
+             b.constant(ints({0}))});
+  const Tensor x = Tensor::zeros(DType::kInt32, {512, 1024});
+  const Session session(b.build(), {.memory_limit = x.bytes() * 3 / 2});
+  EXPECT_TRUE(identical(session.run({y}, {{"x", x}})[0], number(2048)));
+}
+
 TEST(Loop, AFrameThatIsNoLoopIsAnError) {
   GraphBuilder b;
   b.add("enter", "Enter", {b.constant(number(1))}, {{"frame_name", std::string("f")}});

@@ -26,9 +26,10 @@ struct SessionOptions {
   int inter_op = 0;
   int intra_op = 0;
 
-  // Bytes of tensor memory that one run may take, beyond its feeds and the graph's weights. A run
-  // that needs more even when serial throws Error before it allocates. 0 is what the machine or its
-  // cgroup allows. A limit that is set covers the host's memory and the GPU's together.
+  // Bytes that the session may hold at once, for all its callers, beyond their feeds, the graph's
+  // weights and results that it has returned. What it merely keeps gives way first, and a run that
+  // still lacks room when serial throws Error before it allocates. 0 is what the process is
+  // allowed. A limit that is set covers the host's memory and the GPU's together.
   size_t memory_limit = 0;
 
   // Shares work with the host's TBB workers instead of Treadle's helpers.
@@ -117,6 +118,11 @@ class TREADLE_API Session {
   // of type or shape is left for the call to report.
   PreparedCall prepare(const std::vector<std::string>& fetches,
                        const std::vector<std::string>& feeds = {}) const;
+
+  // An uninitialised tensor for a large result of PreparedCall::run_into(). When its last copy is
+  // gone, on any thread, the session may keep the memory for the next one, within its memory limit.
+  // It may outlive the session. Throws std::bad_alloc.
+  Tensor allocate(DType dtype, const Shape& shape) const;
 
   // Both live as long as the session.
   const Graph& graph() const;

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "graph/ir.h"
+
+namespace treadle {
+
+using SlotId = int32_t;
+
+// A function's edges, indexed both ways, so that a stage can be planned without a look at the nodes
+// of other stages. Each output that is read has a *slot*, and so has the end of each node that a
+// control edge waits for. Slot i is argument i.
+struct Wiring {
+  static constexpr int32_t kControl = -1;  // the port of a node's end
+  static constexpr NodeId kReturn = -1;    // the reader of a result
+
+  struct Slot {
+    Edge edge;
+    std::vector<NodeId> readers;  // once per edge
+  };
+
+  struct Ports {
+    std::vector<SlotId> inputs;  // the tensors, then the control edges
+    SlotId first_slot = 0;       // its own
+    SlotId end_slot = 0;
+    int32_t position = 0;  // in the order of lowering
+    bool target = false;
+    bool on_demand = false;  // a constant, which each stage that reads it lowers for itself
+  };
+
+  Wiring(const Function& function, std::span<const NodeId> order);
+
+  bool is_on_demand(SlotId slot) const { return nodes[slots[slot].edge.node].on_demand; }
+
+  std::vector<Slot> slots;
+  std::vector<Ports> nodes;
+  std::vector<SlotId> results;
+  std::vector<NodeId> roots;  // the nodes that wait for no other
+};
+
+}  // namespace treadle
