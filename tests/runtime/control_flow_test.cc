@@ -304,12 +304,14 @@ TEST(Loop, AFrameThatIsNoLoopIsAnError) {
 
 std::string function(const std::string& name, const std::string& node,
                      const std::string& type = "DT_INT32") {
+  const bool forwards = node.find("PartitionedCall") != std::string::npos ||
+                        node.find("Identity") != std::string::npos;
   return fmt::format(R"(function {{
       signature {{ name: "{}" input_arg {{ name: "v" type: DT_INT32 }} output_arg {{ name: "r" type: {} }} }}
       node_def {{ name: "ten" op: "Const" attr {{ key: "value" value {{ tensor {{ dtype: DT_INT32 int_val: 10 }} }} }} }}
       node_def {{ name: "r" {} }}
-      ret {{ key: "r" value: "r:z:0" }} }})",
-                     name, type, node);
+      ret {{ key: "r" value: "r:{}:0" }} }})",
+                     name, type, node, forwards ? "output" : "z");
 }
 
 std::string calling(const std::string& attribute, const std::string& name) {
