@@ -6,6 +6,7 @@
 
 #include "kernels/conv/convolve.h"
 #include "kernels/conv/filter_gradient.h"
+#include "kernels/conv/guard/guarded.h"
 #include "kernels/conv/shortcut.h"
 #include "kernels/reframing.h"
 
@@ -27,23 +28,6 @@ ConvGeometry with_idle_axes_first(ConvGeometry geometry) {
   }
   return geometry;
 }
-
-// For a kernel that hardly ever runs, and so should not keep packed weights.
-class WithoutPacking final : public Preparation {
- public:
-  explicit WithoutPacking(Preparation& preparation) : preparation_(preparation) {}
-
-  const Epilogue& epilogue() const override { return preparation_.epilogue(); }
-  std::shared_ptr<const Buffer> pack(int /*input*/, std::string_view /*format*/, size_t /*bytes*/,
-                                     FunctionRef<void(const void*, void*)> /*fill*/) override {
-    return nullptr;
-  }
-  void reserve_scratch(size_t bytes) override { preparation_.reserve_scratch(bytes); }
-  bool is_last_use(int input) const override { return preparation_.is_last_use(input); }
-
- private:
-  Preparation& preparation_;
-};
 
 // The same convolution between the images themselves.
 std::optional<ConvGeometry> without_frames(ConvGeometry conv, const Framing& in,
@@ -75,41 +59,28 @@ std::optional<ConvGeometry> without_frames(ConvGeometry conv, const Framing& in,
   return conv;
 }
 
+// A forward convolution, which can take over the padding around it.
 class Convolution final : public ReframableKernel {
  public:
-  // `forward` is the geometry, unless this is a gradient. `shortcut` may be null.
-  Convolution(std::unique_ptr<Kernel> direct, std::unique_ptr<Shortcut> shortcut,
-              const std::optional<ConvGeometry>& forward)
-      : direct_(std::move(direct)), shortcut_(std::move(shortcut)), forward_(forward) {}
+  Convolution(const ConvGeometry& geometry, std::unique_ptr<Kernel> kernel)
+      : geometry_(geometry), kernel_(std::move(kernel)) {}
 
-  KernelTraits traits() const override {
-    return shortcut_ ? shortcut_->traits() : direct_->traits();
-  }
-  std::shared_ptr<const Work> work() const override { return direct_->work(); }
+  KernelTraits traits() const override { return kernel_->traits(); }
+  std::shared_ptr<const Work> work() const override { return kernel_->work(); }
+  void prepare(Preparation& preparation) override { kernel_->prepare(preparation); }
+  void run(const KernelContext& context) const override { kernel_->run(context); }
 
   std::unique_ptr<Kernel> reframed(const Framing& in, const Framing* out) const override {
-    const auto plain = forward_ ? without_frames(*forward_, in, out) : std::nullopt;
+    const auto plain = without_frames(geometry_, in, out);
     return plain ? choose_convolve_kernel(*plain, Direction::kForward) : nullptr;
   }
 
-  void prepare(Preparation& preparation) override {
-    if (!shortcut_) return direct_->prepare(preparation);
-    shortcut_->prepare(preparation);
-    WithoutPacking rare(preparation);
-    direct_->prepare(rare);
-  }
-
-  void run(const KernelContext& context) const override {
-    if (!shortcut_ || !shortcut_->run(context)) direct_->run(context);
-  }
-
  private:
-  std::unique_ptr<Kernel> direct_;
-  std::unique_ptr<Shortcut> shortcut_;
-  std::optional<ConvGeometry> forward_;
+  ConvGeometry geometry_;
+  std::unique_ptr<Kernel> kernel_;
 };
 
-// A shortcut rounds a little more, so it has to be clearly faster.
+// Some of a shortcut's results may have to be done again, so it has to be clearly faster.
 double cost_to_beat(const Kernel& direct) {
   return forced ? std::numeric_limits<double>::max() : 0.85 * direct.traits().cost;
 }
@@ -119,19 +90,24 @@ double cost_to_beat(const Kernel& direct) {
 std::unique_ptr<Kernel> choose_convolve_kernel(const ConvGeometry& geometry, Direction direction) {
   const ConvGeometry conv = with_idle_axes_first(geometry);
   auto direct = make_convolve_kernel(conv, direction);
-  auto shortcut = winograd_convolve(conv, direction, cost_to_beat(*direct));
-  if (!shortcut) shortcut = fourier_convolve(conv, direction, cost_to_beat(*direct));
-  return std::make_unique<Convolution>(
-      std::move(direct), std::move(shortcut),
-      direction == Direction::kForward ? std::optional(conv) : std::nullopt);
+  const double limit = cost_to_beat(*direct);
+  auto shortcut = winograd_convolve(conv, direction, limit);
+  if (!shortcut) shortcut = fourier_convolve(conv, direction, limit);
+  std::unique_ptr<Kernel> kernel =
+      shortcut ? guard_shortcut(conv, direction, std::move(shortcut), std::move(direct), limit)
+               : std::move(direct);
+  if (direction == Direction::kBackward) return kernel;
+  return std::make_unique<Convolution>(conv, std::move(kernel));
 }
 
 std::unique_ptr<Kernel> choose_filter_gradient_kernel(const ConvGeometry& geometry) {
   const ConvGeometry conv = with_idle_axes_first(geometry);
   auto direct = make_filter_gradient_kernel(conv);
-  auto shortcut = winograd_filter_gradient(conv, cost_to_beat(*direct));
-  if (!shortcut) shortcut = fourier_filter_gradient(conv, cost_to_beat(*direct));
-  return std::make_unique<Convolution>(std::move(direct), std::move(shortcut), std::nullopt);
+  const double limit = cost_to_beat(*direct);
+  auto shortcut = winograd_filter_gradient(conv, limit);
+  if (!shortcut) shortcut = fourier_filter_gradient(conv, limit);
+  if (!shortcut) return direct;
+  return guard_shortcut(conv, std::move(shortcut), std::move(direct), limit);
 }
 
 void force_conv_shortcuts(bool force) { forced = force; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "kernels/conv/packed_filter.h"
 #include "kernels/conv/sweep.h"
@@ -71,7 +72,33 @@ class CellEpilogue {
   std::array<std::array<float, simd::kMaxGridColumns>, Epilogue::kMaxStages> repeated_;
 };
 
-class Convolve final : public Kernel {
+// Visits, as patches of their own, the cells of `patch` that have a wanted position. With a stride
+// of 1, the cells of a line follow one another in the target.
+void for_wanted_cells(const Tiling& tiling, Patch patch, const uint8_t* wanted,
+                      FunctionRef<void(const Patch&)> visit) {
+  const auto [lines, count, step] = patch.cells;
+  const int64_t channels = tiling.target_channels;
+  const int64_t width = ceil_div(patch.columns, channels);
+  std::array<simd::Offsets, 96> cells;
+  size_t listed = 0;
+  const auto flush = [&] {
+    patch.cells = {{cells.data(), std::exchange(listed, 0)}, 1, {}};
+    visit(patch);
+  };
+  for (const simd::Offsets& line : lines) {
+    const uint8_t* const first = wanted + line.other / channels;
+    for (int64_t cell = 0; cell < count; ++cell) {
+      const void* found = std::memchr(first + cell * width, 1, (count - cell) * width);
+      if (found == nullptr) break;
+      cell = (static_cast<const uint8_t*>(found) - first) / width;
+      cells[listed++] = {line.left + cell * step.left, line.other + cell * step.other};
+      if (listed == cells.size()) flush();
+    }
+  }
+  if (listed > 0) flush();
+}
+
+class Convolve final : public ConvolveKernel {
  public:
   Convolve(const ConvGeometry& geometry, Direction direction)
       : tiling_(geometry, direction),
@@ -101,7 +128,9 @@ class Convolve final : public Kernel {
     if (!packed_) preparation.reserve_scratch(bytes);
   }
 
-  void run(const KernelContext& context) const override {
+  void run(const KernelContext& context) const override { run_at(context, nullptr); }
+
+  void run_at(const KernelContext& context, const uint8_t* wanted) const override {
     float* filter = packed_ ? packed_->data<float>() : context.scratch<float>();
     if (!packed_) pack_filter(tiling_, context.input<float>(kFilter), filter, &context);
     const CellEpilogue epilogue(epilogue_, context, tiling_);
@@ -123,11 +152,15 @@ class Convolve final : public Kernel {
                                .operands = epilogue.operands(),
                                .channel = patch.channel});
     };
+    const auto multiply_wanted = [&](const Patch& patch) {
+      if (wanted == nullptr) return multiply(patch);
+      for_wanted_cells(tiling_, patch, wanted, multiply);
+    };
     context.parallel_for(passes_ * sweep_.blocks(), [&](int64_t piece, Worker& worker) {
       const Interval panels =
           share_of(std::ssize(tiling_.panels), piece / sweep_.blocks(), passes_);
       sweep_.for_each_patch(piece % sweep_.blocks(), panels, {0, tiling_.outer_slots()},
-                            worker.scratch<simd::Offsets>(sweep_.scratch_size()), multiply);
+                            worker.scratch<simd::Offsets>(sweep_.scratch_size()), multiply_wanted);
     });
   }
 
@@ -143,7 +176,8 @@ class Convolve final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_convolve_kernel(const ConvGeometry& geometry, Direction direction) {
+std::unique_ptr<ConvolveKernel> make_convolve_kernel(const ConvGeometry& geometry,
+                                                     Direction direction) {
   return std::make_unique<Convolve>(geometry, direction);
 }
 

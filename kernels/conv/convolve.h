@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 
 #include "kernels/conv/geometry.h"
@@ -8,6 +9,14 @@
 namespace treadle {
 
 // Computes the target, term by term, from the source and the filter.
-std::unique_ptr<Kernel> make_convolve_kernel(const ConvGeometry& geometry, Direction direction);
+class ConvolveKernel : public Kernel {
+ public:
+  // As run(), for the positions whose byte of `wanted` is 1, and perhaps for their neighbours. Only
+  // for strides of 1.
+  virtual void run_at(const KernelContext& context, const uint8_t* wanted) const = 0;
+};
+
+std::unique_ptr<ConvolveKernel> make_convolve_kernel(const ConvGeometry& geometry,
+                                                     Direction direction);
 
 }  // namespace treadle

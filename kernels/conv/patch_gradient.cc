@@ -10,7 +10,7 @@ namespace {
 using simd::Offsets;
 
 constexpr int64_t kCacheLine = 16;  // floats
-constexpr Epilogue kAddToSums{1, {{{Epilogue::Kind::kAddTensor, 0}}}};
+constexpr Epilogue kNoEpilogue;
 
 }  // namespace
 
@@ -46,7 +46,8 @@ void PatchGradient::add(const Patch& patch, std::span<const Panel> panels) {
                  .columns = patch.columns,
                  .lanewise = tiling_.lanewise,
                  .prefetch = simd::Prefetch::kTerms,
-                 .epilogue = &kAddToSums},
+                 .accumulate = true,
+                 .epilogue = &kNoEpilogue},
                 panels);
     }
   }
@@ -128,8 +129,6 @@ void PatchGradient::multiply_staged(simd::GridProduct product, std::span<const P
 
 void PatchGradient::multiply(simd::GridProduct product, int64_t offset) const {
   product.sums = sums_ + offset;
-  void* const operand = product.sums;
-  product.operands = &operand;
   tiling_.kernel.multiply(product);
 }
 

@@ -5,6 +5,7 @@
 
 #include "kernels/kernel_context.h"
 #include "kernels/simd/fold.h"
+#include "kernels/simd/matmul.h"
 
 namespace treadle {
 
@@ -19,10 +20,22 @@ class Sums {
     along_({count, length}, runs, sums);
   }
 
+  // Rows that can be read to the end of their last vector.
+  struct Rows {
+    const float* first;
+    int64_t length;
+    int64_t stride;
+  };
+
+  // sums[i][j] is the sum over `count` rows of left[i] * right[j].
+  void sum_outer_products(const Rows& left, const Rows& right, int64_t count, bool accumulate,
+                          float* sums) const;
+
   // It may also say no to values so large that their sum overflows.
   bool all_finite(const float* values, int64_t count) const;
 
  private:
+  simd::MatmulRoutines matmul_ = simd::matmul_routines(DType::kFloat32);
   simd::FoldFunction along_ = simd::fold_function(simd::Fold::kAdd, DType::kFloat32, 1);
   simd::FoldFunction across_ =
       simd::fold_function(simd::Fold::kAdd, DType::kFloat32, simd::kMaxFoldBytes);

@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "kernels/interval.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/conv.cc"
 #include <hwy/foreach_target.h>  // IWYU pragma: keep
@@ -118,6 +120,7 @@ HWY_NOINLINE void multiply_tiles(const GridProduct& product, const Offsets* rows
       tile.template accumulate<false>(product, rows, 0);
     }
     if (product.gaps) tile.mend_gaps(product, rows);
+    if (product.accumulate) tile.add(product.sums, place);
     tile.apply(*product.epilogue, product.operands, place);
     tile.store(product.sums, place);
   }
@@ -179,6 +182,7 @@ HWY_INLINE void lanewise_tile(const GridProduct& product, const Offsets* rows, i
     }
   }
   const ShiftedPlace place{{rows, product.channel + column, last_lanes}, column};
+  if (product.accumulate) tile.add(product.sums, place);
   tile.apply(*product.epilogue, product.operands, place);
   tile.store(product.sums, place);
 }
@@ -212,8 +216,30 @@ void multiply_lanewise(const GridProduct& product, Offsets* rows, int64_t count)
   if (count > 6 * tiles) lanewise_tiles<3>(product, rows + 6 * tiles, 1);
 }
 
+// The terms come in shares of at most kMaxChain: several whole runs, or a part of one.
+void multiply_listed(const GridProduct& product, Offsets* rows, int64_t listed) {
+  const auto multiply_share = product.lanewise ? multiply_lanewise : multiply_rows<>;
+  if (HWY_LIKELY(product.terms.size() <= kMaxChain)) return multiply_share(product, rows, listed);
+  static constexpr Epilogue kNone;
+  const auto [starts, count, step] = product.terms;
+  const int64_t length = ceil_div(count, ceil_div(count, kMaxChain));
+  const int64_t shares = ceil_div(std::ssize(starts), kMaxChain / length);
+  GridProduct share = product;
+  for (int64_t i = 0; i < shares; ++i) {
+    const Interval runs = share_of(std::ssize(starts), i, shares);
+    for (int64_t first = 0; first < count; first += length) {
+      share.left = product.left + first * step.left;
+      share.right = product.right + first * step.other;
+      share.terms = {starts.subspan(runs.begin, runs.size()), std::min(length, count - first),
+                     step};
+      share.epilogue = i + 1 == shares && first + length >= count ? product.epilogue : &kNone;
+      multiply_share(share, rows, listed);
+      share.accumulate = true;
+    }
+  }
+}
+
 void multiply(const GridProduct& product) {
-  const auto multiply_listed = product.lanewise ? multiply_lanewise : multiply_rows<>;
   const auto [starts, count, step] = product.rows;
   Offsets rows[kListedRows + kSpareRows];
   int64_t listed = 0;

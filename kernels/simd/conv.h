@@ -49,6 +49,7 @@ struct GridProduct {
   bool gaps;  // where `right` holds kGap there is no term
   Prefetch prefetch;
   bool prefetch_sums;
+  bool accumulate;  // whether to add what `sums` holds
 
   const Epilogue* epilogue;
   void* const* operands;  // the epilogue's

@@ -59,8 +59,8 @@ HWY_INLINE void add_term(Tile<T, kRows, kVectors>& tile, const T* a, int64_t a_r
 }
 
 template <class T, int kRows, int kVectors>
-HWY_INLINE void sum_terms(Tile<T, kRows, kVectors>& tile, const MatmulBlock& block, const T* a,
-                          const T* b) {
+HWY_INLINE void sum_terms(Tile<T, kRows, kVectors>& tile, const MatmulBlock& block, int64_t depth,
+                          const T* a, const T* b) {
   const int64_t a_row_stride = block.a_row_stride;
   const int64_t a_step = block.a_column_stride;
   const int64_t b_step = block.b.row_stride;
@@ -74,7 +74,7 @@ HWY_INLINE void sum_terms(Tile<T, kRows, kVectors>& tile, const MatmulBlock& blo
   };
 
   tile.clear();
-  int64_t left = block.depth;
+  int64_t left = depth;
   if constexpr (constexpr int kSets = sets_of<T>(kRows * kVectors); kSets > 1) {
     Tile<T, kRows, kVectors> others[kSets - 1];
     unroll<kSets - 1>([&](int set) TREADLE_INLINE { others[set].clear(); });
@@ -92,11 +92,11 @@ HWY_INLINE void sum_terms(Tile<T, kRows, kVectors>& tile, const MatmulBlock& blo
 // loads and multiply-adds, which counts where two threads share a core.
 template <class T, int kRows, int kVectors>
 HWY_INLINE void sum_dense_terms(Tile<T, kRows, kVectors>& tile, const MatmulBlock& block,
-                                const T* a, const T* b) {
+                                int64_t depth, const T* a, const T* b) {
   const int64_t a_row_stride = block.a_row_stride;
   tile.clear();
 #pragma GCC unroll 4
-  for (const T* end = a + block.depth; a != end; ++a, b += kVectors * kLanes<T>) {
+  for (const T* end = a + depth; a != end; ++a, b += kVectors * kLanes<T>) {
     add_term(tile, a, a_row_stride, b, 0);
   }
 }
@@ -128,6 +128,7 @@ int64_t multiply_tiles(const MatmulBlock& block, const T* left, T* output, void*
   constexpr int64_t kColumns = int64_t{kVectors} * kLanes<T>;
   constexpr int kPanels = std::max(kVectors / kPanelVectors, 1);
   const int last_lanes = static_cast<int>((block.columns - 1) & (kLanes<T> - 1)) + 1;
+  const int64_t chain = std::is_same_v<T, float> ? kMaxChain : block.depth;
   for (; row + kRows <= block.rows; row += kRows) {
     const T* a = left + row * block.a_row_stride;
     for (int64_t panel = 0; panel * kColumns < block.columns; ++panel) {
@@ -142,15 +143,21 @@ int64_t multiply_tiles(const MatmulBlock& block, const T* left, T* output, void*
         }
       }
       const T* b = static_cast<const T*>(block.b.data) + panel * kPanels * block.b.panel_stride;
-      if (kIsDeep && std::is_same_v<T, float> && block.a_column_stride == 1 &&
-          block.b.row_stride == kColumns) {
-        sum_dense_terms(tile, block, a, b);
-      } else {
-        sum_terms(tile, block, a, b);
+      for (int64_t first = 0;; first += chain) {
+        const int64_t depth = std::min(chain, block.depth - first);
+        if (kIsDeep && std::is_same_v<T, float> && block.a_column_stride == 1 &&
+            block.b.row_stride == kColumns) {
+          sum_dense_terms(tile, block, depth, a + first, b + first * kColumns);
+        } else {
+          sum_terms(tile, block, depth, a + first * block.a_column_stride,
+                    b + first * block.b.row_stride);
+        }
+        if (block.accumulate || first > 0) tile.add(output, place);
+        const bool is_last = first + depth == block.depth;
+        if (is_last && block.epilogue != nullptr) tile.apply(*block.epilogue, inputs, place);
+        tile.store(output, place);
+        if (is_last) break;
       }
-      if (block.accumulate) tile.add(output, place);
-      if (block.epilogue != nullptr) tile.apply(*block.epilogue, inputs, place);
-      tile.store(output, place);
     }
   }
   return row;
@@ -209,9 +216,9 @@ void multiply(const MatmulBlock& block, const void* left, void* to, void* const*
   }
 }
 
-// The dot products of `one` with kCount consecutive rows, stored `stride` apart.
-template <class T, int kCount>
-HWY_INLINE void dot_rows(const T* one, const T* rows, int64_t depth, T* output, int64_t stride) {
+// Adds to `sums` the dot products of `one` with kCount rows that are `apart`, over `depth` terms.
+template <class T, int kCount, class Sum>
+HWY_INLINE void add_dots(const T* one, const T* rows, int64_t apart, int64_t depth, Sum* sums) {
   const hn::ScalableTag<T> d;
   Tile<T, kCount, 2> tile;
   tile.clear();
@@ -219,20 +226,31 @@ HWY_INLINE void dot_rows(const T* one, const T* rows, int64_t depth, T* output, 
   for (; k + 2 * kLanes<T> <= depth; k += 2 * kLanes<T>) {
     tile.for_each([&](auto& sum, int row, int v) TREADLE_INLINE {
       const int64_t at = k + v * kLanes<T>;
-      sum = mul_add(hn::LoadU(d, one + at), hn::LoadU(d, rows + row * depth + at), sum);
+      sum = mul_add(hn::LoadU(d, one + at), hn::LoadU(d, rows + row * apart + at), sum);
     });
   }
   for (; k < depth; k += kLanes<T>) {
     const size_t count = std::min<int64_t>(kLanes<T>, depth - k);
     const auto left = load_first(d, one + k, count);
     unroll<kCount>([&](int row) TREADLE_INLINE {
-      const auto right = load_first(d, rows + row * depth + k, count);
+      const auto right = load_first(d, rows + row * apart + k, count);
       tile.sums[row][0] = mul_add(left, right, tile.sums[row][0]);
     });
   }
   unroll<kCount>([&](int row) TREADLE_INLINE {
-    output[row * stride] = sum_lanes(d, hn::Add(tile.sums[row][0], tile.sums[row][1]));
+    sums[row] += sum_lanes(d, hn::Add(tile.sums[row][0], tile.sums[row][1]));
   });
+}
+
+// The dot products of `one` with kCount consecutive rows, stored `stride` apart.
+template <class T, int kCount>
+HWY_INLINE void dot_rows(const T* one, const T* rows, int64_t depth, T* output, int64_t stride) {
+  constexpr int64_t kShare = kMaxChain * 2 * kLanes<T>;
+  std::conditional_t<std::is_same_v<T, float>, double, T> sums[kCount] = {};
+  for (int64_t k = 0; k < depth; k += kShare) {
+    add_dots<T, kCount>(one + k, rows + k, depth, std::min(kShare, depth - k), sums);
+  }
+  unroll<kCount>([&](int row) TREADLE_INLINE { output[row * stride] = static_cast<T>(sums[row]); });
 }
 
 // The operand with more rows is read once, four rows at a time.

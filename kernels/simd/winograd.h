@@ -25,6 +25,9 @@ struct WinogradForm {
   constexpr double node(int pair) const {
     return points == 6 ? std::array{0.625, 1.5}[pair] : std::array{1.0, 0.5, 2.0}[pair];
   }
+  constexpr double point(int i) const {  // any but the last
+    return i == 0 ? 0.0 : node((i - 1) / 2) * (i % 2 == 1 ? 1 : -1);
+  }
 
   friend bool operator==(const WinogradForm&, const WinogradForm&) = default;
 };

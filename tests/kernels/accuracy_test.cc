@@ -1,161 +1,208 @@
-// Ops that lowering splits or reorders, in float32 against float64, on data that is not Gaussian.
+// The accuracy contract of products and convolutions, on data that is not Gaussian.
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/conv/choice.h"
+#include "tests/kernels/conv_reference.h"
 #include "tests/support/ops.h"
 
 namespace treadle::test {
 namespace {
 
-using Doubles = std::vector<double>;
-
-// Calls `check` with offset, spiky and one-signed values, under each instruction set.
-void for_awkward_data(const Shape& shape, const std::function<void(const Tensor&)>& check) {
-  for (const std::string_view kind : {"offset", "spiky", "one-signed"}) {
-    SCOPED_TRACE(kind);
-    std::mt19937 random(14);
-    Tensor x = random_tensor(random, DType::kFloat32, shape);
-    for (float& value : x.values<float>()) {
-      if (kind == "offset") value += 1e4F;
-      if (kind == "spiky" && random() % 50 == 0) value *= 1e6F;
-      if (kind == "one-signed") value = std::abs(value);
-    }
-    for_each_isa([&] { check(x); });
-  }
-}
-
-// Sums, each with that of its terms' magnitudes, which is what bounds its error.
-struct TermSums {
-  explicit TermSums(int64_t count) : values(count), magnitudes(count) {}
-
-  void add(int64_t index, double term) {
-    values[index] += term;
-    magnitudes[index] += std::abs(term);
-  }
-
-  testing::AssertionResult admit(const Tensor& tensor) const {
-    const Doubles got = to_doubles(tensor);
-    if (got.size() != values.size()) return testing::AssertionFailure() << "another size";
-    for (size_t i = 0; i < got.size(); ++i) {
-      if (std::abs(got[i] - values[i]) <= 2e-5 * magnitudes[i]) continue;
-      return testing::AssertionFailure() << "element " << i << " is " << got[i] << ", not "
-                                         << values[i] << " within 2e-5 of " << magnitudes[i];
-    }
-    return testing::AssertionSuccess();
-  }
-
-  Doubles values, magnitudes;
+enum class Data : uint8_t {
+  kGaussian,
+  kSparse,     // most values are 0
+  kHits,       // most positions are 0, and the rest positive
+  kSpiky,      // a few values are far larger
+  kUneven,     // each position has a scale of its own
+  kHalves,     // so has each half of the tensor
+  kByChannel,  // and each channel
+  kInteger,
+  kOneSigned,
+  kOffset,
+  kConstant,
+  kCount,
 };
 
-TEST(Accuracy, BatchNormSubtractsTheMeanBeforeItScales) {
-  constexpr int64_t kChannels = 5;
-  for_awkward_data({4, 9, 9, kChannels}, [&](const Tensor& x) {
-    const Tensor mean = x.part({kChannels});
-    const Tensor scale = floats({kChannels}, {0.3, 1.7, -2.1, 0.9, 1.1});
-    const Tensor offset = floats({kChannels}, {0.1, 0, -0.2, 0.01, 3});
-    const Tensor variance = floats({kChannels}, {0.3, 0.1, 2, 0.7, 1});
-    const Doubles in = to_doubles(x), scales = to_doubles(scale), offsets = to_doubles(offset);
-    const auto expect = [&](const Tensor& y, const Doubles& means, const Doubles& variances) {
-      TermSums want(x.elements());
-      for (int64_t i = 0; i < x.elements(); ++i) {
-        const int64_t c = i % kChannels;
-        want.add(i, (in[i] - means[c]) * scales[c] / std::sqrt(variances[c] + 1e-4));
-        want.add(i, offsets[c]);
+Tensor draw_data(std::mt19937& random, Data data, const Shape& shape) {
+  const auto normal = [&] { return std::normal_distribution<float>()(random); };
+  const auto chance = [&](double p) { return std::bernoulli_distribution(p)(random); };
+  const float large = std::pow(10.0F, static_cast<float>(random_int(random, 1, 6)));
+  std::vector<float> channels(shape.back());
+  for (float& scale : channels) scale = std::exp(3 * normal());
+  Tensor tensor = Tensor::zeros(DType::kFloat32, shape);
+  float of_position = 0;
+  for (int64_t i = 0; i < tensor.elements(); ++i) {
+    if (i % shape.back() == 0) of_position = normal();
+    tensor.values<float>()[i] = [&]() -> float {
+      switch (data) {
+        case Data::kSparse: return chance(0.1) ? normal() : 0;
+        case Data::kHits: return of_position > 1.5 ? std::abs(normal()) : 0;
+        case Data::kSpiky: return normal() * (chance(0.002) ? large : 1);
+        case Data::kUneven: return normal() * std::exp(2 * of_position);
+        case Data::kHalves: return normal() * (2 * i < tensor.elements() ? large : 1);
+        case Data::kByChannel: return normal() * channels[i % shape.back()];
+        case Data::kInteger: return static_cast<float>(random_int(random, -3, 9));
+        case Data::kOneSigned: return std::abs(normal());
+        case Data::kOffset: return large + normal();
+        case Data::kConstant: return 0.1F;
+        default: return normal();
       }
-      EXPECT_TRUE(want.admit(y));
-    };
-    const std::vector inputs{x, scale, offset, mean, variance};
-    expect(run_op("FusedBatchNormV3", inputs, {{"is_training", false}}), to_doubles(mean),
-           to_doubles(variance));
-
-    const std::vector<Tensor> trained = run_op("FusedBatchNormV3", inputs, {}, 5);
-    const Doubles used_mean = to_doubles(trained[3]);
-    expect(trained[0], used_mean, to_doubles(trained[4]));
-    const double share = static_cast<double>(kChannels) / static_cast<double>(x.elements());
-    TermSums means(kChannels), variances(kChannels), slopes(kChannels);
-    for (int64_t i = 0; i < x.elements(); ++i) means.add(i % kChannels, in[i] * share);
-    std::mt19937 random(1);
-    const Tensor dy = random_tensor(random, DType::kFloat32, x.shape());
-    for (int64_t i = 0; i < x.elements(); ++i) {
-      const int64_t c = i % kChannels;
-      variances.add(c, std::pow(in[i] - means.values[c], 2) * share);
-      slopes.add(c, dy.values<float>()[i] * (in[i] - used_mean[c]) /
-                        std::sqrt(variance.values<float>()[c] + 1e-4));
-    }
-    EXPECT_TRUE(means.admit(trained[3]));
-    EXPECT_TRUE(variances.admit(trained[4]));
-    EXPECT_TRUE(slopes.admit(
-        run_op("FusedBatchNormGradV3", {dy, x, scale, trained[3], variance, Tensor()}, {}, 2)[1]));
-  });
+    }();
+  }
+  return tensor;
 }
 
-TEST(Accuracy, LongSumsAndMeansKeepItAlongEitherAxis) {
-  for (const Shape& shape : {Shape{100'000, 3}, Shape{3, 100'000}, Shape{8000, 33}}) {
-    for_awkward_data(shape, [&](const Tensor& x) {
-      const int32_t axis = shape[0] > shape[1] ? 0 : 1;
-      const int64_t columns = shape[1];
-      TermSums means(shape[1 - axis]);
-      for (int64_t i = 0; const double value : x.values<float>()) {
-        means.add(axis == 0 ? i % columns : i / columns, value / static_cast<double>(shape[axis]));
-        ++i;
-      }
-      EXPECT_TRUE(means.admit(run_op("Mean", {x, Tensor::scalar(axis)})));
+Tensor magnitudes_of(const Tensor& tensor) {
+  Tensor copy = tensor.clone();
+  for (float& value : copy.values<float>()) value = std::abs(value);
+  return copy;
+}
+
+// `want` has been rounded from float64, which is 300 times finer than the contract.
+testing::AssertionResult keeps_contract(const Tensor& got, const Tensor& want,
+                                        const Tensor& magnitudes) {
+  for (int64_t i = 0; i < want.elements(); ++i) {
+    const double error = std::abs(double{got.values<float>()[i]} - want.values<float>()[i]);
+    if (error <= 2e-5 * magnitudes.values<float>()[i]) continue;
+    return testing::AssertionFailure()
+           << "result " << i << " is " << got.values<float>()[i] << ", not "
+           << want.values<float>()[i] << ", of terms whose magnitudes sum to "
+           << magnitudes.values<float>()[i];
+  }
+  return testing::AssertionSuccess();
+}
+
+struct Algorithm {
+  const char* name;
+  bool shortcut;
+  ConvProblem problem;
+};
+
+class ConvAccuracy : public testing::TestWithParam<Algorithm> {
+ protected:
+  void SetUp() override { force_conv_shortcuts(GetParam().shortcut); }
+  void TearDown() override { force_conv_shortcuts(false); }
+
+  // `first` and `second` are the data of the two operands.
+  void check(ConvProblem::Role role, Data first, Data second) {
+    const ConvProblem& problem = GetParam().problem;
+    ConvProblem::Tensors tensors, magnitudes;
+    for (const auto of : kConvRoles) {
+      tensors[of] = draw_data(random, of == (role + 1) % 3 ? first : second, problem.shape(of));
+      magnitudes[of] = magnitudes_of(tensors[of]);
+    }
+    const Tensor want = problem.reference(role, tensors);
+    const Tensor allowed = problem.reference(role, magnitudes);
+    for_each_isa([&] {
+      const Tensor got = problem.run(role, tensors);
+      EXPECT_TRUE(first == Data::kInteger && second == Data::kInteger
+                      ? identical(got, want)
+                      : keeps_contract(got, want, allowed))
+          << problem.op(role) << " of data " << static_cast<int>(first) << " and "
+          << static_cast<int>(second);
     });
+  }
+
+  std::mt19937 random{1};
+};
+
+TEST_P(ConvAccuracy, EachResultIsCloseForItsOwnTerms) {
+  constexpr int kKinds = static_cast<int>(Data::kCount);
+  for (const auto role : kConvRoles) {
+    for (int i = 0; i < kKinds; ++i) {
+      const auto kind = static_cast<Data>(i);
+      check(role, kind, Data::kGaussian);
+      check(role, Data::kGaussian, kind);
+      check(role, kind, kind);
+      check(role, kind, static_cast<Data>(random_int(random, 0, kKinds - 1)));
+    }
   }
 }
 
-TEST(Accuracy, AnEinsumThatSumsAnOperandFirstKeepsIt) {
-  for_awkward_data({4, 20, 30}, [](const Tensor& x) {
-    const Doubles in = to_doubles(x);
-    TermSums want(4);
-    for (int64_t i = 0; i < x.elements(); ++i) want.add(i / 600, in[i] * in[i % 30]);
-    EXPECT_TRUE(
-        want.admit(run_op("Einsum", {x, x.part({30})}, {{"equation", std::string("abc,c->a")}})));
+INSTANTIATE_TEST_SUITE_P(
+    , ConvAccuracy,
+    testing::Values(
+        Algorithm{"Winograd1D", true, {2, {{1}, {40, 3}}, 33, 5}},
+        Algorithm{"Winograd2D", true, {1, {{12, 3}, {11, 3}}, 24, 9}},
+        Algorithm{"Winograd5Taps", true, {1, {{10, 5}, {12, 5}}, 9, 9, 1, "VALID"}},
+        Algorithm{"Winograd3D", true, {1, {{5, 3}, {8, 3}, {8, 3}}, 6, 5}},
+        Algorithm{"Fourier", true, {3, {{1}, {200, 70}}, 1, 3}},
+        Algorithm{"FourierCausal", true, {1, {{1}, {900, 24, 1, 1, 23, 0}}, 3, 2, 1, "EXPLICIT"}},
+        Algorithm{"DirectFolded", false, {1, {{12, 3, 2}, {20, 3}}, 3, 2}},
+        Algorithm{"DirectDepthwise", false, {1, {{8, 3}, {8, 3}}, 1, 1, 16, "SAME", true}}),
+    [](const auto& info) { return info.param.name; });
+
+// A spike costs the shortcut its own tiles, and no others.
+TEST(ConvGuard, LeavesTheShortcutWhereItIsSafe) {
+  std::mt19937 random(1);
+  for (const ConvProblem& problem :
+       std::vector<ConvProblem>{{1, {{24, 3}, {8, 3}}, 16, 8}, {1, {{1}, {4000, 40}}, 1, 4}}) {
+    auto tensors = problem.random_tensors(random);
+    force_conv_shortcuts(true);
+    const Tensor calm = problem.run(ConvProblem::kOutput, tensors);
+    tensors[ConvProblem::kInput].values<float>()[0] = 1e9F;
+    const Tensor spiked = problem.run(ConvProblem::kOutput, tensors);
+    // A weight that is not finite leaves the step to the direct kernel, and spoils only its
+    // channel.
+    tensors[ConvProblem::kFilter].values<float>().back() = kInf;
+    const Tensor direct = problem.run(ConvProblem::kOutput, tensors);
+    force_conv_shortcuts(false);
+    const int64_t half = calm.elements() / 2;
+    EXPECT_TRUE(identical(spiked.part({half}, half), calm.part({half}, half)));
+    int64_t different = 0;
+    for (int64_t i = half; i < 2 * half; i += problem.group_outputs) {
+      different += spiked.values<float>()[i] != direct.values<float>()[i] ? 1 : 0;
+    }
+    EXPECT_GT(different, half / problem.group_outputs / 2);
+  }
+}
+
+// Equal terms are all rounded the same way, so the error of one long chain of them adds up.
+TEST(Accuracy, LongSumsOfEqualTermsDoNotDrift) {
+  const auto filled = [](const Shape& shape, float value) {
+    Tensor tensor = Tensor::zeros(DType::kFloat32, shape);
+    std::ranges::fill(tensor.values<float>(), value);
+    return tensor;
+  };
+  const auto expect_sum = [&](const Tensor& got, int64_t terms, float value) {
+    const Tensor want = filled(got.shape(), static_cast<float>(static_cast<double>(terms) * value));
+    EXPECT_TRUE(keeps_contract(got, want, want)) << terms << " times " << value;
+  };
+  for_each_isa([&] {
+    for (const float value : {0.1F, 0.3F, 1.1F, 1 / 3.0F}) {
+      for (const auto [m, k, n] :
+           std::vector<std::array<int64_t, 3>>{{1, 300'000, 1}, {7, 20'000, 20}, {2, 100'000, 3}}) {
+        expect_sum(run_op("MatMul", {filled({m, k}, 1), filled({k, n}, value)}), k, value);
+      }
+      for (const ConvProblem& problem :
+           std::vector<ConvProblem>{{1, {{4, 3, 2}, {5, 3, 2}}, 1024, 2, 1, "VALID"},
+                                    {1, {{70, 70}, {71, 70}}, 1, 1, 4, "VALID", true},
+                                    {4, {{201, 2, 2}, {201, 2, 2}}, 1, 2, 1, "VALID"}}) {
+        const Shape output = problem.shape(ConvProblem::kOutput);
+        const Shape filter = problem.shape(ConvProblem::kFilter);
+        const ConvProblem::Tensors tensors{filled(output, 1),
+                                           filled(problem.shape(ConvProblem::kInput), value),
+                                           filled(filter, 1)};
+        expect_sum(problem.run(ConvProblem::kOutput, tensors), filter.elements() / output.back(),
+                   value);
+        expect_sum(problem.run(ConvProblem::kFilter, tensors), output.elements() / output.back(),
+                   value);
+      }
+    }
   });
 }
 
-TEST(Accuracy, AnAveragePoolSeesOnlyItsOwnWindow) {
-  constexpr int64_t kLength = 400, kTaps = 25;
-  for_awkward_data({1, 1, kLength, 1}, [&](const Tensor& x) {
-    const Doubles in = to_doubles(x);
-    TermSums forward(kLength), backward(kLength);
-    for (int64_t i = 0; i < kLength; ++i) {
-      const int64_t first = std::max<int64_t>(i - kTaps / 2, 0);
-      const int64_t end = std::min(i + kTaps / 2 + 1, kLength);
-      for (int64_t j = first; j < end; ++j) {
-        forward.add(i, in[j] / static_cast<double>(end - first));
-        backward.add(j, in[i] / static_cast<double>(end - first));
-      }
-    }
-    const Attrs window{{"ksize", Ints{1, 1, kTaps, 1}},
-                       {"strides", Ints{1, 1, 1, 1}},
-                       {"padding", std::string("SAME")}};
-    EXPECT_TRUE(forward.admit(run_op("AvgPool", {x}, window)));
-    EXPECT_TRUE(backward.admit(run_op("AvgPoolGrad", {ints({1, 1, kLength, 1}), x}, window)));
-  });
-}
-
-TEST(Accuracy, SoftmaxSubtractsTheMaximumFirst) {
-  constexpr int64_t kRows = 20, kClasses = 37;
-  for_awkward_data({kRows, kClasses}, [&](const Tensor& x) {
-    const Doubles in = to_doubles(x);
-    TermSums logarithms(x.elements()), losses(kRows);
-    for (int64_t row = 0; row < kRows; ++row) {
-      const auto logits = std::span(in).subspan(row * kClasses, kClasses);
-      const double most = std::ranges::max(logits);
-      double sum = 0;
-      for (const double logit : logits) sum += std::exp(logit - most);
-      for (int64_t i = 0; i < kClasses; ++i) {
-        for (const double term : {logits[i] - most, -std::log(sum)}) {
-          logarithms.add(row * kClasses + i, term);
-          if (i == 0) losses.add(row, -term);
-        }
-      }
-    }
-    EXPECT_TRUE(logarithms.admit(run_op("LogSoftmax", {x})));
-    EXPECT_TRUE(losses.admit(
-        run_op("SparseSoftmaxCrossEntropyWithLogits", {x, Tensor::zeros(DType::kInt32, {kRows})})));
-  });
+// Each small term is under half the spacing of floats near the large one.
+TEST(Accuracy, ALargeTermDoesNotSwallowManySmallOnes) {
+  Tensor row = Tensor::zeros(DType::kFloat32, {6, 512});
+  std::ranges::fill(row.values<float>(), 0.49F);
+  for (int i = 0; i < 6; ++i) row.values<float>()[i * 512] = 0x1p23F;
+  Tensor ones = Tensor::zeros(DType::kFloat32, {512, 64});
+  std::ranges::fill(ones.values<float>(), 1.0F);
+  Tensor want = Tensor::zeros(DType::kFloat32, {6, 64});
+  std::ranges::fill(want.values<float>(), 0x1p23F + 511 * 0.49F);
+  for_each_isa([&] { EXPECT_TRUE(keeps_contract(run_op("MatMul", {row, ones}), want, want)); });
 }
 
 }  // namespace

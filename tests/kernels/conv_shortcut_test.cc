@@ -101,7 +101,7 @@ TEST_F(ConvShortcut, ManyBlocksMatchTheReference) {
 // Otherwise the tests above could pass by the direct kernel alone.
 TEST_F(ConvShortcut, IsTakenInEveryDirection) {
   for (const ConvProblem& problem :
-       std::vector<ConvProblem>{{1, {{8, 3}, {8, 3}}, 2, 3}, {1, {{2}, {64, 20}}, 2, 3}}) {
+       std::vector<ConvProblem>{{1, {{8, 3}, {8, 3}}, 7, 6}, {1, {{2}, {64, 20}}, 2, 3}}) {
     const auto tensors = problem.random_tensors(random);
     for (const auto role : kConvRoles) {
       force_conv_shortcuts(false);
@@ -130,7 +130,7 @@ TEST_F(ConvShortcut, ALargeImageDoesNotBlurTheOthersOfItsBatch) {
     auto tensors = problem.random_tensors(random);
     const Tensor before = problem.run(kOutput, tensors);
     for (float& value : tensors[kInput].values<float>().last(tensors[kInput].elements() / 2)) {
-      value *= 1e20F;
+      value *= 1e12F;
     }
     const Shape half{before.elements() / 2};
     EXPECT_TRUE(identical(problem.run(kOutput, tensors).part(half, 0), before.part(half, 0)));

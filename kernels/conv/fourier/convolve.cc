@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kFilter = 1;
 
-class FourierConvolve final : public Shortcut {
+class FourierConvolve final : public ConvolveShortcut {
  public:
   explicit FourierConvolve(const Segmentation& segmentation) : spectra_(segmentation) {}
 
@@ -33,6 +33,14 @@ class FourierConvolve final : public Shortcut {
       if (finite && !convolve(context, block, weights, worker)) finite = false;
     });
     return finite;
+  }
+
+  // On average a transform spreads its error evenly. But that of one large value can return to a
+  // few places, so each result is taken to get most of what the whole segment has.
+  TargetGuard::Spreads error_spreads() const override {
+    const Segmentation& s = spectra_.segmentation();
+    const float gain = 0.2F * static_cast<float>(s.taps);
+    return {{{}, {}, {.step = s.span, .extent = 2 * s.points, .gains = {gain}}}};
   }
 
  private:
@@ -59,8 +67,8 @@ class FourierConvolve final : public Shortcut {
 
 }  // namespace
 
-std::unique_ptr<Shortcut> fourier_convolve(const ConvGeometry& geometry, Direction direction,
-                                           double limit) {
+std::unique_ptr<ConvolveShortcut> fourier_convolve(const ConvGeometry& geometry,
+                                                   Direction direction, double limit) {
   const auto segmentation = Segmentation::choose(geometry, direction);
   if (!segmentation || segmentation->cost() >= limit) return nullptr;
   return std::make_unique<FourierConvolve>(*segmentation);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/interval.h"
 
@@ -90,7 +91,7 @@ void Spectra::transform_filter(const float* filter, float* weights,
   });
 }
 
-void Spectra::restore_gradient(const float* weights, float* filter,
+void Spectra::restore_gradient(const float* weights, float* filter, float* largest,
                                const KernelContext& context) const {
   const float scale = 1 / static_cast<float>(s_.points);
   context.parallel_for(ceil_div(filters(), s_.lanes), [&](int64_t group, Worker& worker) {
@@ -104,6 +105,14 @@ void Spectra::restore_gradient(const float* weights, float* filter,
           signal[(2 * shift + part) * s_.lanes + lane] * (part == 0 ? scale : -scale);
       filter[stored] = lane % 2 == 0 ? share : filter[stored] + share;
     });
+    for (int64_t lane = 0; lane < std::min(s_.lanes, filters() - group * s_.lanes); lane += 2) {
+      float peak = 0;
+      for (int64_t at = lane; at < fft_.size(); at += s_.lanes) {
+        peak = std::max(peak, std::abs(signal[at]) + std::abs(signal[at + 1]));
+      }
+      const int64_t first = group * s_.lanes + lane;
+      largest[first % s_.phases() / 2 * s_.channels[kTarget] + first / s_.phases()] = peak * scale;
+    }
   });
 }
 

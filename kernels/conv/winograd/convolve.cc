@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "kernels/conv/shortcut.h"
+#include "kernels/conv/winograd/errors.h"
 #include "kernels/conv/winograd/expander.h"
 #include "kernels/conv/winograd/filter.h"
 #include "kernels/interval.h"
@@ -19,7 +20,7 @@ constexpr int64_t kShareColumns = 128;
 // Each part of a block reads all the weights, and with fewer tiles it would do little else.
 constexpr int64_t kMinPartTiles = 4;
 
-class WinogradConvolve final : public Shortcut {
+class WinogradConvolve final : public ConvolveShortcut {
  public:
   explicit WinogradConvolve(const Tessellation& tessellation)
       : t_(tessellation),
@@ -55,6 +56,11 @@ class WinogradConvolve final : public Shortcut {
       if (finite && !convolve(context, tiles, panels, weights, worker)) finite = false;
     });
     return finite;
+  }
+
+  TargetGuard::Spreads error_spreads() const override {
+    return {error_spread(t_.axes[0].form), error_spread(t_.axes[1].form),
+            error_spread(t_.axes[2].form)};
   }
 
  private:
@@ -145,8 +151,8 @@ class WinogradConvolve final : public Shortcut {
 
 }  // namespace
 
-std::unique_ptr<Shortcut> winograd_convolve(const ConvGeometry& geometry, Direction direction,
-                                            double limit) {
+std::unique_ptr<ConvolveShortcut> winograd_convolve(const ConvGeometry& geometry,
+                                                    Direction direction, double limit) {
   const auto tessellation = Tessellation::choose(geometry, direction);
   if (!tessellation || tessellation->cost() >= limit) return nullptr;
   return std::make_unique<WinogradConvolve>(*tessellation);

@@ -12,20 +12,19 @@ namespace {
 
 constexpr int kWidth = simd::Separable::kWidth;
 
+}  // namespace
+
 // The filter is the polynomial with its taps as coefficients. Each finite point also takes the
 // divisor of its Lagrange polynomial, which spares the other two transforms.
-simd::Separable::Matrix evaluation(simd::WinogradForm form) {
-  const auto point = [&](int i) {
-    return i == 0 ? 0.0 : form.node((i - 1) / 2) * (i % 2 == 1 ? 1 : -1);
-  };
+simd::Separable::Matrix filter_evaluation(simd::WinogradForm form) {
   const int finite = form.points - 1;
   simd::Separable::Matrix matrix{form.points, form.taps};
   for (int i = 0; i < finite; ++i) {
     double entry = 1;
     for (int other = 0; other < finite; ++other) {
-      if (other != i) entry /= point(i) - point(other);
+      if (other != i) entry /= form.point(i) - form.point(other);
     }
-    for (int tap = 0; tap < form.taps; ++tap, entry *= point(i)) {
+    for (int tap = 0; tap < form.taps; ++tap, entry *= form.point(i)) {
       matrix.at[i][tap] = static_cast<float>(entry);
     }
   }
@@ -33,10 +32,9 @@ simd::Separable::Matrix evaluation(simd::WinogradForm form) {
   return matrix;
 }
 
-}  // namespace
-
 simd::Separable filter_expansion(const Tessellation& t) {
-  return {{evaluation(t.axes[1].form), evaluation(t.axes[0].form), evaluation(t.axes[2].form)}};
+  return {{filter_evaluation(t.axes[1].form), filter_evaluation(t.axes[0].form),
+           filter_evaluation(t.axes[2].form)}};
 }
 
 int stored_tap(const Tessellation& t, int tap) {

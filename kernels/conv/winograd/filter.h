@@ -10,7 +10,10 @@
 
 namespace treadle {
 
-// The matrices that take a filter's taps to its points, in the order of first_point().
+// The matrix that takes a filter's taps to its points along one axis.
+simd::Separable::Matrix filter_evaluation(simd::WinogradForm form);
+
+// Those of all axes, in the order of first_point().
 simd::Separable filter_expansion(const Tessellation& tessellation);
 
 // Which of TensorFlow's taps is number `tap` in that order.

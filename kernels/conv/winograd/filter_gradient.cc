@@ -2,13 +2,15 @@
 // tiles is the gradient of the expanded filter. Fixed shares of the blocks each sum a partial one,
 // and those are added up and contracted to the taps.
 #include <algorithm>
+#include <cmath>
 
+#include "kernels/conv/guard/accuracy.h"
 #include "kernels/conv/shortcut.h"
 #include "kernels/conv/sums.h"
 #include "kernels/conv/winograd/expander.h"
 #include "kernels/conv/winograd/filter.h"
 #include "kernels/interval.h"
-#include "kernels/simd/matmul.h"
+#include "kernels/simd/magnitudes.h"
 #include "kernels/stop_signal.h"
 
 namespace treadle {
@@ -34,7 +36,7 @@ int64_t slab_size(const Tessellation& t) {
   return spread_out(round_up(t.source_channels * t.target_channels, kPartWidth));
 }
 
-class WinogradFilterGradient final : public Shortcut {
+class WinogradFilterGradient final : public FilterGradientShortcut {
  public:
   explicit WinogradFilterGradient(const Tessellation& tessellation)
       : t_(tessellation),
@@ -52,7 +54,7 @@ class WinogradFilterGradient final : public Shortcut {
     preparation.reserve_scratch(partials_ * partial_size_ * sizeof(float));
   }
 
-  bool run(const KernelContext& context) const override {
+  void run(const KernelContext& context, float* errors) const override {
     auto* const partials = context.scratch<float>();
     // A part takes some of the points. Each repeats the first pass, a twentieth of the work.
     context.parallel_parts(partials_, t_.points(), [&](const Part& part, Worker& worker) {
@@ -62,12 +64,33 @@ class WinogradFilterGradient final : public Shortcut {
     sums_.add_partials(partials, partials_, partial_size_, context);
     const int64_t weights = t_.source_channels * t_.target_channels;
     context.parallel_ranges(weights, 8 * kPartWidth, [&](int64_t begin, int64_t end) {
+      bound_errors(partials, {begin, end}, errors);
       for (; begin < end; begin += kPartWidth) contract(partials, begin, context.output<float>());
     });
-    return sums_.all_finite(context.output<float>(), t_.taps() * weights);
   }
 
  private:
+  // A point's sum has an error in proportion to its size, and passes it on as it does itself.
+  void bound_errors(const float* sums, Interval weights, float* errors) const {
+    const auto& [a, b, c] = contraction_.matrices;
+    const auto largest = [](const simd::Separable::Matrix& matrix, int point) {
+      float entry = 0;
+      for (const auto& row : matrix.at) entry = std::max(entry, std::abs(row[point]));
+      return entry;
+    };
+    const float error = sum_error(t_.block_tiles() + t_.blocks() / partials_ + partials_);
+    std::fill_n(errors + weights.begin, round_up(weights.size(), magnitudes_.lanes), 0.0F);
+    for (int i = 0; i < a.columns; ++i) {
+      for (int j = 0; j < b.columns; ++j) {
+        const float outer = error * largest(a, i) * largest(b, j);
+        for (int k = 0; k < c.columns; ++k, sums += slab_) {
+          magnitudes_.raise(sums + weights.begin, outer * largest(c, k), weights.size(),
+                            errors + weights.begin);
+        }
+      }
+    }
+  }
+
   void contract(const float* sums, int64_t first, float* filter) const {
     const int64_t weights = t_.source_channels * t_.target_channels;
     std::array<float, simd::Separable::kMaxElements * kPartWidth> taps;
@@ -84,8 +107,8 @@ class WinogradFilterGradient final : public Shortcut {
     // Both operands are [tile][channel] at each point.
     const auto layout_for = [&](int64_t channels) {
       const int64_t row = round_up(channels, t_.routines.lanes);
-      return Expander::Layout{spread_out(t_.block_tiles() * row + matmul_.lanes), t_.routines.lanes,
-                              row};
+      return Expander::Layout{spread_out(t_.block_tiles() * row + magnitudes_.lanes),
+                              t_.routines.lanes, row};
     };
     const Expander::Layout left = layout_for(t_.source_channels);
     const Expander::Layout right = layout_for(t_.target_channels);
@@ -113,29 +136,11 @@ class WinogradFilterGradient final : public Shortcut {
           x.expand_width(d, h, x_points, left);
           dy.expand_width(d, h, dy_points, right);
         }
-        multiply({.depth = tiles.size(),
-                  .a_column_stride = left.tile_stride,
-                  .b = {dy_points + w * right.point_stride, right.tile_stride},
-                  .accumulate = block > blocks.begin},
-                 x_points + w * left.point_stride, sums + point * slab_);
+        sums_.sum_outer_products(
+            {x_points + w * left.point_stride, t_.source_channels, left.tile_stride},
+            {dy_points + w * right.point_stride, t_.target_channels, right.tile_stride},
+            tiles.size(), /*accumulate=*/block > blocks.begin, sums + point * slab_);
       }
-    }
-  }
-
-  // Fills in the rest of `block`, for the whole panels and then for the narrow last one.
-  void multiply(simd::MatmulBlock block, const float* a, float* sums) const {
-    const auto* b = static_cast<const float*>(block.b.data);
-    const int64_t columns = t_.target_channels;
-    const int64_t whole = columns - columns % matmul_.panel_columns;
-    block.rows = t_.source_channels;
-    block.a_row_stride = 1;
-    block.row_stride = columns;
-    block.b.panel_stride = matmul_.panel_columns;
-    for (const Interval strip : {Interval{0, whole}, Interval{whole, columns}}) {
-      block.columns = strip.size();
-      block.offset = strip.begin;
-      block.b.data = b + strip.begin;
-      if (strip.size() > 0) matmul_.multiply(block, a, sums, nullptr);
     }
   }
 
@@ -143,7 +148,7 @@ class WinogradFilterGradient final : public Shortcut {
   Expander sources_;
   Expander gradients_;
   simd::Separable contraction_;
-  simd::MatmulRoutines matmul_ = simd::matmul_routines(DType::kFloat32);
+  simd::MagnitudeRoutines magnitudes_ = simd::magnitude_routines(kPartWidth);
   Sums sums_;
   int64_t slab_;
   int64_t partial_size_;
@@ -152,7 +157,8 @@ class WinogradFilterGradient final : public Shortcut {
 
 }  // namespace
 
-std::unique_ptr<Shortcut> winograd_filter_gradient(const ConvGeometry& geometry, double limit) {
+std::unique_ptr<FilterGradientShortcut> winograd_filter_gradient(const ConvGeometry& geometry,
+                                                                 double limit) {
   const auto t = Tessellation::choose(geometry, Direction::kForward);
   if (!t || t->cost() >= limit || Expander(*t, Expander::kGradient).scratch_size() > kMaxScratch) {
     return nullptr;

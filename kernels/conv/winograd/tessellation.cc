@@ -1,7 +1,9 @@
 #include "kernels/conv/winograd/tessellation.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "kernels/conv/winograd/errors.h"
 #include "kernels/conv/winograd/expander.h"
 #include "kernels/interval.h"
 #include "kernels/kernel.h"
@@ -12,12 +14,14 @@ namespace {
 constexpr double kMaxFilterBytes = 32 << 20;
 constexpr double kMaxScratchBytes = 2 << 20;
 
-// Rounding errors multiply from axis to axis. The bounds keep them near 1e-5 of the largest result.
+// Rounding errors multiply from axis to axis, and many terms make up for them. Beyond this ratio of
+// the two, the guard would fail too much of what a trained network computes.
 bool is_accurate(const Tessellation& t) {
-  const auto widest = std::ranges::count_if(t.axes, [](const TiledAxis& axis) {
-    return axis.form.points == simd::WinogradForm::kMaxPoints;
-  });
-  return t.points() <= (widest > 0 ? 64 : simd::Separable::kMaxElements);
+  constexpr double kMostError = 2;
+  double variance = 1.0 / 12 + 2.0 / static_cast<double>(t.source_channels);
+  for (const TiledAxis& axis : t.axes) variance *= std::ranges::max(error_spread(axis.form).gains);
+  return t.points() <= simd::Separable::kMaxElements &&
+         std::sqrt(variance) <= kMostError * t.taps();
 }
 
 double filter_bytes(const Tessellation& t) {
@@ -33,7 +37,7 @@ bool fits(const Tessellation& t) {
 // Tries every form for the axes from `axis` on.
 void search(Tessellation& t, int axis, std::optional<Tessellation>& best) {
   if (axis == kWindowAxes) {
-    if (is_accurate(t) && fits(t) && (!best || t.cost() < best->cost())) best = t;
+    if (is_accurate(t) && (!best || t.cost() < best->cost()) && fits(t)) best = t;
     return;
   }
   TiledAxis& tiled = t.axes[axis];

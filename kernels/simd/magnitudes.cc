@@ -1,0 +1,234 @@
+#include "kernels/simd/magnitudes.h"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/magnitudes.cc"
+#include <hwy/foreach_target.h>  // IWYU pragma: keep
+
+#include "kernels/simd/dispatch.h"
+#include "kernels/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace treadle::simd::HWY_NAMESPACE {
+namespace {
+
+using D = hn::ScalableTag<float>;
+using V = hn::Vec<D>;
+using Quad = hn::Full128<float>;
+constexpr int64_t kWidth = kLanes<float>;
+
+HWY_INLINE V all(float value) { return hn::Set(D(), value); }
+HWY_INLINE V load(const float* from) { return hn::LoadU(D(), from); }
+HWY_INLINE void store(V v, float* to) { hn::StoreU(v, D(), to); }
+HWY_INLINE void add_to(V v, float* to) { store(load(to) + v, to); }
+
+// From a tensor, which has `left` floats from here on.
+HWY_INLINE V load_within(const float* from, int64_t left) {
+  return left >= kWidth ? load(from) : load_first(D(), from, left);
+}
+
+template <class Tag>
+HWY_INLINE hn::Vec<Quad> add_quads(Tag /*d*/, hn::Vec<Tag> v) {
+  if constexpr (hn::MaxLanes(Tag()) == 4) {
+    return v;
+  } else {
+    const hn::Half<Tag> half;
+    return add_quads(half, hn::LowerHalf(half, v) + hn::UpperHalf(half, v));
+  }
+}
+
+// Lane i is the sum of the lanes of v[i].
+HWY_INLINE hn::Vec<Quad> sum_lanes_of_four(const V* v) {
+  const auto merge = [](V a, V b) TREADLE_INLINE {
+    return hn::InterleaveLower(D(), a, b) + hn::InterleaveUpper(D(), a, b);
+  };
+  return add_quads(D(), merge(merge(v[0], v[2]), merge(v[1], v[3])));
+}
+
+void sum_runs(const RunSums& runs) {
+  const RunSums r = runs;  // which no store can change
+  const int64_t whole = r.length - r.length % kWidth;
+  for (int64_t first = 0; first < r.count; first += 4) {
+    const float* run[4];
+    V sums[4];
+    V squares[4];
+    unroll<4>([&](int i) TREADLE_INLINE {
+      run[i] = r.values + std::min(first + i, r.count - 1) * r.length;
+      sums[i] = squares[i] = all(0);
+    });
+    const auto add = [&](int64_t at, const auto& read) TREADLE_INLINE {
+      const V scale = read(r.scales + at);
+      unroll<4>([&](int i) TREADLE_INLINE {
+        const V magnitude = hn::Abs(read(run[i] + at)) * scale;
+        sums[i] += magnitude;
+        squares[i] = hn::MulAdd(magnitude, magnitude, squares[i]);
+      });
+    };
+    for (int64_t at = 0; at < whole; at += kWidth) {
+      add(at, [](const float* from) TREADLE_INLINE { return load(from); });
+    }
+    if (whole < r.length) {
+      add(whole, [&](const float* from)
+                     TREADLE_INLINE { return load_first(D(), from, r.length - whole); });
+    }
+    // This outweighs every square that has underflowed.
+    const auto sum = sum_lanes_of_four(sums);
+    const auto least = hn::IfThenElseZero(sum > hn::Zero(Quad()), hn::Set(Quad(), 1e-30F));
+    hn::StoreU(sum, Quad(), r.sums + first);
+    hn::StoreU(sum_lanes_of_four(squares) + least, Quad(), r.squares + first);
+  }
+}
+
+void mix_lines(std::span<const float* const> lines, const float* weights, int64_t length,
+               float* to) {
+  for (int64_t at = 0; at < length; at += kWidth) {
+    V sum = all(0);
+    for (size_t i = 0; i < lines.size(); ++i) {
+      sum = hn::MulAdd(load(lines[i] + at), all(weights[i]), sum);
+    }
+    store(sum, to + at);
+  }
+}
+
+int64_t check_windows(const WindowCheck& check, int32_t* failed) {
+  const WindowCheck c = check;
+  const MagnitudeFloor& floor = c.floor;
+  const int64_t reach = (c.windows - 1) / kWidth * kWidth + kWidth + c.taps - 1;
+  for (int64_t at = 0; at < reach; at += kWidth) {
+    V s1 = all(0);
+    V s2 = all(0);
+    for (const float* line : c.lines) {
+      s1 += load(line + at);
+      s2 += load(line + c.squares + at);
+    }
+    store(s1, c.work + at);
+    store(s2, c.work + c.squares + at);
+  }
+
+  int64_t count = 0;
+  for (int64_t at = 0; at < c.windows; at += kWidth) {
+    V s1 = all(0);
+    V s2 = all(0);
+    for (int64_t tap = 0; tap < c.taps; ++tap) {
+      s1 += load(c.work + at + tap);
+      s2 += load(c.work + c.squares + at + tap);
+    }
+    // Each comparison is false for NaN, and for a need that is infinite.
+    const V need = load(c.needs + at) * all(c.factor);
+    const V expected = s1 * all(floor.mean);
+    auto passes = hn::Or(need == all(0),
+                         hn::And(need < hn::NegMulAdd(hn::Sqrt(s2), all(floor.margin), expected),
+                                 need < s1 * all(floor.cap)));
+    if (HWY_LIKELY(hn::AllTrue(D(), passes))) continue;
+    // The extra is more than rounding can take from this difference of nearly equal numbers.
+    const V spread = hn::Sqrt(hn::NegMulAdd(s1, s1, s2 * all(floor.terms * 1.001F)));
+    passes = hn::Or(passes, need < hn::NegMulAdd(spread, all(floor.deviation), expected));
+    HWY_ALIGN float verdicts[kWidth];
+    store(hn::IfThenElseZero(passes, all(1)), verdicts);
+    for (int64_t i = 0; i < std::min(kWidth, c.windows - at); ++i) {
+      failed[count] = static_cast<int32_t>(at + i);
+      count += verdicts[i] == 0 ? 1 : 0;
+    }
+  }
+  return count;
+}
+
+// Squares are taken relative to the largest weight, so that none underflows.
+void measure_kernels(const Kernels& kernels, float* norms) {
+  const auto [weights, taps, stride, targets] = kernels;
+  for (int64_t at = 0; at < targets; at += kWidth) {
+    V largest = all(1e-37F);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      largest = hn::Max(largest, hn::Abs(load_within(weights + tap * stride + at, targets - at)));
+    }
+    const V scale = all(1) / largest;
+    V squares = all(0);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const V weight = load_within(weights + tap * stride + at, targets - at) * scale;
+      squares = hn::MulAdd(weight, weight, squares);
+    }
+    store(largest * hn::Sqrt(squares / all(static_cast<float>(taps))), norms + at);
+  }
+}
+
+void sum_weights(const Kernels& kernels, float source_scale, const WeightSums& weight_sums) {
+  const auto [weights, taps, stride, targets] = kernels;
+  const WeightSums sums = weight_sums;
+  for (int64_t at = 0; at < targets; at += kWidth) {
+    const V scale = all(1) / load(sums.target_scales + at);
+    V magnitudes = all(0);
+    V shortfalls = all(0);
+    V squares = all(0);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const V weight =
+          load_within(weights + tap * stride + at, targets - at) * scale * all(1 / source_scale);
+      const V shortfall = hn::Max(all(sums.level) - hn::Abs(weight), all(0));
+      magnitudes += hn::Abs(weight);
+      shortfalls += shortfall;
+      squares = hn::MulAdd(shortfall, shortfall, squares);
+      add_to(weight, sums.tap_sums + tap * sums.stride + at);
+      add_to(hn::Abs(weight), sums.tap_magnitudes + tap * sums.stride + at);
+    }
+    add_to(shortfalls, sums.shortfalls + at);
+    add_to(squares, sums.shortfall_squares + at);
+    add_to(all(1) / magnitudes, sums.reciprocals + at);
+  }
+}
+
+void raise(const float* values, float factor, int64_t length, float* largest) {
+  for (int64_t at = 0; at < length; at += kWidth) {
+    store(hn::Max(load(largest + at), hn::Abs(load(values + at) * all(factor))), largest + at);
+  }
+}
+
+// Four sums, to cover the latency of each.
+void sum_squares(const float* values, int64_t rows, int64_t length, float* sums) {
+  for (int64_t at = 0; at < length; at += kWidth) {
+    V partial[4] = {all(0), all(0), all(0), all(0)};
+    for (int64_t row = 0; row < rows; row += 4) {
+      unroll<4>([&](int i) TREADLE_INLINE {
+        const V value = load(values + (row + i) * length + at);
+        partial[i] = hn::MulAdd(value, value, partial[i]);
+      });
+    }
+    store(partial[0] + partial[1] + (partial[2] + partial[3]), sums + at);
+  }
+}
+
+void copy(const float* from, int64_t length, float* to) {
+  for (int64_t at = 0; at < length; at += kWidth) {
+    store(hn::Abs(load_within(from + at, length - at)), to + at);
+  }
+}
+
+bool are_within(const float* errors, float factor, const float* floors, const float* results,
+                int64_t length) {
+  for (int64_t at = 0; at < length; at += kWidth) {
+    const auto read = [&](const float* from)
+                          TREADLE_INLINE { return load_within(from + at, length - at); };
+    const V allowed = hn::Max(read(floors), hn::Abs(read(results))) * all(factor);
+    if (!hn::AllTrue(D(), read(errors) <= allowed)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+MagnitudeRoutines describe_magnitudes() {
+  return {kWidth,       &sum_runs, &mix_lines,   &check_windows, &measure_kernels,
+          &sum_weights, &raise,    &sum_squares, &copy,          &are_within};
+}
+
+}  // namespace treadle::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace treadle::simd {
+
+MagnitudeRoutines magnitude_routines(int64_t length) {
+  return TREADLE_FOR_ISA(narrowest_isa_for(length), describe_magnitudes)();
+}
+
+}  // namespace treadle::simd
+#endif
