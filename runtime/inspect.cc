@@ -187,6 +187,10 @@ std::vector<std::string> outputs_of(const Graph& graph) {
   std::vector<std::string> sources;
   for (size_t id = 0; id < nodes.size(); ++id) {
     const Node& node = nodes[id];
+    if (node.attributes.find_as<bool>("_is_output") != nullptr) {
+      computed.push_back(tensor_name(node));
+      continue;
+    }
     if (used[id]) continue;
     // Exporters leave stray constants and placeholders behind, and the unused ends of loops.
     const bool stray = node.inputs.empty() || node.op == "Exit" || node.op == "Switch" ||

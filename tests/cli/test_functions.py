@@ -93,3 +93,8 @@ def test_the_output_names_of_every_op_with_several_are_known(treadle):
     for op in several:
         graph = calling(function("f", node("n", op), z="n:wrong:0"))
         assert f"{op} has no output 'wrong'" in treadle.fault(graph, "--input", "x=2")
+
+
+def test_a_function_may_not_have_an_ops_name(treadle):
+    graph = save(placeholder("x"), node("y", "Abs", "x"), f"library {{ {function('Abs', z='x')} }}")
+    assert "rename the function" in treadle.fault(graph, "--input", "x=-2")

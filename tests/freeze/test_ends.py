@@ -97,6 +97,7 @@ def test_each_fetch_is_an_output_though_another_uses_it():
     results = session.prepare()([5, 5], [1, 2])
     assert [y.tolist() for y in results] == [[-8, -9], [2, 3], [8, 9], -9, [1, 2]]
     assert session.run("parts:1", {"b": [5, 5], "a": [1, 2]}) == -9
+    assert session.run("y", {"hidden": [1, 2]}).tolist() == [-1, -2]
 
 
 @pytest.mark.usefixtures("tensorflow_1")

@@ -28,7 +28,7 @@ NAMES = [
     "scaling",
 ]
 GUIDES = [ROOT / "README.md", *(ROOT / f"docs/{name}.md" for name in NAMES)]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = re.compile(r"^(?:<!-- needs (.*?) -->\n)?```(\w*)\n(.*?)^```$", re.M | re.S)
 
 # The command, with its measurements cut short.
@@ -162,4 +162,4 @@ def test_every_link_and_every_command_of_tools_dev_exists(page):
 
 def test_the_readme_leads_to_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in readme] == []

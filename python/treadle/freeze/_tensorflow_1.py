@@ -18,8 +18,10 @@ def tensor(graph: Any, name: str) -> Any:
     return graph.get_tensor_by_name(name if ":" in name else f"{name}:0")
 
 
-def add_output(graph: Any, fetch: Any) -> str:
-    """A node that nothing uses, so that the tensor is an output whatever else uses it."""
+def node_for(graph: Any, output: str, fetch: Any) -> str:
+    """The tensor's own node if it has the output's name, so that feeding it still has effect."""
+    if fetch.name == f"{output}:0" and fetch.op.type not in PLACEHOLDERS:
+        return output
     (name,) = free_names([f"{fetch.op.name}/output"], {node.name for node in graph.node})
     node = graph.node.add(name=name, op="Identity", input=[fetch.name])
     node.attr["T"].type = fetch.dtype.base_dtype.as_datatype_enum
@@ -43,12 +45,16 @@ def placeholder_for(graph: Any, feed: Any) -> str:
 def freeze(session: Any, inputs: Tensors, outputs: Tensors, request: Request) -> Frozen:
     """Both are keyed by their names in the frozen graph. Other placeholders keep their own."""
     graph = session.graph_def
-    fetch_nodes = {name: add_output(graph, fetch) for name, fetch in outputs.items()}
+    fetch_nodes = {name: node_for(graph, name, fetch) for name, fetch in outputs.items()}
     feed_nodes = {name: placeholder_for(graph, feed) for name, feed in inputs.items()}
     ends = [*feed_nodes.values(), *fetch_nodes.values()]
     with blaming("TensorFlow cannot turn the model's variables into constants"):
         frozen = tf.compat.v1.graph_util.convert_variables_to_constants(session, graph, ends)
     frozen = _graph.pruned(frozen, ends)
+
+    for node in frozen.node:
+        if node.name in fetch_nodes.values():
+            node.attr["_is_output"].b = True  # even if another node uses it
 
     placeholders = {node.name: node for node in frozen.node if node.op in PLACEHOLDERS}
     unnamed = placeholders.keys() - ends

@@ -46,7 +46,8 @@ TREADLE_API Inspection inspect(const Graph& graph, const std::vector<std::string
                                const std::vector<std::string>& feeds = {});
 
 // The tensors of the nodes that no other node uses, as "node", "node:1" and so on. Auxiliary ones,
-// such as the statistics of a batch norm, are left out. Throws Error if there are over a million.
+// such as the statistics of a batch norm, are left out. A node with the attribute `_is_output`
+// gives its first tensor, used or not. Throws Error if there are over a million.
 TREADLE_API std::vector<std::string> outputs_of(const Graph& graph);
 
 // What a feed for "node" or "node:port" must be. Throws Error for an unknown name.
