@@ -9,7 +9,14 @@
 namespace treadle {
 
 Tensor Tensor::uninitialized(DType dtype, const Shape& shape) {
-  auto buffer = std::make_shared<Buffer>(static_cast<size_t>(shape.elements()) * size_of(dtype));
+  const size_t bytes = static_cast<size_t>(shape.elements()) * size_of(dtype);
+  // Aligning costs several times as much as allocating, and planning makes many small tensors.
+  if (bytes < Buffer::kAlignment) {
+    void* data = ::operator new(bytes);
+    return view(dtype, shape, data,
+                std::shared_ptr<void>(data, [](void* own) { ::operator delete(own); }));
+  }
+  auto buffer = std::make_shared<Buffer>(bytes);
   void* data = buffer->data();
   return view(dtype, shape, data, std::move(buffer));
 }

@@ -99,8 +99,7 @@ class DevicePlanner {
       const ValueId input = source.inputs[i];
       const Draft::Storage& storage = draft_.storage_of(input);
       if (storage.place.kind == Place::Kind::kConstant) {
-        constants_.add(draft_.values[input].storage, draft_.tensors[storage.contents],
-                       storage.weights);
+        constants_.add(draft_.values[input].storage, *storage.contents, storage.weights);
         continue;
       }
       if (i < 32 && (traits.in_place >> i & 1) != 0 && draft_.is_whole(input) &&

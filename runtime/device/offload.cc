@@ -64,8 +64,7 @@ class Rewrite {
     std::vector<ValueId> values;
     for (const StorageId storage : storages) {
       const auto bytes = static_cast<int64_t>(draft_.storages[storage].bytes);
-      values.push_back(static_cast<ValueId>(draft_.values.size()));
-      draft_.values.push_back({{DType::kUInt8, {bytes}}, storage});
+      values.push_back(draft_.add_view({DType::kUInt8, {bytes}}, storage, 0));
     }
     return values;
   }

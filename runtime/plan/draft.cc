@@ -20,18 +20,24 @@ void Draft::Step::take_place_of(Step& reader) {
 
 ValueId Draft::add_value(const TensorType& type, Place place, StepId writer) {
   storages.push_back({.place = place, .bytes = type.bytes(), .writer = writer});
-  values.push_back({type, static_cast<StorageId>(storages.size() - 1)});
+  return add_view(type, static_cast<StorageId>(storages.size() - 1), 0);
+}
+
+ValueId Draft::add_view(const TensorType& type, StorageId storage, size_t offset) {
+  if (types.empty() || types.back().size() == types.back().capacity()) {
+    types.emplace_back().reserve(values.size() + 8);
+  }
+  values.push_back({types.back().emplace_back(type), storage, offset});
   return static_cast<ValueId>(values.size() - 1);
 }
 
-ValueId Draft::add_constant(Tensor tensor, bool weights) {
+ValueId Draft::add_constant(const Tensor& tensor, bool weights) {
   const ValueId value = add_value({tensor.dtype(), tensor.shape()},
                                   {.offset = reinterpret_cast<uintptr_t>(tensor.data())});
   Storage& storage = storages.back();
-  storage.contents = static_cast<int32_t>(tensors.size());
+  storage.contents = &tensor;
   storage.weights = weights;
   storage.fixed = true;
-  tensors.push_back(std::move(tensor));
   return value;
 }
 
@@ -44,7 +50,7 @@ bool Draft::is_last_use(StepId step, ValueId input) const {
 
 Tensor Draft::contents_of(ValueId value) const {
   const Value& view = values[value];
-  return tensors[storage_of(value).contents].part(
+  return storage_of(value).contents->part(
       view.type.shape, static_cast<int64_t>(view.offset / size_of(view.type.dtype)));
 }
 

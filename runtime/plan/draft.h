@@ -3,7 +3,7 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
+#include <forward_list>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -25,15 +25,15 @@ struct Draft {
     Place place;
     size_t bytes = 0;
     StepId writer = kNone;
-    std::vector<StepId> readers;  // in order, once per operand; see find_readers()
-    int32_t contents = kNone;     // in `tensors`, for a constant or once it has been resolved
-    bool weights = false;         // a constant of the graph, which kernels may pack
-    bool fixed = false;           // it follows from constants and shapes, and is small
-    bool kept = false;            // it is wanted after the last step
+    std::vector<StepId> readers;       // in order, once per operand; see find_readers()
+    const Tensor* contents = nullptr;  // for a constant or once it has been resolved
+    bool weights = false;              // a constant of the graph, which kernels may pack
+    bool fixed = false;                // it follows from constants and shapes, and is small
+    bool kept = false;                 // it is wanted after the last step
   };
 
   struct Value {
-    TensorType type;
+    const TensorType& type;  // which stays where it is: ops hold pointers to it
     StorageId storage = 0;
     size_t offset = 0;  // in bytes
   };
@@ -63,7 +63,10 @@ struct Draft {
   };
 
   ValueId add_value(const TensorType& type, Place place, StepId writer = kNone);
-  ValueId add_constant(Tensor tensor, bool weights);
+  ValueId add_view(const TensorType& type, StorageId storage, size_t offset);
+  // `tensor` must outlive the draft: it is a constant of the routine, or comes from hold().
+  ValueId add_constant(const Tensor& tensor, bool weights);
+  const Tensor& hold(const Tensor& tensor) { return tensors.emplace_front(tensor); }
 
   Storage& storage_of(ValueId value) { return storages[values[value].storage]; }
   const Storage& storage_of(ValueId value) const { return storages[values[value].storage]; }
@@ -84,6 +87,9 @@ struct Draft {
 
   // The value's part of its storage's `contents`, which must be known.
   Tensor contents_of(ValueId value) const;
+  const std::byte* data_of(ValueId value) const {
+    return static_cast<const std::byte*>(storage_of(value).contents->data()) + values[value].offset;
+  }
 
   // The steps that must finish before `step` starts, each once.
   std::vector<StepId> predecessors(StepId step) const;
@@ -94,10 +100,11 @@ struct Draft {
   // Fills in `readers` and `awaited` from the live steps.
   void find_readers();
 
-  std::deque<Value> values;  // ops hold pointers to the types
+  std::vector<Value> values;
+  std::vector<std::vector<TensorType>> types;  // each is filled up to its capacity, and no further
   std::vector<Storage> storages;
   std::vector<Step> steps;  // each after those that it needs
-  std::vector<Tensor> tensors;
+  std::forward_list<Tensor> tensors;
 
   std::vector<ValueId> results;                           // of a call, in its last stage
   std::vector<std::pair<ValueId, Plan::Export>> exports;  // the planner describes the values

@@ -1,9 +1,10 @@
 #include "runtime/plan/lower.h"
 
 #include <algorithm>
-#include <deque>
+#include <array>
+#include <map>
+#include <memory>
 #include <queue>
-#include <unordered_map>
 
 #include "graph/fail.h"
 #include "runtime/plan/node_lowering.h"
@@ -21,11 +22,11 @@ class StageLowering {
         function_(*stage.routine->function),
         wiring_(stage.routine->wiring),
         arguments_(arguments),
-        op_(draft_, function_, arguments, weights, memory_limit) {
+        op_(draft_, function_, arguments, weights, memory_limit),
+        pages_(wiring_.slots.size() / kPage + 1) {
     if (!stage.first) return;  // which mostly is the only one
     draft_.steps.reserve(function_.nodes.size() + function_.results.size());
-    draft_.storages.reserve(function_.nodes.size() + function_.results.size());
-    sources_by_slot_.reserve(wiring_.slots.size());
+    draft_.storages.reserve(function_.nodes.size() * 3 / 2);
   }
 
   Draft run(const DevicePlugin* plugin) {
@@ -57,10 +58,11 @@ class StageLowering {
 
  private:
   using Kind = Argument::Kind;
+  static constexpr SlotId kPage = 64;
 
   // A slot, as this stage knows it.
   struct Source {
-    SlotId slot;
+    SlotId slot = kNone;
     ValueId value = kNone;  // also for a control edge
     bool dead = false;
     StepId after = kNone;  // what a reader must wait for, besides the value's writer
@@ -68,11 +70,13 @@ class StageLowering {
     int32_t input = kNone;  // in the key, if an earlier stage has left it
   };
 
+  using Page = std::array<Source, kPage>;
+
   // From the back, as a node with many inputs mostly lists the latest last.
   bool is_ready(NodeId id) const {
     const std::vector<SlotId>& inputs = wiring_.nodes[id].inputs;
     return std::all_of(inputs.rbegin(), inputs.rend(), [&](SlotId slot) {
-      return wiring_.is_on_demand(slot) || sources_by_slot_.contains(slot) ||
+      return wiring_.is_on_demand(slot) || find_source(slot) != nullptr ||
              (slot < std::ssize(arguments_) && arguments_[slot].kind != Kind::kAbsent);
     });
   }
@@ -82,17 +86,22 @@ class StageLowering {
     return source.value != kNone && draft_.storage_of(source.value).place.kind == Place::Kind::kBox;
   }
 
+  Source* find_source(SlotId slot) const {
+    const auto& page = pages_[slot / kPage];
+    return page && (*page)[slot % kPage].slot == slot ? &(*page)[slot % kPage] : nullptr;
+  }
+
   Source& add_source(const Source& source) {
-    return *(sources_by_slot_[source.slot] = &sources_.emplace_back(source));
+    auto& page = pages_[source.slot / kPage];
+    if (!page) page = std::make_unique<Page>();
+    return *sources_.emplace_back(&((*page)[source.slot % kPage] = source));
   }
 
   Source& source_of(SlotId slot) {
-    if (const auto known = sources_by_slot_.find(slot); known != sources_by_slot_.end()) {
-      return *known->second;
-    }
+    if (Source* known = find_source(slot)) return *known;
     if (!wiring_.is_on_demand(slot)) return import(slot);
     lower_node(wiring_.slots[slot].edge.node, {}, kNone);
-    return *sources_by_slot_.at(slot);
+    return *find_source(slot);
   }
 
   Source& import(SlotId slot) {
@@ -118,7 +127,7 @@ class StageLowering {
         contents = contents.clone();
         draft_.key.guards.push_back({slot, 0, contents});
       }
-      source.value = draft_.add_constant(std::move(contents), argument.kind == Kind::kWeights);
+      source.value = draft_.add_constant(draft_.hold(contents), argument.kind == Kind::kWeights);
     } else if (source.value == kNone) {
       source.value = draft_.add_value(input.type, {Place::Kind::kArgument, slot});
     }
@@ -141,11 +150,10 @@ class StageLowering {
       if (std::ranges::any_of(tensors, [&](Source* source) { return is_pending(*source); })) {
         return false;
       }
-      std::vector<StepId> earlier;
-      for (const Source* source : read_) add_to(earlier, source->after);
+      for (const Source* source : read_) await(source->after);
       inputs_.clear();
       for (const Source* source : tensors) inputs_.push_back(source->value);
-      if (!lower_node(id, inputs_, join(id, std::move(earlier)))) return false;
+      if (!lower_node(id, inputs_, join(id))) return false;
     }
     for (Source* source : read_) ++source->reads;
     for (SlotId slot = ports.first_slot; slot < ports.end_slot; ++slot) {
@@ -187,15 +195,14 @@ class StageLowering {
   void record_outputs(NodeId id, StepId after, StepId first_step) {
     const std::vector<ValueId>& outputs = op_.outputs();
     // A view or a constant has no step to carry the node's control edges, or to follow its checks.
-    std::vector<StepId> inherited;
     const bool all_written = std::ranges::all_of(outputs, [&](ValueId value) {
       return value != kNone && draft_.storage_of(value).writer >= first_step;
     });
-    if (!all_written || outputs.empty()) add_to(inherited, after);
+    if (!all_written || outputs.empty()) await(after);
     for (StepId step = first_step; step < std::ssize(draft_.steps); ++step) {
-      if (draft_.steps[step].outputs.empty()) inherited.push_back(step);
+      if (draft_.steps[step].outputs.empty()) await(step);
     }
-    after = join(id, std::move(inherited));
+    after = join(id);
 
     const Wiring::Ports& ports = wiring_.nodes[id];
     if (ports.target) require(completion(id, after));
@@ -215,23 +222,26 @@ class StageLowering {
 
   // The step that a control edge from the node in hand waits for, if any.
   StepId completion(NodeId id, StepId after) {
-    std::vector<StepId> steps;
-    add_to(steps, after);
+    await(after);
     for (const ValueId value : op_.outputs()) {
-      if (value != kNone) add_to(steps, draft_.storage_of(value).writer);
+      if (value != kNone) await(draft_.storage_of(value).writer);
     }
-    return join(id, std::move(steps));
+    return join(id);
   }
 
-  static void add_to(std::vector<StepId>& steps, StepId step) {
-    if (step != kNone && (steps.empty() || steps.back() != step)) steps.push_back(step);
+  void await(StepId step) {
+    if (step != kNone && (awaited_.empty() || awaited_.back() != step)) awaited_.push_back(step);
   }
 
-  // One step that stands for all of `steps`.
-  StepId join(NodeId node, std::vector<StepId> steps) {
-    if (steps.size() <= 1) return steps.empty() ? kNone : steps[0];
-    draft_.steps.push_back({.label = {node}, .after = std::move(steps)});
-    return static_cast<StepId>(draft_.steps.size() - 1);
+  // One step that stands for all those awaited since the last call.
+  StepId join(NodeId node) {
+    StepId joined = awaited_.empty() ? kNone : awaited_[0];
+    if (awaited_.size() > 1) {
+      joined = static_cast<StepId>(draft_.steps.size());
+      draft_.steps.push_back({.label = {node}, .after = awaited_});
+    }
+    awaited_.clear();
+    return joined;
   }
 
   void require(StepId step) {
@@ -259,14 +269,16 @@ class StageLowering {
     const auto is_wanted = [&](const Source& source) {
       return source.reads < std::ssize(wiring_.slots[source.slot].readers);
     };
-    for (const Source& source : sources_) {
+    for (const Source* each : sources_) {
+      const Source& source = *each;
       if (source.input == kNone) continue;
       PlanKey::Input& input = draft_.key.inputs[source.input];
       input.reads_after = source.reads;
       input.stays = is_wanted(source);
       if (input.stays) keep(source);
     }
-    for (const Source& source : sources_) {
+    for (const Source* each : sources_) {
+      const Source& source = *each;
       if (source.input != kNone || wiring_.is_on_demand(source.slot) || !is_wanted(source))
         continue;
       const Kind kind = source.dead ? Kind::kDead : Kind::kFinished;
@@ -283,13 +295,14 @@ class StageLowering {
   Draft draft_;
   NodeLowering op_;
   std::priority_queue<int32_t, std::vector<int32_t>, std::greater<>> agenda_;  // nodes' positions
-  std::deque<Source> sources_;
-  std::unordered_map<SlotId, Source*> sources_by_slot_;
-  std::unordered_map<const TensorList*, const Source*> lists_;
+  std::vector<std::unique_ptr<Page>> pages_;  // by slot; a stage mostly needs few of them
+  std::vector<Source*> sources_;              // in order of appearance
+  std::map<const TensorList*, const Source*> lists_;
 
   std::vector<Source*> read_;  // by the node in hand
   std::vector<ValueId> inputs_;
   std::vector<DType> dtypes_;
+  std::vector<StepId> awaited_;
 };
 
 }  // namespace

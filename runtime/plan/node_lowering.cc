@@ -43,7 +43,7 @@ std::optional<Tensor> NodeLowering::resolve_if_fixed(Value value) {
 }
 
 Value NodeLowering::constant(Tensor tensor) {
-  return handle(draft_.add_constant(std::move(tensor), false));
+  return handle(draft_.add_constant(draft_.hold(tensor), false));
 }
 
 Value NodeLowering::weights(const Literal& literal) {
@@ -57,7 +57,8 @@ Value NodeLowering::weights(const Literal& literal) {
   const auto spread = weights_.get(literal.values, to_string(literal.shape), literal.bytes(),
                                    [&](void* data) { literal.spread_into(data); });
   // The cache keeps the buffer for as long as the graph lives.
-  return handle(draft_.add_constant(Tensor::view(dtype, literal.shape, spread->data()), true));
+  return handle(
+      draft_.add_constant(draft_.hold(Tensor::view(dtype, literal.shape, spread->data())), true));
 }
 
 Value NodeLowering::view(Value value, const Shape& shape, int64_t offset) {
@@ -66,11 +67,9 @@ Value NodeLowering::view(Value value, const Shape& shape, int64_t offset) {
   if (value.dtype() == DType::kList || offset < 0 || shape.elements() > value.elements() - offset) {
     fail("cannot view {}{} as shape {}", value.dtype(), value.shape(), shape);
   }
-  Draft::Value view = draft_.values[value.id()];
-  view.type.shape = shape;
-  view.offset += offset * size_of(value.dtype());
-  draft_.values.push_back(view);
-  return handle(static_cast<ValueId>(draft_.values.size() - 1));
+  const Draft::Value& whole = draft_.values[value.id()];
+  return handle(draft_.add_view({value.dtype(), shape}, whole.storage,
+                                whole.offset + offset * size_of(value.dtype())));
 }
 
 Value NodeLowering::emit_map(Elementwise function, std::span<const Value> operands,

@@ -61,6 +61,7 @@ class Planner {
     if (target.plugin != nullptr) offload(draft_, plan_, target, parallel, weights);
     draft_.find_readers();
     for (const Draft::Step& step : draft_.steps) total_cost_ += step.live ? step.traits.cost : 0;
+    const auto live_steps = std::ranges::count_if(draft_.steps, &Draft::Step::live);
     plan_.long_shares =
         static_cast<int>(std::min(1e6, (total_cost_ + 1) / std::max(thresholds_.time_slice, 1e-9)));
     if (parallel && total_cost_ >= thresholds_.plan) link_steps();
@@ -73,6 +74,7 @@ class Planner {
       prepare_steps(weights, memory.limit());
     }
     plan_.arena_bytes = plan_memory(draft_);
+    plan_.labels.reserve(live_steps);
     for_each_step([&](StepId id, Draft::Step& step) {
       describe_for_trace(id, step);
       lay_out(id, step);
@@ -120,7 +122,7 @@ class Planner {
     });
     for (const Draft::Storage& storage : draft_.storages) {
       if (storage.place.kind == Place::Kind::kConstant && !storage.weights &&
-          draft_.tensors[storage.contents].elements() > kMaxResolvedElements) {
+          storage.contents->elements() > kMaxResolvedElements) {
         add_bytes(plan_.table_bytes, storage.bytes);
       }
     }
@@ -203,8 +205,10 @@ class Planner {
 
   Place place_of(ValueId value) {
     Draft::Storage& storage = draft_.storage_of(value);
-    if (storage.place.kind == Place::Kind::kConstant && storage.contents != kNone) {
-      plan_.constants.push_back(std::move(draft_.tensors[std::exchange(storage.contents, kNone)]));
+    // The routine holds the weights.
+    if (storage.place.kind == Place::Kind::kConstant && !storage.weights &&
+        storage.contents != nullptr) {
+      plan_.constants.push_back(*std::exchange(storage.contents, nullptr));
     }
     Place place = storage.place;
     place.offset += draft_.values[value].offset;

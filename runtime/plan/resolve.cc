@@ -1,6 +1,7 @@
 #include "runtime/plan/resolve.h"
 
 #include <set>
+#include <utility>
 
 #include "runtime/plan/fusion.h"
 #include "runtime/plan/preparation.h"
@@ -11,22 +12,24 @@ namespace {
 
 void evaluate(Draft& draft, StepId id) {
   Draft::Step& step = draft.steps[id];
-  const BoundFormula bound = step.map ? formula_of(draft, {&id, 1}) : BoundFormula{{}, step.inputs};
+  const BoundFormula bound = step.map ? formula_of(draft, {&id, 1}) : BoundFormula();
+  const std::vector<ValueId>& inputs = step.map ? bound.inputs : step.inputs;
   const std::unique_ptr<Kernel> of_map = step.map ? make_formula_kernel(bound.formula) : nullptr;
   Kernel& kernel = step.map ? *of_map : *step.kernel;
   prepare_step(draft, id, kernel, nullptr, 0);
 
   std::vector<void*> operands;
+  operands.reserve(step.outputs.size() + inputs.size());
   for (const ValueId output : step.outputs) {
     const TensorType& type = draft.values[output].type;
-    draft.tensors.push_back(Tensor::uninitialized(type.dtype, type.shape));
-    draft.storage_of(output).contents = static_cast<int32_t>(draft.tensors.size() - 1);
-    operands.push_back(draft.tensors.back().data());
+    draft.storage_of(output).contents = &draft.hold(Tensor::uninitialized(type.dtype, type.shape));
   }
-  for (const ValueId input : bound.inputs) {
-    operands.push_back(draft.contents_of(input).data());
+  for (const std::vector<ValueId>* values : {&std::as_const(step.outputs), &inputs}) {
+    for (const ValueId value : *values)
+      operands.push_back(const_cast<std::byte*>(draft.data_of(value)));
   }
-  const Buffer scratch(step.scratch_bytes);
+  Buffer scratch;
+  scratch.reserve(step.scratch_bytes);
   Worker worker(0);
   kernel.run({operands.data() + step.outputs.size(), operands.data(), scratch.data(), &worker});
 }
@@ -34,11 +37,12 @@ void evaluate(Draft& draft, StepId id) {
 }  // namespace
 
 Tensor resolve_fixed(Draft& draft, ValueId value, const Function& function) {
+  if (draft.storage_of(value).contents != nullptr) return draft.contents_of(value);
   std::set<StepId> needed;
   for (std::vector<ValueId> open = {value}; !open.empty();) {
     const Draft::Storage& storage = draft.storage_of(open.back());
     open.pop_back();
-    if (storage.contents != kNone || !needed.insert(storage.writer).second) continue;
+    if (storage.contents != nullptr || !needed.insert(storage.writer).second) continue;
     const std::vector<ValueId>& inputs = draft.steps[storage.writer].inputs;
     open.insert(open.end(), inputs.begin(), inputs.end());
   }

@@ -1,28 +1,44 @@
 #include "runtime/plan/wiring.h"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 namespace treadle {
 namespace {
 
-template <class Visit>
-void for_each_edge(const Function& function, const Visit& visit) {
+// Each with its reader, in the order of Ports::inputs and of the results.
+std::vector<std::pair<Edge, NodeId>> list_edges(const Function& function) {
+  std::vector<std::pair<Edge, NodeId>> edges;
+  std::vector<bool> idle(function.nodes.size());
+  std::vector<std::optional<Edge>> forwarded(function.nodes.size());
   for (NodeId id = 0; id < std::ssize(function.nodes); ++id) {
-    for (const Edge input : function.nodes[id].inputs) visit(input, id);
-    for (const NodeId control : function.nodes[id].controls) {
-      if (control >= function.num_arguments) visit(Edge{control, Wiring::kControl}, id);
+    const Node& node = function.nodes[id];
+    const size_t first = edges.size();
+    for (const Edge input : node.inputs) {
+      edges.emplace_back(input.port == 0 ? forwarded[input.node].value_or(input) : input, id);
     }
+    for (const NodeId control : node.controls) {
+      if (!idle[control]) edges.emplace_back(Edge{control, Wiring::kControl}, id);
+    }
+    const bool is_identity = node.op == "Identity" && node.inputs.size() == 1;
+    if (is_identity && edges.size() == first + 1) forwarded[id] = edges.back().first;
+    idle[id] = id < function.num_arguments ||
+               (edges.size() == first && (node.op == "Const" || node.op == "NoOp")) ||
+               (forwarded[id] && idle[forwarded[id]->node]);
   }
-  for (const Edge result : function.results) visit(result, Wiring::kReturn);
+  for (const Edge result : function.results) edges.emplace_back(result, Wiring::kReturn);
+  return edges;
 }
 
 }  // namespace
 
 Wiring::Wiring(const Function& function, std::span<const NodeId> order)
     : nodes(function.nodes.size()) {
+  const std::vector<std::pair<Edge, NodeId>> read = list_edges(function);
   std::vector<Edge> edges(function.num_arguments);
   for (NodeId id = 0; id < function.num_arguments; ++id) edges[id].node = id;
-  for_each_edge(function, [&](Edge edge, NodeId) { edges.push_back(edge); });
+  for (const auto& [edge, reader] : read) edges.push_back(edge);
   std::ranges::sort(edges);
   edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
   slots.reserve(edges.size());
@@ -32,11 +48,11 @@ Wiring::Wiring(const Function& function, std::span<const NodeId> order)
     slots.push_back({edge});
     source.end_slot = static_cast<SlotId>(slots.size());
   }
-  for_each_edge(function, [&](Edge edge, NodeId reader) {
+  for (const auto& [edge, reader] : read) {
     const auto slot = static_cast<SlotId>(std::ranges::lower_bound(edges, edge) - edges.begin());
     slots[slot].readers.push_back(reader);
     (reader == kReturn ? results : nodes[reader].inputs).push_back(slot);
-  });
+  }
 
   for (const NodeId id : order) {
     nodes[id].on_demand = function.nodes[id].op == "Const" && nodes[id].inputs.empty();

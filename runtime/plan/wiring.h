@@ -13,6 +13,9 @@ using SlotId = int32_t;
 // A function's edges, indexed both ways, so that a stage can be planned without a look at the nodes
 // of other stages. Each output that is read has a *slot*, and so has the end of each node that a
 // control edge waits for. Slot i is argument i.
+//
+// Inlining leaves many edges that only cost a place in the table. So a node reads past an Identity,
+// and does not wait for a node that has nothing to do and is never dead.
 struct Wiring {
   static constexpr int32_t kControl = -1;  // the port of a node's end
   static constexpr NodeId kReturn = -1;    // the reader of a result
