@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/pages.h"
 #include "kernels/interval.h"
 #include "kernels/work.h"
 
@@ -50,6 +51,10 @@ class PoolKernel final : public Kernel {
     const auto bytes = static_cast<double>(std::max<int64_t>(geometry.channels, 8) * 4);
     pixel_cost_ = cost_of_bytes(bytes * (box + 1)) / 2;  // most reads hit the cache
     grain_ = round_up(grain_for(pixel_cost_ / static_cast<double>(strips_)), 4);
+  }
+
+  ~PoolKernel() override {
+    for (simd::PoolBoxes::Axis& axis : boxes_.axes) discard_pages(std::span(axis.spans));
   }
 
   KernelTraits traits() const override {

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/pages.h"
 #include "kernels/interval.h"
 #include "kernels/simd/interpolate.h"
 
@@ -53,6 +54,11 @@ class ResizeKernel : public Kernel {
         unit_(unit),
         strips_(ceil_div(geometry.width.output, ceil_div(kStripBytes, pixel * unit))),
         bands_(ceil_div(geometry.height.output, kBand)) {}
+
+  ~ResizeKernel() override {
+    discard_pages(std::span(rows_));
+    discard_pages(std::span(columns_));
+  }
 
   KernelTraits traits() const final {
     const auto pixels =
@@ -197,6 +203,11 @@ class GradientKernel final : public Kernel {
  public:
   GradientKernel(const ResizeGeometry& geometry, Interpolation interpolation)
       : geometry_(geometry), interpolation_(interpolation) {}
+
+  ~GradientKernel() override {
+    discard_pages(std::span(down_));
+    discard_pages(std::span(across_));
+  }
 
   KernelTraits traits() const override {
     return {

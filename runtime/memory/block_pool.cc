@@ -6,6 +6,7 @@
 #include <new>
 
 #include "graph/buffer.h"
+#include "graph/pages.h"
 
 namespace treadle {
 namespace {
@@ -101,6 +102,7 @@ bool BlockPool::free_spares_over(size_t kept) noexcept {
   while (unwanted != nullptr) {
     const Buffer freed = std::move(unwanted->buffer);
     unwanted = unwanted->next;
+    discard_pages({freed.data(), freed.size()});
   }
   return any;
 }

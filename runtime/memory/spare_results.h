@@ -6,6 +6,7 @@
 #include <list>
 
 #include "graph/buffer.h"
+#include "graph/pages.h"
 #include "runtime/memory/account.h"
 
 namespace treadle {
@@ -16,7 +17,7 @@ class SpareResults {
  public:
   explicit SpareResults(MemoryAccount& account) : account_(account) {}
 
-  // A spare of just this size, or else new memory. It does not count until it is given back.
+  // A spare of about this size, or else new memory. It does not count until it is given back.
   Buffer take(size_t bytes);
   void give_back(Buffer buffer) noexcept;
 
@@ -33,6 +34,8 @@ class SpareResults {
 
  private:
   struct Spare {
+    ~Spare() { discard_pages({buffer.data(), buffer.size()}); }
+
     Buffer buffer;
     Charge charge;
   };

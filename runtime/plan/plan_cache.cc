@@ -1,5 +1,7 @@
 #include "runtime/plan/plan_cache.h"
 
+#include <algorithm>
+
 #include "graph/fork_safety.h"
 #include "runtime/device/device_plan.h"
 
@@ -31,6 +33,8 @@ uint64_t hash_of(const Stage& stage, std::span<const Argument> arguments) {
   return hash;
 }
 
+constexpr size_t kPerNode = 768;  // with its name, attributes, op and edges
+
 // Apart from its tables, which it has charged itself.
 size_t estimate_bytes(const Plan& plan) {
   constexpr size_t kPerStep = 1024;  // a kernel, its operands and its label
@@ -61,7 +65,10 @@ PlanRef PlanCache::find(const Stage& stage, std::span<const Argument> arguments,
 
 void PlanCache::insert(const PlanRef& plan, std::span<const Argument> arguments, bool parallel) {
   while (drop_oldest(kMaxPlans - 1, kMaxBytes)) continue;
-  const size_t bytes = estimate_bytes(*plan);
+  size_t bytes = estimate_bytes(*plan);
+  // A plan keeps its routine alive, long after the session has forgotten those fetches.
+  const Routine& routine = *plan->stage->routine;
+  if (!holds(routine)) bytes += routine.function->nodes.size() * kPerNode;
   std::optional<Charge> charge = account_.take_if_free(bytes);
   while (!charge && drop_oldest()) charge = account_.take_if_free(bytes);
   if (!charge) return;
@@ -71,6 +78,12 @@ void PlanCache::insert(const PlanRef& plan, std::span<const Argument> arguments,
   index_.emplace(outside.front().hash, outside.begin());
   bytes_ += bytes + plan->table_bytes;
   entries_.splice(entries_.begin(), outside);
+}
+
+bool PlanCache::holds(const Routine& routine) const {
+  const auto lock = lock_briefly(this);
+  return std::ranges::any_of(
+      entries_, [&](const Entry& entry) { return entry.plan->stage->routine.get() == &routine; });
 }
 
 bool PlanCache::drop_oldest(size_t kept_plans, size_t kept_bytes) noexcept {

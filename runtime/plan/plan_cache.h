@@ -34,6 +34,8 @@ class PlanCache {
     Charge charge;
   };
 
+  bool holds(const Routine& routine) const;
+
   MemoryAccount& account_;
   std::list<Entry> entries_;  // the most recently used first
   std::unordered_multimap<uint64_t, std::list<Entry>::iterator> index_;

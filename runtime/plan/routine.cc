@@ -132,6 +132,9 @@ Function select(const Module& module, std::span<const std::string> fetches,
 std::shared_ptr<const Routine> compile(Function selected, const Library& library,
                                        std::vector<Obstacle>& obstacles, RandomStreams* streams) {
   const auto check_attributes = [&](const Node& node) {
+    if (library.contains(node.op) && op_table().find(node.op) != nullptr) {
+      fail_at(node, "a function of the graph has the name of this op; rename the function");
+    }
     if (!library.contains(node.op)) judge(node, obstacles, [&] { read_node(node); });
   };
   Function flat = inline_functions(std::move(selected), library, check_attributes);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <filesystem>
 #include <thread>
 
@@ -155,6 +156,22 @@ TEST(Memory, OfTablesGivesWayToARunThatNeedsTheWholeLimit) {
   EXPECT_GT(growth.bytes(), kLimit / 2);
   const std::vector<Tensor> negated = session.run({"negated"}, {{"x", all}});
   EXPECT_LT(growth.bytes(), kLimit + kUncounted);
+}
+
+TEST(Memory, OfCallsThatTheSessionHasForgottenIsBounded) {
+  GraphBuilder b;
+  std::string last = b.placeholder("x", DType::kFloat32);
+  for (int i = 0; i < 200; ++i) last = b.add("", "Identity", {last});
+  Names fetches(300);
+  for (std::string& fetch : fetches) fetch = b.add("", "Neg", {last});
+  const Session session(b.build(), {.memory_limit = kMegabyte});
+  const auto run = [&](const std::string& fetch) {
+    session.run({fetch}, {{"x", floats({}, {1})}});
+  };
+  std::for_each(fetches.begin(), fetches.begin() + 40, run);  // more than it remembers
+  const Growth growth;
+  std::for_each(fetches.begin() + 40, fetches.end(), run);
+  EXPECT_LT(growth.bytes(), kMegabyte);
 }
 
 // Three passes of `step` over `value`.

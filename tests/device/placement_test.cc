@@ -124,7 +124,8 @@ TEST_F(Placing, ASessionSaysWhichDeviceItGot) {
   EXPECT_EQ(automatic.device().name, "cuda:0");
   EXPECT_EQ(automatic.device().model, "simulated");
   EXPECT_EQ(error_of([&] { Session(graph, {.device = "cuda:2"}); }),
-            "device 'cuda:2' is not available: there is no GPU 2, but only 2");
+            "device 'cuda:2' is not available: there is no GPU 2, but only 2. To run without it, "
+            "use device 'cpu' or 'auto'.");
   for (const char* name : {"", "gpu", "cuda:", "cuda:-1", "cuda:0 ", "cuda:99999999999"}) {
     EXPECT_THAT(error_of([&] { Session(graph, {.device = name}); }), HasSubstr("is not cpu, cuda"));
   }

@@ -253,7 +253,7 @@ TEST_F(ListOps, AnArrayRefusesWhatTensorFlowRefuses) {
   EXPECT_THAT(error_reading(0, store(flow, 0, ints({2}))), HasSubstr("already been written"));
   EXPECT_THAT(error_reading(0, store(flow, 2, ints({2}))), HasSubstr("out of range"));
   EXPECT_THAT(error_reading(0, store(flow, 1, Tensor::scalar(2))), HasSubstr("element shape [?]"));
-  EXPECT_THAT(error_reading(0, number(0)), HasSubstr("expected a list"));
+  EXPECT_THAT(error_reading(0, number(0)), HasSubstr("must be float32"));
 }
 
 }  // namespace

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from workloads import identity
 
-SCRIPT = """
+PRELUDE = """
     import resource
     import sys
 
@@ -15,7 +15,9 @@ SCRIPT = """
     def resident():
         with open("/proc/self/statm") as pages:
             return int(pages.read().split()[1]) * resource.getpagesize()
+"""
 
+FETCHES = """
     names = [f"y{i}" for i in range(10)]
     session = session_of(
         placeholder("x"), *(node(y, "Neg", "x") for y in names), memory_limit=eval(sys.argv[1])
@@ -30,9 +32,31 @@ SCRIPT = """
 """
 
 
+POOLING = """
+    from concurrent.futures import ThreadPoolExecutor
+
+    pairs = {"ksize": "list {i: [1, 1, 2, 1]}", "strides": "list {i: [1, 1, 1, 1]}"}
+    pool = node("y", "MaxPool", "x", padding='s: "SAME"', **pairs)
+    session = session_of(placeholder("x"), pool, memory_limit=32 << 20)
+    x = np.ones((1, 1, 600_000, 1), np.float32)
+
+    def run(length):
+        assert session.run("y", {"x": x[:, :, :length]}).all()
+
+    before = resident()
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(run, range(500_000, 500_130)))
+    print((resident() - before) / (32 << 20))
+"""
+
+
+def test_many_lengths_leave_the_process_no_larger_than_the_limit_allows(python):
+    assert float(python(PRELUDE + POOLING)) < 1.25
+
+
 @pytest.mark.parametrize("limit", [50_000_000, None])
 def test_dropped_results_of_many_calls_leave_the_memory_of_one(python, limit):
-    assert float(python(SCRIPT, limit)) < 1.25
+    assert float(python(PRELUDE + FETCHES, limit)) < 1.25
 
 
 def test_a_dropped_result_is_used_again_and_a_kept_one_is_not():

@@ -393,6 +393,11 @@ TEST(Function, ItsFaultsAreNamed) {
   EXPECT_THAT(error("endless"), HasSubstr("'endless' is recursive"));
   EXPECT_THAT(error("tenth"), HasSubstr("'y/r' (FloorDiv)"));
 
+  EXPECT_THAT(error_of([] {
+                run_with_library("op: 'Abs'", -2, function("Abs", "op: 'AddV2' input: ['v', 'v']"));
+              }),
+              HasSubstr("rename the function"));
+
   std::string nest;
   for (int depth = 0; depth < 70; ++depth) {
     nest += function(fmt::format("f{}", depth), "op: 'PartitionedCall' input: 'v'" +

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+namespace treadle {
+
+// Gives the system back the pages of large memory that is about to be freed; its contents are lost.
+// malloc would keep them, by tens of MB per thread, so that a process could still hold several
+// times what a session does.
+void discard_pages(std::span<std::byte> memory) noexcept;
+
+template <class T>
+void discard_pages(std::span<T> elements) noexcept {
+  discard_pages(std::as_writable_bytes(elements));
+}
+
+}  // namespace treadle
