@@ -3,7 +3,7 @@
 #include <random>
 #include <type_traits>
 
-#include "kernels/arguments.h"
+#include "kernels/ops/lowering/arguments.h"
 
 namespace treadle::bench {
 namespace {

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <type_traits>
 
-#include "graph/fail.h"
+#include "graph/base/fail.h"
 
 namespace treadle::bench {
 

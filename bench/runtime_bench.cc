@@ -10,7 +10,7 @@
 
 #include "bench/call.h"
 #include "bench/timing.h"
-#include "runtime/plan/planner.h"
+#include "runtime/compile/planner.h"
 
 namespace treadle::bench {
 namespace {

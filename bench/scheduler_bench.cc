@@ -10,7 +10,7 @@
 
 #include "bench/call.h"
 #include "bench/timing.h"
-#include "kernels/op.h"
+#include "kernels/ops/lowering/op.h"
 
 namespace treadle::bench {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "cuda/context.h"
 #include "cuda/cudnn/descriptors.h"
-#include "kernels/work.h"
+#include "kernels/work/work.h"
 
 namespace treadle::cuda {
 

@@ -1,6 +1,6 @@
 #include "cuda/kernels/kernels.h"
 
-#include "kernels/interval.h"
+#include "graph/base/interval.h"
 
 namespace treadle::cuda {
 

@@ -11,7 +11,7 @@
 
 #include "cuda/cudnn/engine.h"
 #include "cuda/stream.h"
-#include "kernels/work.h"
+#include "kernels/work/work.h"
 
 namespace treadle::cuda {
 

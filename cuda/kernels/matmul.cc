@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "cuda/kernels/kernels.h"
-#include "kernels/interval.h"
+#include "graph/base/interval.h"
 
 namespace treadle::cuda {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cuda/stream.h"
-#include "kernels/move/strided_copy.h"
+#include "kernels/cpu/move/strided_copy.h"
 
 namespace treadle::cuda {
 

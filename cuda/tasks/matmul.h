@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "cuda/tasks/arithmetic.h"
-#include "kernels/matmul/geometry.h"
+#include "kernels/work/matmul.h"
 
 namespace treadle::cuda {
 

@@ -13,7 +13,7 @@
 #include <new>
 #include <system_error>
 
-#include "graph/fail.h"
+#include "graph/base/fail.h"
 
 namespace treadle {
 namespace {

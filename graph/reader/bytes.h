@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "graph/buffer.h"
+#include "graph/base/buffer.h"
 
 namespace treadle {
 

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "graph/fail.h"
+#include "graph/base/fail.h"
 #include "graph/reader/output_names.h"
 #include "graph/reader/same_function.h"
 #include "graph/reader/wire.h"

@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "graph/module.h"
+#include "graph/ir/module.h"
 #include "graph/reader/node_def.h"
 
 namespace treadle {

@@ -2,7 +2,7 @@
 
 #include <treadle_graphdef.pb.h>
 
-#include "graph/fail.h"
+#include "graph/base/fail.h"
 #include "graph/reader/function_def.h"
 #include "graph/reader/node_def.h"
 #include "graph/reader/side_effects.h"

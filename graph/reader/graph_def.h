@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/module.h"
+#include "graph/ir/module.h"
 
 namespace treadle {
 

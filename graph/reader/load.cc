@@ -1,8 +1,8 @@
 // From a path or bytes to a Graph: unpack, tell text from binary, read, link.
 #include <system_error>
 
-#include "graph/fail.h"
-#include "graph/module.h"
+#include "graph/base/fail.h"
+#include "graph/ir/module.h"
 #include "graph/reader/bytes.h"
 #include "graph/reader/graph_def.h"
 #include "graph/reader/other_formats.h"

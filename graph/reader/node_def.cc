@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "graph/fail.h"
+#include "graph/base/fail.h"
 #include "graph/reader/tensor_proto.h"
 #include "graph/reader/wire.h"
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "graph/module.h"
+#include "graph/ir/module.h"
 
 namespace treadle {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "graph/fail.h"
+#include "graph/base/fail.h"
 
 namespace treadle {
 namespace {

@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "graph/module.h"
+#include "graph/ir/module.h"
 
 namespace treadle {
 

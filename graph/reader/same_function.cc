@@ -5,7 +5,7 @@
 #include <cstring>
 #include <set>
 
-#include "graph/name_index.h"
+#include "graph/ir/name_index.h"
 
 namespace treadle {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/module.h"
+#include "graph/ir/module.h"
 
 namespace treadle {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "graph/fail.h"
+#include "graph/base/fail.h"
 
 namespace treadle {
 namespace {

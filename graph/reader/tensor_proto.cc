@@ -6,7 +6,7 @@
 #include <cstring>
 #include <utility>
 
-#include "graph/fail.h"
+#include "graph/base/fail.h"
 #include "graph/reader/wire.h"
 
 namespace treadle {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "graph/attribute.h"
+#include "graph/ir/attribute.h"
 #include "treadle/error.h"
 
 namespace treadle {

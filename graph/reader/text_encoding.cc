@@ -8,8 +8,8 @@
 #include <new>
 #include <system_error>
 
-#include "graph/fail.h"
-#include "graph/fork_safety.h"
+#include "graph/base/fail.h"
+#include "graph/base/fork_safety.h"
 #include "graph/reader/bytes.h"
 
 namespace treadle {

@@ -9,8 +9,8 @@
 #include <algorithm>
 #include <map>
 
-#include "graph/fail.h"
-#include "graph/fork_safety.h"
+#include "graph/base/fail.h"
+#include "graph/base/fork_safety.h"
 #include "graph/reader/bytes.h"
 #include "graph/reader/tensor_proto.h"
 #include "graph/reader/text_encoding.h"

@@ -1,10 +1,10 @@
 // Ops that add rows to running sums.
-#include "kernels/accumulate.h"
+#include "kernels/cpu/reduce/accumulate.h"
 
 #include <utility>
 
-#include "kernels/arguments.h"
-#include "kernels/map.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
 #include "kernels/ops/families.h"
 
 namespace treadle {

@@ -1,5 +1,5 @@
 #include "kernels/ops/families.h"
-#include "kernels/ops/mapped.h"
+#include "kernels/ops/lowering/mapped.h"
 
 namespace treadle {
 namespace {

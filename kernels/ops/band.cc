@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "kernels/arguments.h"
-#include "kernels/move/cell.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/cpu/move/cell.h"
 #include "kernels/ops/families.h"
 
 namespace treadle {

@@ -1,7 +1,7 @@
-#include "kernels/arguments.h"
-#include "kernels/list/arithmetic.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/cpu/list/arithmetic.h"
 #include "kernels/ops/families.h"
-#include "kernels/ops/mapped.h"
+#include "kernels/ops/lowering/mapped.h"
 
 namespace treadle {
 namespace {

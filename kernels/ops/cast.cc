@@ -4,7 +4,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "kernels/map.h"
+#include "kernels/ops/lowering/map.h"
 #include "kernels/ops/families.h"
 
 namespace treadle {

@@ -8,10 +8,10 @@
 #include <type_traits>
 #include <vector>
 
-#include "kernels/arguments.h"
-#include "kernels/map.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
 #include "kernels/ops/families.h"
-#include "kernels/truth.h"
+#include "graph/base/truth.h"
 
 namespace treadle {
 namespace {

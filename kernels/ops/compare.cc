@@ -1,6 +1,6 @@
-#include "kernels/arguments.h"
+#include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/families.h"
-#include "kernels/ops/mapped.h"
+#include "kernels/ops/lowering/mapped.h"
 
 namespace treadle {
 namespace {

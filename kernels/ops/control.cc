@@ -1,11 +1,11 @@
 // Branches, loops and calls.
 //
 // A branch is taken in the plan: Switch resolves its predicate, and nodes with a dead input are not
-// lowered. Calls and loops are rewritten before that, in graph/inlining.h and graph/loops.h.
-#include "graph/ir.h"
-#include "kernels/arguments.h"
+// lowered. Calls and loops are rewritten before that, in graph/passes/inlining.h and graph/passes/loops.h.
+#include "graph/ir/function.h"
+#include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/families.h"
-#include "kernels/truth.h"
+#include "graph/base/truth.h"
 
 namespace treadle {
 namespace {

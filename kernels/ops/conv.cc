@@ -3,14 +3,14 @@
 #include <optional>
 #include <string_view>
 
-#include "graph/fail.h"
-#include "kernels/arguments.h"
-#include "kernels/conv/choice.h"
-#include "kernels/conv/geometry.h"
-#include "kernels/map.h"
-#include "kernels/matmul.h"
+#include "graph/base/fail.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/cpu/conv/choice.h"
+#include "kernels/work/convolution.h"
+#include "kernels/ops/lowering/map.h"
+#include "kernels/ops/lowering/matmul.h"
 #include "kernels/ops/families.h"
-#include "kernels/window.h"
+#include "kernels/ops/lowering/window.h"
 
 namespace treadle {
 namespace {

@@ -6,12 +6,12 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/arguments.h"
-#include "kernels/map.h"
-#include "kernels/matmul.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
+#include "kernels/ops/lowering/matmul.h"
 #include "kernels/ops/families.h"
-#include "kernels/rearrange.h"
-#include "kernels/reduce.h"
+#include "kernels/ops/lowering/rearrange.h"
+#include "kernels/ops/lowering/reduce.h"
 
 namespace treadle {
 namespace {

@@ -1,9 +1,9 @@
 // The gradients of elementwise functions. Each is composed in TensorFlow's order of operations,
 // which decides what becomes of NaN and infinities.
-#include "kernels/arguments.h"
-#include "kernels/elementwise/selu.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/work/selu.h"
 #include "kernels/ops/families.h"
-#include "kernels/ops/mapped.h"
+#include "kernels/ops/lowering/mapped.h"
 
 namespace treadle {
 namespace {

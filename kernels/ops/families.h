@@ -1,7 +1,7 @@
 // The families of ops. Each is defined in the file of its name, which ends with its table lines.
 #pragma once
 
-#include "kernels/op.h"
+#include "kernels/ops/lowering/op.h"
 
 namespace treadle {
 

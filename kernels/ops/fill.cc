@@ -2,14 +2,14 @@
 #include <array>
 #include <optional>
 
-#include "kernels/arguments.h"
-#include "kernels/list/arithmetic.h"
-#include "kernels/map.h"
-#include "kernels/move/axes.h"
-#include "kernels/move/copies.h"
-#include "kernels/move/indices.h"
-#include "kernels/move/one_hot.h"
-#include "kernels/move/range.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/cpu/list/arithmetic.h"
+#include "kernels/ops/lowering/map.h"
+#include "graph/base/axes.h"
+#include "kernels/cpu/move/copies.h"
+#include "kernels/work/indices.h"
+#include "kernels/cpu/move/one_hot.h"
+#include "kernels/cpu/move/range.h"
 #include "kernels/ops/families.h"
 
 namespace treadle {

@@ -1,19 +1,19 @@
 // Ops that move elements by a tensor of indices, and those that make such tensors.
-#include "kernels/move/gather.h"
+#include "kernels/cpu/move/gather.h"
 
 #include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
 
-#include "kernels/arguments.h"
-#include "kernels/map.h"
-#include "kernels/move/axes.h"
-#include "kernels/move/indices.h"
-#include "kernels/move/region.h"
-#include "kernels/move/where.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
+#include "graph/base/axes.h"
+#include "kernels/work/indices.h"
+#include "kernels/work/region.h"
+#include "kernels/cpu/move/where.h"
 #include "kernels/ops/families.h"
-#include "kernels/rearrange.h"
+#include "kernels/ops/lowering/rearrange.h"
 
 namespace treadle {
 namespace {

@@ -1,8 +1,8 @@
 // Resizing images.
-#include "kernels/arguments.h"
-#include "kernels/map.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
 #include "kernels/ops/families.h"
-#include "kernels/resize.h"
+#include "kernels/cpu/image/resize.h"
 
 namespace treadle {
 namespace {

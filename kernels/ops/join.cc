@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/arguments.h"
-#include "kernels/move/axes.h"
-#include "kernels/move/indices.h"
-#include "kernels/move/strided_copy.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "graph/base/axes.h"
+#include "kernels/work/indices.h"
+#include "kernels/cpu/move/strided_copy.h"
 #include "kernels/ops/families.h"
-#include "kernels/rearrange.h"
+#include "kernels/ops/lowering/rearrange.h"
 
 namespace treadle {
 namespace {

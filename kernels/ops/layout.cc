@@ -1,11 +1,11 @@
 // Ops that put a tensor's elements in another order.
 #include <vector>
 
-#include "kernels/arguments.h"
-#include "kernels/map.h"
-#include "kernels/move/copies.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
+#include "kernels/cpu/move/copies.h"
 #include "kernels/ops/families.h"
-#include "kernels/rearrange.h"
+#include "kernels/ops/lowering/rearrange.h"
 
 namespace treadle {
 namespace {

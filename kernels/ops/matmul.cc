@@ -1,10 +1,10 @@
 // MatMul and its batched forms.
-#include "kernels/matmul.h"
+#include "kernels/ops/lowering/matmul.h"
 
 #include <optional>
 
-#include "kernels/arguments.h"
-#include "kernels/map.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
 #include "kernels/ops/families.h"
 
 namespace treadle {

@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "kernels/arguments.h"
-#include "kernels/map.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
 #include "kernels/ops/families.h"
-#include "kernels/reduce.h"
-#include "kernels/work.h"
+#include "kernels/ops/lowering/reduce.h"
+#include "kernels/work/work.h"
 
 namespace treadle {
 namespace {

@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/arguments.h"
-#include "kernels/move/axes.h"
-#include "kernels/move/copies.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "graph/base/axes.h"
+#include "kernels/cpu/move/copies.h"
 #include "kernels/ops/families.h"
-#include "kernels/reframing.h"
+#include "kernels/work/padding.h"
 
 namespace treadle {
 namespace {

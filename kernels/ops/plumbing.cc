@@ -1,5 +1,5 @@
 // Ops that bring tensors in, or pass them on.
-#include "graph/fail.h"
+#include "graph/base/fail.h"
 #include "kernels/ops/families.h"
 
 namespace treadle {

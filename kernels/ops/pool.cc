@@ -1,5 +1,5 @@
 // Max and average pooling in two and three dimensions, and their gradients.
-#include "kernels/pool.h"
+#include "kernels/cpu/image/pool.h"
 
 #include <fmt/ranges.h>
 
@@ -7,10 +7,10 @@
 #include <limits>
 #include <optional>
 
-#include "kernels/arguments.h"
-#include "kernels/map.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
 #include "kernels/ops/families.h"
-#include "kernels/reduce.h"
+#include "kernels/ops/lowering/reduce.h"
 
 namespace treadle {
 namespace {

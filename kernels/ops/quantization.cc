@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "kernels/arguments.h"
-#include "kernels/map.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
 #include "kernels/ops/families.h"
 
 namespace treadle {

@@ -1,10 +1,10 @@
-#include "kernels/random.h"
+#include "kernels/cpu/random/random.h"
 
 #include <array>
 
-#include "graph/random_streams.h"
-#include "kernels/arguments.h"
-#include "kernels/map.h"
+#include "graph/passes/random_streams.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
 #include "kernels/ops/families.h"
 
 namespace treadle {

@@ -1,16 +1,16 @@
 // Ops that find the best elements along an axis.
-#include "kernels/ranking.h"
+#include "kernels/cpu/reduce/ranking.h"
 
 #include <algorithm>
 #include <array>
 #include <limits>
 #include <vector>
 
-#include "kernels/arguments.h"
-#include "kernels/map.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
 #include "kernels/ops/families.h"
-#include "kernels/rearrange.h"
-#include "kernels/reduce.h"
+#include "kernels/ops/lowering/rearrange.h"
+#include "kernels/ops/lowering/reduce.h"
 
 namespace treadle {
 namespace {

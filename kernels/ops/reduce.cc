@@ -1,12 +1,12 @@
 // Ops that combine the elements along axes.
-#include "kernels/reduce.h"
+#include "kernels/ops/lowering/reduce.h"
 
 #include <algorithm>
 #include <array>
 #include <vector>
 
-#include "kernels/arguments.h"
-#include "kernels/axis_view.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/work/axis_view.h"
 #include "kernels/ops/families.h"
 
 namespace treadle {

@@ -5,9 +5,9 @@
 #include <array>
 #include <vector>
 
-#include "kernels/arguments.h"
-#include "kernels/map.h"
-#include "kernels/move/axes.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
+#include "graph/base/axes.h"
 #include "kernels/ops/families.h"
 
 namespace treadle {

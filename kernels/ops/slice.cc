@@ -4,10 +4,10 @@
 #include <optional>
 #include <utility>
 
-#include "kernels/arguments.h"
-#include "kernels/box.h"
-#include "kernels/move/copies.h"
-#include "kernels/move/region.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/cpu/base/box.h"
+#include "kernels/cpu/move/copies.h"
+#include "kernels/work/region.h"
 #include "kernels/ops/families.h"
 
 namespace treadle {

@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/arguments.h"
-#include "kernels/axis_view.h"
-#include "kernels/interval.h"
-#include "kernels/map.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/work/axis_view.h"
+#include "graph/base/interval.h"
+#include "kernels/ops/lowering/map.h"
 #include "kernels/ops/families.h"
-#include "kernels/reduce.h"
-#include "kernels/work.h"
+#include "kernels/ops/lowering/reduce.h"
+#include "kernels/work/work.h"
 
 namespace treadle {
 namespace {

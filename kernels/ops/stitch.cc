@@ -5,10 +5,10 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/arguments.h"
-#include "kernels/box.h"
-#include "kernels/move/axes.h"
-#include "kernels/move/cell.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/cpu/base/box.h"
+#include "graph/base/axes.h"
+#include "kernels/cpu/move/cell.h"
 #include "kernels/ops/families.h"
 
 namespace treadle {

@@ -1,13 +1,13 @@
 // TensorFlow 1's TensorArrays. The first input is always the handle. The last is the flow, a float
 // that only orders the nodes.
-#include "kernels/list/tensor_array.h"
+#include "kernels/cpu/list/tensor_array.h"
 
 #include <algorithm>
 #include <array>
 #include <optional>
 
-#include "kernels/arguments.h"
-#include "kernels/list/access.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/cpu/list/access.h"
 #include "kernels/ops/families.h"
 
 namespace treadle {

@@ -4,9 +4,9 @@
 #include <functional>
 #include <memory>
 
-#include "kernels/arguments.h"
-#include "kernels/list/access.h"
-#include "kernels/move/indices.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/cpu/list/access.h"
+#include "kernels/work/indices.h"
 #include "kernels/ops/families.h"
 
 namespace treadle {

@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "kernels/interval.h"
+#include "graph/base/interval.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/conv.cc"

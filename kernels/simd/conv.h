@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "kernels/epilogue.h"
+#include "kernels/work/epilogue.h"
 
 namespace treadle::simd {
 

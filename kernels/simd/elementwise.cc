@@ -9,7 +9,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "kernels/elementwise/selu.h"
+#include "kernels/work/selu.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/math-inl.h"
 #include "kernels/simd/vector-inl.h"

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "kernels/formula.h"
+#include "kernels/cpu/elementwise/formula.h"
 
 namespace treadle::simd {
 

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "graph/fail.h"
+#include "graph/base/fail.h"
 
 namespace treadle::simd {
 namespace {

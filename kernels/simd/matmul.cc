@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "graph/fail.h"
+#include "graph/base/fail.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/matmul.cc"

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/epilogue.h"
+#include "kernels/work/epilogue.h"
 #include "treadle/dtype.h"
 
 namespace treadle::simd {

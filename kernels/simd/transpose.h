@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/move/block.h"
+#include "kernels/cpu/move/block.h"
 
 namespace treadle::simd {
 

@@ -1,4 +1,4 @@
-// The micro-kernels of Winograd's convolution; see kernels/conv/winograd/tessellation.h. Sizes and
+// The micro-kernels of Winograd's convolution; see kernels/cpu/conv/winograd/tessellation.h. Sizes and
 // strides count floats. Scratch may be read and written to the end of its last vector.
 #pragma once
 
@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <span>
 
-#include "kernels/epilogue.h"
+#include "kernels/work/epilogue.h"
 
 namespace treadle::simd {
 

@@ -16,12 +16,12 @@
 #include <span>
 #include <string>
 
-#include "graph/function_ref.h"
+#include "graph/base/function_ref.h"
 #include "treadle/error.h"
 
 namespace treadle {
 
-struct Work;  // see kernels/work.h
+struct Work;  // see kernels/work/work.h
 
 // Bytes on the device, which the host never reads or writes.
 class DeviceMemory {

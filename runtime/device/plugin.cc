@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <map>
 
-#include "graph/fail.h"
-#include "graph/fork_safety.h"
+#include "graph/base/fail.h"
+#include "graph/base/fork_safety.h"
 
 namespace treadle {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "graph/fail.h"
+#include "graph/base/fail.h"
 #include "runtime/device/plugin.h"
 
 namespace treadle {

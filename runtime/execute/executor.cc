@@ -1,7 +1,7 @@
 #include "runtime/execute/executor.h"
 
-#include "kernels/first_error.h"
-#include "kernels/stop_signal.h"
+#include "kernels/cpu/base/first_error.h"
+#include "kernels/cpu/base/stop_signal.h"
 #include "runtime/execute/step_pool.h"
 #include "runtime/plan/guards.h"
 

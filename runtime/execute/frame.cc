@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "runtime/device/device_runner.h"
+#include "runtime/execute/device_runner.h"
 #include "runtime/execute/loop.h"
 #include "runtime/plan/guards.h"
 

@@ -1,6 +1,6 @@
 #include "runtime/execute/loop.h"
 
-#include "kernels/truth.h"
+#include "graph/base/truth.h"
 
 namespace treadle {
 

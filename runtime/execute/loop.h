@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "graph/function_ref.h"
+#include "graph/base/function_ref.h"
 #include "runtime/execute/runner.h"
 
 namespace treadle {

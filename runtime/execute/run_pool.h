@@ -4,7 +4,7 @@
 #include <atomic>
 #include <memory>
 
-#include "graph/fork_safety.h"
+#include "graph/base/fork_safety.h"
 #include "runtime/execute/runner.h"
 #include "runtime/system/thread.h"
 

@@ -1,9 +1,9 @@
 #include "runtime/execute/runner.h"
 
-#include "graph/fail.h"
-#include "kernels/stop_signal.h"
-#include "runtime/device/device_runner.h"
-#include "runtime/plan/lower.h"
+#include "graph/base/fail.h"
+#include "kernels/cpu/base/stop_signal.h"
+#include "runtime/execute/device_runner.h"
+#include "runtime/compile/lower.h"
 
 namespace treadle {
 

@@ -1,8 +1,8 @@
 #include "runtime/execute/session_context.h"
 
-#include "graph/fork_safety.h"
-#include "kernels/stop_signal.h"
-#include "runtime/plan/planner.h"
+#include "graph/base/fork_safety.h"
+#include "kernels/cpu/base/stop_signal.h"
+#include "runtime/compile/planner.h"
 
 namespace treadle {
 

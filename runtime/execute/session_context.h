@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "graph/weight_cache.h"
+#include "graph/ir/weight_cache.h"
 #include "runtime/device/target.h"
 #include "runtime/memory/block_pool.h"
 #include "runtime/memory/spare_results.h"

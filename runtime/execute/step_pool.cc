@@ -1,6 +1,6 @@
 #include "runtime/execute/step_pool.h"
 
-#include "kernels/piece_pool.h"
+#include "kernels/cpu/base/piece_pool.h"
 
 namespace treadle {
 namespace {

@@ -1,6 +1,6 @@
 #include "runtime/memory/account.h"
 
-#include "graph/fail.h"
+#include "graph/base/fail.h"
 
 namespace treadle {
 

@@ -8,7 +8,7 @@
 #include <optional>
 #include <utility>
 
-#include "graph/fork_safety.h"
+#include "graph/base/fork_safety.h"
 
 namespace treadle {
 

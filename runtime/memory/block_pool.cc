@@ -5,7 +5,7 @@
 #include <mutex>
 #include <new>
 
-#include "graph/buffer.h"
+#include "graph/base/buffer.h"
 #include "graph/pages.h"
 
 namespace treadle {

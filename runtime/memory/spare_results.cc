@@ -2,7 +2,7 @@
 
 #include <new>
 
-#include "graph/fork_safety.h"
+#include "graph/base/fork_safety.h"
 
 namespace treadle {
 

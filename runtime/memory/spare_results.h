@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <list>
 
-#include "graph/buffer.h"
+#include "graph/base/buffer.h"
 #include "graph/pages.h"
 #include "runtime/memory/account.h"
 

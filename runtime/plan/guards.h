@@ -5,7 +5,7 @@
 
 #include <cstddef>
 
-#include "graph/buffer.h"
+#include "graph/base/buffer.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "kernels/kernel.h"
-#include "kernels/lowering.h"
+#include "kernels/cpu/base/kernel.h"
+#include "kernels/ops/lowering/lowering.h"
 #include "runtime/memory/account.h"
 #include "runtime/plan/stage.h"
 

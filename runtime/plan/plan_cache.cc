@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "graph/fork_safety.h"
-#include "runtime/device/device_plan.h"
+#include "graph/base/fork_safety.h"
+#include "runtime/plan/device_plan.h"
 
 namespace treadle {
 namespace {

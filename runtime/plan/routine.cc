@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
-#include "graph/fail.h"
-#include "graph/inlining.h"
-#include "graph/loops.h"
-#include "graph/prune.h"
+#include "graph/base/fail.h"
+#include "graph/passes/inlining.h"
+#include "graph/passes/loops.h"
+#include "graph/passes/prune.h"
 
 namespace treadle {
 namespace {

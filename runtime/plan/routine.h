@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "graph/ir.h"
-#include "graph/module.h"
-#include "graph/random_streams.h"
-#include "kernels/op.h"
+#include "graph/ir/function.h"
+#include "graph/ir/module.h"
+#include "graph/passes/random_streams.h"
+#include "kernels/ops/lowering/op.h"
 #include "runtime/plan/wiring.h"
 #include "treadle/inspect.h"
 

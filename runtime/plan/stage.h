@@ -10,7 +10,7 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/box.h"
+#include "kernels/cpu/base/box.h"
 #include "runtime/plan/routine.h"
 
 namespace treadle {

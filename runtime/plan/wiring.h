@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "graph/ir.h"
+#include "graph/ir/function.h"
 
 namespace treadle {
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <memory>
 
-#include "graph/fork_safety.h"
+#include "graph/base/fork_safety.h"
 #include "runtime/schedule/helper_pool.h"
 #include "runtime/system/thread.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/fork_safety.h"
+#include "graph/base/fork_safety.h"
 #include "runtime/schedule/float_mode.h"
 #include "runtime/schedule/job.h"
 

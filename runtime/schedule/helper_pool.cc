@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <thread>
 
-#include "graph/fork_safety.h"
+#include "graph/base/fork_safety.h"
 #include "runtime/schedule/budget.h"
 #include "runtime/schedule/ticket_arena.h"
 #include "runtime/schedule/waiting.h"

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "graph/function_ref.h"
+#include "graph/base/function_ref.h"
 #include "runtime/schedule/crew.h"
 
 namespace treadle {

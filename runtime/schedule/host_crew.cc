@@ -2,8 +2,8 @@
 
 #include <tbb/task_scheduler_observer.h>
 
-#include "graph/fork_safety.h"
-#include "graph/scope_exit.h"
+#include "graph/base/fork_safety.h"
+#include "graph/base/scope_exit.h"
 #include "runtime/schedule/tbb_memory.h"
 #include "runtime/schedule/tickets.h"
 #include "treadle/host_arena.h"

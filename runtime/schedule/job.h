@@ -9,8 +9,8 @@
 #include <optional>
 #include <vector>
 
-#include "graph/function_ref.h"
-#include "kernels/kernel_context.h"
+#include "graph/base/function_ref.h"
+#include "kernels/cpu/base/kernel_context.h"
 #include "runtime/schedule/crew.h"
 #include "runtime/schedule/waiting.h"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "graph/fork_safety.h"
-#include "graph/scope_exit.h"
+#include "graph/base/fork_safety.h"
+#include "graph/base/scope_exit.h"
 #include "runtime/schedule/tbb_memory.h"
 
 namespace treadle {

@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "graph/function_ref.h"
+#include "graph/base/function_ref.h"
 #include "runtime/schedule/tickets.h"
 
 namespace treadle {

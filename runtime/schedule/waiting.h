@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <ctime>
 
-#include "graph/function_ref.h"
+#include "graph/base/function_ref.h"
 
 namespace treadle {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <new>
 
-#include "graph/fork_safety.h"
+#include "graph/base/fork_safety.h"
 #include "runtime/system/openmp.h"
 
 namespace treadle {

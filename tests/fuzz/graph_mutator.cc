@@ -6,11 +6,11 @@
 #include <array>
 #include <optional>
 
-#include "graph/fail.h"
+#include "graph/base/fail.h"
 #include "graph/reader/node_def.h"
 #include "graph/reader/text_encoding.h"
 #include "graph/reader/text_format.h"
-#include "kernels/op.h"
+#include "kernels/ops/lowering/op.h"
 #include "tests/fuzz/target.h"
 #include "tests/fuzz/value_mutator.h"
 

@@ -3,11 +3,11 @@
 #include <chrono>
 #include <cstring>
 
-#include "graph/module.h"
-#include "graph/scope_exit.h"
-#include "kernels/arguments.h"
-#include "kernels/op.h"
-#include "runtime/plan/planner.h"
+#include "graph/ir/module.h"
+#include "graph/base/scope_exit.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/op.h"
+#include "runtime/compile/planner.h"
 #include "runtime/plan/routine.h"
 #include "tests/fuzz/target.h"
 #include "treadle/treadle.h"

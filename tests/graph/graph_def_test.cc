@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "graph/module.h"
+#include "graph/ir/module.h"
 #include "graph/reader/text_format.h"
 #include "tests/graph/graph_files.h"
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/conv/choice.h"
+#include "kernels/cpu/conv/choice.h"
 #include "tests/kernels/conv_reference.h"
 #include "tests/support/ops.h"
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/conv/choice.h"
+#include "kernels/cpu/conv/choice.h"
 #include "tests/kernels/conv_reference.h"
 #include "tests/support/ops.h"
 

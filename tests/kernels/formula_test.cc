@@ -1,10 +1,10 @@
-#include "kernels/formula.h"
+#include "kernels/cpu/elementwise/formula.h"
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 
-#include "kernels/elementwise/loops.h"
+#include "kernels/cpu/elementwise/loops.h"
 #include "tests/support/ops.h"
 
 namespace treadle::test {

@@ -1,7 +1,7 @@
 // Tensor lists and TensorArrays.
 #include <cstring>
 
-#include "kernels/list/tensor_list.h"
+#include "kernels/cpu/list/tensor_list.h"
 #include "runtime/memory/block_pool.h"
 #include "tests/support/ops.h"
 

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/elementwise/loops.h"
+#include "kernels/cpu/elementwise/loops.h"
 #include "tests/support/ops.h"
 
 namespace treadle::test {

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <limits>
 
-#include "graph/module.h"
-#include "kernels/arguments.h"
-#include "kernels/map.h"
+#include "graph/ir/module.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
 #include "tests/support/ops.h"
 
 namespace treadle::test {

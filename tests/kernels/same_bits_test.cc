@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "graph/scope_exit.h"
+#include "graph/base/scope_exit.h"
 #include "kernels/simd/isa.h"
 #include "tests/support/ops.h"
 

@@ -1,4 +1,4 @@
-#include "kernels/move/strided_copy.h"
+#include "kernels/cpu/move/strided_copy.h"
 
 #include <algorithm>
 #include <cstring>

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/op.h"
+#include "kernels/ops/lowering/op.h"
 #include "tests/support/probe.h"
 
 namespace treadle::test {

@@ -1,6 +1,6 @@
 
-#include "kernels/map.h"
-#include "kernels/op.h"
+#include "kernels/ops/lowering/map.h"
+#include "kernels/ops/lowering/op.h"
 #include "tests/support/probe.h"
 
 namespace treadle::test {

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "kernels/arguments.h"
+#include "kernels/ops/lowering/arguments.h"
 #include "kernels/simd/isa.h"
 
 namespace treadle {

@@ -7,11 +7,11 @@
 #include <limits>
 #include <thread>
 
-#include "graph/fail.h"
-#include "graph/fork_safety.h"
-#include "graph/scope_exit.h"
-#include "kernels/op.h"
-#include "runtime/plan/planner.h"
+#include "graph/base/fail.h"
+#include "graph/base/fork_safety.h"
+#include "graph/base/scope_exit.h"
+#include "kernels/ops/lowering/op.h"
+#include "runtime/compile/planner.h"
 #include "runtime/system/thread.h"
 #include "tests/support/process.h"
 

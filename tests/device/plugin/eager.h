@@ -3,7 +3,7 @@
 #include <deque>
 #include <stdexcept>
 
-#include "kernels/lowering.h"
+#include "kernels/ops/lowering/lowering.h"
 
 namespace treadle::test {
 

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <mutex>
 
-#include "graph/fail.h"
+#include "graph/base/fail.h"
 #include "runtime/device/device.h"
 #include "runtime/schedule/float_mode.h"
 #include "tests/device/plugin/machine.h"

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/fail.h"
-#include "kernels/arguments.h"
-#include "kernels/conv/choice.h"
-#include "kernels/interval.h"
-#include "kernels/map.h"
-#include "kernels/matmul.h"
-#include "kernels/move/concatenate.h"
-#include "kernels/reduce.h"
+#include "graph/base/fail.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/cpu/conv/choice.h"
+#include "graph/base/interval.h"
+#include "kernels/ops/lowering/map.h"
+#include "kernels/ops/lowering/matmul.h"
+#include "kernels/cpu/move/concatenate.h"
+#include "kernels/ops/lowering/reduce.h"
 
 namespace treadle::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "kernels/work.h"
+#include "kernels/work/work.h"
 #include "tests/device/plugin/eager.h"
 
 namespace treadle::test {

@@ -1,0 +1,72 @@
+#include "treadle/tensor.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "graph/base/buffer.h"
+#include "graph/base/fail.h"
+
+namespace treadle {
+
+Tensor Tensor::uninitialized(DType dtype, const Shape& shape) {
+  const size_t bytes = static_cast<size_t>(shape.elements()) * size_of(dtype);
+  // Aligning costs several times as much as allocating, and planning makes many small tensors.
+  if (bytes < Buffer::kAlignment) {
+    void* data = ::operator new(bytes);
+    return view(dtype, shape, data,
+                std::shared_ptr<void>(data, [](void* own) { ::operator delete(own); }));
+  }
+  auto buffer = std::make_shared<Buffer>(bytes);
+  void* data = buffer->data();
+  return view(dtype, shape, data, std::move(buffer));
+}
+
+Tensor Tensor::zeros(DType dtype, const Shape& shape) {
+  Tensor tensor = uninitialized(dtype, shape);
+  std::memset(tensor.data(), 0, tensor.bytes());
+  return tensor;
+}
+
+Tensor Tensor::view(DType dtype, const Shape& shape, void* data, std::shared_ptr<void> owner) {
+  if (dtype == DType::kList) fail("a tensor cannot hold lists");
+  if (data == nullptr && shape.elements() > 0) fail("a view of shape {} has no data", shape);
+  if (reinterpret_cast<uintptr_t>(data) % std::min(size_of(dtype), sizeof(int64_t)) != 0) {
+    fail("a view of {} must be aligned to its element size", dtype);
+  }
+  Tensor tensor;
+  tensor.dtype_ = dtype;
+  tensor.shape_ = shape;
+  tensor.data_ = data;
+  tensor.owner_ = std::move(owner);
+  return tensor;
+}
+
+Tensor Tensor::clone() const {
+  Tensor copy = copy_of(dtype_, shape_, {static_cast<const std::byte*>(data_), bytes()});
+  if (dtype_ == DType::kString) {  // the characters stay where they are
+    copy.owner_ = std::make_shared<std::pair<Tensor, Tensor>>(copy, *this);
+  }
+  return copy;
+}
+
+Tensor Tensor::part(const Shape& shape, int64_t offset) const {
+  if (offset < 0 || shape.elements() > elements() - offset) {
+    fail("shape {} at element {} is outside a tensor of shape {}", shape, offset, shape_);
+  }
+  return view(dtype_, shape, static_cast<std::byte*>(data_) + offset * size_of(dtype_), owner_);
+}
+
+Tensor Tensor::copy_of(DType dtype, const Shape& shape, std::span<const std::byte> bytes) {
+  if (bytes.size() != shape.elements() * size_of(dtype)) {
+    fail("{} values do not fill shape {}", bytes.size() / size_of(dtype), shape);
+  }
+  Tensor tensor = uninitialized(dtype, shape);
+  std::ranges::copy(bytes, static_cast<std::byte*>(tensor.data()));
+  return tensor;
+}
+
+void Tensor::require(DType dtype) const {
+  if (dtype != dtype_) fail("the tensor holds {}, not {}", dtype_, dtype);
+}
+
+}  // namespace treadle

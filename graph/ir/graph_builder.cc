@@ -1,0 +1,49 @@
+#include "treadle/graph_builder.h"
+
+#include "graph/base/fail.h"
+#include "graph/ir/module.h"
+
+namespace treadle {
+namespace {
+
+Attribute stored(const Tensor& tensor) { return Literal{tensor.clone(), tensor.shape()}; }
+Attribute stored(const auto& value) { return value; }
+
+}  // namespace
+
+std::string GraphBuilder::add(std::string name, std::string op, std::vector<std::string> inputs,
+                              Attributes attributes) {
+  if (name.empty()) name = fmt::format("{}_{}", op, entries_.size());
+  entries_.push_back({{name, std::move(op), std::move(inputs)}, std::move(attributes)});
+  return name;
+}
+
+std::string GraphBuilder::placeholder(std::string name, DType dtype) {
+  return add(std::move(name), "Placeholder", {}, {{"dtype", dtype}});
+}
+
+std::string GraphBuilder::placeholder(std::string name, DType dtype, Ints sizes) {
+  return add(std::move(name), "Placeholder", {},
+             {{"dtype", dtype}, {"shape", PartialShape{std::move(sizes)}}});
+}
+
+std::string GraphBuilder::constant(const Tensor& value, std::string name) {
+  return add(std::move(name), "Const", {}, {{"dtype", value.dtype()}, {"value", value}});
+}
+
+Graph GraphBuilder::build() const {
+  std::vector<NamedNode> nodes;
+  nodes.reserve(entries_.size());
+  for (const auto& [node, attributes] : entries_) {
+    std::vector<AttributeMap::Entry> entries;
+    entries.reserve(attributes.size());
+    for (const auto& [name, attribute] : attributes) {
+      entries.emplace_back(name,
+                           std::visit([](const auto& value) { return stored(value); }, attribute));
+    }
+    nodes.push_back({node.name, node.op, node.inputs, AttributeMap(std::move(entries))});
+  }
+  return Module::make_graph(link(std::move(nodes)), Library());
+}
+
+}  // namespace treadle

@@ -1,0 +1,121 @@
+#include "graph/ir/module.h"
+
+#include <algorithm>
+#include <charconv>
+#include <numeric>
+
+#include "graph/base/fail.h"
+
+namespace treadle {
+namespace {
+
+struct TensorName {
+  std::string_view node;
+  int32_t port = 0;
+};
+
+TensorName split_port(std::string_view name) {
+  const size_t colon = name.rfind(':');
+  if (colon == std::string_view::npos) return {name};
+  int32_t port = 0;
+  const char* last = name.data() + name.size();
+  const auto [end, error] = std::from_chars(name.data() + colon + 1, last, port);
+  if (error != std::errc() || end != last || port < 0) return {name};
+  return {name.substr(0, colon), port};
+}
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+// People often leave out a node's scope, so a name is also compared with the end of each node's.
+const Node* nearest(const std::vector<Node>& nodes, std::string_view name) {
+  constexpr size_t kCompared = 200;  // bounds the quadratic cost
+  const auto tail = [](std::string_view text, size_t size) {
+    return text.substr(text.size() - std::min(size, text.size()));
+  };
+  name = tail(name, kCompared);
+  const Node* best = nullptr;
+  size_t least = SIZE_MAX;
+  for (const Node& node : nodes) {
+    const size_t distance = std::min(edit_distance(name, tail(node.name, kCompared)),
+                                     edit_distance(name, tail(node.name, name.size())) + 1);
+    if (distance < least) std::tie(least, best) = std::pair(distance, &node);
+  }
+  return best;
+}
+
+}  // namespace
+
+Function link(std::vector<NamedNode> nodes) {
+  Function function;
+  function.nodes.reserve(nodes.size());
+  for (NamedNode& node : nodes) {
+    function.nodes.push_back({.name = std::move(node.name),
+                              .op = std::move(node.op),
+                              .attributes = std::move(node.attributes)});
+  }
+  const NameIndex ids(function.nodes);
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    Node& node = function.nodes[i];
+    for (const std::string_view input : nodes[i].inputs) {
+      const bool control = input.starts_with('^');
+      const TensorName name = split_port(input.substr(control ? 1 : 0));
+      const auto found = ids.find(name.node);
+      if (!found) fail_at(node, fmt::format("its input '{}' is made by no node", input));
+      if (control) {
+        node.controls.push_back(*found);
+      } else {
+        node.inputs.push_back({*found, name.port});
+      }
+    }
+  }
+  return function;
+}
+
+std::string tensor_name(const Node& node, int32_t port) {
+  const bool bare = port == 0 && split_port(node.name).node == node.name;
+  return bare ? node.name : fmt::format("{}:{}", node.name, port);
+}
+
+Module::Module(Function nodes, Library functions)
+    : main(std::move(nodes)), library(std::move(functions)), ids_(main.nodes) {}
+
+Graph Module::make_graph(Function nodes, Library functions) {
+  return Graph(std::make_shared<const Module>(std::move(nodes), std::move(functions)));
+}
+
+Edge Module::find(std::string_view name) const {
+  const TensorName tensor = split_port(name);
+  if (const auto found = ids_.find(tensor.node)) {
+    return {*found, tensor.port};
+  }
+  const Node* near = nearest(main.nodes, tensor.node);
+  if (near == nullptr) fail("the graph has no node '{}'", tensor.node);
+  fail("the graph has no node '{}'; the nearest name is '{}'", tensor.node, near->name);
+}
+
+std::vector<NodeInfo> Graph::nodes() const {
+  const std::vector<Node>& nodes = module_->main.nodes;
+  std::vector<NodeInfo> infos;
+  infos.reserve(nodes.size());
+  for (const Node& node : nodes) {
+    NodeInfo& info = infos.emplace_back(NodeInfo{node.name, node.op});
+    for (const auto [source, port] : node.inputs) {
+      info.inputs.push_back(tensor_name(nodes[source], port));
+    }
+    for (const NodeId source : node.controls) info.inputs.push_back("^" + nodes[source].name);
+  }
+  return infos;
+}
+
+}  // namespace treadle

@@ -1,0 +1,54 @@
+// What a Graph is a handle to.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "graph/ir/function.h"
+#include "graph/ir/name_index.h"
+#include "graph/ir/weight_cache.h"
+#include "treadle/graph.h"
+
+namespace treadle {
+
+// A node whose inputs are still names: "node", "node:port" or "^node".
+struct NamedNode {
+  std::string name;
+  std::string op;
+  std::vector<std::string> inputs;
+  AttributeMap attributes;
+};
+
+// A broken function is an error only where it is called.
+using Library = std::map<std::string, std::variant<Function, Unusable>, std::less<>>;
+
+// Turns names into edges. Throws Error if two nodes have one name, or an input names no node.
+Function link(std::vector<NamedNode> nodes);
+
+// What Module::find takes for this output: without ":0", unless the node's name ends like a port.
+std::string tensor_name(const Node& node, int32_t port = 0);
+
+struct Module {
+  Module(Function nodes, Library functions);
+
+  static Graph make_graph(Function nodes, Library functions);
+  static const Module& of(const Graph& graph) { return *graph.module_; }
+
+  // The tensor called "node" or "node:port". Throws Error, with the nearest name, if the node is
+  // unknown. Whether the op has that port is not judged here.
+  Edge find(std::string_view name) const;
+
+  const Function main;  // in the file's order, with no arguments and no results
+  const Library library;
+  mutable WeightCache weights;
+
+ private:
+  NameIndex ids_;
+};
+
+}  // namespace treadle

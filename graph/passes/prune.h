@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "graph/ir/function.h"
+
+namespace treadle {
+
+// Where to cut a function out of a larger one.
+struct Boundary {
+  int num_arguments = 0;
+  std::map<Edge, int> feeds;  // tensors that become arguments; several may become the same one
+  std::vector<Edge> results;
+  std::vector<NodeId> targets;
+};
+
+// The nodes that the boundary's results and targets need, short of its feeds. A control edge from a
+// fed placeholder or loop variable counts as met. Each node comes after its inputs, NextIteration
+// nodes aside, and otherwise in the order it had. Throws Error if there is a cycle without a
+// NextIteration.
+Function prune(const Function& function, const Boundary& boundary);
+
+// The same, keeping the function's own arguments, results and targets.
+Function prune(const Function& function);
+
+}  // namespace treadle

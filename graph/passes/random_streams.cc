@@ -1,0 +1,39 @@
+#include "graph/passes/random_streams.h"
+
+#include <vector>
+
+#include "graph/base/fork_safety.h"
+
+namespace treadle {
+
+bool is_random(const Node& node) { return node.op.starts_with("Random"); }
+
+void RandomStreams::bind(Function& function) {
+  for (Node& node : function.nodes) {
+    if (!is_random(node)) continue;
+    const auto* site = node.attributes.find_as<std::string>(kCallSiteAttribute);
+    const Tensor position = position_of({site != nullptr ? *site : "", node.name});
+    node.attributes = with_attribute(node.attributes, kStreamPositionAttribute,
+                                     Literal{position, position.shape()});
+  }
+}
+
+Tensor RandomStreams::position_of(Key key) {
+  // Made first, so that nothing is allocated under the lock.
+  std::map<Key, Tensor> fresh = {{std::move(key), Tensor::scalar(int64_t{0})}};
+  auto entry = fresh.extract(fresh.begin());
+  auto lock = lock_briefly(this);
+  const auto inserted = positions_.insert(std::move(entry));
+  lock.unlock();
+  return inserted.position->second;
+}
+
+AttributeMap with_attribute(const AttributeMap& attributes, std::string_view name,
+                            Attribute value) {
+  std::vector<AttributeMap::Entry> entries = attributes.entries();
+  std::erase_if(entries, [&](const AttributeMap::Entry& entry) { return entry.first == name; });
+  entries.emplace_back(name, std::move(value));
+  return AttributeMap(std::move(entries));
+}
+
+}  // namespace treadle

@@ -1,0 +1,122 @@
+// What a kernel is given at run time: its operands, and the means to share its work.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory_resource>
+#include <utility>
+
+#include "graph/base/buffer.h"
+#include "graph/base/function_ref.h"
+#include "graph/base/interval.h"
+
+namespace Eigen {
+struct ThreadPoolDevice;
+}
+
+namespace treadle {
+
+struct Box;
+class StopSignal;
+
+// One thread's place in a run.
+class Worker {
+ public:
+  explicit Worker(int seat) : seat_(seat) {}
+
+  // 0 for the caller. It stays the same while the thread stays in the run.
+  int seat() const { return seat_; }
+
+  // Memory for the piece in hand, kept from run to run. A few MB at most: the memory limit does not
+  // count it. A call for more than the last invalidates that one's.
+  template <class T = std::byte>
+  T* scratch(size_t count) {
+    scratch_.reserve(count * sizeof(T));
+    return scratch_.data<T>();
+  }
+
+  // Names what the piece in hand keeps in scratch. True if the thread's last piece of this
+  // parallel_for gave the same name, and so has left it there.
+  bool keeps(int64_t name) { return std::exchange(kept_, name) == name; }
+  void begin_pieces() { kept_ = -1; }
+
+ private:
+  int seat_;
+  int64_t kept_ = -1;
+  Buffer scratch_;
+};
+
+// One of `count` equal parts of a piece.
+struct Part {
+  Interval of(int64_t items) const { return share_of(items, index, count); }
+
+  int64_t piece;
+  int64_t index;
+  int64_t count;
+};
+
+// Operands are aligned to their element size and no further: they may be views or callers' memory.
+struct KernelContext {
+  void* const* inputs = nullptr;
+  void* const* outputs = nullptr;
+  void* step_scratch = nullptr;
+  Worker* worker = nullptr;                         // the thread that runs the step
+  const Eigen::ThreadPoolDevice* device = nullptr;  // null if the step is not to be shared
+  const StopSignal* stop = nullptr;                 // null if nothing can stop the run
+  // For boxes and lists. It throws Error rather than pass the memory limit.
+  std::pmr::memory_resource* memory = nullptr;
+
+  template <class T = std::byte>
+  const T* input(int index) const {
+    return static_cast<const T*>(inputs[index]);
+  }
+  template <class T = std::byte>
+  T* output(int index = 0) const {
+    return static_cast<T*>(outputs[index]);
+  }
+  template <class T = std::byte>
+  T* scratch() const {
+    return static_cast<T*>(step_scratch);
+  }
+  // An output of a step made by emit_dynamic().
+  Box& box(int index = 0) const { return *static_cast<Box*>(outputs[index]); }
+
+  // Calls body(piece, worker) for each piece in [0, count), on any of the run's threads, and
+  // returns when all are done. If some throw, the lowest one's exception arrives here.
+  //
+  // Split work by shape alone, never by a thread count, or bits would depend on the budget. A piece
+  // should take 2 us to 1 ms, and neighbours should share data: each thread works through a range
+  // of them. Calls may follow one another but not nest.
+  template <class Body>
+  void parallel_for(int64_t count, const Body& body) const {
+    if (count == 1) {
+      worker->begin_pieces();
+      body(int64_t{0}, *worker);
+    } else {
+      run_pieces(count, body);
+    }
+  }
+
+  // The same, with body(begin, end) for consecutive ranges of `grain` items.
+  template <class Body>
+  void parallel_ranges(int64_t items, int64_t grain, const Body& body) const {
+    parallel_for(
+        items <= grain ? std::min<int64_t>(items, 1) : (items + grain - 1) / grain,
+        [&](int64_t piece, Worker&) { body(piece * grain, std::min(items, (piece + 1) * grain)); });
+  }
+
+  // For pieces that are fastest whole, and may be too few. Each is cut into as few parts as keep
+  // the threads busy, at most `most_parts`. So no bit of the result may depend on that cut.
+  void parallel_parts(int64_t count, int64_t most_parts,
+                      FunctionRef<void(const Part&, Worker&)> body) const;
+
+  void run_pieces(int64_t count, FunctionRef<void(int64_t, Worker&)> body) const;
+};
+
+// How many items make a piece of about 5 us, if one costs this many nanoseconds.
+constexpr int64_t grain_for(double item_cost) {
+  return static_cast<int64_t>(std::max(1.0, 5000 / std::max(item_cost, 0.01)));
+}
+
+}  // namespace treadle

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "kernels/work/convolution.h"
+#include "kernels/cpu/base/kernel.h"
+
+namespace treadle {
+
+// Computes the target, term by term, from the source and the filter.
+class ConvolveKernel : public Kernel {
+ public:
+  // As run(), for the positions whose byte of `wanted` is 1, and perhaps for their neighbours. Only
+  // for strides of 1.
+  virtual void run_at(const KernelContext& context, const uint8_t* wanted) const = 0;
+};
+
+std::unique_ptr<ConvolveKernel> make_convolve_kernel(const ConvGeometry& geometry,
+                                                     Direction direction);
+
+}  // namespace treadle

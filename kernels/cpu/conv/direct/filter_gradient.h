@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "kernels/work/convolution.h"
+#include "kernels/cpu/base/kernel.h"
+
+namespace treadle {
+
+// Computes the filter's gradient, term by term, from the input and the output's gradient.
+std::unique_ptr<Kernel> make_filter_gradient_kernel(const ConvGeometry& geometry);
+
+}  // namespace treadle

@@ -1,0 +1,27 @@
+// Between TensorFlow's layout of a filter and the panels of a Tiling. The work comes in slabs: the
+// weights of one panel for one outer slot.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "kernels/cpu/conv/direct/tiling.h"
+#include "kernels/cpu/base/kernel_context.h"
+
+namespace treadle {
+
+// Names all that the packed bytes depend on, which the size of the input mostly is not.
+std::string packed_format(const Tiling& tiling);
+
+// These share their work through `context`. Packing needs none.
+void pack_filter(const Tiling& tiling, const float* filter, float* packed,
+                 const KernelContext* context);
+
+// The adjoint of packing: each weight's gradient is the sum of those of its copies.
+void unpack_filter_gradient(const Tiling& tiling, const float* packed, float* filter,
+                            const KernelContext& context);
+
+// Of either, as KernelTraits::cost.
+double packing_cost(const Tiling& tiling);
+
+}  // namespace treadle

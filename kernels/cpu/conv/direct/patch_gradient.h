@@ -1,0 +1,54 @@
+// What a patch adds to the gradient of the packed filter. That is its forward product with the two
+// grids exchanged: rows are weights, and terms are cells.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "graph/base/buffer.h"
+#include "kernels/cpu/conv/direct/sweep.h"
+#include "kernels/simd/matmul.h"
+
+namespace treadle {
+
+// Cells often lie a power of two apart, and so crowd into a few sets of the cache. Operands that
+// are used many times are therefore staged here first. Too large for a stack.
+class PatchGradient {
+ public:
+  // All of these must outlive it.
+  PatchGradient(const Tiling& tiling, const float* input, const float* gradient, float* sums);
+
+  // The first of `panels`, and the following ones that can be added along with it.
+  std::span<const Panel> alike(Interval panels) const;
+
+  // `patch` is that of the first of `panels`.
+  void add(const Patch& patch, std::span<const Panel> panels);
+
+ private:
+  static constexpr int64_t kCachedElements = 5120;  // of the two operands: 20 KB of the L1 cache
+  static constexpr size_t kMaxPanels = 16;
+  static constexpr int64_t kMaxLines = 128;
+  static constexpr int64_t kStagedWeights = 24;  // whole tiles of either height
+
+  // Whether they are enough to repay staging the input.
+  static bool are_many(std::span<const Panel> panels) { return panels.size() >= 3; }
+
+  void add_cells(simd::GridProduct product, std::span<const Panel> panels);
+  void add_staging_input(simd::GridProduct product, std::span<const Panel> panels);
+  void stage(const float* from, const simd::Grid& cells, int64_t simd::Offsets::* side,
+             int64_t columns, float* to, int64_t length) const;
+  void multiply_staged(simd::GridProduct product, std::span<const Panel> panels,
+                       size_t panel) const;
+  void multiply(simd::GridProduct product, int64_t offset) const;
+
+  const Tiling& tiling_;
+  const float* input_;
+  const float* gradient_;
+  float* sums_;
+  decltype(simd::MatmulRoutines::copy) copy_ = simd::matmul_routines(DType::kFloat32).copy;
+  alignas(Buffer::kAlignment) std::array<float, kCachedElements> staged_input_;
+  std::array<std::array<float, kCachedElements>, kMaxPanels> staged_gradient_;
+  std::array<simd::Offsets, kMaxLines> staged_lines_;
+};
+
+}  // namespace treadle

@@ -1,0 +1,115 @@
+#include "kernels/cpu/conv/direct/tiling.h"
+
+#include <algorithm>
+
+#include "graph/base/interval.h"
+#include "kernels/cpu/base/kernel.h"
+
+namespace treadle {
+namespace {
+
+// A lanewise product takes long runs of channels, as far as a tile's cells fit the nearest cache.
+constexpr int64_t kLanewiseColumns = 256;
+constexpr double kLanewiseCost = 1.7;        // each of its multiply-adds needs a load
+constexpr int64_t kMaxFoldedTaps = 1 << 17;  // folding multiplies a packed filter's size
+
+// Nanoseconds for one cell of one panel. A term's broadcast is seldom quite free, and finding and
+// storing the cell takes as long as several terms.
+double cell_cost(double terms, int64_t columns, int64_t lanes) {
+  const double vectors = static_cast<double>(ceil_div(columns, lanes)) + 0.25;
+  return cost_of_flops(2 * (terms + 6) * vectors * static_cast<double>(lanes));
+}
+
+}  // namespace
+
+Tiling::Tiling(const ConvGeometry& conv, Direction towards)
+    : geometry(conv),
+      direction(towards),
+      kernel(simd::grid_kernel()),
+      source_channels(direction == Direction::kForward ? conv.in_channels : conv.out_channels),
+      target_channels(direction == Direction::kForward ? conv.out_channels : conv.in_channels),
+      lanewise(conv.groups > 1 && conv.groups == conv.in_channels &&
+               conv.groups == conv.out_channels),
+      panels(cut_panels()),
+      axes{AxisWalk(geometry.window[0], direction), AxisWalk(geometry.window[1], direction)} {
+  const WindowAxis& window = geometry.window.back();
+  axes.back() = AxisWalk(window, direction, lanewise ? 1 : choose_fold());
+  const int64_t positions =
+      std::min(int64_t{kernel.max_vectors} * kernel.lanes / target_channels, inner().targets);
+  if (lanewise && positions > 1 && window.stride == 1 && window.taps <= kMaxFoldedTaps) {
+    axes.back().fold_lanewise(positions);
+  }
+
+  int64_t offset = 0;
+  for (Panel& panel : panels) {
+    panel.row_length = round_up(panel.targets.size() * inner().fold, kernel.lanes);
+    panel.offset = offset;
+    offset = slab_offset(panel, outer_slots());
+  }
+  gaps = !lanewise && (inner().fold > 1 || panels.front().rows > source_channels / conv.groups);
+}
+
+double Tiling::line_cost(double outer_slots) const {
+  const Panel& panel = panels.front();
+  const double terms = outer_slots * inner().mean_slots() * static_cast<double>(panel.rows);
+  return static_cast<double>(inner().cells() * std::ssize(panels)) *
+         cell_cost(terms, panel.row_length, kernel.lanes) * (lanewise ? kLanewiseCost : 1);
+}
+
+double Tiling::cost() const {
+  return static_cast<double>(geometry.batch * axes[0].targets * axes[1].targets) *
+         line_cost(mean_outer_slots());
+}
+
+double Tiling::mean_outer_slots() const { return axes[0].mean_slots() * axes[1].mean_slots(); }
+
+std::vector<Panel> Tiling::cut_panels() const {
+  const int64_t group_sources = source_channels / geometry.groups;
+  const int64_t group_targets = target_channels / geometry.groups;
+  // No panel reaches over the end of a band: a group, or as many small ones as fit into a vector.
+  const int64_t band = lanewise
+                           ? target_channels
+                           : std::max<int64_t>(kernel.lanes / group_targets, 1) * group_targets;
+  std::vector<Panel> cut;
+  for (int64_t begin = 0; begin < target_channels;) {
+    const int64_t band_end = std::min(round_up(begin + 1, band), target_channels);
+    const int64_t vectors = ceil_div(band_end - begin, kernel.lanes);
+    const int64_t most = lanewise ? kLanewiseColumns / kernel.lanes : kernel.max_vectors;
+    const int64_t even_share = ceil_div(vectors, ceil_div(vectors, most));
+    const int64_t end = std::min(begin + even_share * kernel.lanes, band_end);
+    const Interval sources{begin / group_targets * group_sources,
+                           ceil_div(end, group_targets) * group_sources};
+    cut.push_back({{begin, end}, sources, lanewise ? 1 : sources.size()});
+    begin = end;
+  }
+  return cut;
+}
+
+// The cheapest fold, counting the multiply-adds on gaps and idle lanes. Folding 2 positions of 8
+// channels into 16 lanes turns 3 taps into 4 slots, and 250 into 251.
+int64_t Tiling::choose_fold() const {
+  const WindowAxis& axis = geometry.window.back();
+  if (panels.size() > 1 || axis.taps > kMaxFoldedTaps) return 1;
+  const bool forward = direction == Direction::kForward;
+  const int64_t targets = forward ? axis.output : axis.input;
+  const int64_t unit = forward ? 1 : axis.stride;
+  const double slot_terms = mean_outer_slots() * static_cast<double>(source_channels);
+  const auto cost = [&](int64_t fold) {
+    const int64_t reach =
+        fold == 1 ? axis.taps
+                  : (fold - 1) * (forward ? axis.stride : 1) + (axis.taps - 1) * axis.dilation + 1;
+    return static_cast<double>(ceil_div(targets, fold)) *
+           cell_cost(slot_terms * static_cast<double>(reach) / static_cast<double>(unit),
+                     fold * target_channels, kernel.lanes);
+  };
+
+  int64_t best = 1;
+  for (int64_t vectors = 1; vectors <= kernel.max_vectors; ++vectors) {
+    const int64_t fitting = vectors * kernel.lanes / target_channels / unit * unit;
+    const int64_t fold = std::min(fitting, round_up(targets, unit));
+    if (fold > 1 && cost(fold) < cost(best)) best = fold;
+  }
+  return best;
+}
+
+}  // namespace treadle

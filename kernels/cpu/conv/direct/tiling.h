@@ -1,0 +1,65 @@
+// How a convolution fills vectors.
+//
+// Lanes hold consecutive elements of the target. Many channels are cut into panels. Few would leave
+// lanes idle, so neighbouring positions are folded into one cell, and the filter is packed as the
+// banded matrix that computes them all. Small groups share a vector through a block-diagonal matrix
+// likewise. Only a depthwise filter needs another kind of product, a lanewise one.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/cpu/conv/direct/axis_walk.h"
+#include "kernels/work/convolution.h"
+#include "kernels/simd/conv.h"
+
+namespace treadle {
+
+// The target's channels that one tile computes. In the packed filter a panel is
+// [slots of each axis..., rows, row_length].
+struct Panel {
+  Interval targets;
+  Interval sources;        // the channels that those read
+  int64_t rows = 0;        // one per source channel, or one for all if the product is lanewise
+  int64_t row_length = 0;  // the targets of a whole cell, rounded up to vectors
+  int64_t offset = 0;
+};
+
+struct Tiling {
+  Tiling(const ConvGeometry& conv, Direction towards);
+
+  const AxisWalk& inner() const { return axes.back(); }
+
+  // An outer slot is a pair of slots of the two outer axes, numbered row by row.
+  int64_t outer_slots() const { return axes[0].slots() * axes[1].slots(); }
+  int64_t slab_size(const Panel& panel) const {
+    return inner().slots() * panel.rows * panel.row_length;
+  }
+  // Where the weights of a panel for an outer slot begin in the packed filter.
+  int64_t slab_offset(const Panel& panel, int64_t outer_slot) const {
+    return panel.offset + outer_slot * slab_size(panel);
+  }
+  int64_t packed_size() const { return slab_offset(panels.back(), outer_slots()); }
+
+  // Rough nanoseconds: for one row of the target's innermost axis, and for all of the target.
+  double line_cost(double outer_slots) const;
+  double cost() const;
+
+  ConvGeometry geometry;
+  Direction direction;
+  simd::GridKernel kernel;
+  int64_t source_channels;
+  int64_t target_channels;
+  bool lanewise;
+  std::vector<Panel> panels;
+  std::array<AxisWalk, kWindowAxes> axes;  // only the last is folded, and only with one panel
+  bool gaps = false;                       // the packed filter has some between its weights
+
+ private:
+  double mean_outer_slots() const;
+  std::vector<Panel> cut_panels() const;
+  int64_t choose_fold() const;
+};
+
+}  // namespace treadle

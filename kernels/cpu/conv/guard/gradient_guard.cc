@@ -1,0 +1,149 @@
+#include "kernels/cpu/conv/guard/gradient_guard.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+#include "kernels/cpu/conv/guard/accuracy.h"
+#include "kernels/cpu/base/kernel.h"
+
+namespace treadle {
+namespace {
+
+// Samples come in runs of neighbouring positions, which are cheap to find and to read.
+constexpr int64_t kRun = 8;
+constexpr int64_t kRound = 8 * kRun;  // the most samples between two looks at the floors
+constexpr int64_t kVector = 16;       // floats, on any instruction set
+
+// Giving up costs a whole direct convolution, so it pays to look for long.
+constexpr double kMostCost = 0.5;
+
+// The golden ratio spreads any number of runs evenly.
+int64_t stride_through(int64_t runs) {
+  auto stride = static_cast<int64_t>(static_cast<double>(runs) / std::numbers::phi);
+  while (std::gcd(stride, runs) != 1) ++stride;
+  return stride;
+}
+
+// Which channels have shown a value that is not in fixed point.
+class Fractions {
+ public:
+  Fractions(float* memory, int64_t channels) : seen_(memory), channels_(channels), left_(channels) {
+    std::fill_n(seen_, channels_, 0.0F);
+  }
+
+  bool everywhere() const { return left_ == 0; }
+  bool in(int64_t channel) const { return seen_[channel] != 0; }
+
+  void look_at(const float* values, int64_t rows) {
+    for (; left_ > 0 && rows > 0; --rows, values += channels_) {
+      for (int64_t channel = 0; channel < channels_; ++channel) {
+        if (in(channel) || is_fixed_point(values[channel])) continue;
+        seen_[channel] = 1;
+        --left_;
+      }
+    }
+  }
+
+ private:
+  float* seen_;
+  int64_t channels_;
+  int64_t left_;
+};
+
+}  // namespace
+
+GradientGuard::GradientGuard(const ConvGeometry& geometry, double shortcut_cost)
+    : conv_(geometry),
+      taps_(geometry.window[0].taps * geometry.window[1].taps * geometry.window[2].taps),
+      line_runs_(ceil_div(geometry.window[2].output, kRun)),
+      runs_(geometry.batch * geometry.window[0].output * geometry.window[1].output * line_runs_),
+      stride_(stride_through(runs_)),
+      routines_(simd::magnitude_routines(kRun * geometry.out_channels)) {
+  const double affordable = std::max(kMostCost * shortcut_cost / run_cost(), 32.0);
+  most_runs_ = static_cast<int64_t>(std::min(affordable, static_cast<double>(runs_)));
+}
+
+double GradientGuard::run_cost() const {
+  constexpr double kCostOfFinding = 25;
+  const auto products = static_cast<double>(kRun * conv_.in_channels * conv_.out_channels);
+  return static_cast<double>(taps_) * (kCostOfFinding + cost_of_flops(2 * products));
+}
+
+double GradientGuard::cost() const { return run_cost() * std::sqrt(static_cast<double>(runs_)); }
+
+bool GradientGuard::passes(const KernelContext& context, const float* errors) const {
+  const int64_t pairs = conv_.in_channels * conv_.out_channels;
+  std::atomic<bool> passed =
+      sums_.all_finite(errors, pairs) && sums_.all_finite(context.output<float>(), taps_ * pairs);
+  const int64_t pieces = ceil_div(taps_, grain_for(cost() / static_cast<double>(taps_)));
+  context.parallel_for(pieces, [&](int64_t piece, Worker& worker) {
+    for (auto [tap, end] = share_of(taps_, piece, pieces); tap < end && passed; ++tap) {
+      if (!tap_passes(context, tap, errors, worker)) passed = false;
+    }
+  });
+  return passed;
+}
+
+bool GradientGuard::tap_passes(const KernelContext& context, int64_t tap, const float* errors,
+                               Worker& worker) const {
+  const auto& [depth, height, width] = conv_.window;
+  const int64_t ins = conv_.in_channels;
+  const int64_t outs = conv_.out_channels;
+  const int64_t input_size = kRound * ins + kVector;
+  const int64_t gradient_size = kRound * outs + 2 * kVector;
+  auto* const inputs = worker.scratch<float>(input_size + gradient_size + (ins + 1) * outs + ins);
+  float* const gradients = inputs + input_size;
+  float* const floors = gradients + gradient_size;
+  Fractions input_fractions(floors + ins * outs, ins);
+  Fractions gradient_fractions(floors + ins * outs + ins, outs);
+  std::fill_n(floors, ins * outs, 0.0F);
+
+  // Where nothing says otherwise, both channels may hold integers, whose sum has to be exact.
+  const auto may_be_inexact = [&] {
+    if (input_fractions.everywhere() || gradient_fractions.everywhere()) return true;
+    for (int64_t in = 0; in < ins; ++in) {
+      for (int64_t out = 0; out < outs && !input_fractions.in(in); ++out) {
+        if (!gradient_fractions.in(out) && errors[in * outs + out] != 0) return false;
+      }
+    }
+    return true;
+  };
+
+  const std::array taps{tap / width.taps / height.taps, tap / width.taps % height.taps,
+                        tap % width.taps};
+  const float* const results = context.output<float>() + tap * ins * outs;
+  const Interval inside = steps_within(width.source(0, taps[2]), 1, width.output, width.input);
+  for (int64_t tried = 0, run = 0; tried < most_runs_;) {
+    int64_t taken = 0;
+    for (; taken + kRun <= kRound && tried < most_runs_; ++tried) {
+      run += stride_;
+      if (run >= runs_) run -= runs_;
+      const int64_t line = run / line_runs_;
+      const int64_t plane = line / height.output;
+      const int64_t d = depth.source(plane % depth.output, taps[0]);
+      const int64_t h = height.source(line % height.output, taps[1]);
+      const int64_t first = std::max(run % line_runs_ * kRun, inside.begin);
+      const int64_t count = std::min((run % line_runs_ + 1) * kRun, inside.end) - first;
+      if (d < 0 || d >= depth.input || h < 0 || h >= height.input || count <= 0) continue;
+      const int64_t source_line = (plane / depth.output * depth.input + d) * height.input + h;
+      const int64_t source = source_line * width.input + width.source(first, taps[2]);
+      routines_.copy(context.input<float>(0) + source * ins, count * ins, inputs + taken * ins);
+      routines_.copy(context.input<float>(1) + (line * width.output + first) * outs, count * outs,
+                     gradients + taken * outs);
+      taken += count;
+    }
+    input_fractions.look_at(inputs, taken);
+    gradient_fractions.look_at(gradients, taken);
+    sums_.sum_outer_products({inputs, ins, ins}, {gradients, outs, outs}, taken,
+                             /*accumulate=*/true, floors);
+    if (routines_.are_within(errors, kTolerance, floors, results, ins * outs) && may_be_inexact()) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace treadle

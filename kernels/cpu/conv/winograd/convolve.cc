@@ -1,0 +1,161 @@
+#include <algorithm>
+#include <atomic>
+
+#include "kernels/cpu/conv/guard/shortcut.h"
+#include "kernels/cpu/conv/winograd/errors.h"
+#include "kernels/cpu/conv/winograd/expander.h"
+#include "kernels/cpu/conv/winograd/filter.h"
+#include "graph/base/interval.h"
+
+namespace treadle {
+namespace {
+
+constexpr int kSource = 0;
+constexpr int kFilter = 1;
+
+// Each share of the panels expands the sources anew, which beside this many columns is a twentieth
+// of its time.
+constexpr int64_t kShareColumns = 128;
+
+// Each part of a block reads all the weights, and with fewer tiles it would do little else.
+constexpr int64_t kMinPartTiles = 4;
+
+class WinogradConvolve final : public ConvolveShortcut {
+ public:
+  explicit WinogradConvolve(const Tessellation& tessellation)
+      : t_(tessellation),
+        expander_(t_, Expander::kSource),
+        filter_(t_),
+        shares_(
+            std::min(ceil_div(t_.target_channels, kShareColumns), std::ssize(filter_.panels()))) {}
+
+  KernelTraits traits() const override {
+    return {.cost = t_.cost(), .epilogue_channels = t_.target_channels};
+  }
+
+  void prepare(Preparation& preparation) override {
+    epilogue_ = preparation.epilogue();
+    const size_t bytes = filter_.size() * sizeof(float);
+    packed_ = preparation.pack(kFilter, filter_.format(), bytes, [&](const void* from, void* to) {
+      filter_.pack(static_cast<const float*>(from), static_cast<float*>(to), nullptr);
+    });
+    if (!packed_) preparation.reserve_scratch(bytes);
+  }
+
+  bool run(const KernelContext& context) const override {
+    float* weights = packed_ ? packed_->data<float>() : context.scratch<float>();
+    if (!packed_) filter_.pack(context.input<float>(kFilter), weights, &context);
+    std::atomic<bool> finite = true;
+    const int64_t blocks = t_.blocks();
+    const int64_t most_parts = std::max<int64_t>(t_.tiles() / blocks / kMinPartTiles, 1);
+    context.parallel_parts(shares_ * blocks, most_parts, [&](const Part& part, Worker& worker) {
+      const Interval share = share_of(std::ssize(filter_.panels()), part.piece / blocks, shares_);
+      const auto panels = std::span(filter_.panels()).subspan(share.begin, share.size());
+      const Interval tiles =
+          share_of(t_.tiles(), part.piece % blocks * part.count + part.index, blocks * part.count);
+      if (finite && !convolve(context, tiles, panels, weights, worker)) finite = false;
+    });
+    return finite;
+  }
+
+  TargetGuard::Spreads error_spreads() const override {
+    return {error_spread(t_.axes[0].form), error_spread(t_.axes[1].form),
+            error_spread(t_.axes[2].form)};
+  }
+
+ private:
+  using Panels = std::span<const ExpandedFilter::Panel>;
+
+  // Only the first and the last pass touch the whole block. The others take one row of points after
+  // another through the nearer caches.
+  bool convolve(const KernelContext& context, Interval tiles, Panels panels, const float* weights,
+                Worker& worker) const {
+    const auto& [depth, height, width] = t_.axes;
+    const int64_t lanes = t_.routines.lanes;
+    const int64_t first_vector = panels.front().first_vector;
+    const int64_t vectors = panels.back().first_vector + panels.back().vectors - first_vector;
+
+    // A plane is [vector][tile][lane], and a row is the planes of a tile's outputs along the width.
+    const int64_t vector_stride = tiles.size() * lanes;
+    const int64_t source_plane = spread_out(ceil_div(t_.source_channels, lanes) * vector_stride);
+    const int64_t plane = spread_out(vectors * vector_stride);
+    const int64_t row = spread_out(width.form.outputs() * plane);
+    const int64_t slab = spread_out(depth.form.outputs() * row);
+    auto* const expanded = worker.scratch<float>(
+        expander_.scratch_size() + width.form.points * (source_plane + plane) +
+        depth.form.points * row + height.form.points * slab);
+    float* const sources = expanded + expander_.scratch_size();
+    float* const sums = sources + width.form.points * source_plane;
+    float* const rows = sums + width.form.points * plane;
+    float* const slabs = rows + depth.form.points * row;
+
+    const Expander::Block block(expander_, context.input<float>(kSource), tiles, expanded);
+    for (int h = 0; h < height.form.points; ++h) {
+      block.expand_depth(h);
+      float* const to = depth.form.points > 1 ? rows : slabs + h * slab;
+      for (int d = 0; d < depth.form.points; ++d) {
+        block.expand_width(d, h, sources, {source_plane, vector_stride, lanes});
+        for (int w = 0; w < width.form.points; ++w) {
+          for (const ExpandedFilter::Panel& panel : panels) {
+            t_.routines.multiply(
+                {sources + w * source_plane,
+                 weights + panel.offset + (t_.first_point(d, h) + w) * panel.point_stride,
+                 sums + w * plane + (panel.first_vector - first_vector) * vector_stride,
+                 static_cast<int>(tiles.size()), panel.vectors, t_.source_channels});
+          }
+        }
+        width.transforms.contract(sums, plane, vectors * vector_stride, to + d * row, plane);
+      }
+      if (depth.form.points > 1) {
+        depth.transforms.contract(rows, row, width.form.outputs() * plane, slabs + h * slab, row);
+      }
+    }
+
+    simd::WinogradResults results{
+        .point_stride = slab,
+        .vector_stride = vector_stride,
+        .position_stride = plane,
+        .tile_positions = width.form.outputs(),
+        .target = context.output<float>(),
+        .row_stride = width.targets * t_.target_channels,
+        .channels = t_.target_channels,
+        .first_channel = first_vector * lanes,
+        .columns = std::min(vectors * lanes, t_.target_channels - first_vector * lanes),
+        .epilogue = &epilogue_,
+        .operands = context.inputs};
+    bool finite = true;
+    t_.for_each_strip(tiles, [&](const Strip& strip) {
+      const Interval planes = depth.targets_of({strip.depth, strip.depth + 1});
+      const Interval lines = height.targets_of({strip.height, strip.height + 1});
+      const Interval positions = width.targets_of(strip.width);
+      results.rows = static_cast<int>(lines.size());
+      results.positions = positions.size();
+      for (int64_t d = planes.begin; d < planes.end; ++d) {
+        const int64_t line = (strip.image * depth.targets + d) * height.targets + lines.begin;
+        results.from = slabs + (d - planes.begin) * row + strip.first * lanes;
+        results.offset = line * results.row_stride + positions.begin * t_.target_channels +
+                         results.first_channel;
+        finite = height.transforms.finish(results) && finite;
+      }
+    });
+    return finite;
+  }
+
+  Tessellation t_;
+  Expander expander_;
+  ExpandedFilter filter_;
+  int64_t shares_;
+  Epilogue epilogue_;
+  std::shared_ptr<const Buffer> packed_;
+};
+
+}  // namespace
+
+std::unique_ptr<ConvolveShortcut> winograd_convolve(const ConvGeometry& geometry,
+                                                    Direction direction, double limit) {
+  const auto tessellation = Tessellation::choose(geometry, direction);
+  if (!tessellation || tessellation->cost() >= limit) return nullptr;
+  return std::make_unique<WinogradConvolve>(*tessellation);
+}
+
+}  // namespace treadle

@@ -1,0 +1,109 @@
+#include "kernels/cpu/conv/winograd/filter.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "graph/base/interval.h"
+
+namespace treadle {
+namespace {
+
+constexpr int kWidth = simd::Separable::kWidth;
+
+}  // namespace
+
+// The filter is the polynomial with its taps as coefficients. Each finite point also takes the
+// divisor of its Lagrange polynomial, which spares the other two transforms.
+simd::Separable::Matrix filter_evaluation(simd::WinogradForm form) {
+  const int finite = form.points - 1;
+  simd::Separable::Matrix matrix{form.points, form.taps};
+  for (int i = 0; i < finite; ++i) {
+    double entry = 1;
+    for (int other = 0; other < finite; ++other) {
+      if (other != i) entry /= form.point(i) - form.point(other);
+    }
+    for (int tap = 0; tap < form.taps; ++tap, entry *= form.point(i)) {
+      matrix.at[i][tap] = static_cast<float>(entry);
+    }
+  }
+  matrix.at[finite][form.taps - 1] = 1;
+  return matrix;
+}
+
+simd::Separable filter_expansion(const Tessellation& t) {
+  return {{filter_evaluation(t.axes[1].form), filter_evaluation(t.axes[0].form),
+           filter_evaluation(t.axes[2].form)}};
+}
+
+int stored_tap(const Tessellation& t, int tap) {
+  const int depths = t.axes[0].form.taps;
+  const int widths = t.axes[2].form.taps;
+  const int depth = tap / widths % depths;
+  const int stored = (depth * t.axes[1].form.taps + tap / widths / depths) * widths + tap % widths;
+  return t.direction == Direction::kForward ? stored : t.taps() - 1 - stored;
+}
+
+ExpandedFilter::ExpandedFilter(const Tessellation& tessellation)
+    : t_(tessellation), expansion_(filter_expansion(t_)) {
+  const int64_t vectors = ceil_div(t_.target_channels, t_.routines.lanes);
+  // An even number, so that two threads can take half each.
+  const int64_t fewest = ceil_div(vectors, t_.routines.max_vectors);
+  const int64_t count = fewest > 1 && vectors > fewest * 2 ? round_up(fewest, 2) : fewest;
+  for (int64_t i = 0; i < count; ++i) {
+    const Interval share = share_of(vectors, i, count);
+    const int64_t stride = round_up(t_.source_channels * share.size() * t_.routines.lanes, kWidth);
+    panels_.push_back({share.begin, static_cast<int>(share.size()), size_, stride});
+    size_ += stride * t_.points();
+  }
+}
+
+std::string ExpandedFilter::format() const {
+  std::string format = fmt::format("winograd {} {}x{} {} {}", static_cast<int>(t_.direction),
+                                   t_.routines.max_vectors, t_.routines.lanes, t_.source_channels,
+                                   t_.target_channels);
+  for (const TiledAxis& axis : t_.axes) {
+    format += fmt::format(" {}/{}", axis.form.points, axis.form.taps);
+  }
+  return format;
+}
+
+// The floats of each point of a panel from `first` on.
+void ExpandedFilter::pack_part(const Panel& panel, int64_t first, const float* filter,
+                               float* packed) const {
+  constexpr int64_t kNoWeight = -1;
+  const int64_t columns = int64_t{panel.vectors} * t_.routines.lanes;
+  std::array<int64_t, kWidth> places;
+  for (int i = 0; i < kWidth; ++i) {
+    const int64_t source = (first + i) / columns;
+    const int64_t target = panel.first_vector * t_.routines.lanes + (first + i) % columns;
+    places[i] = source >= t_.source_channels || target >= t_.target_channels ? kNoWeight
+                : t_.direction == Direction::kForward ? source * t_.target_channels + target
+                                                      : target * t_.source_channels + source;
+  }
+  std::array<float, size_t{simd::Separable::kMaxElements} * kWidth> taps;
+  for (int tap = 0; tap < t_.taps(); ++tap) {
+    const float* weights = filter + stored_tap(t_, tap) * t_.source_channels * t_.target_channels;
+    std::ranges::transform(places, &taps[tap * kWidth],
+                           [&](int64_t at) { return at == kNoWeight ? 0 : weights[at]; });
+  }
+  t_.routines.separable(expansion_, taps.data(), kWidth, packed + panel.offset + first,
+                        panel.point_stride);
+}
+
+void ExpandedFilter::pack(const float* filter, float* packed, const KernelContext* context) const {
+  const int64_t parts = panels_.front().point_stride / kWidth;  // no panel is wider
+  const auto pack_range = [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const Panel& panel = panels_[i / parts];
+      const int64_t first = i % parts * kWidth;
+      if (first < panel.point_stride) pack_part(panel, first, filter, packed);
+    }
+  };
+  const int64_t count = parts * std::ssize(panels_);
+  if (context == nullptr) return pack_range(0, count);
+  context->parallel_ranges(count, grain_for(5.0 * t_.points()), pack_range);
+}
+
+}  // namespace treadle

@@ -1,0 +1,53 @@
+// A filter at the points of a tessellation.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "kernels/cpu/conv/winograd/tessellation.h"
+#include "kernels/cpu/base/kernel_context.h"
+
+namespace treadle {
+
+// The matrix that takes a filter's taps to its points along one axis.
+simd::Separable::Matrix filter_evaluation(simd::WinogradForm form);
+
+// Those of all axes, in the order of first_point().
+simd::Separable filter_expansion(const Tessellation& tessellation);
+
+// Which of TensorFlow's taps is number `tap` in that order.
+int stored_tap(const Tessellation& tessellation, int tap);
+
+// The packed form: a panel is some vectors of the target's channels, as [point][source][column].
+class ExpandedFilter {
+ public:
+  struct Panel {
+    int64_t first_vector;
+    int vectors;
+    int64_t offset;
+    int64_t point_stride;
+  };
+
+  // `tessellation` must outlive this.
+  explicit ExpandedFilter(const Tessellation& tessellation);
+
+  const std::vector<Panel>& panels() const { return panels_; }
+  int64_t size() const { return size_; }
+
+  // Names all that the packed bytes depend on.
+  std::string format() const;
+
+  // Shares its work through `context`, if there is one.
+  void pack(const float* filter, float* packed, const KernelContext* context) const;
+
+ private:
+  void pack_part(const Panel& panel, int64_t first, const float* filter, float* packed) const;
+
+  const Tessellation& t_;
+  simd::Separable expansion_;
+  std::vector<Panel> panels_;
+  int64_t size_ = 0;
+};
+
+}  // namespace treadle

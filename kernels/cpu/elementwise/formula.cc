@@ -1,0 +1,175 @@
+#include "kernels/cpu/elementwise/formula.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "kernels/cpu/elementwise/tile_grid.h"
+#include "kernels/cpu/elementwise/tile_program.h"
+#include "graph/base/interval.h"
+#include "kernels/work/work.h"
+
+namespace treadle {
+namespace {
+
+// A dozen float32 registers of this size fit in the first-level cache, and the call of a loop is a
+// small part of its time.
+constexpr int64_t kTileElements = 512;
+
+// Operands past this size come from memory, which would idle while instructions pass over a tile in
+// cache. So their tiles are smaller and are fetched ahead, which takes up to 40% off the time.
+constexpr double kCachedBytes = 24e6;
+constexpr int64_t kStreamedTileElements = 256;
+constexpr int64_t kElementsAhead = 1024;
+
+double bytes_of(DType dtype, const Shape& shape) {
+  return static_cast<double>(shape.elements()) * static_cast<double>(size_of(dtype));
+}
+
+double operand_bytes(const Formula& formula) {
+  double bytes = bytes_of(formula.instructions.back().dtype, formula.shape);
+  for (const auto& [dtype, shape] : formula.inputs) bytes += bytes_of(dtype, shape);
+  return bytes;
+}
+
+bool is_streamed(const Formula& formula) {
+  return formula.instructions.size() > 1 && operand_bytes(formula) > kCachedBytes;
+}
+
+class FormulaKernel final : public Kernel {
+ public:
+  explicit FormulaKernel(Formula formula);
+
+  KernelTraits traits() const override { return traits_; }
+  std::shared_ptr<const Work> work() const override { return make_work(formula_); }
+
+  void run(const KernelContext& context) const override {
+    if (grid_.tiles == 1) return run_only_tile(context);
+    context.parallel_for(ceil_div(grid_.tiles, piece_tiles_), [&](int64_t piece, Worker& worker) {
+      const int64_t first = piece * piece_tiles_;
+      run_tiles(context, worker, first, std::min(grid_.tiles, first + piece_tiles_));
+    });
+  }
+
+ private:
+  using Places = TileProgram::Places;
+
+  // An input's bytes from one index to the next, for each axis of the grid.
+  using Strides = std::array<int64_t, Shape::kMaxRank>;
+
+  // An operand of the output's shape, to be fetched ahead.
+  struct Stream {
+    TileProgram::Slot slot;
+    size_t element_size;
+  };
+
+  void run_only_tile(const KernelContext& context) const;
+  void run_tiles(const KernelContext& context, Worker& worker, int64_t first, int64_t last) const;
+
+  // In line, or g++ takes it for a function without effect and drops the call.
+  [[gnu::always_inline]] void prefetch(const Places& at, int64_t count) const {
+    for (const auto& [slot, size] : streams_) {
+      const std::byte* ahead = static_cast<const std::byte*>(at[slot]) + kElementsAhead * size;
+      for (size_t i = 0; i < count * size; i += Buffer::kAlignment) {
+        __builtin_prefetch(ahead + i, 0, 2);
+      }
+    }
+  }
+
+  TileGrid grid_;
+  TileProgram program_;
+  size_t num_inputs_;
+  int64_t elements_;
+  size_t output_size_;
+  std::vector<Strides> strides_;
+  std::vector<Stream> streams_;
+  int64_t piece_tiles_ = 1;
+  KernelTraits traits_;
+  Formula formula_;
+};
+
+FormulaKernel::FormulaKernel(Formula formula)
+    : grid_(formula, is_streamed(formula) ? kStreamedTileElements : kTileElements),
+      program_(formula, grid_),
+      num_inputs_(formula.inputs.size()),
+      elements_(formula.shape.elements()),
+      output_size_(size_of(formula.instructions.back().dtype)),
+      strides_(num_inputs_) {
+  const bool streamed = is_streamed(formula);
+  if (streamed) streams_.push_back({TileProgram::kOutput, output_size_});
+  for (TileProgram::Slot i = 0; const auto& [dtype, shape] : formula.inputs) {
+    auto stride = static_cast<int64_t>(size_of(dtype));
+    for (int axis = grid_.rank - 1; axis >= 0; --axis) {
+      if (!grid_.is_broadcast(i, axis)) {
+        strides_[i][axis] = std::exchange(stride, stride * grid_.sizes[axis]);
+      }
+    }
+    if (shape.elements() == elements_) {
+      if (size_of(dtype) == output_size_) traits_.in_place |= 1U << i;
+      if (streamed) streams_.push_back({i, size_of(dtype)});
+    }
+    ++i;
+  }
+
+  // A cache is some 8 times as fast as memory.
+  const double bytes = operand_bytes(formula);
+  traits_.cost = program_.cost(elements_) + cost_of_bytes(bytes > kCachedBytes ? bytes : bytes / 8);
+  piece_tiles_ = grain_for(traits_.cost / static_cast<double>(std::max<int64_t>(grid_.tiles, 1)));
+  formula_ = std::move(formula);
+}
+
+void FormulaKernel::run_only_tile(const KernelContext& context) const {
+  Places places;
+  program_.place_registers(*context.worker, places);
+  for (size_t i = 0; i < num_inputs_; ++i) places[i] = context.inputs[i];
+  places[TileProgram::kOutput] = context.outputs[0];
+  program_.run(places, grid_.rows, elements_, ~0U);
+}
+
+void FormulaKernel::run_tiles(const KernelContext& context, Worker& worker, int64_t first,
+                              int64_t last) const {
+  const int cut = grid_.cut;
+  std::array<int64_t, Shape::kMaxRank> index{};  // of the tile's first element
+  int64_t line = first / grid_.tiles_per_line;
+  index[cut] = first % grid_.tiles_per_line * grid_.rows;
+  int64_t position = (line * grid_.sizes[cut] + index[cut]) * grid_.row_elements;
+  for (int axis = cut - 1; axis >= 0; --axis) {
+    index[axis] = line % grid_.sizes[axis];
+    line /= grid_.sizes[axis];
+  }
+
+  Places places;
+  std::fill_n(places.begin(), num_inputs_, nullptr);
+  program_.place_registers(worker, places);
+  for (int64_t tile = first; tile < last; ++tile) {
+    uint32_t moved = 0;
+    for (size_t i = 0; i < num_inputs_; ++i) {
+      auto* part = static_cast<std::byte*>(context.inputs[i]);
+      for (int axis = 0; axis <= cut; ++axis) part += index[axis] * strides_[i][axis];
+      if (part != places[i]) moved |= 1U << i;
+      places[i] = part;
+    }
+    places[TileProgram::kOutput] = context.output() + position * output_size_;
+    const int64_t rows = std::min(grid_.rows, grid_.sizes[cut] - index[cut]);
+    const int64_t count = rows * grid_.row_elements;
+    position += count;
+    if (position + kElementsAhead <= elements_) prefetch(places, count);
+    program_.run(places, rows, count, moved);
+
+    index[cut] += rows;
+    for (int axis = cut; axis > 0 && index[axis] == grid_.sizes[axis]; --axis) {
+      index[axis] = 0;
+      ++index[axis - 1];
+    }
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_formula_kernel(Formula formula) {
+  return std::make_unique<FormulaKernel>(std::move(formula));
+}
+
+}  // namespace treadle

@@ -1,0 +1,209 @@
+#include "kernels/cpu/elementwise/tile_program.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "kernels/ops/lowering/arguments.h"
+#include "graph/base/interval.h"
+
+namespace treadle {
+namespace {
+
+using Action = simd::Link::Action;
+
+// `swapped` if the running value is the function's second operand.
+std::optional<Action> action_for(Elementwise function, bool swapped) {
+  switch (function) {
+    case Elementwise::kAdd: return Action::kAdd;
+    case Elementwise::kMul: return Action::kMul;
+    case Elementwise::kSub: return swapped ? Action::kSubFrom : Action::kSub;
+    case Elementwise::kDiv: return swapped ? Action::kDivInto : Action::kDiv;
+    case Elementwise::kNeg: return Action::kNeg;
+    case Elementwise::kSquare: return Action::kSquare;
+    case Elementwise::kRsqrt: return Action::kRsqrt;
+    case Elementwise::kRelu: return Action::kRelu;
+    case Elementwise::kRelu6: return Action::kRelu6;
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace
+
+// Values are numbered as a formula's operands are: the inputs, then the instructions' results.
+class TileProgram::Compiler {
+ public:
+  Compiler(const Formula& formula, const TileGrid& grid, TileProgram& program)
+      : formula_(formula),
+        grid_(grid),
+        program_(program),
+        num_inputs_(static_cast<int>(formula.inputs.size())),
+        num_values_(num_inputs_ + static_cast<int>(formula.instructions.size())) {
+    for (const auto& instruction : formula.instructions) {
+      for (const int operand : instruction.operands) {
+        if (operand >= 0) ++readers_[operand];
+      }
+    }
+  }
+
+  void compile() {
+    size_t widest = 0;
+    for (int value = 0; value < num_values_; ++value) {
+      widest = std::max(widest, size_of(dtype_of(value)));
+      if (value < num_inputs_) continue;
+      const std::optional<Action> action = action_of(value);
+      if (action && repays_a_chain(value)) {
+        add_link(value, *action);
+      } else {
+        add_loop(value);
+      }
+    }
+    const int64_t bytes = grid_.rows * grid_.row_elements * static_cast<int64_t>(widest);
+    program_.register_bytes_ = round_up(bytes, Buffer::kAlignment) + simd::kRepeatOverrun;
+  }
+
+ private:
+  static constexpr int kMaxValues = Formula::kMaxInputs + Formula::kMaxInstructions;
+
+  const Formula::Instruction& instruction_of(int value) const {
+    return formula_.instructions[value - num_inputs_];
+  }
+  DType dtype_of(int value) const {
+    return value < num_inputs_ ? formula_.inputs[value].dtype : instruction_of(value).dtype;
+  }
+
+  // Whether the instruction is to take its second operand as the running value.
+  bool is_swapped(int value) const { return instruction_of(value).operands[1] == value - 1; }
+
+  std::optional<Action> action_of(int value) const {
+    if (value < num_inputs_ || value == num_values_ || dtype_of(value) != DType::kFloat32) {
+      return std::nullopt;
+    }
+    return action_for(instruction_of(value).function, is_swapped(value));
+  }
+
+  // On its own, an instruction is faster as a loop, unless that needs a scalar spread.
+  bool repays_a_chain(int value) const {
+    const auto& operands = instruction_of(value).operands;
+    return action_of(value - 1) || action_of(value + 1) || is_scalar(operands[0]) ||
+           is_scalar(operands[1]);
+  }
+
+  void add_loop(int value) {
+    const auto& [function, dtype, operands] = instruction_of(value);
+    // The result's register is taken first, since its operands' elements may be of another size.
+    Call call{.out = place(value)};
+    DType operand_type = dtype;
+    for (size_t i = 0; i < operands.size() && operands[i] >= 0; ++i) {
+      call.operands[i] = read(operands[i]);
+      operand_type = dtype_of(operands[i]);
+    }
+    call.loop = find_loop(function, operand_type, dtype);
+    if (call.loop == nullptr) fail("type {} is not supported", operand_type);
+    program_.calls_.push_back(call);
+    program_.element_cost_ += cost_of(function, operand_type);
+  }
+
+  void add_link(int value, Action action) {
+    auto& calls = program_.calls_;
+    const bool continues = !calls.empty() && calls.back().loop == nullptr;
+    if (!continues) calls.emplace_back();
+    const auto push = [&](Action what, int operand) {
+      const bool scalar = is_scalar(operand);
+      const Slot slot = operand < 0 ? Slot{0} : scalar ? static_cast<Slot>(operand) : read(operand);
+      program_.links_.push_back({what, slot, scalar});
+      ++calls.back().num_links;
+    };
+
+    auto [running, other, unused] = instruction_of(value).operands;
+    if (is_swapped(value)) std::swap(running, other);
+    if (continues && running == value - 1) {
+      if (readers_[running] == 1) take_back_store();
+      read(running);
+    } else {
+      push(Action::kLoad, running);
+    }
+    push(action, other);
+    program_.links_.push_back({Action::kStore, place(value)});
+    ++calls.back().num_links;
+    program_.element_cost_ += cost_of(instruction_of(value).function, DType::kFloat32) / 2;
+  }
+
+  void take_back_store() {
+    program_.links_.pop_back();
+    --program_.calls_.back().num_links;
+  }
+
+  // Whether it is an input that gives each tile one element.
+  bool is_scalar(int value) const {
+    if (value < 0 || value >= num_inputs_) return false;
+    for (int axis = grid_.cut; axis < grid_.rank; ++axis) {
+      if (!grid_.is_broadcast(value, axis)) return false;
+    }
+    return true;
+  }
+
+  Slot new_register() { return static_cast<Slot>(kFirstRegister + program_.num_registers_++); }
+
+  // Chooses where an instruction's result goes.
+  Slot place(int value) {
+    const Slot slot = value + 1 == num_values_ ? kOutput
+                      : num_free_ > 0          ? free_[--num_free_]
+                                               : new_register();
+    slots_[value] = slot;
+    return slot;
+  }
+
+  // Where a value is a whole tile. A result's register is free once its last reader has asked.
+  Slot read(int value) {
+    std::optional<Slot>& slot = slots_[value];
+    if (!slot) slot = spread(value);
+    if (--readers_[value] == 0 && value >= num_inputs_) free_[num_free_++] = *slot;
+    return *slot;
+  }
+
+  // Works from the inside out, so that all within an axis is whole already: the block to repeat.
+  Slot spread(int input) {
+    int64_t row_blocks = 1;
+    for (int axis = grid_.cut + 1; axis < grid_.rank; ++axis) {
+      if (!grid_.is_broadcast(input, axis)) row_blocks *= grid_.sizes[axis];
+    }
+    auto slot = static_cast<Slot>(input);
+    auto block_bytes = static_cast<int64_t>(size_of(dtype_of(input)));
+    for (int axis = grid_.rank - 1; axis >= grid_.cut;) {
+      const bool broadcast = grid_.is_broadcast(input, axis);
+      int64_t size = 1;
+      for (; axis >= grid_.cut && grid_.is_broadcast(input, axis) == broadcast; --axis) {
+        size *= axis == grid_.cut ? grid_.rows : grid_.sizes[axis];
+      }
+      if (!broadcast) row_blocks /= size;
+      if (broadcast && size > 1) {
+        const Slot from = std::exchange(slot, new_register());
+        program_.spreads_.push_back(
+            {find_repeat(dtype_of(input)), static_cast<Slot>(input), from, slot,
+             !grid_.is_broadcast(input, grid_.cut), static_cast<uint32_t>(row_blocks),
+             static_cast<uint32_t>(block_bytes), static_cast<uint32_t>(size)});
+      }
+      block_bytes *= size;
+    }
+    return slot;
+  }
+
+  const Formula& formula_;
+  const TileGrid& grid_;
+  TileProgram& program_;
+  int num_inputs_;
+  int num_values_;
+  std::array<int, kMaxValues> readers_{};  // those still to come
+  std::array<std::optional<Slot>, kMaxValues> slots_{};
+  std::array<Slot, Formula::kMaxInstructions> free_{};
+  int num_free_ = 0;
+};
+
+TileProgram::TileProgram(const Formula& formula, const TileGrid& grid) {
+  calls_.reserve(formula.instructions.size());
+  links_.reserve(3 * formula.instructions.size());
+  Compiler(formula, grid, *this).compile();
+}
+
+}  // namespace treadle

@@ -1,0 +1,87 @@
+// A formula, compiled to the calls that compute one tile.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/cpu/elementwise/loops.h"
+#include "kernels/cpu/elementwise/tile_grid.h"
+#include "kernels/simd/chain.h"
+
+namespace treadle {
+
+class TileProgram {
+ public:
+  // Where a tile of something lies: in an input, the output, or a register in a worker's scratch.
+  using Slot = uint8_t;
+  static constexpr Slot kOutput = Formula::kMaxInputs;
+  static constexpr Slot kFirstRegister = kOutput + 1;
+  // An input takes a register for each run of axes that it is broadcast along.
+  static constexpr int kMaxRegisters =
+      Formula::kMaxInputs * Shape::kMaxRank / 2 + Formula::kMaxInstructions;
+  using Places = std::array<void*, kFirstRegister + kMaxRegisters>;
+
+  TileProgram(const Formula& formula, const TileGrid& grid);
+
+  // Rough nanoseconds for this many elements, with the operands in cache.
+  double cost(int64_t elements) const {
+    return element_cost_ * static_cast<double>(elements) +
+           5 * static_cast<double>(calls_.size() + spreads_.size());
+  }
+
+  void place_registers(Worker& worker, Places& places) const {
+    std::byte* scratch = worker.scratch(num_registers_ * register_bytes_);
+    for (size_t i = 0; i < num_registers_; ++i) {
+      places[kFirstRegister + i] = scratch + i * register_bytes_;
+    }
+  }
+
+  // `moved` has a bit for each input whose part is not that of the tile before.
+  void run(const Places& at, size_t rows, size_t count, uint32_t moved) const {
+    for (const Spread& spread : spreads_) {
+      if ((moved >> spread.input & 1) == 0) continue;
+      const size_t blocks = spread.blocks * (spread.blocks_per_row ? rows : 1);
+      spread.repeat(at[spread.to], at[spread.from], blocks, spread.bytes, spread.times);
+    }
+    const simd::Link* links = links_.data();
+    for (const auto& [loop, out, operands, num_links] : calls_) {
+      if (loop != nullptr) {
+        loop(at[out], at[operands[0]], at[operands[1]], at[operands[2]], count);
+      } else {
+        chain_({links, num_links}, at.data(), count);
+        links += num_links;
+      }
+    }
+  }
+
+ private:
+  class Compiler;
+
+  // Repeats an input's part of a tile along one axis. It is skipped while that part stays the same,
+  // so a vector of channels is spread once per piece.
+  struct Spread {
+    simd::Repeat repeat;
+    Slot input, from, to;
+    bool blocks_per_row;  // else `blocks` is for the whole tile
+    uint32_t blocks, bytes, times;
+  };
+
+  // One instruction's loop, or without one the chain of the next links.
+  struct Call {
+    simd::Loop loop = nullptr;
+    Slot out = kOutput;
+    std::array<Slot, 3> operands{kOutput, kOutput, kOutput};
+    uint32_t num_links = 0;
+  };
+
+  std::vector<Spread> spreads_;
+  std::vector<Call> calls_;
+  std::vector<simd::Link> links_;
+  simd::Chain chain_ = simd::find_chain();
+  size_t num_registers_ = 0;
+  size_t register_bytes_ = 0;
+  double element_cost_ = 0;
+};
+
+}  // namespace treadle

@@ -1,0 +1,107 @@
+// The value behind TensorFlow 2's tensor lists and TensorFlow 1's TensorArrays.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <memory_resource>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "graph/base/function_ref.h"
+#include "kernels/cpu/base/box.h"
+#include "kernels/work/item_shape.h"
+#include "treadle/dtype.h"
+#include "treadle/shape.h"
+
+namespace treadle {
+
+// Slots that are each unwritten or hold a tensor. Time and memory follow the written ones alone: a
+// gradient makes a long list with one item in each pass of a loop. Small items share blocks, so
+// writing one seldom allocates. Whatever takes an index throws Error if it is out of range.
+class TensorList {
+ public:
+  struct Rules {
+    DType dtype = DType::kFloat32;
+    ItemShape shape;
+    int64_t bound = -1;  // on the length that pushing may reach, unless it is -1
+    // These are a TensorArray's.
+    bool grows = false;       // a write past the end lengthens it
+    bool write_once = false;  // a second write to a slot is an error
+    bool uniform = false;     // the first item settles the shape of all
+  };
+
+  struct Item {
+    std::span<const int64_t> sizes;
+    const std::byte* data;
+  };
+
+  explicit TensorList(std::pmr::memory_resource* memory) : slots_(memory), blocks_(memory) {}
+
+  // Each is for a new list.
+  void reset(const Rules& rules, int64_t size);
+  void assign(const TensorList& other);
+
+  const Rules& rules() const { return rules_; }
+  int64_t size() const { return size_; }
+  int64_t slots_in_use() const { return slots_in_use_; }  // what for_each_item() costs
+
+  void merge_shape(const ItemShape& shape) { rules_.shape.merge(shape); }
+
+  // Throws Error unless the items are of this type.
+  void require(DType dtype) const;
+
+  // Nothing if the slot is unwritten. Valid until the list changes.
+  std::optional<Item> find(int64_t index) const;
+
+  // The written item of the lowest index, if there is one.
+  std::optional<Item> first_item() const;
+
+  // The written ones, in no particular order.
+  void for_each_item(FunctionRef<void(int64_t index, const Item&)> visit) const;
+
+  // Those of a written slot, to change them in place.
+  std::byte* elements_of(int64_t index);
+
+  // Removes the last slot, of which there must be one.
+  void pop();
+
+  // Adds unwritten slots, if needed, so that there is one at `index`.
+  void extend_to(int64_t index);
+
+  // Copies a tensor of the list's type into a slot. Throws Error if that is against the rules.
+  void write(int64_t index, const Shape& shape, const std::byte* data);
+
+ private:
+  // An item is its sizes, then its elements.
+  struct Slot {
+    int32_t index = -1;  // free
+    int32_t rank = -1;   // unwritten
+    std::byte* start = nullptr;
+    size_t capacity = 0;
+  };
+
+  size_t position_of(int64_t index) const;
+  Slot& claim(int64_t index);
+  std::byte* take_room(size_t bytes);
+
+  Rules rules_;
+  int64_t size_ = 0;
+  int64_t lowest_ = INT64_MAX;    // index that is written
+  std::pmr::vector<Slot> slots_;  // a hash table, at most half full
+  int64_t slots_in_use_ = 0;
+  std::pmr::vector<std::shared_ptr<void>> blocks_;
+  std::span<std::byte> room_;  // at the end of the last
+  size_t used_ = 0;
+};
+
+// Puts a new list in `output`.
+TensorList& make_list(ListRef& output, std::pmr::memory_resource* memory);
+
+// Puts a list of the caller's own in `output`, with the contents of `input`. It is the very same
+// list, not a copy, if `last_use` allows taking the reference and there is no other.
+TensorList& take_for_writing(ListRef& input, bool last_use, ListRef& output,
+                             std::pmr::memory_resource* memory);
+
+}  // namespace treadle

@@ -1,0 +1,77 @@
+#include "kernels/cpu/matmul/blocking.h"
+
+#include "graph/base/interval.h"
+
+namespace treadle {
+namespace {
+
+// Deep enough that adding a tile to the output costs under 1% of summing it.
+constexpr int64_t kMaxDepth = 512;
+
+// Work is counted in vector multiply-adds, of which a core does some 4,000 in a microsecond.
+constexpr double kLeastWork = 16 << 10;
+constexpr double kMostWork = 512 << 10;
+constexpr double kWantedPieces = 32;
+
+// Reading a vector of the right operand from the L2 cache takes as long as using it for this many
+// rows.
+constexpr int64_t kRowsPerRead = 3;
+
+// A deep product with a small output has too few tiles to share, and its partial products are cheap
+// to keep and to add.
+bool is_worth_partitioning(const MatmulGeometry& g) {
+  return g.batch * g.m * g.n <= (32 << 10) && g.k >= 4 * std::max({g.m, g.n, kMaxDepth});
+}
+
+// How many items of this much work fit in `target`: at least 1, at most `most`.
+int64_t fitting(double target, double work, int64_t most) {
+  return static_cast<int64_t>(std::clamp(target / work, 1.0, static_cast<double>(most)));
+}
+
+}  // namespace
+
+Cut::Cut(int64_t total, int64_t most, int64_t multiple)
+    : total(total),
+      step(round_up(ceil_div(total, ceil_div(total, round_up(most, multiple))), multiple)),
+      count(ceil_div(total, step)) {}
+
+MatmulBlocking::MatmulBlocking(const MatmulGeometry& g, const simd::MatmulRoutines& routines)
+    : depth(g.k, kMaxDepth, g.k > kMaxDepth ? 16 : 1) {
+  const auto work = [&](int64_t m, int64_t n, int64_t k) {
+    return static_cast<double>(std::max(m, kRowsPerRead)) *
+           static_cast<double>(ceil_div(n, routines.lanes)) * static_cast<double>(k);
+  };
+  const double product_work = work(g.m, g.n, g.k);
+  const double target = std::clamp(static_cast<double>(g.batch) * product_work / kWantedPieces,
+                                   kLeastWork, kMostWork);
+  const int64_t panel = routines.panel_columns;
+  const int64_t panel_bytes = depth.step * panel * static_cast<int64_t>(size_of(g.dtype));
+  // A shallow product would fit thousands of columns, but then even a few rows make a long piece.
+  const int64_t cached_panels = std::clamp<int64_t>(routines.cached_bytes / panel_bytes, 1, 32);
+
+  is_cached = cached_panels * panel >= g.n;
+
+  if (is_worth_partitioning(g)) {
+    const int64_t blocks = fitting(target, work(g.m, g.n, depth.step), depth.count);
+    partitions = Cut(depth.count, std::max(blocks, ceil_div(depth.count, 64)));
+    products = Cut(g.batch, 1);
+    columns = Cut(g.n, cached_panels * panel, panel);
+    rows = Cut(g.m, g.m);
+    return;
+  }
+
+  // Rows are cut first, since pieces of other rows share the cached block, and columns only if the
+  // fewest rows are still too much.
+  partitions = Cut(depth.count, depth.count);
+  products = Cut(g.batch, fitting(target, product_work, g.batch));
+  constexpr int64_t kMultiple = simd::MatmulRoutines::kRowMultiple;
+  const double band_work = work(kMultiple, std::min(g.n, cached_panels * panel), depth.step);
+  const int64_t bands = fitting(target, band_work, ceil_div(g.m, kMultiple));
+  rows = Cut(g.m, product_work <= target ? g.m : bands * kMultiple, kMultiple);
+  const double panel_work =
+      rows.count > 1 ? work(rows.step, panel, depth.step) : work(g.m, panel, g.k);
+  const int64_t tile = g.m <= 2 ? routines.wide_columns : panel;
+  columns = Cut(g.n, fitting(2 * target, panel_work, cached_panels) * panel, tile);
+}
+
+}  // namespace treadle

@@ -1,0 +1,19 @@
+// A matrix product as dot products, whose vectors lie along the depth. It serves where tiles would
+// leave most lanes empty, or would transpose an operand only to read it once.
+#pragma once
+
+#include <memory>
+
+#include "kernels/cpu/base/kernel.h"
+#include "kernels/work/matmul.h"
+#include "kernels/simd/matmul.h"
+
+namespace treadle {
+
+bool prefers_dots(const MatmulGeometry& geometry, const simd::MatmulRoutines& routines);
+
+// Its inputs are the two operands, of which the left is not transposed.
+std::unique_ptr<Kernel> make_dot_matmul(const MatmulGeometry& geometry,
+                                        const simd::MatmulRoutines& routines);
+
+}  // namespace treadle

@@ -1,0 +1,271 @@
+#include "kernels/cpu/matmul/tiled.h"
+
+#include <fmt/core.h>
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "graph/base/interval.h"
+#include "kernels/work/work.h"
+
+namespace treadle {
+namespace {
+
+// Rows of a matrix that lie further apart than this crowd into a few cache sets and many pages, so
+// they are copied together before they are read more than once.
+constexpr int64_t kNearBytes = 512;
+
+// Where the right operand's panels come from.
+enum class Source : uint8_t {
+  kWeights,  // the graph, which packed them once as [matrix][block of depth][panel]
+  kOwn,      // the worker's scratch, packed by its first piece that needs them
+  kInPlace,  // the operand itself; but as kOwn where a whole vector would reach past its end
+};
+
+// Where the elements of an operand lie.
+struct Layout {
+  Layout(int64_t rows, int64_t columns, bool transposed)
+      : matrix_stride(rows * columns),
+        row_stride(transposed ? 1 : columns),
+        column_stride(transposed ? rows : 1) {}
+
+  int64_t offset(int64_t matrix, int64_t row, int64_t column) const {
+    return matrix * matrix_stride + row * row_stride + column * column_stride;
+  }
+
+  int64_t matrix_stride;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+
+struct Block {
+  int64_t product = 0;
+  int64_t partition = 0;
+  Interval rows;
+  Interval columns;
+  Interval depth;
+  bool first = true;  // of those that add up to this part of the output
+  bool last = true;
+};
+
+class TiledMatmul final : public Kernel {
+ public:
+  TiledMatmul(const MatmulGeometry& geometry, const MatmulBlocking& blocking,
+              const simd::MatmulRoutines& routines)
+      : g_(geometry),
+        cuts_(blocking),
+        routines_(routines),
+        a_(g_.m, g_.k, g_.transpose_a),
+        b_(g_.k, g_.n, g_.transpose_b),
+        element_(static_cast<int64_t>(size_of(g_.dtype))),
+        padded_n_(round_up(g_.n, routines.lanes)),
+        panels_end_(g_.n - g_.n % routines.panel_columns),
+        gathers_a_(g_.transpose_a && g_.m * element_ > kNearBytes && cuts_.rows.count > 1) {}
+
+  KernelTraits traits() const override {
+    return {.cost = g_.cost(), .epilogue_channels = cuts_.partitions.count == 1 ? g_.n : 0};
+  }
+
+  std::shared_ptr<const Work> work() const override {
+    return cuts_.partitions.count == 1 ? make_work(g_) : nullptr;
+  }
+
+  void prepare(Preparation& preparation) override {
+    epilogue_ = preparation.epilogue();
+    const int64_t row_bytes = g_.b_index.matrices() * padded_n_ * element_;
+    weights_ = preparation.pack(
+        1,
+        fmt::format("panels of {}x{}: {} {}x{}", routines_.panel_columns, routines_.lanes,
+                    g_.transpose_b ? "transposed" : "plain", g_.k, g_.n),
+        g_.k * row_bytes, [this](const void* b, void* packed) { pack_weights(b, packed); });
+    source_ = weights_ ? Source::kWeights : source_of_fed();
+
+    whole_.clear();
+    if (weights_ && cuts_.pieces() == 1 && cuts_.depth.count == 1 && g_.batch == 1) {
+      const Block all{.rows = {0, g_.m}, .columns = {0, g_.n}, .depth = {0, g_.k}};
+      for_each_strip(all, [&](Interval columns) {
+        const simd::Panels b = packed_panels(weights_->data(), 0, all.depth, columns.begin);
+        whole_.push_back(describe(all, columns, b));
+      });
+    }
+  }
+
+  void run(const KernelContext& context) const override {
+    if (whole_.empty()) return run_rounds(context);
+    for (const simd::MatmulBlock& block : whole_) {
+      routines_.multiply(block, context.input(0), context.output(), context.inputs);
+    }
+  }
+
+ private:
+  Source source_of_fed() const {
+    const bool is_read_once = g_.m <= 6;  // by a single row of tiles
+    const bool is_near = !g_.transpose_b && (is_read_once || g_.n * element_ <= kNearBytes);
+    return is_near ? Source::kInPlace : Source::kOwn;
+  }
+
+  // Packs `columns` of one block of depth.
+  void pack(const void* b, int64_t matrix, Interval depth, Interval columns, void* to) const {
+    const int64_t offset = b_.offset(matrix, depth.begin, columns.begin) * element_;
+    routines_.pack({static_cast<const std::byte*>(b) + offset, b_.row_stride, b_.column_stride},
+                   depth.size(), columns.size(), to);
+  }
+
+  // Where the panel of `column` lies, in bytes, in a packed block that starts at packed row `row`.
+  int64_t panel_offset(int64_t row, Interval depth, int64_t column) const {
+    return (row * padded_n_ + column * depth.size()) * element_;
+  }
+
+  int64_t panel_width(int64_t column) const {
+    return std::min(routines_.panel_columns, padded_n_ - column);
+  }
+
+  simd::Panels packed_panels(const std::byte* packed, int64_t row, Interval depth,
+                             int64_t column) const {
+    const int64_t width = panel_width(column);
+    return {packed + panel_offset(row, depth, column), width, width * depth.size()};
+  }
+
+  void pack_weights(const void* b, void* packed) const {
+    for (int64_t matrix = 0; matrix < g_.b_index.matrices(); ++matrix) {
+      for (int64_t block = 0; block < cuts_.depth.count; ++block) {
+        const Interval depth = cuts_.depth[block];
+        const int64_t offset = panel_offset(matrix * g_.k + depth.begin, depth, 0);
+        pack(b, matrix, depth, {0, g_.n}, static_cast<std::byte*>(packed) + offset);
+      }
+    }
+  }
+
+  // If pieces of different rows use the same panels, there is a round for each block of depth, so
+  // that a piece finds them in the cache where its neighbour left them.
+  void run_rounds(const KernelContext& context) const {
+    const int64_t blocks = cuts_.rows.count > 1 ? 1 : cuts_.depth.count;
+    for (int64_t first = 0; first < cuts_.depth.count; first += blocks) {
+      context.parallel_for(cuts_.pieces(), [&](int64_t piece, Worker& worker) {
+        run_piece(context, piece, {first, first + blocks}, worker);
+      });
+    }
+  }
+
+  // Does those of the piece's blocks of depth that lie in `round`.
+  void run_piece(const KernelContext& context, int64_t piece, Interval round,
+                 Worker& worker) const {
+    const auto take = [&piece](const Cut& cut) {
+      return cut[cut.count == 1 ? 0 : std::exchange(piece, piece / cut.count) % cut.count];
+    };
+    Block block;
+    // Threads take ranges of pieces. If each can keep all the weights, they should divide the rows,
+    // as the steps before and after do.
+    const bool divides_rows = weights_ && cuts_.is_cached;
+    if (divides_rows) block.columns = take(cuts_.columns);
+    block.rows = take(cuts_.rows);
+    if (!divides_rows) block.columns = take(cuts_.columns);
+    const Interval products = take(cuts_.products);
+    block.partition = piece;
+    const Interval blocks = cuts_.partitions[piece];
+    const int64_t end = std::min(blocks.end, round.end);
+    for (block.product = products.begin; block.product < products.end; ++block.product) {
+      for (int64_t i = std::max(blocks.begin, round.begin); i < end; ++i) {
+        block.depth = cuts_.depth[i];
+        block.first = i == blocks.begin;
+        block.last = i + 1 == blocks.end;
+        multiply(context, block, worker);
+      }
+    }
+  }
+
+  // The micro-kernel takes a block's whole panels, and then its narrow last one.
+  template <class Body>
+  void for_each_strip(const Block& block, const Body& body) const {
+    for (int64_t begin = block.columns.begin; begin < block.columns.end;) {
+      const int64_t end = std::min(block.columns.end, begin < panels_end_ ? panels_end_ : g_.n);
+      body(Interval{std::exchange(begin, end), end});
+    }
+  }
+
+  simd::MatmulBlock describe(const Block& block, Interval columns, const simd::Panels& b) const {
+    const int64_t row = (block.partition * g_.batch + block.product) * g_.m + block.rows.begin;
+    return {.rows = block.rows.size(),
+            .columns = columns.size(),
+            .depth = block.depth.size(),
+            .a_row_stride = a_.row_stride,
+            .a_column_stride = gathers_a_ ? block.rows.size() : a_.column_stride,
+            .b = b,
+            .offset = row * g_.n + columns.begin,
+            .row_stride = g_.n,
+            .channel = columns.begin,
+            .accumulate = !block.first,
+            .epilogue = block.last && epilogue_.size > 0 ? &epilogue_ : nullptr};
+  }
+
+  void multiply(const KernelContext& context, const Block& block, Worker& worker) const {
+    const int64_t matrix = g_.b_index(block.product);
+    const auto [depth, columns] = std::pair(block.depth, block.columns);
+    const int64_t row_bytes = depth.size() * element_;
+    const int64_t own_bytes = weights_ ? 0 : round_up(cuts_.columns.step * row_bytes, 64);
+    std::byte* own = worker.scratch(own_bytes + (gathers_a_ ? cuts_.rows.step * row_bytes : 0));
+    const bool is_packed = worker.keeps((matrix * g_.k + depth.begin) * g_.n + columns.begin);
+
+    const int64_t offset = a_.offset(g_.a_index(block.product), block.rows.begin, depth.begin);
+    const std::byte* a = context.input(0) + offset * element_;
+    if (gathers_a_) {
+      const int64_t rows = block.rows.size();
+      routines_.copy({a, g_.m, 1}, depth.size(), rows, own + own_bytes, rows);
+      a = own + own_bytes;
+    }
+    for_each_strip(block, [&](Interval strip) {
+      std::optional<simd::Panels> b = ready_panels(context, matrix, depth, strip);
+      if (!b) {
+        std::byte* panels = own + (strip.begin - columns.begin) * row_bytes;
+        if (!is_packed) pack(context.input(1), matrix, depth, strip, panels);
+        const int64_t width = panel_width(strip.begin);
+        b = {panels, width, width * depth.size()};
+      }
+      routines_.multiply(describe(block, strip, *b), a, context.output(), context.inputs);
+    });
+  }
+
+  // Nothing if they have to be packed.
+  std::optional<simd::Panels> ready_panels(const KernelContext& context, int64_t matrix,
+                                           Interval depth, Interval columns) const {
+    if (source_ == Source::kWeights) {
+      return packed_panels(weights_->data(), matrix * g_.k + depth.begin, depth, columns.begin);
+    }
+    // The lanes past a row's end hold the next row's elements, and their sums are never stored.
+    const int64_t width = panel_width(columns.begin);
+    const int64_t end =
+        b_.offset(matrix, depth.end - 1, columns.begin) + std::max(width, columns.size());
+    if (source_ == Source::kOwn || end > g_.b_index.matrices() * b_.matrix_stride) {
+      return std::nullopt;
+    }
+    const int64_t offset = b_.offset(matrix, depth.begin, columns.begin);
+    return simd::Panels{context.input(1) + offset * element_, b_.row_stride, width};
+  }
+
+  MatmulGeometry g_;
+  MatmulBlocking cuts_;
+  simd::MatmulRoutines routines_;
+  Layout a_;
+  Layout b_;
+  int64_t element_;     // bytes
+  int64_t padded_n_;    // n in whole vectors
+  int64_t panels_end_;  // the first column that is in no whole panel
+  bool gathers_a_;      // else the left operand is read where it lies
+
+  Epilogue epilogue_;
+  Source source_ = Source::kOwn;
+  std::shared_ptr<const Buffer> weights_;
+  // All the work of a small layer, which would spend longer in the loops above than on its sums.
+  std::vector<simd::MatmulBlock> whole_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_tiled_matmul(const MatmulGeometry& geometry,
+                                          const MatmulBlocking& blocking,
+                                          const simd::MatmulRoutines& routines) {
+  return std::make_unique<TiledMatmul>(geometry, blocking, routines);
+}
+
+}  // namespace treadle

@@ -1,0 +1,16 @@
+// The general matrix product: register tiles of the output, whose vectors lie along its columns.
+#pragma once
+
+#include <memory>
+
+#include "kernels/cpu/base/kernel.h"
+#include "kernels/cpu/matmul/blocking.h"
+
+namespace treadle {
+
+// Its inputs are the two operands, and its output is [partitions, batch, m, n].
+std::unique_ptr<Kernel> make_tiled_matmul(const MatmulGeometry& geometry,
+                                          const MatmulBlocking& blocking,
+                                          const simd::MatmulRoutines& routines);
+
+}  // namespace treadle

@@ -1,0 +1,108 @@
+#include "kernels/cpu/move/concatenate.h"
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "graph/base/interval.h"
+#include "kernels/cpu/move/block.h"
+#include "kernels/cpu/move/cell.h"
+#include "kernels/work/work.h"
+
+namespace treadle {
+namespace {
+
+// Work is split over the output, not by input, so that each of its cache lines is fetched once and
+// by one thread.
+class Concatenate final : public Kernel {
+ public:
+  Concatenate(int64_t rows, std::span<const int64_t> widths) : rows_(rows) {
+    parts_.reserve(widths.size());
+    for (const int64_t width : widths) {
+      parts_.push_back({width_, width, nullptr});
+      width_ += width;
+      row_cost_ += cost_of_cell(width);
+    }
+    for (Part& part : parts_) part.loops = choose_loops(block_of(part, rows));
+    band_ = std::max<int64_t>(kBlockBytes / width_, 1);
+    grain_ = round_up(grain_for(row_cost_), band_);
+  }
+
+  KernelTraits traits() const override {
+    return {.cost =
+                static_cast<double>(rows_) * row_cost_ + 2 * static_cast<double>(parts_.size())};
+  }
+
+  std::shared_ptr<const Work> work() const override {
+    Work::Concatenation work{rows_};
+    for (const Part& part : parts_) work.widths.push_back(part.width);
+    return make_work(std::move(work));
+  }
+
+  void run(const KernelContext& context) const override {
+    if (width_ > kPieceBytes) {
+      context.parallel_ranges(rows_ * width_, kPieceBytes,
+                              [&](int64_t begin, int64_t end) { copy_bytes(context, begin, end); });
+    } else if (rows_ <= band_) {
+      copy_rows(context, 0, rows_);
+    } else {
+      context.parallel_ranges(rows_, grain_, [&](int64_t begin, int64_t end) {
+        for (; begin < end; begin += band_) copy_rows(context, begin, std::min(band_, end - begin));
+      });
+    }
+  }
+
+ private:
+  static constexpr int64_t kPieceBytes = 64 << 10;
+
+  struct Part {
+    int64_t start;  // within a row of the output
+    int64_t width;
+    CopyBlock loops;
+  };
+
+  Block block_of(const Part& part, int64_t rows) const {
+    return {{1, 0, 0}, {rows, part.width, width_}, static_cast<size_t>(part.width)};
+  }
+
+  void copy_rows(const KernelContext& context, int64_t first, int64_t count) const {
+    std::byte* out = context.output() + first * width_;
+    int input = 0;
+    for (const Part& part : parts_) {
+      part.loops(block_of(part, count), context.input(input++) + first * part.width,
+                 out + part.start);
+    }
+  }
+
+  void copy_bytes(const KernelContext& context, int64_t begin, int64_t end) const {
+    int64_t row = begin / width_;
+    auto part = std::ranges::upper_bound(parts_, begin % width_, {}, &Part::start) - 1;
+    int64_t skip = begin % width_ - part->start;
+    while (begin < end) {
+      const int64_t bytes = std::min(part->width - skip, end - begin);
+      const std::byte* in = context.input(static_cast<int>(part - parts_.begin()));
+      std::memcpy(context.output() + begin, in + row * part->width + skip, bytes);
+      begin += bytes;
+      skip = 0;
+      if (++part == parts_.end()) {
+        part = parts_.begin();
+        ++row;
+      }
+    }
+  }
+
+  std::vector<Part> parts_;
+  int64_t rows_;
+  int64_t width_ = 0;
+  int64_t band_ = 1;
+  int64_t grain_ = 1;
+  double row_cost_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_concatenate_kernel(int64_t rows, std::span<const int64_t> widths) {
+  return std::make_unique<Concatenate>(rows, widths);
+}
+
+}  // namespace treadle

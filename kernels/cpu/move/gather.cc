@@ -1,0 +1,206 @@
+#include "kernels/cpu/move/gather.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/ops/lowering/arguments.h"
+#include "graph/base/interval.h"
+#include "kernels/cpu/move/cell.h"
+#include "kernels/work/work.h"
+
+namespace treadle {
+namespace {
+
+constexpr int64_t kNoRow = -1;
+
+template <class Index>
+void locate_rows(const Selection& selection, const void* data, int64_t begin, int64_t end,
+                 int64_t* rows) {
+  const Shape& indexed = selection.indexed;
+  const int depth = indexed.rank();
+  int64_t i = begin;
+  if (depth == 1) {  // the usual case, up to the first bad index
+    const auto* index = static_cast<const Index*>(data);
+    const auto size = static_cast<uint64_t>(indexed[0]);
+    for (; i < end && static_cast<uint64_t>(index[i]) < size; ++i) rows[i] = index[i];
+  }
+  for (; i < end; ++i) {
+    const Index* index = static_cast<const Index*>(data) + i * depth;
+    uint64_t row = 0;
+    bool inside = true;
+    for (int axis = 0; axis < depth; ++axis) {
+      const auto size = static_cast<uint64_t>(indexed[axis]);
+      inside &= static_cast<uint64_t>(index[axis]) < size;
+      row = row * size + static_cast<uint64_t>(index[axis]);
+    }
+    if (!inside && !selection.lenient) {
+      fail("index [{}], at position {}, is out of range for sizes {}",
+           fmt::join(index, index + depth, ","), i, indexed);
+    }
+    rows[i] = inside ? static_cast<int64_t>(row) : kNoRow;
+  }
+}
+
+// Checks each index once, and turns it into the number of a row, whatever its type and depth.
+class IndexedKernel : public Kernel {
+ public:
+  explicit IndexedKernel(const Selection& selection)
+      : selection_(selection),
+        row_bytes_(selection.row * element_size(selection.dtype)),
+        indices_(selection.batches * selection.count),
+        locate_(selection.index_type == DType::kInt64 ? locate_rows<int64_t>
+                                                      : locate_rows<int32_t>) {}
+
+  void prepare(Preparation& preparation) final {
+    preparation.reserve_scratch(indices_ * sizeof(int64_t));
+  }
+
+ protected:
+  const int64_t* locate(const KernelContext& context) const {
+    auto* rows = context.scratch<int64_t>();
+    context.parallel_ranges(indices_, grain_for(kIndexCost), [&](int64_t begin, int64_t end) {
+      locate_(selection_, context.input(1), begin, end, rows);
+    });
+    return rows;
+  }
+
+  const Selection& selection() const { return selection_; }
+  size_t row_bytes() const { return row_bytes_; }
+  double locating_cost() const { return 5 + kIndexCost * static_cast<double>(indices_); }
+
+ private:
+  static constexpr double kIndexCost = 1;
+
+  Selection selection_;
+  size_t row_bytes_;
+  int64_t indices_;
+  void (*locate_)(const Selection&, const void*, int64_t, int64_t, int64_t*);
+};
+
+template <class Cell>
+void gather_rows(const std::byte* table, const int64_t* rows, int64_t count, size_t bytes,
+                 std::byte* out) {
+  for (int64_t i = 0; i < count; ++i, out += bytes) {
+    if (rows[i] == kNoRow) [[unlikely]] {
+      std::memset(out, 0, bytes);
+    } else {
+      Cell::copy(table + rows[i] * bytes, out, bytes);
+    }
+  }
+}
+
+class Gather final : public IndexedKernel {
+ public:
+  explicit Gather(const Selection& selection)
+      : IndexedKernel(selection),
+        total_(selection.batches * selection.planes * selection.count),
+        row_cost_(0.5 + cost_of_cell(row_bytes())),
+        grain_(grain_for(row_cost_)),
+        gather_(dispatch_cell(row_bytes(), []<class Cell>(Cell) { return &gather_rows<Cell>; })) {}
+
+  KernelTraits traits() const override {
+    return {.cost = locating_cost() + static_cast<double>(total_) * row_cost_};
+  }
+
+  std::shared_ptr<const Work> work() const override { return make_work(Work::Gather{selection()}); }
+
+  void run(const KernelContext& context) const override {
+    const int64_t* rows = locate(context);
+    const int64_t count = selection().count;
+    const int64_t planes = selection().planes;
+    const size_t plane_bytes = selection().indexed.elements() * row_bytes();
+    context.parallel_ranges(total_, grain_, [&](int64_t begin, int64_t end) {
+      int64_t plane = begin / count;
+      int64_t batch = plane / planes;
+      for (; begin < end; ++plane) {
+        if (plane == (batch + 1) * planes) ++batch;
+        const int64_t first = begin - plane * count;
+        const int64_t some = std::min(count - first, end - begin);
+        gather_(context.input(0) + plane * plane_bytes, rows + batch * count + first, some,
+                row_bytes(), context.output() + begin * row_bytes());
+        begin += some;
+      }
+    });
+  }
+
+ private:
+  int64_t total_;
+  double row_cost_;
+  int64_t grain_;
+  decltype(&gather_rows<LongCell>) gather_;
+};
+
+// A caller's bool may be any byte, which a C++ bool may not.
+enum class Truth : uint8_t { kFalse, kTrue };
+
+Truth operator+(Truth a, Truth b) {
+  return (static_cast<uint8_t>(a) | static_cast<uint8_t>(b)) != 0 ? Truth::kTrue : Truth::kFalse;
+}
+
+// Integers come as their unsigned types, which wrap.
+template <class T>
+void add_row(const T* __restrict from, T* __restrict to, int64_t size) {
+  constexpr int64_t kVector = 16 / sizeof(T);  // a fixed count, which compilers vectorise at -O2
+  int64_t i = 0;
+  for (; i + kVector <= size; i += kVector) {
+    for (int64_t j = 0; j < kVector; ++j) to[i + j] = static_cast<T>(to[i + j] + from[i + j]);
+  }
+  for (; i < size; ++i) to[i] = static_cast<T>(to[i] + from[i]);
+}
+
+// Each piece owns a stretch of the table and looks through all the indices for its own.
+template <class T>
+class Scatter final : public IndexedKernel {
+ public:
+  explicit Scatter(const Selection& selection)
+      : IndexedKernel(selection),
+        cost_(static_cast<double>(selection.indexed.elements() + selection.count) *
+              cost_of_cell(row_bytes())) {
+    // Looking through the indices again must stay cheap beside a piece's share of the work.
+    const double pieces = cost_ / (5000 + 4 * locating_cost());
+    grain_ = ceil_div(selection.indexed.elements(),
+                      static_cast<int64_t>(std::clamp(pieces, 1.0, 1024.0)));
+  }
+
+  KernelTraits traits() const override { return {.cost = locating_cost() + cost_}; }
+
+  void run(const KernelContext& context) const override {
+    const int64_t* rows = locate(context);
+    const int64_t size = selection().row;
+    T* table = context.output<T>();
+    const int64_t table_rows = selection().indexed.elements();
+    context.parallel_ranges(table_rows, grain_, [&](int64_t begin, int64_t end) {
+      std::memset(table + begin * size, 0, (end - begin) * row_bytes());
+      for (int64_t i = 0; i < selection().count; ++i) {
+        if (rows[i] < begin || rows[i] >= end) continue;
+        add_row(context.input<T>(0) + i * size, table + rows[i] * size, size);
+      }
+    });
+  }
+
+ private:
+  double cost_;
+  int64_t grain_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_gather_kernel(const Selection& selection) {
+  return std::make_unique<Gather>(selection);
+}
+
+std::unique_ptr<Kernel> make_scatter_kernel(const Selection& selection) {
+  switch (selection.dtype) {
+    case DType::kFloat32: return std::make_unique<Scatter<float>>(selection);
+    case DType::kFloat64: return std::make_unique<Scatter<double>>(selection);
+    case DType::kInt32: return std::make_unique<Scatter<uint32_t>>(selection);
+    case DType::kInt64: return std::make_unique<Scatter<uint64_t>>(selection);
+    case DType::kUInt8: return std::make_unique<Scatter<uint8_t>>(selection);
+    case DType::kBool: return std::make_unique<Scatter<Truth>>(selection);
+    default: fail("type {} is not supported", selection.dtype);
+  }
+}
+
+}  // namespace treadle

@@ -1,0 +1,177 @@
+#include "kernels/cpu/random/random.h"
+
+#include <sys/random.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <numbers>
+#include <optional>
+
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/cpu/elementwise/loops.h"
+#include "graph/base/interval.h"
+#include "kernels/simd/philox.h"
+
+namespace treadle {
+namespace {
+
+// The system is asked on every run, since a generator of ours would be copied by fork().
+Seeds fresh_seeds() {
+  Seeds seeds;
+  if (getentropy(seeds.data(), sizeof(seeds)) != 0) {
+    fail("the system gives no random bytes; set the node's seed");
+  }
+  return seeds;
+}
+
+// Random bits as the fraction of a number in [1, 2), less 1.
+template <class T>
+T uniform(const uint32_t* words) {
+  if constexpr (sizeof(T) == 4) {
+    return std::bit_cast<T>(0x3f800000 | (words[0] & 0x7fffff)) - 1;
+  } else {
+    return std::bit_cast<T>(uint64_t{0x3ff00000 | (words[0] & 0xfffff)} << 32 | words[1]) - 1;
+  }
+}
+
+// A place in Philox's output.
+struct Start {
+  uint64_t key;
+  uint64_t stream;
+  uint64_t counter = 0;
+};
+
+// What a stateful node draws from.
+struct Stream {
+  Seeds seeds;
+  Tensor position;
+
+  bool seeded() const { return seeds != Seeds{}; }
+
+  // TensorFlow sets 256 counts aside for each value, whatever its type and distribution.
+  Start reserve(int64_t values) const {
+    if (!seeded()) {
+      const Seeds fresh = fresh_seeds();
+      return {fresh[0], fresh[1]};
+    }
+    const std::atomic_ref counter(*static_cast<uint64_t*>(const_cast<void*>(position.data())));
+    return {seeds[0], seeds[1], counter.fetch_add(static_cast<uint64_t>(values) * 256)};
+  }
+};
+
+template <class T>
+class RandomKernel final : public Kernel {
+ public:
+  // With no stream it is stateless.
+  RandomKernel(Distribution distribution, int64_t count, const std::optional<Stream>& stream)
+      : normal_(distribution == Distribution::kNormal), count_(count), stream_(stream) {}
+
+  KernelTraits traits() const override {
+    // A seeded stream goes on even in a run that uses only the shape of its values.
+    return {.cost = cost_per_value() * static_cast<double>(count_),
+            .checks = stream_ && stream_->seeded() && count_ > 0,
+            .varies = true};
+  }
+
+  void run(const KernelContext& context) const override {
+    const Start start = start_of(context);
+    const int64_t grain = round_up(grain_for(cost_per_value()), kBatch);
+    context.parallel_ranges(count_, grain, [&](int64_t begin, int64_t end) {
+      for (int64_t first = begin; first < end; first += kBatch) {
+        fill(start, first, std::min(kBatch, end - first), context.output<T>() + first);
+      }
+    });
+  }
+
+ private:
+  static constexpr int64_t kBatch = 256;
+  static constexpr int64_t kWords = sizeof(T) / sizeof(uint32_t);  // per value
+
+  double cost_per_value() const { return (normal_ ? 4.0 : 1.0) * kWords * kWords; }
+
+  Start start_of(const KernelContext& context) const {
+    if (stream_) return stream_->reserve(count_);
+    const auto* counter = context.input<uint64_t>(1);
+    return {*context.input<uint64_t>(0), counter[1], counter[0]};
+  }
+
+  void fill(const Start& start, int64_t first, int64_t count, T* out) const {
+    std::array<uint32_t, kBatch * kWords + simd::kPhiloxWords> words;
+    const int64_t size = count * kWords;
+    // The stream is the upper half of a counter of 128 bits, so it takes the carry.
+    const uint64_t counter = start.counter + first * kWords / 4;
+    const uint64_t stream = start.stream + (counter < start.counter ? 1 : 0);
+    philox_(words.data(), round_up(size, simd::kPhiloxWords), counter, start.key, stream);
+    if (counter + (size - 1) / 4 < counter) {
+      const auto before = static_cast<int64_t>(4 * -counter);
+      philox_(words.data() + before, round_up(size - before, simd::kPhiloxWords), 0, start.key,
+              stream + 1);
+    }
+    if (normal_) return box_muller(words.data(), count, out);
+    for (int64_t i = 0; i < count; ++i) out[i] = uniform<T>(&words[i * kWords]);
+  }
+
+  // Two uniform values give a radius and an angle, and that point's coordinates are normal.
+  void box_muller(const uint32_t* words, int64_t count, T* out) const {
+    const int64_t pairs = ceil_div(count, 2);
+    std::array<T, kBatch / 2> radius, angle, sine;
+    for (int64_t i = 0; i < pairs; ++i, words += 2 * kWords) {
+      radius[i] = std::max(uniform<T>(words), static_cast<T>(1e-7));
+      angle[i] = static_cast<T>(2 * std::numbers::pi * uniform<T>(words + kWords));
+    }
+    log_(radius.data(), radius.data(), nullptr, nullptr, pairs);
+    for (int64_t i = 0; i < pairs; ++i) radius[i] *= -2;
+    sqrt_(radius.data(), radius.data(), nullptr, nullptr, pairs);
+    sin_(sine.data(), angle.data(), nullptr, nullptr, pairs);
+    cos_(angle.data(), angle.data(), nullptr, nullptr, pairs);
+    for (int64_t i = 0; i < count; ++i) out[i] = radius[i / 2] * (i % 2 == 0 ? sine : angle)[i / 2];
+  }
+
+  static simd::Loop loop(Elementwise function) {
+    return find_loop(function, dtype_of<T>(), dtype_of<T>());
+  }
+
+  bool normal_;
+  int64_t count_;
+  std::optional<Stream> stream_;
+  simd::Philox philox_ = simd::find_philox();
+  simd::Loop log_ = loop(Elementwise::kLog);
+  simd::Loop sqrt_ = loop(Elementwise::kSqrt);
+  simd::Loop sin_ = loop(Elementwise::kSin);
+  simd::Loop cos_ = loop(Elementwise::kCos);
+};
+
+std::unique_ptr<Kernel> make(Distribution distribution, DType dtype, int64_t count,
+                             const std::optional<Stream>& stream) {
+  return dispatch<float, double>(dtype, [&]<class T>(T) -> std::unique_ptr<Kernel> {
+    return std::make_unique<RandomKernel<T>>(distribution, count, stream);
+  });
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_random_kernel(Distribution distribution, DType dtype, int64_t count,
+                                           const Seeds& seeds, const Tensor& position) {
+  return make(distribution, dtype, count, Stream{seeds, position});
+}
+
+std::unique_ptr<Kernel> make_stateless_random_kernel(Distribution distribution, DType dtype,
+                                                     int64_t count) {
+  return make(distribution, dtype, count, std::nullopt);
+}
+
+// One round of the generator scrambles the seeds, so that neighbouring ones give unrelated streams.
+std::unique_ptr<Kernel> make_key_and_counter_kernel() {
+  return make_kernel({.cost = 50}, [philox = simd::find_philox()](const KernelContext& context) {
+    constexpr uint64_t kScramblingKey = 0x02461e293ec8f720;
+    const auto* seeds = context.input<uint64_t>(0);
+    std::array<uint32_t, simd::kPhiloxWords> words;
+    philox(words.data(), words.size(), seeds[0], kScramblingKey, seeds[1]);
+    *context.output<uint64_t>(0) = uint64_t{words[1]} << 32 | words[0];
+    context.output<uint64_t>(1)[0] = 0;
+    context.output<uint64_t>(1)[1] = uint64_t{words[3]} << 32 | words[2];
+  });
+}
+
+}  // namespace treadle

@@ -1,0 +1,114 @@
+#include "kernels/cpu/reduce/accumulate.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <type_traits>
+
+#include "kernels/ops/lowering/arguments.h"
+#include "graph/base/interval.h"
+
+namespace treadle {
+namespace {
+
+// visit(T{}) for a type that adds as `dtype` does, and wraps.
+template <class Visit>
+std::unique_ptr<Kernel> for_addition(DType dtype, const Visit& visit) {
+  return dispatch<float, double, int32_t, int64_t, uint8_t>(dtype, [&]<class T>(T zero) {
+    if constexpr (std::is_integral_v<T>) {
+      return visit(std::make_unsigned_t<T>{});
+    } else {
+      return visit(zero);
+    }
+  });
+}
+
+// `sum` may be `a`. Compilers vectorise the blocks, and the narrowest vectors keep up with memory.
+template <class T>
+void add_rows(const T* a, const T* b, T* sum, int64_t width) {
+  constexpr int kBlock = 16 / sizeof(T);
+  int64_t c = 0;
+  for (; c + kBlock <= width; c += kBlock) {
+    std::array<T, kBlock> block;
+    for (int i = 0; i < kBlock; ++i) block[i] = a[c + i] + b[c + i];
+    std::memcpy(sum + c, block.data(), sizeof(block));
+  }
+  for (; c < width; ++c) sum[c] = a[c] + b[c];
+}
+
+// The running sums of `length` rows that lie `step` apart.
+template <class T>
+void scan(const T* in, T* out, int64_t length, int64_t step, int64_t width) {
+  if (width == 1) {  // then the sum can stay in a register
+    T sum{};
+    for (int64_t r = 0; r < length; ++r) out[r * step] = sum += in[r * step];
+    return;
+  }
+  std::copy_n(in, width, out);
+  for (int64_t r = 1; r < length; ++r) {
+    add_rows(out + (r - 1) * step, in + r * step, out + r * step, width);
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_cumsum_kernel(DType dtype, const AxisView& view, ScanOrder order) {
+  constexpr int64_t kStrip = 512;
+  const int64_t strips = ceil_div(view.inner, kStrip);
+  const double strip_cost =
+      static_cast<double>(view.length) *
+      (1 + cost_of_bytes(8 * static_cast<double>(std::min(view.inner, kStrip))));
+  const KernelTraits traits{.cost = strip_cost * static_cast<double>(view.outer * strips)};
+  const int64_t grain = grain_for(strip_cost);
+  const int64_t step = order.reverse ? -view.inner : view.inner;
+  const int64_t start = order.reverse ? (view.length - 1) * view.inner : 0;
+  return for_addition(dtype, [&]<class T>(T) {
+    return make_kernel(traits, [=](const KernelContext& context) {
+      context.parallel_ranges(view.outer * strips, grain, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) {
+          const int64_t column = i % strips * kStrip;
+          const int64_t width = std::min(kStrip, view.inner - column);
+          const int64_t first = i / strips * view.length * view.inner + start + column;
+          const T* const in = context.input<T>(0) + first;
+          T* const out = context.output<T>() + first;
+          if (!order.exclusive) {
+            scan(in, out, view.length, step, width);
+          } else {
+            std::fill_n(out, width, T{});
+            if (view.length > 1) scan(in, out + step, view.length - 1, step, width);
+          }
+        }
+      });
+    });
+  });
+}
+
+std::unique_ptr<Kernel> make_segment_sum_kernel(DType dtype, const SegmentGeometry& geometry) {
+  const double cost = static_cast<double>(geometry.rows + geometry.segments) *
+                      (1 + cost_of_bytes(8 * static_cast<double>(geometry.width)));
+  // A piece owns a range of segments and reads every id, which pays only while rows are wide.
+  const auto pieces = static_cast<int64_t>(
+      std::clamp(std::min(cost / 20000, static_cast<double>(geometry.width) / 8), 1.0, 64.0));
+  const int64_t grain = ceil_div(geometry.segments, pieces);
+  return for_addition(dtype, [&]<class T>(T) {
+    return make_kernel({.cost = cost}, [geometry, grain](const KernelContext& context) {
+      const int64_t width = geometry.width;
+      const auto* const ids = context.input<int64_t>(1);
+      T* const sums = context.output<T>();
+      context.parallel_ranges(geometry.segments, grain, [&](int64_t begin, int64_t end) {
+        std::fill(sums + begin * width, sums + end * width, T{});
+        for (int64_t row = 0; row < geometry.rows; ++row) {
+          const int64_t id = ids[row];
+          if (id >= geometry.segments) {
+            fail("segment id {} of row {} is out of range for {} segments", id, row,
+                 geometry.segments);
+          }
+          if (id < begin || id >= end) continue;
+          add_rows(sums + id * width, context.input<T>(0) + row * width, sums + id * width, width);
+        }
+      });
+    });
+  });
+}
+
+}  // namespace treadle

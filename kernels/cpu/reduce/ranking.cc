@@ -1,0 +1,77 @@
+#include "kernels/cpu/reduce/ranking.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/work/axis_view.h"
+#include "kernels/simd/locate.h"
+
+namespace treadle {
+namespace {
+
+// The best so far are a heap with the worst on top. It is first made of k + 1, as TensorFlow's is,
+// since its order is the result if that is not sorted.
+template <class T>
+void top_k(const T* row, int32_t length, int32_t k, bool sorted, T* values, int32_t* indices) {
+  const auto better = [row](int32_t i, int32_t j) {
+    if (row[i] > row[j]) return true;
+    if (row[i] < row[j]) return false;
+    return std::isnan(row[i]) == std::isnan(row[j]) ? i < j : std::isnan(row[j]);
+  };
+  int32_t* const end = indices + k;
+  std::iota(indices, end, 0);
+  *end = k;
+  if (k < length) {
+    std::make_heap(indices, end + 1, better);
+    std::pop_heap(indices, end + 1, better);
+    T worst = row[indices[0]];
+    for (int32_t i = k + 1; i < length; ++i) {
+      if (row[i] <= worst || !better(i, indices[0])) continue;
+      std::pop_heap(indices, end, better);
+      end[-1] = i;
+      std::push_heap(indices, end, better);
+      worst = row[indices[0]];
+    }
+  }
+  if (sorted || k == length) std::sort(indices, end, better);
+  std::transform(indices, end, values, [row](int32_t i) { return row[i]; });
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_locate_kernel(const TensorType& rows, bool maximum) {
+  const AxisView view(rows.shape, rows.shape.rank() - 1);
+  const auto element = static_cast<int64_t>(size_of(rows.dtype));
+  const simd::LocateFunction locate = simd::locate_function(rows.dtype);
+  const double row_cost = 2 + cost_of_bytes(static_cast<double>(view.length * element));
+  const int64_t grain = grain_for(row_cost);
+  const KernelTraits traits{.cost = row_cost * static_cast<double>(view.outer)};
+  return make_kernel(traits, [=](const KernelContext& context) {
+    context.parallel_ranges(view.outer, grain, [&](int64_t begin, int64_t end) {
+      locate(context.input(0) + begin * view.length * element, end - begin, view.length,
+             context.input(1) + begin * element, maximum, context.output<int64_t>() + begin);
+    });
+  });
+}
+
+std::unique_ptr<Kernel> make_top_k_kernel(const TensorType& rows, int64_t k, bool sorted) {
+  const AxisView view(rows.shape, rows.shape.rank() - 1);
+  const auto row_cost = static_cast<double>(view.length + 100 * k);
+  const int64_t grain = grain_for(row_cost);
+  const KernelTraits traits{.cost = row_cost * static_cast<double>(view.outer)};
+  return dispatch<float, double, int32_t, int64_t, uint8_t>(rows.dtype, [&]<class T>(T) {
+    return make_kernel(traits, [=](const KernelContext& context) {
+      context.parallel_ranges(view.outer, grain, [&](int64_t begin, int64_t end) {
+        for (int64_t r = begin; r < end; ++r) {
+          top_k(context.input<T>(0) + r * view.length, static_cast<int32_t>(view.length),
+                static_cast<int32_t>(k), sorted, context.output<T>(0) + r * k,
+                context.output<int32_t>(1) + r * (k + 1));
+        }
+      });
+    });
+  });
+}
+
+}  // namespace treadle

@@ -1,0 +1,101 @@
+// How an op turns its node into steps of a plan, once its inputs' types and shapes are known.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "graph/ir/attribute.h"
+#include "kernels/cpu/elementwise/formula.h"
+#include "kernels/cpu/base/kernel.h"
+#include "treadle/tensor.h"
+
+namespace treadle {
+
+struct TensorType {
+  DType dtype = DType::kFloat32;
+  Shape shape;
+
+  size_t bytes() const { return static_cast<size_t>(shape.elements()) * size_of(dtype); }
+  friend bool operator==(const TensorType&, const TensorType&) = default;
+};
+
+// A tensor of the plan being made: dense and row-major. Valid until lower() returns, so a kernel
+// keeps copies of what it needs and never a Value.
+class Value {
+ public:
+  Value() = default;  // dead: the output of a branch that is not taken
+  Value(int32_t id, const TensorType* type) : id_(id), type_(type) {}
+
+  bool dead() const { return type_ == nullptr; }
+  int32_t id() const { return id_; }
+  const TensorType& type() const { return *type_; }
+  DType dtype() const { return type_->dtype; }
+  const Shape& shape() const { return type_->shape; }
+  int rank() const { return shape().rank(); }
+  int64_t elements() const { return shape().elements(); }
+
+ private:
+  int32_t id_ = -1;
+  const TensorType* type_ = nullptr;
+};
+
+// An op may emit any number of steps, or none. Those whose results nobody needs are dropped, and so
+// is one whose outputs are all empty: a kernel never sees that case, but may see empty inputs.
+class Lowering {
+ public:
+  virtual std::span<const Value> inputs() const = 0;
+  Value input(int index) const { return inputs()[index]; }
+
+  // Sets the node's next output.
+  virtual void output(Value value) = 0;
+
+  // The contents of a value that decides a shape or an axis. If they are fed, the plan is kept for
+  // these contents alone. If they depend on data, this throws something that the op must let pass,
+  // and the node is lowered again once they have been computed.
+  virtual Tensor resolve(Value value) = 0;
+
+  // The contents, only if they follow from constants and shapes. For an index that may change from
+  // call to call, which a kernel had better read at run time than have a plan for each.
+  virtual std::optional<Tensor> resolve_if_fixed(Value value) = 0;
+
+  // A small tensor made from shapes and attributes, never from the contents of a float tensor.
+  virtual Value constant(Tensor tensor) = 0;
+
+  // A constant of the graph, which kernels may pack. Its values live as long as the graph.
+  virtual Value weights(const Literal& literal) = 0;
+
+  // The elements of `value` from `offset` on, under another shape. No step, no copy.
+  virtual Value view(Value value, const Shape& shape, int64_t offset) = 0;
+  Value reshape(Value value, const Shape& shape) { return view(value, shape, 0); }
+
+  // A step that applies `function` to operands broadcast to `type`'s shape. It may be fused into
+  // its neighbours. Ops use the checked forms in kernels/ops/lowering/map.h.
+  virtual Value emit_map(Elementwise function, std::span<const Value> operands,
+                         const TensorType& type) = 0;
+
+  // A step that runs `kernel`.
+  virtual std::vector<Value> emit(std::unique_ptr<Kernel> kernel, std::span<const Value> inputs,
+                                  std::span<const TensorType> outputs) = 0;
+  Value emit(std::unique_ptr<Kernel> kernel, std::initializer_list<Value> inputs,
+             const TensorType& output) {
+    return emit(std::move(kernel), std::span(inputs.begin(), inputs.size()), {&output, 1})[0];
+  }
+
+  // Whether a device will run a step that does `work`. An op that the CPU does in several steps may
+  // then emit that one instead, with make_offloaded_kernel().
+  virtual bool offloads(const Work& /*work*/) const { return false; }
+
+  // A step whose outputs' shapes depend on data: the kernel sizes each through its Box. They become
+  // the node's next outputs, and whatever uses them is planned once they exist.
+  virtual void emit_dynamic(std::unique_ptr<Kernel> kernel, std::span<const Value> inputs,
+                            int num_outputs) = 0;
+
+ protected:
+  ~Lowering() = default;
+};
+
+}  // namespace treadle

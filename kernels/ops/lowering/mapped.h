@@ -1,0 +1,28 @@
+// Ops that are one elementwise function of their inputs.
+#pragma once
+
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
+
+namespace treadle {
+
+struct Mapped {
+  Elementwise function;
+
+  void lower(Lowering& op) const { op.output(map(op, function, op.inputs())); }
+};
+
+// The same, where TensorFlow's op refuses the integers that the function would take.
+struct MappedFloats {
+  Elementwise function;
+
+  void lower(Lowering& op) const {
+    require_floating(op.input(0));
+    Mapped{function}.lower(op);
+  }
+};
+
+// Leaky ReLU's slope below zero.
+inline constexpr float kDefaultAlpha = 0.2f;
+
+}  // namespace treadle

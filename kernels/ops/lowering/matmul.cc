@@ -1,0 +1,105 @@
+#include "kernels/ops/lowering/matmul.h"
+
+#include <array>
+#include <utility>
+
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
+#include "kernels/cpu/matmul/dots.h"
+#include "kernels/cpu/matmul/tiled.h"
+#include "kernels/ops/lowering/reduce.h"
+#include "kernels/work/work.h"
+
+namespace treadle {
+namespace {
+
+// An operand's axes, as the product sees them.
+struct Operand {
+  Operand(const Shape& shape, bool transposed)
+      : batch(shape.slice(0, shape.rank() - 2)),
+        rows(shape[shape.rank() - (transposed ? 1 : 2)]),
+        columns(shape[shape.rank() - (transposed ? 2 : 1)]) {}
+
+  Shape batch;
+  int64_t rows;
+  int64_t columns;
+};
+
+// Narrow types are multiplied in 32 bits. For integers that gives the same wrapped result.
+DType computed_in(DType dtype) {
+  if (!is_floating(dtype) && !is_integer(dtype)) fail("type {} is not supported", dtype);
+  if (size_of(dtype) >= 4) return dtype;
+  return is_floating(dtype) ? DType::kFloat32 : DType::kInt32;
+}
+
+// Restates the product in the form that runs best, without moving an element.
+void simplify(MatmulGeometry& g, Value& a, Value& b) {
+  // A vector is its own transpose.
+  g.transpose_a = g.transpose_a && g.m > 1 && g.k > 1;
+  g.transpose_b = g.transpose_b && g.n > 1 && g.k > 1;
+  if (g.transpose_a && g.n == 1) {  // so is the result, and its transpose fills the vectors
+    std::swap(a, b);
+    std::swap(g.m, g.n);
+    std::swap(g.a_index, g.b_index);
+    g.transpose_a = false;
+  }
+  if (!g.transpose_a && g.b_index.matrices() == 1) {  // the left matrices are one tall one
+    g.m *= std::exchange(g.batch, 1);
+    g.a_index = {};
+  }
+}
+
+Value emit_product(Lowering& op, const MatmulGeometry& g, Value a, Value b, const Shape& shape) {
+  const simd::MatmulRoutines routines = simd::matmul_routines(g.dtype);
+  if (prefers_dots(g, routines)) {
+    return op.emit(make_dot_matmul(g, routines), {a, b}, {g.dtype, shape});
+  }
+  const MatmulBlocking blocking(g, routines);
+  std::unique_ptr<Kernel> kernel = make_tiled_matmul(g, blocking, routines);
+  if (blocking.partitions.count == 1) return op.emit(std::move(kernel), {a, b}, {g.dtype, shape});
+  if (op.offloads({g})) {
+    return op.emit(make_offloaded_kernel({g}, g.cost()), {a, b}, {g.dtype, shape});
+  }
+  const Value partial =
+      op.emit(std::move(kernel), {a, b}, {g.dtype, {blocking.partitions.count, shape.elements()}});
+  return op.reshape(reduce(op, Reduction::kSum, partial, std::array{0}), shape);
+}
+
+}  // namespace
+
+Value matmul(Lowering& op, Value a, Value b, bool transpose_a, bool transpose_b) {
+  require_min_rank(a, 2, "the left operand");
+  require_min_rank(b, 2, "the right operand");
+  const DType dtype = a.dtype();
+  if (b.dtype() != dtype) fail("the operands' types differ, {} and {}", dtype, b.dtype());
+  if (const DType wide = computed_in(dtype); wide != dtype) {
+    const Value product =
+        matmul(op, cast(op, a, wide), cast(op, b, wide), transpose_a, transpose_b);
+    return cast(op, product, dtype);
+  }
+
+  const Operand left(a.shape(), transpose_a);
+  const Operand right(b.shape(), transpose_b);
+  if (left.columns != right.rows) {
+    fail("inner sizes differ, {}{} and {}{}", a.shape(), transpose_a ? " transposed" : "",
+         b.shape(), transpose_b ? " transposed" : "");
+  }
+  const Shape batch = broadcast_shape(left.batch, right.batch);
+  Shape shape = batch;
+  shape.append({left.rows, right.columns});
+  if (shape.elements() == 0 || left.columns == 0) return broadcast(op, scalar(op, dtype, 0), shape);
+
+  MatmulGeometry geometry{.dtype = dtype,
+                          .batch = batch.elements(),
+                          .m = left.rows,
+                          .n = right.columns,
+                          .k = left.columns,
+                          .transpose_a = transpose_a,
+                          .transpose_b = transpose_b,
+                          .a_index = {left.batch, batch},
+                          .b_index = {right.batch, batch}};
+  simplify(geometry, a, b);
+  return emit_product(op, geometry, a, b, shape);
+}
+
+}  // namespace treadle

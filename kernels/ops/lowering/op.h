@@ -1,0 +1,80 @@
+// What an op is, and the table of them.
+//
+// An op is a type with two members:
+//
+//   struct Softmax {
+//     explicit Softmax(Attributes& attributes);   // once per node; left out if it reads none
+//     void lower(Lowering& op) const;             // once per plan: checks shapes, emits steps
+//   };
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string_view>
+#include <type_traits>
+
+#include "kernels/ops/lowering/attributes.h"
+#include "kernels/ops/lowering/lowering.h"
+#include "kernels/ops/lowering/signature.h"
+
+namespace treadle {
+
+// An op with its attributes read. Immutable.
+class Op {
+ public:
+  virtual ~Op() = default;
+  virtual void lower(Lowering& op) const = 0;
+};
+
+struct OpDefinition {
+  Signature signature;
+  std::function<std::unique_ptr<const Op>(Attributes&)> make;
+};
+
+class OpTable {
+ public:
+  // Adds `name`, made as T(attributes, extra...), or as T{extra...} if T reads no attribute. See
+  // Signature for the text, which must be a literal.
+  template <class T, class... Extra>
+  void add(std::string_view name, std::string_view signature, Extra... extra) {
+    insert(name, signature, [=](Attributes& attributes) -> std::unique_ptr<const Op> {
+      return std::make_unique<const Holder<T>>(attributes, extra...);
+    });
+  }
+
+  const OpDefinition* find(std::string_view name) const;
+  const std::map<std::string_view, OpDefinition>& all() const { return definitions_; }
+
+ private:
+  template <class T>
+  class Holder final : public Op {
+   public:
+    template <class... Extra>
+    explicit Holder(Attributes& attributes, Extra... extra) : op_(make(attributes, extra...)) {}
+    void lower(Lowering& op) const override { op_.lower(op); }
+
+   private:
+    template <class... Extra>
+    static T make([[maybe_unused]] Attributes& attributes, Extra... extra) {
+      if constexpr (std::is_aggregate_v<T>) {
+        return T{extra...};
+      } else {
+        return T(attributes, extra...);
+      }
+    }
+
+    T op_;
+  };
+
+  void insert(std::string_view name, std::string_view signature,
+              std::function<std::unique_ptr<const Op>(Attributes&)> make);
+
+  std::map<std::string_view, OpDefinition> definitions_;
+};
+
+// Every op. It is filled as the library loads and never changes afterwards, except that a test may
+// add ops of its own before it starts any thread.
+OpTable& op_table();
+
+}  // namespace treadle

@@ -1,0 +1,203 @@
+#include "runtime/api/engine.h"
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+#include <new>
+
+#include "graph/base/fail.h"
+#include "graph/base/scope_exit.h"
+#include "kernels/cpu/base/stop_signal.h"
+#include "runtime/compile/lower.h"
+#include "runtime/schedule/budget.h"
+#include "runtime/schedule/float_mode.h"
+#include "runtime/schedule/helper_pool.h"
+#include "runtime/schedule/host_crew.h"
+#include "runtime/system/limits.h"
+
+namespace treadle {
+namespace {
+
+int cap(int option, const char* variable) {
+  if (option < 0) fail("a cap on threads must not be negative, but is {}", option);
+  const int threads = option > 0 ? option : count_in_environment(variable);
+  return threads > 0 ? threads : INT_MAX;
+}
+
+void check_fetch(const std::string& name, DType dtype) {
+  if (dtype == DType::kString || dtype == DType::kList) {
+    fail("fetch '{}': a {} cannot be fetched", name, dtype);
+  }
+}
+
+bool overlap(const Tensor& a, const Tensor& b) {
+  const auto start_a = reinterpret_cast<uintptr_t>(a.data());
+  const auto start_b = reinterpret_cast<uintptr_t>(b.data());
+  return start_a < start_b + b.bytes() && start_b < start_a + a.bytes();
+}
+
+class OutputTensors final : public Results {
+ public:
+  OutputTensors(const Call& call, std::span<const Tensor> inputs, std::span<Tensor> outputs)
+      : call_(call), inputs_(inputs), outputs_(outputs) {}
+
+  void* place(int index, const TensorType& type) override {
+    check_fetch(call_.fetches[index], type.dtype);
+    Tensor& output = outputs_[index];
+    const auto overlaps = [&](const Tensor& other) { return overlap(output, other); };
+    // A caller may feed a state and fetch its successor into the same tensor. Steps may still be
+    // reading the one while the other is written, so it is computed aside.
+    if (output.elements() > 0 && std::ranges::any_of(inputs_, overlaps)) {
+      return aside_.emplace_back(&output, Tensor::uninitialized(type.dtype, type.shape))
+          .second.data();
+    }
+    if (!can_hold(output, type)) output = Tensor::uninitialized(type.dtype, type.shape);
+    return output.data();
+  }
+
+  void finish() {
+    for (auto& [output, result] : aside_) {
+      if (can_hold(*output, {result.dtype(), result.shape()})) {
+        std::memcpy(output->data(), result.data(), result.bytes());
+      } else {
+        *output = std::move(result);
+      }
+    }
+  }
+
+ private:
+  // Copies of one tensor, as std::vector<Tensor>(2, t) makes, cannot hold two results.
+  bool can_hold(const Tensor& output, const TensorType& type) const {
+    constexpr ptrdiff_t kCompared = 256;  // bounds the quadratic cost
+    return output.dtype() == type.dtype && output.shape() == type.shape &&
+           std::ranges::none_of(outputs_.first(std::min(&output - outputs_.data(), kCompared)),
+                                [&](const Tensor& earlier) { return overlap(output, earlier); });
+  }
+
+  const Call& call_;
+  std::span<const Tensor> inputs_;
+  std::span<Tensor> outputs_;
+  std::vector<std::pair<Tensor*, Tensor>> aside_;
+};
+
+class AllocatedOutputs final : public Results {
+ public:
+  AllocatedOutputs(const Call& call, const PreparedCall::OutputAllocator& allocate)
+      : call_(call), allocate_(allocate) {}
+
+  void* place(int index, const TensorType& type) override {
+    check_fetch(call_.fetches[index], type.dtype);
+    bytes_ += type.bytes();
+    void* memory = allocate_(index, type.dtype, type.shape);
+    if (memory == nullptr && type.bytes() > 0) throw std::bad_alloc();
+    return memory;
+  }
+
+  size_t bytes() const { return bytes_; }
+
+ private:
+  const Call& call_;
+  const PreparedCall::OutputAllocator& allocate_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace
+
+Engine::Engine(Graph graph, SessionOptions options)
+    : graph_(std::move(graph)),
+      host_(std::move(options.arena)),
+      session_{
+          Module::of(graph_).weights, cap(options.inter_op, "TF_NUM_INTEROP_THREADS"),
+          cap(options.intra_op, "TF_NUM_INTRAOP_THREADS"),
+          MemoryAccount(std::min(options.memory_limit > 0 ? options.memory_limit : memory_allowed(),
+                                 SIZE_MAX / 8),
+                        [this] { return session_.give_way() || states_.take() != nullptr; })} {
+  session_.target = open_target(options, session_.inter_op);
+}
+
+std::shared_ptr<Crew> Engine::crew() const {
+  if (host_) return crew_of(host_);
+  return {std::shared_ptr<Crew>(), &HelperPool::instance()};  // which needs no owner
+}
+
+bool Engine::allows_parallel(int concurrency) const {
+  // A device's streams work side by side whatever the budget.
+  return (concurrency > 1 || session_.target.device != nullptr) && session_.inter_op > 1;
+}
+
+void Engine::run(const Call& call, std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                 const RunOptions& options) {
+  if (inputs.size() != call.feeds.size() || outputs.size() != call.fetches.size()) {
+    fail("the call takes {} inputs and {} outputs, but was given {} and {}", call.feeds.size(),
+         call.fetches.size(), inputs.size(), outputs.size());
+  }
+  OutputTensors results(call, inputs, outputs);
+  run(call, inputs, results, options);
+  results.finish();
+}
+
+void Engine::run(const Call& call, std::span<const Tensor> inputs,
+                 const PreparedCall::OutputAllocator& allocate, const RunOptions& options) {
+  if (inputs.size() != call.feeds.size()) {
+    fail("the call takes {} inputs, but was given {}", call.feeds.size(), inputs.size());
+  }
+  AllocatedOutputs results(call, allocate);
+  run(call, inputs, results, options);
+  session_.spare_results.expect(results.bytes());
+}
+
+void Engine::run(const Call& call, std::span<const Tensor> inputs, Results& results,
+                 const RunOptions& options) {
+  std::unique_ptr<RunState> state = states_.take();
+  if (!state) state = std::make_unique<RunState>(session_, crew());
+  const ScopeExit give_back([&] {
+    state->run.job->end();
+    states_.give_back(std::move(state));
+  });
+
+  state->arguments.resize(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    state->arguments[i] = call.argument_for(i, inputs[i]);
+  }
+
+  const StopQuestion question(options.should_stop);
+  const StopSignal stop(options.stop, options.deadline, question);
+  std::optional<TraceRecorder> trace;
+  Run& run = state->run;
+  run.trace = options.trace != nullptr ? &trace.emplace(*options.trace) : nullptr;
+  run.footprint.store(0, std::memory_order_relaxed);  // no other thread is in the run yet
+  run.stop = stop.possible() ? &stop : nullptr;
+  stop.poll_without_asking();
+
+  const WorkingCaller working;
+  const KernelFloatMode float_mode;
+  try {
+    state->runner.run(call.stage, state->arguments, results,
+                      allows_parallel(run.job->concurrency()),
+                      {.worker = &run.job->caller(), .stop = run.stop, .memory = run.memory.get()});
+  } catch (...) {
+    if (trace) trace->finish();
+    throw;
+  }
+  if (trace) trace->finish();
+}
+
+void Engine::plan_ahead(const Call& call) {
+  try {
+    const GuessedArguments guessed(call.feeds, 1, 0);
+    if (!guessed.complete()) return;
+    const std::span<const Argument> arguments = guessed.get();
+    // A graph may declare a feed that no machine holds, and kernels' tables grow with their inputs.
+    for (const Argument& argument : arguments) {
+      if (TensorType{argument.dtype, argument.shape}.bytes() > session_.memory.limit()) return;
+    }
+    const KernelFloatMode float_mode;
+    session_.plan_for(call.stage, arguments, allows_parallel(crew()->concurrency()), nullptr);
+  } catch (const NeedsContents&) {
+    return;
+  } catch (const Error&) {
+    return;  // if it holds for the real inputs too, their call reports it
+  }
+}
+
+}  // namespace treadle

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "runtime/api/call.h"
+#include "runtime/execute/run_pool.h"
+#include "treadle/session.h"
+
+namespace treadle {
+
+// What a session and its prepared calls run on. Thread-safe.
+class Engine {
+ public:
+  Engine(Graph graph, SessionOptions options);
+
+  const Graph& graph() const { return graph_; }
+  const DeviceInfo& device() const { return session_.target.info; }
+
+  // As PreparedCall::operator() and run_into() say.
+  void run(const Call& call, std::span<const Tensor> inputs, std::span<Tensor> outputs,
+           const RunOptions& options);
+  void run(const Call& call, std::span<const Tensor> inputs,
+           const PreparedCall::OutputAllocator& allocate, const RunOptions& options);
+
+  SpareResults& spare_results() { return session_.spare_results; }
+
+  // Makes the plan for the shapes that the graph declares, with a batch of 1 if that is open. That
+  // also packs the weights for any other batch.
+  void plan_ahead(const Call& call);
+
+ private:
+  void run(const Call& call, std::span<const Tensor> inputs, Results& results,
+           const RunOptions& options);
+  std::shared_ptr<Crew> crew() const;
+  bool allows_parallel(int concurrency) const;
+
+  Graph graph_;
+  std::shared_ptr<HostArena> host_;
+  SessionContext session_;
+  RunPool states_;
+};
+
+}  // namespace treadle

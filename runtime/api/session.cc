@@ -1,0 +1,98 @@
+#include "treadle/session.h"
+
+#include <algorithm>
+#include <list>
+
+#include "graph/base/fork_safety.h"
+#include "runtime/api/engine.h"
+
+namespace treadle {
+
+struct Session::State {
+  State(Graph graph, SessionOptions options) : engine(std::move(graph), std::move(options)) {}
+
+  // As with plans, no lock is held while one is compiled.
+  std::shared_ptr<const Call> find_call(const std::vector<std::string>& fetches,
+                                        const std::vector<std::string>& feeds) {
+    constexpr size_t kMaxCalls = 32;
+    const auto matches = [&](const std::shared_ptr<const Call>& call) {
+      return call->fetches == fetches &&
+             std::ranges::equal(call->feeds, feeds, {}, &TensorInfo::name);
+    };
+    {
+      const auto lock = lock_briefly(this);
+      if (const auto found = std::ranges::find_if(calls, matches); found != calls.end()) {
+        calls.splice(calls.begin(), calls, found);
+        return calls.front();
+      }
+    }
+    std::list outside = {std::make_shared<const Call>(engine.graph(), fetches, feeds, &streams)};
+    const auto lock = lock_briefly(this);
+    calls.splice(calls.begin(), outside);
+    if (calls.size() > kMaxCalls) outside.splice(outside.end(), calls, std::prev(calls.end()));
+    return calls.front();
+  }
+
+  Engine engine;
+  RandomStreams streams;
+  std::list<std::shared_ptr<const Call>> calls;  // the most recently used first
+};
+
+struct PreparedCall::State {
+  std::shared_ptr<Engine> engine;
+  std::shared_ptr<const Call> call;
+};
+
+void PreparedCall::operator()(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                              const RunOptions& options) const {
+  state_->engine->run(*state_->call, inputs, outputs, options);
+}
+
+void PreparedCall::run_into(std::span<const Tensor> inputs, const OutputAllocator& allocate,
+                            const RunOptions& options) const {
+  state_->engine->run(*state_->call, inputs, allocate, options);
+}
+
+Session::Session(Graph graph, SessionOptions options)
+    : state_(std::make_shared<State>(std::move(graph), std::move(options))) {}
+
+std::vector<Tensor> Session::run(const std::vector<std::string>& fetches, const Feeds& feeds,
+                                 const RunOptions& options) const {
+  std::vector<std::string> names;
+  std::vector<Tensor> inputs;
+  names.reserve(feeds.size());
+  inputs.reserve(feeds.size());
+  for (const auto& [name, input] : feeds) {
+    names.push_back(name);
+    inputs.push_back(input);
+  }
+  std::vector<Tensor> outputs(fetches.size());
+  state_->engine.run(*state_->find_call(fetches, names), inputs, outputs, options);
+  return outputs;
+}
+
+PreparedCall Session::prepare(const std::vector<std::string>& fetches,
+                              const std::vector<std::string>& feeds) const {
+  PreparedCall::State prepared{{state_, &state_->engine}, state_->find_call(fetches, feeds)};
+  state_->engine.plan_ahead(*prepared.call);
+  return PreparedCall(std::make_shared<const PreparedCall::State>(std::move(prepared)));
+}
+
+Tensor Session::allocate(DType dtype, const Shape& shape) const {
+  // A tensor must not keep the session alive.
+  const auto give_back = [session = std::weak_ptr(state_)](Buffer* memory) {
+    const std::unique_ptr<Buffer> buffer(memory);
+    if (const auto state = session.lock())
+      state->engine.spare_results().give_back(std::move(*buffer));
+  };
+  const size_t bytes = TensorType{dtype, shape}.bytes();
+  const std::shared_ptr<Buffer> buffer(new Buffer(state_->engine.spare_results().take(bytes)),
+                                       give_back);
+  return Tensor::view(dtype, shape, buffer->data(), buffer);
+}
+
+const Graph& Session::graph() const { return state_->engine.graph(); }
+
+const DeviceInfo& Session::device() const { return state_->engine.device(); }
+
+}  // namespace treadle

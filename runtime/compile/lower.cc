@@ -1,0 +1,320 @@
+#include "runtime/compile/lower.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <memory>
+#include <queue>
+
+#include "graph/base/fail.h"
+#include "runtime/compile/node_lowering.h"
+
+namespace treadle {
+namespace {
+
+// Lowers a node once all that it waits for has been, and so looks no further than the readers of
+// the nodes that it lowers.
+class StageLowering {
+ public:
+  StageLowering(const Stage& stage, std::span<const Argument> arguments, WeightCache& weights,
+                size_t memory_limit)
+      : stage_(stage),
+        function_(*stage.routine->function),
+        wiring_(stage.routine->wiring),
+        arguments_(arguments),
+        op_(draft_, function_, arguments, weights, memory_limit),
+        pages_(wiring_.slots.size() / kPage + 1) {
+    if (!stage.first) return;  // which mostly is the only one
+    draft_.steps.reserve(function_.nodes.size() + function_.results.size());
+    draft_.storages.reserve(function_.nodes.size() * 3 / 2);
+  }
+
+  Draft run(const DevicePlugin* plugin) {
+    draft_.plugin = plugin;
+    std::vector<NodeId> deferred;
+    for (const NodeId id : stage_.nodes) agenda_.push(wiring_.nodes[id].position);
+    while (!agenda_.empty()) {
+      const int32_t position = agenda_.top();
+      while (!agenda_.empty() && agenda_.top() == position) agenda_.pop();
+      const NodeId id = stage_.routine->order[position];
+      if (is_ready(id) && !visit(id)) deferred.push_back(id);
+    }
+    // Without a step, another stage would bring the first deferred node nothing new.
+    if (!deferred.empty() && draft_.steps.empty()) {
+      fail_at(function_.nodes[deferred[0]], "its op resolves a value that it has itself computed");
+    }
+    const auto is_pending_result = [&](SlotId slot) { return is_pending(source_of(slot)); };
+    if (!deferred.empty() ||
+        (!stage_.in_loop && std::ranges::any_of(wiring_.results, is_pending_result))) {
+      draft_.next = std::make_shared<const Stage>(
+          Stage{stage_.routine, std::move(deferred), false, stage_.in_loop});
+    } else if (!stage_.in_loop) {
+      for (const SlotId slot : wiring_.results) add_result(source_of(slot));
+    }
+    hand_over();
+    draft_.spread_liveness();
+    return std::move(draft_);
+  }
+
+ private:
+  using Kind = Argument::Kind;
+  static constexpr SlotId kPage = 64;
+
+  // A slot, as this stage knows it.
+  struct Source {
+    SlotId slot = kNone;
+    ValueId value = kNone;  // also for a control edge
+    bool dead = false;
+    StepId after = kNone;  // what a reader must wait for, besides the value's writer
+    int32_t reads = 0;
+    int32_t input = kNone;  // in the key, if an earlier stage has left it
+  };
+
+  using Page = std::array<Source, kPage>;
+
+  // From the back, as a node with many inputs mostly lists the latest last.
+  bool is_ready(NodeId id) const {
+    const std::vector<SlotId>& inputs = wiring_.nodes[id].inputs;
+    return std::all_of(inputs.rbegin(), inputs.rend(), [&](SlotId slot) {
+      return wiring_.is_on_demand(slot) || find_source(slot) != nullptr ||
+             (slot < std::ssize(arguments_) && arguments_[slot].kind != Kind::kAbsent);
+    });
+  }
+
+  // Whether the tensor's shape will be known only in a later stage.
+  bool is_pending(const Source& source) const {
+    return source.value != kNone && draft_.storage_of(source.value).place.kind == Place::Kind::kBox;
+  }
+
+  Source* find_source(SlotId slot) const {
+    const auto& page = pages_[slot / kPage];
+    return page && (*page)[slot % kPage].slot == slot ? &(*page)[slot % kPage] : nullptr;
+  }
+
+  Source& add_source(const Source& source) {
+    auto& page = pages_[source.slot / kPage];
+    if (!page) page = std::make_unique<Page>();
+    return *sources_.emplace_back(&((*page)[source.slot % kPage] = source));
+  }
+
+  Source& source_of(SlotId slot) {
+    if (Source* known = find_source(slot)) return *known;
+    if (!wiring_.is_on_demand(slot)) return import(slot);
+    lower_node(wiring_.slots[slot].edge.node, {}, kNone);
+    return *find_source(slot);
+  }
+
+  Source& import(SlotId slot) {
+    const Argument& argument = arguments_[slot];
+    Source& source = add_source({.slot = slot,
+                                 .dead = argument.kind == Kind::kDead,
+                                 .reads = argument.reads,
+                                 .input = static_cast<int32_t>(draft_.key.inputs.size())});
+    PlanKey::Input& input = draft_.key.inputs.emplace_back(PlanKey::Input{slot, argument.kind});
+    if (source.dead || argument.kind == Kind::kFinished) return source;
+    input.type = {argument.dtype, argument.shape};
+    if (argument.dtype == DType::kList) {
+      // As two values, neither could be its last use.
+      const Source& first = *lists_.try_emplace(argument.list.get(), &source).first->second;
+      if (&first != &source) input.same_list = first.slot;
+      source.value = first.value;
+    }
+    if (argument.kind != Kind::kTensor) {
+      Tensor contents = Tensor::view(argument.dtype, argument.shape, argument.data);
+      if (argument.kind == Kind::kWeights) {
+        input.weights = argument.data;
+      } else {
+        contents = contents.clone();
+        draft_.key.guards.push_back({slot, 0, contents});
+      }
+      source.value = draft_.add_constant(draft_.hold(contents), argument.kind == Kind::kWeights);
+    } else if (source.value == kNone) {
+      source.value = draft_.add_value(input.type, {Place::Kind::kArgument, slot});
+    }
+    return source;
+  }
+
+  // Returns false if the node must wait for the next stage.
+  bool visit(NodeId id) {
+    const Node& node = function_.nodes[id];
+    const Wiring::Ports& ports = wiring_.nodes[id];
+    read_.clear();
+    for (const SlotId slot : ports.inputs) read_.push_back(&source_of(slot));
+    const auto tensors = std::span(read_).first(node.inputs.size());
+    if (node.op == "Merge" ? std::ranges::all_of(tensors, &Source::dead)
+                           : std::ranges::any_of(read_, &Source::dead)) {
+      for (SlotId slot = ports.first_slot; slot < ports.end_slot; ++slot) {
+        add_source({.slot = slot, .dead = true});
+      }
+    } else {
+      if (std::ranges::any_of(tensors, [&](Source* source) { return is_pending(*source); })) {
+        return false;
+      }
+      for (const Source* source : read_) await(source->after);
+      inputs_.clear();
+      for (const Source* source : tensors) inputs_.push_back(source->value);
+      if (!lower_node(id, inputs_, join(id))) return false;
+    }
+    for (Source* source : read_) ++source->reads;
+    for (SlotId slot = ports.first_slot; slot < ports.end_slot; ++slot) {
+      for (const NodeId reader : wiring_.slots[slot].readers) {
+        if (reader != Wiring::kReturn) agenda_.push(wiring_.nodes[reader].position);
+      }
+    }
+    return true;
+  }
+
+  bool lower_node(NodeId id, std::span<const ValueId> inputs, StepId after) {
+    const Node& node = function_.nodes[id];
+    const Routine::Entry& entry = stage_.routine->entries[id];
+    const auto first_step = static_cast<StepId>(draft_.steps.size());
+    op_.begin(id, inputs, after);
+    try {
+      if (node.loop) {
+        op_.emit_loop({first_stage(entry.condition, true), first_stage(entry.body, true)});
+      } else {
+        if (std::ranges::count(inputs, kNone) == 0) check_types(node, entry);
+        entry.op->lower(op_);
+      }
+    } catch (const Deferred&) {
+      draft_.steps.resize(first_step);
+      return false;
+    } catch (const Error& error) {
+      fail_at(node, error.what());
+    }
+    record_outputs(id, after, first_step);
+    return true;
+  }
+
+  void check_types(const Node& node, const Routine::Entry& entry) {
+    dtypes_.clear();
+    for (const Value input : op_.inputs()) dtypes_.push_back(input.dtype());
+    entry.definition->signature.check_types(node.attributes, dtypes_);
+  }
+
+  void record_outputs(NodeId id, StepId after, StepId first_step) {
+    const std::vector<ValueId>& outputs = op_.outputs();
+    // A view or a constant has no step to carry the node's control edges, or to follow its checks.
+    const bool all_written = std::ranges::all_of(outputs, [&](ValueId value) {
+      return value != kNone && draft_.storage_of(value).writer >= first_step;
+    });
+    if (!all_written || outputs.empty()) await(after);
+    for (StepId step = first_step; step < std::ssize(draft_.steps); ++step) {
+      if (draft_.steps[step].outputs.empty()) await(step);
+    }
+    after = join(id);
+
+    const Wiring::Ports& ports = wiring_.nodes[id];
+    if (ports.target) require(completion(id, after));
+    for (SlotId slot = ports.first_slot; slot < ports.end_slot; ++slot) {
+      const int32_t port = wiring_.slots[slot].edge.port;
+      if (port == Wiring::kControl) {
+        add_source({.slot = slot, .after = completion(id, after)});
+      } else if (port >= std::ssize(outputs)) {
+        fail("{} has no output {}", describe(function_.nodes[id]), port);
+      } else if (outputs[port] == kNone) {
+        add_source({.slot = slot, .dead = true});
+      } else {
+        add_source({.slot = slot, .value = outputs[port], .after = after});
+      }
+    }
+  }
+
+  // The step that a control edge from the node in hand waits for, if any.
+  StepId completion(NodeId id, StepId after) {
+    await(after);
+    for (const ValueId value : op_.outputs()) {
+      if (value != kNone) await(draft_.storage_of(value).writer);
+    }
+    return join(id);
+  }
+
+  void await(StepId step) {
+    if (step != kNone && (awaited_.empty() || awaited_.back() != step)) awaited_.push_back(step);
+  }
+
+  // One step that stands for all those awaited since the last call.
+  StepId join(NodeId node) {
+    StepId joined = awaited_.empty() ? kNone : awaited_[0];
+    if (awaited_.size() > 1) {
+      joined = static_cast<StepId>(draft_.steps.size());
+      draft_.steps.push_back({.label = {node}, .after = awaited_});
+    }
+    awaited_.clear();
+    return joined;
+  }
+
+  void require(StepId step) {
+    if (step != kNone) draft_.steps[step].live = true;
+  }
+
+  // Returns whether its storage was kept already.
+  bool keep(const Source& source) {
+    require(source.after);
+    if (source.value == kNone) return false;
+    Draft::Storage& storage = draft_.storage_of(source.value);
+    require(storage.writer);
+    return std::exchange(storage.kept, true);
+  }
+
+  void add_result(Source& source) {
+    if (source.dead) fail_as_dead(*stage_.routine, source.slot);
+    keep(source);
+    ++source.reads;
+    draft_.results.push_back(source.value);
+  }
+
+  // Settles what stays in the table, and what is added to it.
+  void hand_over() {
+    const auto is_wanted = [&](const Source& source) {
+      return source.reads < std::ssize(wiring_.slots[source.slot].readers);
+    };
+    for (const Source* each : sources_) {
+      const Source& source = *each;
+      if (source.input == kNone) continue;
+      PlanKey::Input& input = draft_.key.inputs[source.input];
+      input.reads_after = source.reads;
+      input.stays = is_wanted(source);
+      if (input.stays) keep(source);
+    }
+    for (const Source* each : sources_) {
+      const Source& source = *each;
+      if (source.input != kNone || wiring_.is_on_demand(source.slot) || !is_wanted(source))
+        continue;
+      const Kind kind = source.dead ? Kind::kDead : Kind::kFinished;
+      draft_.exports.push_back({source.value, {source.slot, source.reads, {kind, !keep(source)}}});
+    }
+    // So that the one that takes a value comes after those that share it.
+    std::ranges::reverse(draft_.exports);
+  }
+
+  const Stage& stage_;
+  const Function& function_;
+  const Wiring& wiring_;
+  std::span<const Argument> arguments_;
+  Draft draft_;
+  NodeLowering op_;
+  std::priority_queue<int32_t, std::vector<int32_t>, std::greater<>> agenda_;  // nodes' positions
+  std::vector<std::unique_ptr<Page>> pages_;  // by slot; a stage mostly needs few of them
+  std::vector<Source*> sources_;              // in order of appearance
+  std::map<const TensorList*, const Source*> lists_;
+
+  std::vector<Source*> read_;  // by the node in hand
+  std::vector<ValueId> inputs_;
+  std::vector<DType> dtypes_;
+  std::vector<StepId> awaited_;
+};
+
+}  // namespace
+
+Draft lower(const Stage& stage, std::span<const Argument> arguments, WeightCache& weights,
+            size_t memory_limit, const DevicePlugin* plugin) {
+  return StageLowering(stage, arguments, weights, memory_limit).run(plugin);
+}
+
+void fail_as_dead(const Routine& routine, SlotId result) {
+  fail_at(routine.function->nodes[routine.wiring.slots[result].edge.node],
+          "it has no value, as its branch is not taken");
+}
+
+}  // namespace treadle

@@ -1,0 +1,198 @@
+#include "runtime/compile/memory_plan.h"
+
+#include <algorithm>
+#include <bitset>
+
+#include "runtime/compile/compaction.h"
+#include "runtime/plan/guards.h"
+
+namespace treadle {
+namespace {
+
+// Answers "is that step an ancestor of the current one?" in constant time and bounded memory, by
+// looking back a fixed number of steps. Beyond them the answer is no, which only costs some reuse.
+class Ancestry {
+ public:
+  explicit Ancestry(const Draft& draft)
+      : draft_(draft),
+        position_(draft.steps.size()),
+        recent_(std::min(draft.steps.size(), kWindow)) {}
+
+  void advance_to(StepId step) {
+    position_[step] = ++now_;
+    std::bitset<kWindow> ancestors = 1;
+    for (const StepId earlier : draft_.predecessors(step)) {
+      const size_t distance = now_ - position_[earlier];
+      if (distance < kWindow) ancestors |= recent_[position_[earlier] % recent_.size()] << distance;
+    }
+    recent_[now_ % recent_.size()] = ancestors;
+  }
+
+  // The current step counts as its own ancestor.
+  bool includes(StepId step) const {
+    const size_t distance = now_ - position_[step];
+    return distance < kWindow && recent_[now_ % recent_.size()][distance];
+  }
+
+ private:
+  static constexpr size_t kWindow = 2048;
+
+  const Draft& draft_;
+  size_t now_ = 0;
+  std::vector<size_t> position_;
+  std::vector<std::bitset<kWindow>> recent_;  // bit d: the step d before is an ancestor
+};
+
+class MemoryPlanner {
+ public:
+  explicit MemoryPlanner(Draft& draft) : draft_(draft) {
+    if (draft.parallel) ancestry_.emplace(draft);
+  }
+
+  size_t run() {
+    for (StepId id = 0; id < std::ssize(draft_.steps); ++id) {
+      if (!draft_.steps[id].live) continue;
+      if (ancestry_) ancestry_->advance_to(id);
+      place(id);
+    }
+    return size_;
+  }
+
+ private:
+  using Users = std::span<const StepId>;
+
+  struct Gap {
+    size_t begin;
+    size_t end;
+    Users users;  // of what was there; none in a serial plan, where they have surely finished
+  };
+
+  // Bounds the search for a gap. The smallest ones are forgotten.
+  static constexpr size_t kMaxGaps = 64;
+  // Sums saturate here, far above any memory limit, rather than wrap.
+  static constexpr size_t kTooLarge = size_t{1} << 62;
+
+  static size_t padded(size_t bytes) { return with_guards(std::min(bytes, kTooLarge)); }
+  static bool in_arena(const Draft::Storage& storage) {
+    return storage.place.kind == Place::Kind::kArena;
+  }
+
+  void place(StepId id) {
+    Draft::Step& step = draft_.steps[id];
+    const Draft::Storage* overwritten = find_in_place(id);
+    for (const ValueId output : step.outputs) {
+      Draft::Storage& storage = draft_.storage_of(output);
+      if (!in_arena(storage)) continue;
+      const bool in_place = overwritten != nullptr && output == step.outputs[0];
+      storage.place.offset = in_place ? overwritten->place.offset : allocate(storage.bytes);
+    }
+    if (step.scratch_bytes > 0) {
+      step.scratch = {Place::Kind::kArena, 0, allocate(step.scratch_bytes)};
+      release(step.scratch.offset, step.scratch_bytes, {&owners_.emplace_back(id), 1});
+    }
+    for (const ValueId output : step.outputs) {
+      const Draft::Storage& storage = draft_.storage_of(output);
+      if (in_arena(storage) && !storage.kept && storage.readers.empty()) {
+        release(storage.place.offset, storage.bytes, {&storage.writer, 1});
+      }
+    }
+    for (const ValueId input : step.inputs) {
+      const StorageId index = draft_.values[input].storage;
+      const Draft::Storage& storage = draft_.storages[index];
+      if (dies_at(storage, id) && &storage != overwritten && !released_[index]) {
+        released_[index] = true;  // a step may read it twice
+        release(storage.place.offset, storage.bytes, storage.readers);
+      }
+    }
+  }
+
+  static bool dies_at(const Draft::Storage& storage, StepId id) {
+    return in_arena(storage) && !storage.kept && storage.readers.back() == id;
+  }
+
+  bool have_finished(Users users) const {
+    return !ancestry_ ||
+           std::ranges::all_of(users, [&](StepId user) { return ancestry_->includes(user); });
+  }
+
+  // An input whose bytes the step's first output may take.
+  const Draft::Storage* find_in_place(StepId id) const {
+    const Draft::Step& step = draft_.steps[id];
+    if (step.traits.in_place == 0) return nullptr;
+    const Draft::Storage& output = draft_.storage_of(step.outputs[0]);
+    const auto allowed = [&](size_t i) {
+      return i < 32 && (step.traits.in_place >> i & 1) != 0 && draft_.is_whole(step.inputs[i]);
+    };
+    for (const ValueId candidate : step.inputs) {
+      const Draft::Storage& input = draft_.storage_of(candidate);
+      bool fits = in_arena(output) && input.bytes == output.bytes && dies_at(input, id) &&
+                  have_finished(input.readers);
+      for (size_t i = 0; fits && i < step.inputs.size(); ++i) {
+        fits = &draft_.storage_of(step.inputs[i]) != &input || allowed(i);
+      }
+      if (fits) return &input;
+    }
+    return nullptr;
+  }
+
+  // The smallest run of adjacent usable gaps that is large enough, or else the arena grows.
+  size_t allocate(size_t bytes) {
+    if (bytes == 0) return 0;
+    bytes = padded(bytes);
+    size_t best = size_;
+    size_t best_size = SIZE_MAX;
+    for (auto gap = gaps_.begin(); gap != gaps_.end();) {
+      const size_t begin = gap->begin;
+      size_t end = begin;
+      for (; gap != gaps_.end() && gap->begin == end && have_finished(gap->users); ++gap) {
+        end = gap->end;
+      }
+      const bool fits_better = end - begin >= bytes && end - begin < best_size;
+      const bool can_grow = end == size_ && best_size == SIZE_MAX;
+      if (end == begin) {
+        ++gap;
+      } else if (fits_better || can_grow) {
+        best = begin;
+        best_size = end - begin;
+      }
+    }
+    const size_t end = std::min(best + bytes, kTooLarge);
+    for (Gap& gap : gaps_) {
+      if (gap.begin >= best && gap.begin < end) gap.begin = std::min(gap.end, end);
+    }
+    std::erase_if(gaps_, [](const Gap& gap) { return gap.begin == gap.end; });
+    size_ = std::max(size_, end);
+    return best + kGuardBytes;
+  }
+
+  void release(size_t offset, size_t bytes, Users users) {
+    if (bytes == 0) return;
+    offset -= kGuardBytes;
+    auto gap = gaps_.insert(std::ranges::lower_bound(gaps_, offset, {}, &Gap::begin),
+                            {offset, offset + padded(bytes), ancestry_ ? users : Users()});
+    if (!ancestry_) {  // neighbours are alike, so they can be one
+      if (gap != gaps_.begin() && gap[-1].end == gap->begin) --gap;
+      while (gap + 1 != gaps_.end() && gap->end == gap[1].begin) {
+        gap->end = gap[1].end;
+        gaps_.erase(gap + 1);
+      }
+    }
+    if (gaps_.size() > kMaxGaps) {
+      gaps_.erase(
+          std::ranges::min_element(gaps_, {}, [](const Gap& g) { return g.end - g.begin; }));
+    }
+  }
+
+  Draft& draft_;
+  std::optional<Ancestry> ancestry_;
+  std::vector<Gap> gaps_;      // by offset
+  std::deque<StepId> owners_;  // of scratches, for gaps to point at
+  std::vector<bool> released_ = std::vector<bool>(draft_.storages.size());
+  size_t size_ = 0;
+};
+
+}  // namespace
+
+size_t plan_memory(Draft& draft) { return compact_arena(draft, MemoryPlanner(draft).run()); }
+
+}  // namespace treadle

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/ir/weight_cache.h"
+#include "runtime/compile/program.h"
+
+namespace treadle {
+
+// Thrown through an op by resolve(), if the contents will be known only in a later stage.
+struct Deferred {};
+
+// The Lowering that ops are given: it appends one node's steps to a draft.
+class NodeLowering final : public Lowering {
+ public:
+  NodeLowering(Draft& draft, const Function& function, std::span<const Argument> arguments,
+               WeightCache& weights, size_t memory_limit)
+      : draft_(draft),
+        function_(function),
+        arguments_(arguments),
+        weights_(weights),
+        memory_limit_(memory_limit) {}
+
+  // Starts on a node, all of whose steps follow `after`. Dead inputs and outputs are kNone.
+  void begin(NodeId node, std::span<const ValueId> inputs, StepId after);
+  const std::vector<ValueId>& outputs() const { return outputs_; }
+
+  std::span<const Value> inputs() const override { return inputs_; }
+  void output(Value value) override { outputs_.push_back(value.dead() ? kNone : value.id()); }
+  Tensor resolve(Value value) override;
+  std::optional<Tensor> resolve_if_fixed(Value value) override;
+  Value constant(Tensor tensor) override;
+  Value weights(const Literal& literal) override;
+  Value view(Value value, const Shape& shape, int64_t offset) override;
+  Value emit_map(Elementwise function, std::span<const Value> operands,
+                 const TensorType& type) override;
+  std::vector<Value> emit(std::unique_ptr<Kernel> kernel, std::span<const Value> inputs,
+                          std::span<const TensorType> outputs) override;
+  bool offloads(const Work& work) const override;
+  void emit_dynamic(std::unique_ptr<Kernel> kernel, std::span<const Value> inputs,
+                    int num_outputs) override;
+
+  // The node's one step, whose outputs are dynamic.
+  void emit_loop(Plan::Loop loop);
+
+ private:
+  Value handle(ValueId id) const {
+    return id == kNone ? Value() : Value(id, &draft_.values[id].type);
+  }
+  Draft::Step& add_step(std::unique_ptr<Kernel> kernel, std::span<const Value> inputs);
+  Value add_output(const TensorType& type, Place::Kind kind);
+
+  Draft& draft_;
+  const Function& function_;
+  std::span<const Argument> arguments_;
+  WeightCache& weights_;
+  size_t memory_limit_;
+  size_t spread_bytes_ = 0;
+
+  NodeId node_ = 0;
+  StepId after_ = kNone;
+  std::vector<Value> inputs_;
+  std::vector<ValueId> outputs_;
+};
+
+}  // namespace treadle

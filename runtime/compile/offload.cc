@@ -1,0 +1,107 @@
+#include "runtime/compile/offload.h"
+
+#include <algorithm>
+
+#include "runtime/execute/device_runner.h"
+#include "runtime/compile/placement.h"
+
+namespace treadle {
+namespace {
+
+using Phase = void (DeviceRunner::*)(size_t queue, const KernelContext& context);
+
+// Puts the draft's steps in the order of the segments.
+class Rewrite {
+ public:
+  explicit Rewrite(Draft& draft)
+      : draft_(draft), old_(std::exchange(draft.steps, {})), moved_to_(old_.size(), kNone) {}
+
+  void run(std::span<const Segment> segments) {
+    StepId finish = kNone;
+    for (size_t i = 0; i + 1 < segments.size(); ++i) finish = add_segment(segments[i], i, finish);
+    move(segments.back().beside);
+    for (Draft::Storage& storage : draft_.storages) {
+      if (storage.writer != kNone) storage.writer = moved_to_[storage.writer];
+    }
+  }
+
+ private:
+  StepId add_segment(const Segment& segment, size_t index, StepId previous) {
+    move(segment.before);
+    Draft::Step launch = border(&DeviceRunner::launch, index, segment);
+    if (previous != kNone) launch.after.push_back(previous);
+    for (const StepId id : segment.steps) {
+      for (const StepId earlier : old_[id].after) {
+        if (!old_[earlier].on_device) launch.after.push_back(moved_to_[earlier]);
+      }
+    }
+    launch.inputs = whole_values(segment.uploads);
+
+    // It waits for the steps beside it, so that no thread sleeps while one of them is to be done.
+    // It lists the uploads too, whose bytes may be read until it ends.
+    Draft::Step finish = border(&DeviceRunner::finish, index, segment);
+    finish.inputs = launch.inputs;
+    finish.outputs = whole_values(segment.downloads);
+    finish.after.push_back(add(std::move(launch)));
+    move(segment.beside);
+    for (const StepId id : segment.beside) finish.after.push_back(moved_to_[id]);
+    const StepId added = add(std::move(finish));
+    for (const StepId id : segment.steps) moved_to_[id] = added;
+    return added;
+  }
+
+  Draft::Step border(Phase phase, size_t index, const Segment& segment) const {
+    return {.label = {.node = old_[segment.steps.back()].label.node, .reports_itself = true},
+            .kernel = make_kernel({},
+                                  [=](const KernelContext& context) {
+                                    (context.scratch<DeviceRunner>()->*phase)(index, context);
+                                  }),
+            .scratch = {Place::Kind::kDevice},
+            .live = true};
+  }
+
+  std::vector<ValueId> whole_values(const std::vector<StorageId>& storages) {
+    std::vector<ValueId> values;
+    for (const StorageId storage : storages) {
+      const auto bytes = static_cast<int64_t>(draft_.storages[storage].bytes);
+      values.push_back(draft_.add_view({DType::kUInt8, {bytes}}, storage, 0));
+    }
+    return values;
+  }
+
+  void move(const std::vector<StepId>& steps) {
+    for (const StepId id : steps) {
+      for (StepId& earlier : old_[id].after) earlier = moved_to_[earlier];
+      moved_to_[id] = add(std::move(old_[id]));
+    }
+  }
+
+  StepId add(Draft::Step step) {
+    draft_.steps.push_back(std::move(step));
+    return static_cast<StepId>(draft_.steps.size() - 1);
+  }
+
+  Draft& draft_;
+  std::vector<Draft::Step> old_;
+  std::vector<StepId> moved_to_;  // for a step of the device, the one that waits for it
+};
+
+}  // namespace
+
+void offload(Draft& draft, Plan& plan, const Target& target, bool parallel, WeightCache& weights) {
+  confirm_placement(draft);
+  const std::vector<Segment> segments = cut_into_segments(draft);
+  if (segments.size() == 1) return;
+  if (target.device != nullptr) check_not_forked();
+  plan.device = std::make_shared<const DevicePlan>(
+      plan_device(draft, std::span(segments).first(segments.size() - 1), *plan.stage, target,
+                  parallel ? target.streams : 1, weights));
+  if (target.limited) {
+    plan.device_bytes = plan.device->arena_bytes;
+    plan.largest_node = plan.device->largest_node;
+    plan.largest_bytes = plan.device->largest_bytes;
+  }
+  Rewrite(draft).run(segments);
+}
+
+}  // namespace treadle

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+
+#include "graph/ir/weight_cache.h"
+#include "runtime/device/target.h"
+#include "runtime/plan/plan.h"
+
+namespace treadle {
+
+// Lowers, fuses and lays out one stage. With `parallel`, its steps may run side by side if that is
+// worth it; results are the same either way. Throws Error, naming the node, if the arguments do not
+// fit. The plan charges its tables to `memory`, whose limit also bounds the constants that have to
+// be spread out or packed. One whose bytes() are over that limit must not run.
+PlanRef make_plan(const StageRef& stage, std::span<const Argument> arguments, bool parallel,
+                  WeightCache& weights, MemoryAccount& memory, const Target& target = {});
+
+// For tests: plans made from now on share all their work, however little it is.
+void force_parallel_plans(bool force);
+
+}  // namespace treadle

@@ -1,0 +1,86 @@
+#include "runtime/compile/program.h"
+
+#include <algorithm>
+
+namespace treadle {
+
+void Draft::Step::inherit(Step& absorbed) {
+  const NodeId node = absorbed.label.node;
+  if (node != label.node && std::ranges::count(label.fused, node) == 0) label.fused.push_back(node);
+  after.insert(after.end(), absorbed.after.begin(), absorbed.after.end());
+  absorbed.live = false;
+}
+
+void Draft::Step::take_place_of(Step& reader) {
+  inherit(reader);
+  outputs = reader.outputs;
+  awaited = reader.awaited;
+  std::swap(*this, reader);
+}
+
+ValueId Draft::add_value(const TensorType& type, Place place, StepId writer) {
+  storages.push_back({.place = place, .bytes = type.bytes(), .writer = writer});
+  return add_view(type, static_cast<StorageId>(storages.size() - 1), 0);
+}
+
+ValueId Draft::add_view(const TensorType& type, StorageId storage, size_t offset) {
+  if (types.empty() || types.back().size() == types.back().capacity()) {
+    types.emplace_back().reserve(values.size() + 8);
+  }
+  values.push_back({types.back().emplace_back(type), storage, offset});
+  return static_cast<ValueId>(values.size() - 1);
+}
+
+ValueId Draft::add_constant(const Tensor& tensor, bool weights) {
+  const ValueId value = add_value({tensor.dtype(), tensor.shape()},
+                                  {.offset = reinterpret_cast<uintptr_t>(tensor.data())});
+  Storage& storage = storages.back();
+  storage.contents = &tensor;
+  storage.weights = weights;
+  storage.fixed = true;
+  return value;
+}
+
+bool Draft::is_last_use(StepId step, ValueId input) const {
+  const std::vector<StepId>& readers = storage_of(input).readers;
+  if (storage_of(input).kept || readers.empty() || readers.back() != step) return false;
+  // In a parallel plan, an earlier reader may still be at work.
+  return readers.size() == 1 || (!parallel && readers[readers.size() - 2] != step);
+}
+
+Tensor Draft::contents_of(ValueId value) const {
+  const Value& view = values[value];
+  return storage_of(value).contents->part(
+      view.type.shape, static_cast<int64_t>(view.offset / size_of(view.type.dtype)));
+}
+
+std::vector<StepId> Draft::predecessors(StepId step) const {
+  std::vector<StepId> found = steps[step].after;
+  for (const ValueId input : steps[step].inputs) {
+    if (storage_of(input).writer != kNone) found.push_back(storage_of(input).writer);
+  }
+  std::ranges::sort(found);
+  found.erase(std::unique(found.begin(), found.end()), found.end());
+  return found;
+}
+
+void Draft::spread_liveness() {
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    if (!step->live) continue;
+    for (const StepId earlier : step->after) steps[earlier].live = true;
+    for (const ValueId input : step->inputs) {
+      if (storage_of(input).writer != kNone) steps[storage_of(input).writer].live = true;
+    }
+  }
+}
+
+void Draft::find_readers() {
+  for (Storage& storage : storages) storage.readers.clear();
+  for (StepId id = 0; id < std::ssize(steps); ++id) {
+    if (!steps[id].live) continue;
+    for (const StepId earlier : steps[id].after) steps[earlier].awaited = true;
+    for (const ValueId input : steps[id].inputs) storage_of(input).readers.push_back(id);
+  }
+}
+
+}  // namespace treadle

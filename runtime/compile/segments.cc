@@ -1,0 +1,88 @@
+#include "runtime/compile/segments.h"
+
+#include <algorithm>
+
+namespace treadle {
+namespace {
+
+// Queued work cannot be called back, so a stopped run ends only with its segment. This much work
+// for one core is some tens of milliseconds for a GPU.
+constexpr double kMaxSegmentCost = 2e9;
+
+// The segment of each step. A step that only joins control edges goes where it costs no border.
+std::vector<int32_t> number_segments(Draft& draft) {
+  std::vector<int32_t> segment_of(draft.steps.size());
+  std::vector<double> costs;
+  for (StepId id = 0; id < std::ssize(draft.steps); ++id) {
+    Draft::Step& step = draft.steps[id];
+    if (!step.live) continue;
+    const std::vector<StepId> predecessors = draft.predecessors(id);
+    const auto on_device = [&](StepId earlier) { return draft.steps[earlier].on_device; };
+    if (!step.kernel && !step.loop) step.on_device = std::ranges::any_of(predecessors, on_device);
+    int32_t& segment = segment_of[id];
+    for (const StepId earlier : predecessors) {
+      const bool leaves_device = on_device(earlier) && !step.on_device;
+      segment = std::max(segment, segment_of[earlier] + (leaves_device ? 1 : 0));
+    }
+    if (!step.on_device) continue;
+    while (segment < std::ssize(costs) && costs[segment] > kMaxSegmentCost) ++segment;
+    if (segment == std::ssize(costs)) costs.push_back(0);
+    costs[segment] += step.traits.cost;
+  }
+  return segment_of;
+}
+
+// Whether the device's steps of a step's own segment wait for it, directly or not.
+std::vector<bool> find_needed(const Draft& draft, const std::vector<int32_t>& segment_of) {
+  std::vector<bool> needed(draft.steps.size());
+  for (auto id = static_cast<StepId>(draft.steps.size()); id-- > 0;) {
+    if (!draft.steps[id].live || !(draft.steps[id].on_device || needed[id])) continue;
+    for (const StepId earlier : draft.predecessors(id)) {
+      if (segment_of[earlier] == segment_of[id]) needed[earlier] = true;
+    }
+  }
+  return needed;
+}
+
+void find_copies(const Draft& draft, std::vector<Segment>& segments) {
+  std::vector<bool> uploaded(draft.storages.size());
+  const auto on_device = [&](StepId id) { return id != kNone && draft.steps[id].on_device; };
+  for (Segment& segment : segments) {
+    for (const StepId id : segment.steps) {
+      for (const ValueId input : draft.steps[id].inputs) {
+        const StorageId index = draft.values[input].storage;
+        const Draft::Storage& storage = draft.storages[index];
+        if (storage.place.kind == Place::Kind::kConstant || on_device(storage.writer)) continue;
+        if (!uploaded[index]) segment.uploads.push_back(index);
+        uploaded[index] = true;
+      }
+      for (const ValueId output : draft.steps[id].outputs) {
+        const Draft::Storage& storage = draft.storage_of(output);
+        if (storage.kept || storage.place.kind == Place::Kind::kResult ||
+            !std::ranges::all_of(storage.readers, on_device)) {
+          segment.downloads.push_back(draft.values[output].storage);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Segment> cut_into_segments(Draft& draft) {
+  const std::vector<int32_t> segment_of = number_segments(draft);
+  const std::vector<bool> needed = find_needed(draft, segment_of);
+  std::vector<Segment> segments(1);
+  for (StepId id = 0; id < std::ssize(draft.steps); ++id) {
+    const Draft::Step& step = draft.steps[id];
+    if (!step.live) continue;
+    if (step.on_device && segment_of[id] + 1 == std::ssize(segments)) segments.emplace_back();
+    Segment& segment = segments[segment_of[id]];
+    (step.on_device ? segment.steps : needed[id] ? segment.before : segment.beside).push_back(id);
+  }
+  draft.find_readers();
+  find_copies(draft, segments);
+  return segments;
+}
+
+}  // namespace treadle

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/plan/device_plan.h"
+#include "runtime/execute/device_trace.h"
+#include "runtime/execute/run.h"
+
+namespace treadle {
+
+// The device's side of a Runner: an arena, streams, events and the replays of recent plans, all
+// kept for the next call. For one thread at a time.
+class DeviceRunner {
+ public:
+  explicit DeviceRunner(Run& run) : run_(run), device_(*run.session.target.device), trace_(run) {}
+
+  // Counts the arena that `plan` needs against the memory limit. Throws Error if there is no room.
+  void charge(const Plan& plan);
+  size_t charged() const { return charge_.bytes(); }
+
+  // Frees the arena if it counts, and returns whether it did. Only between plans.
+  bool give_way() noexcept;
+
+  // Gets ready for `plan`, and calls `execute`, which runs its steps. However that ends, the device
+  // is idle afterwards, so that every buffer may be used again or freed.
+  void run(const PlanRef& plan, FunctionRef<void()> execute);
+
+  // The two steps that offload() leaves for each queue.
+  void launch(size_t queue, const KernelContext& context);
+  void finish(size_t queue, const KernelContext& context);
+
+ private:
+  // A plan, with the addresses that it has in this arena.
+  struct Bound {
+    struct Replay {
+      int runs = 0;  // counted only while a capture may follow
+      DeviceOwned<DeviceReplay> work;
+    };
+
+    PlanRef plan;
+    std::vector<void*> operands;
+    std::vector<Replay> replays;  // one per queue
+  };
+
+  void bind(const PlanRef& plan);
+  void reserve(const Plan& plan);
+  void free_arena() noexcept;
+  void enqueue(const DevicePlan::Queue& queue, const StopSignal* stop);
+  void enqueue_or_replay(size_t queue, const StopSignal* stop);
+  void wait(const DevicePlan::Queue& queue);
+  const Plan& plan() const { return *recent_.front().plan; }
+  const Node& node(NodeId id) const { return plan().stage->routine->function->nodes[id]; }
+
+  Run& run_;
+  Device& device_;
+  std::vector<DeviceOwned<DeviceStream>> streams_;
+  std::vector<DeviceOwned<DeviceEvent>> events_;
+  DeviceOwned<DeviceEvent> done_;
+  Charge charge_;
+  DeviceOwned<DeviceMemory> arena_;
+  size_t arena_bytes_ = 0;
+  std::vector<Bound> recent_;  // the latest first
+  std::vector<uint64_t> faults_;
+  DeviceTrace trace_;
+};
+
+}  // namespace treadle

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "graph/ir/weight_cache.h"
+#include "runtime/device/plugin.h"
+#include "runtime/compile/segments.h"
+#include "runtime/device/target.h"
+
+namespace treadle {
+
+// The part of a plan that a device runs. Immutable. Offsets are in the device's arena.
+struct DevicePlan {
+  struct Step {
+    Plan::Label label;
+    bool computes = false;             // or else it only waits
+    DeviceOwned<DeviceKernel> kernel;  // null if the target has no device
+    int stream = 0;
+    std::vector<int32_t> waits;  // events
+    int32_t event = kNone;       // recorded after it
+    int32_t fault = kNone;       // its word, if it checks its data
+    uint32_t first = 0;          // of its operands: the workspace, the outputs, then the inputs
+    uint32_t num_outputs = 0;
+    uint32_t num_inputs = 0;
+  };
+
+  struct Copy {
+    NodeId node;  // that gives the tensor
+    size_t offset;
+    size_t bytes;
+  };
+
+  // Stream 0 takes the uploads, the first step and the last, which waits for all the other streams,
+  // and then the downloads.
+  struct Queue {
+    std::vector<Copy> uploads;
+    std::vector<Step> steps;
+    std::vector<Copy> downloads;
+    size_t faults_offset = 0;
+    int num_faults = 0;
+  };
+
+  std::vector<Queue> queues;    // one per segment
+  std::vector<Place> operands;  // constants, or in the arena
+  int num_streams = 1;
+  int num_events = 0;
+  size_t arena_bytes = 0;
+  NodeId largest_node = 0;
+  size_t largest_bytes = 0;
+  std::vector<std::shared_ptr<const void>> constants;
+};
+
+// Makes the kernels of the segments' device steps, uploads their constants, and gives them streams
+// and memory. Throws Error, naming the node.
+DevicePlan plan_device(const Draft& draft, std::span<const Segment> segments, const Stage& stage,
+                       const Target& target, int streams, WeightCache& weights);
+
+}  // namespace treadle
