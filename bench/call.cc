@@ -28,8 +28,9 @@ Tensor random_tensor(DType dtype, const Shape& shape) {
   return tensor;
 }
 
-Call::Call(const Graph& graph, const std::vector<std::string>& fetches, const Session::Feeds& feeds)
-    : call_(Session(graph).prepare(fetches, names_of(feeds))), outputs_(fetches.size()) {
+Call::Call(const Graph& graph, const std::vector<std::string>& fetches, const Session::Feeds& feeds,
+           const SessionOptions& options)
+    : call_(Session(graph, options).prepare(fetches, names_of(feeds))), outputs_(fetches.size()) {
   for (const auto& feed : feeds) inputs_.push_back(feed.second);
   (*this)();
 }

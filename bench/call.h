@@ -15,7 +15,8 @@ Tensor random_tensor(DType dtype, const Shape& shape);
 // A prepared call with its inputs and outputs, which has run once and so is warm.
 class Call {
  public:
-  Call(const Graph& graph, const std::vector<std::string>& fetches, const Session::Feeds& feeds);
+  Call(const Graph& graph, const std::vector<std::string>& fetches, const Session::Feeds& feeds,
+       const SessionOptions& options = {});
 
   void operator()() { call_(inputs_, outputs_); }
 

@@ -10,7 +10,7 @@
 
 #include "bench/call.h"
 #include "bench/timing.h"
-#include "runtime/compile/planner.h"
+#include "runtime/device/target.h"
 
 namespace treadle::bench {
 namespace {
@@ -34,7 +34,7 @@ struct Chains {
     graph = builder.build();
   }
 
-  Call call() const { return {graph, ends, feeds}; }
+  Call call(const SessionOptions& options = {}) const { return {graph, ends, feeds, options}; }
 
   // From a trace, so that the figure stays true if the planner learns to drop or merge some.
   int64_t steps() const {
@@ -53,10 +53,9 @@ struct Chains {
 void step(benchmark::State& state) {
   const ScopedNumThreads budget(static_cast<int>(state.range(0)));
   const Chains chains(state.range(1), state.range(2));
-  force_parallel_plans(state.range(0) > 1);
-  Call call = chains.call();
+  const Tuning tuning{.share_all_work = state.range(0) > 1};
+  Call call = chains.call({.tuning = &tuning});
   while (state.KeepRunning()) call();
-  force_parallel_plans(false);
   using benchmark::Counter;
   state.counters["per_step"] = Counter(static_cast<double>(chains.steps()),
                                        Counter::kIsIterationInvariantRate | Counter::kInvert);

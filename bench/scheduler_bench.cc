@@ -10,7 +10,8 @@
 
 #include "bench/call.h"
 #include "bench/timing.h"
-#include "kernels/ops/lowering/op.h"
+#include "kernels/cpu/base/kernel.h"
+#include "kernels/ops/table.h"
 
 namespace treadle::bench {
 namespace {
@@ -34,7 +35,8 @@ struct Wait {
       });
     };
     const auto cost = static_cast<double>(pieces * std::chrono::nanoseconds(time).count());
-    op.output(op.emit(make_kernel({.cost = cost}, run), {op.input(0)}, op.input(0).type()));
+    op.output(op.emit(work::Custom{[run, cost = cost] { return make_kernel({.cost = cost}, run); }},
+                      {op.input(0)}, op.input(0).type()));
   }
 
   int64_t pieces;

@@ -24,10 +24,15 @@ class Gpu final : public Device {
   std::string model() const override { return model_; }
 
   std::unique_ptr<DeviceKernel> make_kernel(const Work& work,
-                                            const DeviceKernelOptions& options) override {
+                                            const KernelOptions& options) override {
     const Context::Scope scope(context_);
     const Setting setting{options, engines_};
-    return std::visit([&](const auto& what) { return kernel_for(what, setting); }, work.what);
+    return std::visit(
+        [&](const auto& what) -> KernelPtr {
+          if constexpr (requires { kernel_for(what, setting); }) return kernel_for(what, setting);
+          throw Error("the GPU has no kernel for its work");
+        },
+        work);
   }
 
   std::unique_ptr<DeviceMemory> allocate(size_t bytes) override {
@@ -88,7 +93,15 @@ int count_gpus() {
 class Plugin final : public DevicePlugin {
  public:
   bool supports(const Work& work) const override {
-    return std::visit([](const auto& what) { return takes(what); }, work.what);
+    return std::visit(
+        [](const auto& what) {
+          if constexpr (requires { what.epilogue; }) {
+            if (what.epilogue.size > 0) return false;
+          }
+          if constexpr (requires { takes(what); }) return takes(what);
+          return false;
+        },
+        work);
   }
 
   std::unique_ptr<Device> open(int index) const override {
@@ -119,7 +132,7 @@ class Plugin final : public DevicePlugin {
 }  // namespace
 }  // namespace treadle::cuda
 
-extern "C" [[gnu::visibility("default")]] const treadle::DevicePlugin* treadle_device_plugin_1() {
+extern "C" [[gnu::visibility("default")]] const treadle::DevicePlugin* treadle_device_plugin_2() {
   static constinit treadle::cuda::Plugin plugin;
   return &plugin;
 }

@@ -17,7 +17,8 @@ endif()
 
 # treadle_add_tests(FOLDER LIBRARY...): the program FOLDER_tests, from every source in FOLDER.
 function(treadle_add_tests folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  list(FILTER sources EXCLUDE REGEX /device/plugin/)
   add_executable(${folder}_tests ${sources})
   target_link_libraries(${folder}_tests PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
   # Test code is long and runs once: optimising it costs more time than it saves.
@@ -28,6 +29,13 @@ endfunction()
 
 treadle_add_tests(graph treadle_graph)
 treadle_add_tests(kernels treadle_test_support)
+# Again under each lower instruction set. A cap that the CPU does not reach changes nothing.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  foreach(isa avx2 sse4)
+    add_test(NAME kernels_${isa} COMMAND kernels_tests --gtest_brief)
+    set_tests_properties(kernels_${isa} PROPERTIES ENVIRONMENT TREADLE_ISA=${isa} LABELS kernels)
+  endforeach()
+endif()
 treadle_add_tests(runtime treadle_test_support treadle_task_limit nlohmann_json::nlohmann_json)
 
 treadle_add_tests(allocation treadle_test_support treadle_failing_allocator)

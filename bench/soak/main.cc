@@ -12,8 +12,8 @@
 
 #include "bench/soak/findings.h"
 #include "bench/soak/round.h"
-#include "tools/cli/console.h"
-#include "tools/cli/scanner.h"
+#include "tools/cli/base/console.h"
+#include "tools/cli/base/scanner.h"
 #include "tools/repro/allocator.h"
 
 namespace treadle::soak {

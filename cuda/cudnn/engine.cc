@@ -6,7 +6,7 @@
 namespace treadle::cuda {
 namespace {
 
-using Result = Work::Convolution::Result;
+using Result = work::Convolution::Result;
 
 constexpr std::array<int64_t, 3> kTensorIds{'x', 'w', 'y'};
 constexpr cudnnDataType_t kFloat = CUDNN_DATA_FLOAT;

@@ -11,7 +11,7 @@ namespace treadle::cuda {
 
 // The filter is [out_channels, in_channels / groups, taps...], from which cuDNN infers the groups.
 struct CudnnConvolution {
-  Work::Convolution::Result result;
+  work::Convolution::Result result;
   Layout input;
   Layout filter;
   Layout output;

@@ -3,7 +3,7 @@
 namespace treadle::cuda {
 namespace {
 
-using Form = Work::BatchNorm::Form;
+using Form = work::BatchNorm::Form;
 
 // The persistent mode is quicker, but may overflow.
 constexpr cudnnBatchNormMode_t kMode = CUDNN_BATCHNORM_SPATIAL;
@@ -18,7 +18,7 @@ Layout layout_of(const AxisView& view) {
 
 class BatchNorm {
  public:
-  explicit BatchNorm(const Work::BatchNorm& work)
+  explicit BatchNorm(const work::BatchNorm& work)
       : work_(work),
         tensor_(describe(layout_of(work.view))),
         vector_(describe(Layout::channels_first({1, work.view.length, 1, 1}))) {}
@@ -47,7 +47,7 @@ class BatchNorm {
   }
 
  private:
-  Work::BatchNorm work_;
+  work::BatchNorm work_;
   TensorDescriptor tensor_;
   TensorDescriptor vector_;
 };
@@ -55,14 +55,14 @@ class BatchNorm {
 }  // namespace
 
 // What is declined comes back as maps and folds. One sample has no unbiased variance.
-bool takes(const Work::BatchNorm& work) {
+bool takes(const work::BatchNorm& work) {
   const AxisView& view = work.view;
   return fits({view.outer, view.length, view.inner}) &&
          (view.inner == 1 || view.outer <= kMaxImages) && work.epsilon >= CUDNN_BN_MIN_EPSILON &&
          (work.form == Form::kInfer || view.outer * view.inner > 1);
 }
 
-KernelPtr kernel_for(const Work::BatchNorm& work, const Setting& setting) {
+KernelPtr kernel_for(const work::BatchNorm& work, const Setting& setting) {
   const AxisView& view = work.view;
   std::vector<int64_t> elements(work.form == Form::kGradient ? 2 : 1,
                                 view.outer * view.length * view.inner);

@@ -7,7 +7,7 @@
 namespace treadle::cuda {
 namespace {
 
-using Result = Work::Convolution::Result;
+using Result = work::Convolution::Result;
 
 // The elements of a convolution's tensors.
 struct Sizes {
@@ -70,7 +70,7 @@ KernelPtr cudnn_kernel(const ConvGeometry& g, Result result, const Setting& sett
   const EvenPadding even(g.batch, g.window, g.in_channels);
   ConvGeometry evenly = g;
   evenly.window = even.window();
-  if (!takes(Work::Convolution{evenly, result})) return direct;
+  if (!takes(work::Convolution{evenly, result})) return direct;
   std::unique_ptr<Engine> engine =
       setting.engines.find(for_cudnn(evenly, result), setting.allow_tf32);
   if (!engine) return direct;
@@ -136,7 +136,7 @@ KernelPtr direct_filter_gradient(const DirectConvolution& direct, const Sizes& s
   const FilterGradientTask task{direct, weights, static_cast<Index>(pixels), shares};
   Workspace workspace;
   workspace.add(sizeof(float) * shares * weights);
-  const Folding sum({.length = shares, .inner = weights, .chunk = shares}, 1, workspace);
+  const Folding sum({.length = shares, .inner = weights}, 1, workspace);
   return kernel_of({workspace.bytes()}, [=](Stream& stream, const DeviceOperands& operands) {
     run_direct(stream, task, operands, operands.workspace, int64_t{shares} * weights);
     sum.launch(stream, operands.workspace, operands);
@@ -160,12 +160,12 @@ KernelPtr direct_kernel(const ConvGeometry& g, Result result) {
 
 }  // namespace
 
-bool takes(const Work::Convolution& work) {
+bool takes(const work::Convolution& work) {
   const ConvGeometry& g = work.geometry;
   return fits(g.batch, g.window, g.in_channels, g.out_channels) && fits({Sizes(g).filter});
 }
 
-KernelPtr kernel_for(const Work::Convolution& work, const Setting& setting) {
+KernelPtr kernel_for(const work::Convolution& work, const Setting& setting) {
   return cudnn_kernel(flattened(work.geometry), work.result, setting,
                       direct_kernel(work.geometry, work.result));
 }

@@ -13,13 +13,11 @@ constexpr int64_t kRowsPerThread = 64;
 Folding::Folding(FoldTask task, int64_t outer, Workspace& workspace) {
   const double divisor = std::exchange(task.divisor, 1);
   do {
-    task.chunks = static_cast<Index>(ceil_div(task.length, task.chunk));
-    task.lanes = static_cast<Index>(ceil_div(task.chunk, kRowsPerThread));
-    outer *= task.chunks;
+    task.lanes = static_cast<Index>(ceil_div(task.length, kRowsPerThread));
     const int64_t threads = outer * task.lanes * task.inner;
     passes_.push_back(
         {task, threads, task.lanes > 1 ? workspace.add(threads * size_of(task.dtype)) : 0});
-    task.length = task.chunk = task.lanes;
+    task.length = task.lanes;
   } while (task.lanes > 1);
   passes_.back().task.divisor = divisor;
 }
@@ -34,17 +32,16 @@ void Folding::launch(Stream& stream, const void* input, const DeviceOperands& op
   }
 }
 
-bool takes(const Work::Fold& work) {
+bool takes(const work::Reduce& work) {
   return fits({work.view.outer, work.view.length, work.view.inner});
 }
 
-KernelPtr kernel_for(const Work::Fold& work, const Setting& /*setting*/) {
+KernelPtr kernel_for(const work::Reduce& work, const Setting& /*setting*/) {
   Workspace workspace;
-  Folding folding({.fold = work.fold,
+  Folding folding({.fold = work.reducer,
                    .dtype = work.dtype,
                    .length = static_cast<Index>(work.view.length),
                    .inner = static_cast<Index>(work.view.inner),
-                   .chunk = static_cast<Index>(work.chunk),
                    .divisor = work.divisor},
                   work.view.outer, workspace);
   return kernel_of({workspace.bytes()},

@@ -9,7 +9,7 @@ namespace treadle::cuda {
 // A fold as a tree of passes that the shape alone decides, so that its bits are repeatable.
 class Folding {
  public:
-  // `task` gives the function, the type, the divisor, `length`, `inner` and `chunk`.
+  // `task` gives the function, the type, the divisor, `length` and `inner`.
   Folding(FoldTask task, int64_t outer, Workspace& workspace);
 
   void launch(Stream& stream, const void* input, const DeviceOperands& operands) const;

@@ -15,35 +15,35 @@
 
 namespace treadle::cuda {
 
-struct Setting : DeviceKernelOptions {
+struct Setting : KernelOptions {
   EngineFinder& engines;
 };
 
 using KernelPtr = std::unique_ptr<DeviceKernel>;
 
 bool takes(const Formula& work);
-bool takes(const MatmulGeometry& work);
-bool takes(const Work::Convolution& work);
-bool takes(const Work::Pool& work);
-bool takes(const Work::Fold& work);
-bool takes(const Work::Softmax& work);
-bool takes(const Work::SparseLoss& work);
-bool takes(const Work::BatchNorm& work);
-bool takes(const Work::Copies& work);
-bool takes(const Work::Concatenation& work);
-bool takes(const Work::Gather& work);
+bool takes(const work::Matmul& work);
+bool takes(const work::Convolution& work);
+bool takes(const work::Pool& work);
+bool takes(const work::Reduce& work);
+bool takes(const work::Softmax& work);
+bool takes(const work::SparseLoss& work);
+bool takes(const work::BatchNorm& work);
+bool takes(const work::Copies& work);
+bool takes(const work::Concatenation& work);
+bool takes(const work::Gather& work);
 
 KernelPtr kernel_for(const Formula& work, const Setting& setting);
-KernelPtr kernel_for(const MatmulGeometry& work, const Setting& setting);
-KernelPtr kernel_for(const Work::Convolution& work, const Setting& setting);
-KernelPtr kernel_for(const Work::Pool& work, const Setting& setting);
-KernelPtr kernel_for(const Work::Fold& work, const Setting& setting);
-KernelPtr kernel_for(const Work::Softmax& work, const Setting& setting);
-KernelPtr kernel_for(const Work::SparseLoss& work, const Setting& setting);
-KernelPtr kernel_for(const Work::BatchNorm& work, const Setting& setting);
-KernelPtr kernel_for(const Work::Copies& work, const Setting& setting);
-KernelPtr kernel_for(const Work::Concatenation& work, const Setting& setting);
-KernelPtr kernel_for(const Work::Gather& work, const Setting& setting);
+KernelPtr kernel_for(const work::Matmul& work, const Setting& setting);
+KernelPtr kernel_for(const work::Convolution& work, const Setting& setting);
+KernelPtr kernel_for(const work::Pool& work, const Setting& setting);
+KernelPtr kernel_for(const work::Reduce& work, const Setting& setting);
+KernelPtr kernel_for(const work::Softmax& work, const Setting& setting);
+KernelPtr kernel_for(const work::SparseLoss& work, const Setting& setting);
+KernelPtr kernel_for(const work::BatchNorm& work, const Setting& setting);
+KernelPtr kernel_for(const work::Copies& work, const Setting& setting);
+KernelPtr kernel_for(const work::Concatenation& work, const Setting& setting);
+KernelPtr kernel_for(const work::Gather& work, const Setting& setting);
 
 // Whether a tensor of these sizes has at most kMaxElements.
 bool fits(std::initializer_list<int64_t> sizes);

@@ -77,11 +77,11 @@ KernelPtr cublas_kernel(const MatmulGeometry& g, const std::vector<Stretch>& str
 
 }  // namespace
 
-bool takes(const MatmulGeometry& work) {
+bool takes(const work::Matmul& work) {
   return fits({work.m, work.k}) && fits({work.k, work.n}) && fits({work.batch, work.m, work.n});
 }
 
-KernelPtr kernel_for(const MatmulGeometry& work, const Setting& setting) {
+KernelPtr kernel_for(const work::Matmul& work, const Setting& setting) {
   if (const auto stretches = stretches_of(work); is_floating(work.dtype) && !stretches.empty()) {
     if (work.dtype == DType::kFloat64) {
       return cublas_kernel<double>(work, stretches, CUDA_R_64F, CUBLAS_COMPUTE_64F);

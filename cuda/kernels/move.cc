@@ -52,7 +52,7 @@ void Move::launch(Stream& stream, const void* from, void* to) const {
   stream.run(task, threads_);
 }
 
-bool takes(const Work::Copies& work) {
+bool takes(const work::Copies& work) {
   return std::ranges::all_of(work.copies, [](const Copy& copy) {
     int64_t elements = 1;
     for (int i = 0; i < copy.geometry.rank; ++i) elements *= copy.geometry.axes[i].size;
@@ -60,7 +60,7 @@ bool takes(const Work::Copies& work) {
   });
 }
 
-KernelPtr kernel_for(const Work::Copies& work, const Setting& setting) {
+KernelPtr kernel_for(const work::Copies& work, const Setting& setting) {
   std::vector<std::pair<int, Move>> moves;
   moves.reserve(work.copies.size());
   for (const auto& [source, geometry] : work.copies) {
@@ -74,11 +74,11 @@ KernelPtr kernel_for(const Work::Copies& work, const Setting& setting) {
   });
 }
 
-bool takes(const Work::Concatenation& work) {
+bool takes(const work::Concatenation& work) {
   return fits({work.rows, std::ranges::max(work.widths)});
 }
 
-KernelPtr kernel_for(const Work::Concatenation& work, const Setting& setting) {
+KernelPtr kernel_for(const work::Concatenation& work, const Setting& setting) {
   const int64_t row = std::reduce(work.widths.begin(), work.widths.end());
   std::vector<Move> moves;
   moves.reserve(work.widths.size());
@@ -95,13 +95,13 @@ KernelPtr kernel_for(const Work::Concatenation& work, const Setting& setting) {
   });
 }
 
-bool takes(const Work::Gather& work) {
+bool takes(const work::Gather& work) {
   const Selection& s = work.selection;
   return fits({s.batches, s.planes, s.count, s.row}) &&
          fits({s.batches, s.count, s.indexed.rank()});
 }
 
-KernelPtr kernel_for(const Work::Gather& work, const Setting& setting) {
+KernelPtr kernel_for(const work::Gather& work, const Setting& setting) {
   const Selection& s = work.selection;
   const size_t row_bytes = s.row * size_of(s.dtype);
   const int unit = unit_dividing(std::max(setting.alignment, size_of(s.dtype)) | row_bytes);

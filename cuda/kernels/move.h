@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cuda/stream.h"
-#include "kernels/cpu/move/strided_copy.h"
+#include "kernels/work/copy.h"
 
 namespace treadle::cuda {
 

@@ -9,14 +9,12 @@
 namespace treadle::cuda {
 namespace {
 
-using simd::Pooling;
-
 int64_t elements_of(const PoolGeometry& g, bool of_output) {
   return g.batch * product_of(g.window, of_output ? &WindowAxis::output : &WindowAxis::input) *
          g.channels;
 }
 
-void run_task(Stream& stream, const Work::Pool& work, const DeviceOperands& operands, bool mends) {
+void run_task(Stream& stream, const work::Pool& work, const DeviceOperands& operands, bool mends) {
   const PoolGeometry& g = work.geometry;
   const std::span inputs = operands.inputs;
   stream.run(
@@ -29,7 +27,7 @@ void run_task(Stream& stream, const Work::Pool& work, const DeviceOperands& oper
                .choices = inputs.size() > 1 ? inputs[1] : nullptr,
                .original = static_cast<const float*>(inputs.size() > 2 ? inputs[2] : nullptr),
                .target = operands.outputs[0]},
-      elements_of(g, simd::is_forward(work.pooling)));
+      elements_of(g, is_forward(work.pooling)));
 }
 
 std::optional<cudnnPoolingMode_t> mode_for(Pooling pooling) {
@@ -52,10 +50,10 @@ bool suits_cudnn(const PoolGeometry& g) {
 
 class CudnnPool {
  public:
-  CudnnPool(const Work::Pool& work, const EvenPadding& even, cudnnPoolingMode_t mode)
+  CudnnPool(const work::Pool& work, const EvenPadding& even, cudnnPoolingMode_t mode)
       : work_(work),
         copy_bytes_(even.copy_bytes()),
-        move_(even.move(!simd::is_forward(work.pooling))),
+        move_(even.move(!is_forward(work.pooling))),
         input_(tensor(even.window(), &WindowAxis::input)),
         output_(tensor(even.window(), &WindowAxis::output)) {
     const auto ints = [&](WindowField field) {
@@ -72,7 +70,7 @@ class CudnnPool {
   }
 
   bool operator()(Stream& stream, const DeviceOperands& operands) const {
-    return simd::is_forward(work_.pooling) ? forward(stream, operands) : backward(stream, operands);
+    return is_forward(work_.pooling) ? forward(stream, operands) : backward(stream, operands);
   }
 
  private:
@@ -114,7 +112,7 @@ class CudnnPool {
     return describe(Layout::channels_last(listed(window, field, {g.batch, g.channels})));
   }
 
-  Work::Pool work_;
+  work::Pool work_;
   size_t copy_bytes_;
   Move move_;
   TensorDescriptor input_;
@@ -124,12 +122,12 @@ class CudnnPool {
 
 }  // namespace
 
-bool takes(const Work::Pool& work) {
+bool takes(const work::Pool& work) {
   const PoolGeometry& g = work.geometry;
   return fits(g.batch, g.window, g.channels, g.channels);
 }
 
-KernelPtr kernel_for(const Work::Pool& work, const Setting& setting) {
+KernelPtr kernel_for(const work::Pool& work, const Setting& setting) {
   KernelPtr ours = kernel_of({}, [work](Stream& stream, const DeviceOperands& operands) {
     run_task(stream, work, operands, false);
   });
@@ -139,7 +137,7 @@ KernelPtr kernel_for(const Work::Pool& work, const Setting& setting) {
   if (!mode || !suits_cudnn({g.batch, even.window(), g.channels})) return ours;
   return with_aligned_inputs(
       with_fallback(even.copy_bytes(), CudnnPool(work, even, *mode), std::move(ours)), setting,
-      {elements_of(g, !simd::is_forward(work.pooling))});
+      {elements_of(g, !is_forward(work.pooling))});
 }
 
 }  // namespace treadle::cuda

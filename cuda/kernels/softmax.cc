@@ -6,7 +6,7 @@ namespace treadle::cuda {
 namespace {
 
 template <class T>
-void run_loss(Stream& stream, const Work::SparseLoss& work, const DeviceOperands& operands) {
+void run_loss(Stream& stream, const work::SparseLoss& work, const DeviceOperands& operands) {
   stream.run(SparseLossTask<T>{.classes = static_cast<Index>(work.classes),
                                .probabilities = static_cast<const T*>(operands.inputs[0]),
                                .logarithms = static_cast<const T*>(operands.inputs[1]),
@@ -19,9 +19,9 @@ void run_loss(Stream& stream, const Work::SparseLoss& work, const DeviceOperands
 
 }  // namespace
 
-bool takes(const Work::Softmax& work) { return fits({work.rows, work.length}); }
+bool takes(const work::Softmax& work) { return fits({work.rows, work.length}); }
 
-KernelPtr kernel_for(const Work::Softmax& work, const Setting& setting) {
+KernelPtr kernel_for(const work::Softmax& work, const Setting& setting) {
   // Both subtract the row's maximum first. Neither works in place.
   const cudnnSoftmaxAlgorithm_t algorithm =
       work.logarithm ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE;
@@ -34,9 +34,9 @@ KernelPtr kernel_for(const Work::Softmax& work, const Setting& setting) {
   return with_aligned_inputs(kernel_of({}, std::move(launch)), setting, {work.rows * work.length});
 }
 
-bool takes(const Work::SparseLoss& work) { return fits({work.rows, work.classes}); }
+bool takes(const work::SparseLoss& work) { return fits({work.rows, work.classes}); }
 
-KernelPtr kernel_for(const Work::SparseLoss& work, const Setting& /*setting*/) {
+KernelPtr kernel_for(const work::SparseLoss& work, const Setting& /*setting*/) {
   return kernel_of(
       {.checks = true},
       [work](Stream& stream, const DeviceOperands& operands) {

@@ -6,8 +6,8 @@
 #include <cstdint>
 
 #include "cuda/tasks/task.h"
+#include "kernels/work/elementwise.h"
 #include "kernels/work/selu.h"
-#include "kernels/cpu/elementwise/formula.h"
 
 namespace treadle::cuda {
 

@@ -11,7 +11,7 @@ struct DirectConvolution {
   Index out_channels;
   Index group_in;  // channels
   Index group_out;
-  const float* first = nullptr;  // the operands of Work::Convolution
+  const float* first = nullptr;  // the operands of work::Convolution
   const float* second = nullptr;
   float* result = nullptr;
 };

@@ -4,12 +4,12 @@
 #include <type_traits>
 
 #include "cuda/tasks/arithmetic.h"
-#include "kernels/simd/fold.h"
+#include "kernels/work/reductions.h"
 
 namespace treadle::cuda {
 
-// [outer, length, inner] -> [outer, chunks, lanes, inner], with a thread for each result. The lanes
-// of a chunk take its rows in turn, so that neighbouring threads read neighbouring elements.
+// [outer, length, inner] -> [outer, lanes, inner], with a thread for each result. The lanes
+// take the rows in turn, so that neighbouring threads read neighbouring elements.
 struct FoldTask {
   TREADLE_TASK void operator()(Index i) const {
     switch (dtype) {
@@ -23,12 +23,10 @@ struct FoldTask {
 
   const void* input = nullptr;
   void* output = nullptr;
-  simd::Fold fold = simd::Fold::kAdd;
+  Reducer fold = Reducer::kAdd;
   DType dtype = DType::kFloat32;
   Index length = 1;
   Index inner = 1;
-  Index chunk = 1;
-  Index chunks = 1;
   Index lanes = 1;
   double divisor = 1;
 
@@ -41,15 +39,13 @@ struct FoldTask {
     constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
     T result;
     switch (fold) {
-      case simd::Fold::kAdd:
+      case Reducer::kAdd:
         result = over<T>(i, 0, [](Wrapping a, Wrapping b) { return static_cast<T>(a + b); });
         break;
-      case simd::Fold::kMul:
+      case Reducer::kMul:
         result = over<T>(i, 1, [](Wrapping a, Wrapping b) { return static_cast<T>(a * b); });
         break;
-      case simd::Fold::kMax:
-        result = over(i, kLowest, [](T a, T b) { return maximum(a, b); });
-        break;
+      case Reducer::kMax: result = over(i, kLowest, [](T a, T b) { return maximum(a, b); }); break;
       default: result = over(i, kHighest, [](T a, T b) { return minimum(a, b); });
     }
     if constexpr (std::is_floating_point_v<T>) result /= static_cast<T>(divisor);
@@ -58,11 +54,8 @@ struct FoldTask {
 
   template <class T, class Combine>
   TREADLE_TASK T over(Index i, T result, Combine combine) const {
-    const Index part = i / inner / lanes;
-    const Index first = part % chunks * chunk;
-    const Index end = at_most(first + chunk, length);
-    const T* column = static_cast<const T*>(input) + part / chunks * length * inner + i % inner;
-    for (Index row = first + i / inner % lanes; row < end; row += lanes) {
+    const T* column = static_cast<const T*>(input) + i / inner / lanes * length * inner + i % inner;
+    for (Index row = i / inner % lanes; row < length; row += lanes) {
       result = combine(result, column[row * inner]);
     }
     return result;

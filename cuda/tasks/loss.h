@@ -4,7 +4,7 @@
 
 namespace treadle::cuda {
 
-// A thread for each element of the gradient. See Work::SparseLoss.
+// A thread for each element of the gradient. See work::SparseLoss.
 template <class T>
 struct SparseLossTask {
   TREADLE_TASK void operator()(Index i) const {

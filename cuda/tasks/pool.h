@@ -3,14 +3,13 @@
 #include <limits>
 
 #include "cuda/tasks/window.h"
-#include "kernels/simd/pool.h"
+#include "kernels/work/image.h"
 
 namespace treadle::cuda {
 
-// A thread for each element of the target. See simd::Pooling.
+// A thread for each element of the target. See Pooling.
 struct PoolTask {
   TREADLE_TASK void operator()(Index i) const {
-    using simd::Pooling;
     if (mends && static_cast<float*>(target)[i] > std::numeric_limits<float>::lowest()) return;
     const Index channel = i % channels;
     float value = pooling == Pooling::kMax ? constant : 0;
@@ -29,7 +28,7 @@ struct PoolTask {
       }
       ++pixels;
     };
-    if (simd::is_forward(pooling)) {
+    if (is_forward(pooling)) {
       walk.for_each_input(i / channels, visit);
     } else {
       walk.for_each_output(i / channels, visit);
@@ -43,7 +42,7 @@ struct PoolTask {
     }
   }
 
-  simd::Pooling pooling;
+  Pooling pooling;
   Walk walk;
   Index channels;
   float constant;
@@ -55,11 +54,11 @@ struct PoolTask {
 
  private:
   TREADLE_TASK bool is_summed(Index from, Index to) const {
-    if (pooling == simd::Pooling::kRouteToArgMax) {
+    if (pooling == Pooling::kRouteToArgMax) {
       return static_cast<const Index*>(choices)[from] == to;
     }
-    return pooling != simd::Pooling::kRouteToTies ||
-           std::fabs(original[to] - static_cast<const float*>(choices)[from]) < simd::kPoolTie;
+    return pooling != Pooling::kRouteToTies ||
+           std::fabs(original[to] - static_cast<const float*>(choices)[from]) < kPoolTie;
   }
 };
 

@@ -16,6 +16,7 @@ std::string_view name_of(DType dtype) {
     case DType::kInt16: return "int16";
     case DType::kUInt16: return "uint16";
     case DType::kString: return "string";
+    case DType::kResource: return "resource";
     case DType::kList: break;
   }
   return "list";

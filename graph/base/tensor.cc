@@ -28,7 +28,7 @@ Tensor Tensor::zeros(DType dtype, const Shape& shape) {
 }
 
 Tensor Tensor::view(DType dtype, const Shape& shape, void* data, std::shared_ptr<void> owner) {
-  if (dtype == DType::kList) fail("a tensor cannot hold lists");
+  if (is_object(dtype)) fail("a tensor cannot hold {}s", dtype);
   if (data == nullptr && shape.elements() > 0) fail("a view of shape {} has no data", shape);
   if (reinterpret_cast<uintptr_t>(data) % std::min(size_of(dtype), sizeof(int64_t)) != 0) {
     fail("a view of {} must be aligned to its element size", dtype);

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "kernels/ops/lowering/arguments.h"
+#include "graph/base/dispatch.h"
+#include "treadle/shape.h"
 
 namespace treadle {
 

@@ -171,8 +171,8 @@ DType read_dtype(int64_t data_type) {
     case DT_UINT8:
     case DT_QUINT8: return DType::kUInt8;
     case DT_STRING: return DType::kString;
-    case DT_VARIANT:
-    case DT_RESOURCE: return DType::kList;
+    case DT_VARIANT: return DType::kList;
+    case DT_RESOURCE: return DType::kResource;
     case DT_COMPLEX64: fail("type complex64 is not supported");
     case DT_COMPLEX128: fail("type complex128 is not supported");
     case DT_UINT32: fail("type uint32 is not supported");
@@ -201,7 +201,7 @@ PartialShape read_shape(std::string_view tensor_shape_proto) {
 
 Literal read_literal(std::string_view tensor_proto) {
   const DType dtype = read_dtype(wire::integer_of(tensor_proto, TensorProto::kDtypeFieldNumber));
-  if (dtype == DType::kList) fail("constants of type variant or resource are not supported");
+  if (is_object(dtype)) fail("constants of type variant or resource are not supported");
   const PartialShape declared =
       read_shape(wire::message_of(tensor_proto, TensorProto::kTensorShapeFieldNumber));
   const std::optional<Shape> exact = declared.exact();

@@ -1,27 +1,24 @@
 // Ops that add rows to running sums.
-#include "kernels/cpu/reduce/accumulate.h"
-
-#include <utility>
-
+#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
-#include "kernels/ops/families.h"
 
 namespace treadle {
 namespace {
 
 struct Cumsum {
   explicit Cumsum(Attributes& attributes)
-      : order{.exclusive = attributes.get<bool>("exclusive", false),
-              .reverse = attributes.get<bool>("reverse", false)} {}
+      : exclusive(attributes.get<bool>("exclusive", false)),
+        reverse(attributes.get<bool>("reverse", false)) {}
 
   void lower(Lowering& op) const {
     const Value x = op.input(0);
     const AxisView view(x.shape(), normalize_axis(resolve_int(op, op.input(1)), x.rank()));
-    op.output(op.emit(make_cumsum_kernel(x.dtype(), view, order), {x}, x.type()));
+    op.output(op.emit(work::Cumsum{x.dtype(), view, exclusive, reverse}, {x}, x.type()));
   }
 
-  ScanOrder order;
+  bool exclusive;
+  bool reverse;
 };
 
 struct UnsortedSegmentSum {
@@ -37,9 +34,8 @@ struct UnsortedSegmentSum {
     const Shape row = data.shape().slice(ids.rank(), data.rank());
     Shape shape{segments};
     shape.append(row);
-    auto kernel = make_segment_sum_kernel(data.dtype(), {ids.elements(), row.elements(), segments});
-    op.output(
-        op.emit(std::move(kernel), {data, cast(op, ids, DType::kInt64)}, {data.dtype(), shape}));
+    const work::SegmentSum sum{data.dtype(), ids.elements(), row.elements(), segments};
+    op.output(op.emit(sum, {data, cast(op, ids, DType::kInt64)}, {data.dtype(), shape}));
   }
 };
 

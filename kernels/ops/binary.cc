@@ -1,6 +1,5 @@
-#include "kernels/ops/lowering/arguments.h"
-#include "kernels/cpu/list/arithmetic.h"
 #include "kernels/ops/families.h"
+#include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/mapped.h"
 
 namespace treadle {
@@ -13,7 +12,9 @@ struct AddN {
     Value sum = op.input(0);
     for (const Value term : op.inputs().subspan(1)) {
       require_same_shape(sum, term);
-      sum = sum.dtype() == DType::kList ? add_lists(op, sum, term) : map(op, kAdd, {sum, term});
+      const bool lists = sum.dtype() == DType::kList && term.dtype() == DType::kList;
+      sum = lists ? op.emit(work::List{work::List::Operation::kAdd}, {sum, term}, sum.type())
+                  : map(op, kAdd, {sum, term});
     }
     op.output(sum);
   }

@@ -1,5 +1,5 @@
-#include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/families.h"
+#include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/mapped.h"
 
 namespace treadle {

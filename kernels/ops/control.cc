@@ -1,11 +1,12 @@
 // Branches, loops and calls.
 //
 // A branch is taken in the plan: Switch resolves its predicate, and nodes with a dead input are not
-// lowered. Calls and loops are rewritten before that, in graph/passes/inlining.h and graph/passes/loops.h.
-#include "graph/ir/function.h"
-#include "kernels/ops/lowering/arguments.h"
-#include "kernels/ops/families.h"
+// lowered. Calls and loops are rewritten before that, in graph/passes/inlining.h and
+// graph/passes/loops.h.
 #include "graph/base/truth.h"
+#include "graph/ir/function.h"
+#include "kernels/ops/families.h"
+#include "kernels/ops/lowering/arguments.h"
 
 namespace treadle {
 namespace {
@@ -25,7 +26,7 @@ struct Switch {
 struct Branch {
   void lower(Lowering& op) const {
     const Value condition = op.input(0);
-    if (condition.dtype() == DType::kList) fail("the condition is a list");
+    if (is_object(condition.dtype())) fail("the condition is a {}", condition.dtype());
     const Tensor contents = condition.rank() == 0 ? op.resolve(condition) : Tensor();
     forward(op, op.constant(Tensor::scalar(true)),
             is_true(condition.dtype(), condition.shape(), contents.data()));

@@ -4,16 +4,16 @@
 #include <string_view>
 
 #include "graph/base/fail.h"
+#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
-#include "kernels/cpu/conv/choice.h"
-#include "kernels/work/convolution.h"
 #include "kernels/ops/lowering/map.h"
 #include "kernels/ops/lowering/matmul.h"
-#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/window.h"
 
 namespace treadle {
 namespace {
+
+using Result = work::Convolution::Result;
 
 enum class Form : uint8_t { k2D, k3D, kDepthwise };
 
@@ -93,8 +93,9 @@ Value convolve(Lowering& op, const Layer& layer, Direction direction, Value sour
                       target);
   }
   require_plannable(layer, direction);
-  return op.emit(choose_convolve_kernel(layer.geometry, direction), {source, filter},
-                 {DType::kFloat32, target});
+  return op.emit(
+      work::Convolution{layer.geometry, forward ? Result::kOutput : Result::kInputGradient},
+      {source, filter}, {DType::kFloat32, target});
 }
 
 Value filter_gradient(Lowering& op, const Layer& layer, Value input, Value gradient) {
@@ -107,7 +108,7 @@ Value filter_gradient(Lowering& op, const Layer& layer, Value input, Value gradi
                       layer.filter);
   }
   require_plannable(layer, Direction::kForward);
-  return op.emit(choose_filter_gradient_kernel(layer.geometry), {input, gradient},
+  return op.emit(work::Convolution{layer.geometry, Result::kFilterGradient}, {input, gradient},
                  {DType::kFloat32, layer.filter});
 }
 

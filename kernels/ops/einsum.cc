@@ -6,10 +6,10 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
 #include "kernels/ops/lowering/matmul.h"
-#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/rearrange.h"
 #include "kernels/ops/lowering/reduce.h"
 
@@ -185,11 +185,10 @@ class Contraction {
 
   // Each element's index along `axis`, in a form that broadcasts to `shape`.
   Value positions(const Shape& shape, int axis) {
-    const auto run = [size = shape[axis]](const KernelContext& context) {
-      std::iota(context.output<int32_t>(), context.output<int32_t>() + size, 0);
-    };
-    const KernelTraits traits{.cost = static_cast<double>(shape[axis])};
-    const Value indices = op_.emit(make_kernel(traits, run), {}, {DType::kInt32, {shape[axis]}});
+    const auto number = [&](int64_t value) { return op_.constant(Tensor::scalar(value)); };
+    const Value indices =
+        op_.emit(work::Range{DType::kInt64, shape[axis]},
+                 {number(0), number(shape[axis]), number(1)}, {DType::kInt64, {shape[axis]}});
     return along_axis(op_, indices, axis, shape.rank());
   }
 

@@ -1,9 +1,9 @@
 // The gradients of elementwise functions. Each is composed in TensorFlow's order of operations,
 // which decides what becomes of NaN and infinities.
-#include "kernels/ops/lowering/arguments.h"
-#include "kernels/work/selu.h"
 #include "kernels/ops/families.h"
+#include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/mapped.h"
+#include "kernels/work/selu.h"
 
 namespace treadle {
 namespace {

@@ -2,15 +2,11 @@
 #include <array>
 #include <optional>
 
-#include "kernels/ops/lowering/arguments.h"
-#include "kernels/cpu/list/arithmetic.h"
-#include "kernels/ops/lowering/map.h"
 #include "graph/base/axes.h"
-#include "kernels/cpu/move/copies.h"
-#include "kernels/work/indices.h"
-#include "kernels/cpu/move/one_hot.h"
-#include "kernels/cpu/move/range.h"
 #include "kernels/ops/families.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
+#include "kernels/ops/lowering/rearrange.h"
 
 namespace treadle {
 namespace {
@@ -30,8 +26,10 @@ struct Fill {
 
 struct ZerosLike {
   void lower(Lowering& op) const {
-    if (op.input(0).dtype() == DType::kList) return op.output(zeros_like_list(op, op.input(0)));
-    op.output(broadcast(op, zero(op, op.input(0).dtype()), op.input(0).shape()));
+    const Value x = op.input(0);
+    op.output(x.dtype() == DType::kList
+                  ? op.emit(work::List{work::List::Operation::kZerosLike}, {x}, x.type())
+                  : broadcast(op, zero(op, x.dtype()), x.shape()));
   }
 };
 
@@ -57,11 +55,10 @@ struct Range {
     const std::optional<Tensor> first = last ? op.resolve_if_fixed(start) : std::nullopt;
     const std::optional<Tensor> step = first ? op.resolve_if_fixed(delta) : std::nullopt;
     if (!first || !last || !step) {
-      return op.emit_dynamic(make_range_kernel(dtype, kRangeUnknown),
-                             std::array{start, limit, delta}, 1);
+      return op.emit_dynamic(work::Range{dtype}, std::array{start, limit, delta}, 1);
     }
     const int64_t length = range_length(dtype, first->data(), last->data(), step->data());
-    op.output(op.emit(make_range_kernel(dtype, length), {start, limit, delta}, {dtype, {length}}));
+    op.output(op.emit(work::Range{dtype, length}, {start, limit, delta}, {dtype, {length}}));
   }
 };
 
@@ -78,7 +75,7 @@ struct OneHot {
     if (depth < 0) fail("the depth must not be negative, but is {}", depth);
 
     const TensorType type{op.input(2).dtype(), with_axis(indices.shape(), axis, depth)};
-    op.output(op.emit(make_one_hot_kernel(type, axis, indices.dtype()),
+    op.output(op.emit(work::OneHot{type, axis, indices.dtype()},
                       {indices, op.input(2), op.input(3)}, type));
   }
 

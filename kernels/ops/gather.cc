@@ -1,18 +1,13 @@
 // Ops that move elements by a tensor of indices, and those that make such tensors.
-#include "kernels/cpu/move/gather.h"
-
 #include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
 
+#include "graph/base/axes.h"
+#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
-#include "graph/base/axes.h"
-#include "kernels/work/indices.h"
-#include "kernels/work/region.h"
-#include "kernels/cpu/move/where.h"
-#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/rearrange.h"
 
 namespace treadle {
@@ -43,7 +38,7 @@ Value gather(Lowering& op, Value table, Value indices, int axis, int batch_axes)
                             .indexed = {whole[axis]},
                             .count = picks.elements(),
                             .row = row.elements()};
-  return op.emit(make_gather_kernel(selection), {table, indices}, {table.dtype(), shape});
+  return op.emit(work::Gather{selection}, {table, indices}, {table.dtype(), shape});
 }
 
 // Gather and GatherV2.
@@ -115,7 +110,7 @@ struct GatherNd {
     const Value table = op.input(0);
     const Value indices = as_indices(op, op.input(1));
     const auto [selection, rows] = indexing.select(table.type(), indices);
-    op.output(op.emit(make_gather_kernel(selection), {table, indices}, {table.dtype(), rows}));
+    op.output(op.emit(work::Gather{selection}, {table, indices}, {table.dtype(), rows}));
   }
 
   NdIndexing indexing;
@@ -134,7 +129,7 @@ struct ScatterNd {
       fail("indices of shape {} into shape {} need updates of shape {}, not {}", indices.shape(),
            table.shape, rows, updates.shape());
     }
-    op.output(op.emit(make_scatter_kernel(selection), {updates, indices}, table));
+    op.output(op.emit(work::Scatter{selection}, {updates, indices}, table));
   }
 
   NdIndexing indexing;
@@ -145,34 +140,6 @@ struct ReverseSequence {
   explicit ReverseSequence(Attributes& attributes)
       : seq_dim(attributes.get<int64_t>("seq_dim")),
         batch_dim(attributes.get<int64_t>("batch_dim", 0)) {}
-
-  // Where each element of `span` comes from.
-  static Value emit_sources(Lowering& op, Value lengths, const Shape& span, bool batch_first) {
-    const int64_t outer_stride = strides_of(span)[0];
-    const int64_t batches = lengths.elements();
-    const int64_t steps = batch_first ? span.back() : span[0];
-    const int64_t between = span.slice(1, span.rank() - 1).elements();
-    const int64_t between_stride = span.back();
-    const int64_t batch_stride = batch_first ? outer_stride : 1;
-    const int64_t step_stride = batch_first ? 1 : outer_stride;
-    const auto run = [=, type = lengths.dtype()](const KernelContext& context) {
-      for (int64_t batch = 0; batch < batches; ++batch) {
-        const int64_t length = Indices(type, context.input(0))[batch];
-        if (length < 0 || length > steps) {
-          fail("length {}, at position {}, is not from 0 to {}", length, batch, steps);
-        }
-        for (int64_t i = 0; i < between; ++i) {
-          const int64_t start = batch * batch_stride + i * between_stride;
-          for (int64_t step = 0; step < steps; ++step) {
-            context.output<int64_t>()[start + step * step_stride] =
-                start + (step < length ? length - 1 - step : step) * step_stride;
-          }
-        }
-      }
-    };
-    return op.emit(make_kernel({.cost = static_cast<double>(span.elements())}, run), {lengths},
-                   {DType::kInt64, {span.elements()}});
-  }
 
   void lower(Lowering& op) const {
     const Value input = op.input(0);
@@ -190,7 +157,8 @@ struct ReverseSequence {
     const Shape span = shape.slice(first, last);
     const Value table = op.reshape(input, {shape.slice(0, first).elements(), span.elements(),
                                            axes_from(shape, last).elements()});
-    const Value sources = emit_sources(op, lengths, span, batch < sequence);
+    const Value sources = op.emit(work::ReversedPositions{lengths.dtype(), span, batch < sequence},
+                                  {lengths}, {DType::kInt64, {span.elements()}});
     op.output(op.reshape(gather(op, table, sources, 1, 0), shape));
   }
 
@@ -201,7 +169,7 @@ struct ReverseSequence {
 struct Where {
   void lower(Lowering& op) const {
     const Value flags = cast(op, op.input(0), DType::kBool);
-    op.emit_dynamic(make_where_kernel(flags.shape()), {&flags, 1}, 1);
+    op.emit_dynamic(work::Where{flags.shape()}, {&flags, 1}, 1);
   }
 };
 

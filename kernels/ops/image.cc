@@ -1,8 +1,7 @@
 // Resizing images.
+#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
-#include "kernels/ops/families.h"
-#include "kernels/cpu/image/resize.h"
 
 namespace treadle {
 namespace {
@@ -47,10 +46,7 @@ struct Resize {
 
     const ResizeGeometry geometry{
         input[0], {input[1], size[0]}, {input[2], size[1]}, input[3], alignment};
-    op.output(op.emit(method == Interpolation::kBilinear
-                          ? make_bilinear_kernel(geometry)
-                          : make_nearest_kernel(geometry, output.dtype),
-                      {images}, output));
+    op.output(op.emit(work::Resize{geometry, method, output.dtype}, {images}, output));
   }
 
   Interpolation method;
@@ -79,8 +75,9 @@ struct ResizeGrad : Resize {
     as_size(resized.slice(1, 3), "new");
     const ResizeGeometry geometry{
         resized[0], {size[0], resized[1]}, {size[1], resized[2]}, resized[3], alignment};
-    const Value dx = op.emit(make_resize_gradient_kernel(geometry, method),
-                             {cast(op, dy, DType::kFloat32)}, type);
+    const Value dx =
+        op.emit(work::Resize{.geometry = geometry, .interpolation = method, .gradient = true},
+                {cast(op, dy, DType::kFloat32)}, type);
     op.output(cast(op, dx, (bilinear ? original : dy).dtype()));
   }
 };

@@ -4,11 +4,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/ops/lowering/arguments.h"
 #include "graph/base/axes.h"
-#include "kernels/work/indices.h"
-#include "kernels/cpu/move/strided_copy.h"
 #include "kernels/ops/families.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
 #include "kernels/ops/lowering/rearrange.h"
 
 namespace treadle {

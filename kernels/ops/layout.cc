@@ -1,10 +1,9 @@
 // Ops that put a tensor's elements in another order.
 #include <vector>
 
+#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
-#include "kernels/cpu/move/copies.h"
-#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/rearrange.h"
 
 namespace treadle {

@@ -3,9 +3,9 @@
 
 #include <optional>
 
+#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
-#include "kernels/ops/families.h"
 
 namespace treadle {
 namespace {

@@ -4,17 +4,16 @@
 #include <string>
 #include <vector>
 
+#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
-#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/reduce.h"
-#include "kernels/work/work.h"
 
 namespace treadle {
 namespace {
 
 using enum Elementwise;
-using Form = Work::BatchNorm::Form;
+using Form = work::BatchNorm::Form;
 
 // The channels of an input. Vectors over them are kept in a shape that broadcasts against it.
 class Channels {
@@ -53,15 +52,16 @@ class Channels {
     return reduce(op_, reduction, value, other_axes_);
   }
 
-  // The outputs of one step that does it all, or none if no device takes it.
-  std::vector<Value> offloaded(Form form, float epsilon,
-                               std::initializer_list<Value> inputs) const {
-    const Work work{Work::BatchNorm{form, {input_, axis_}, epsilon}};
-    if (input_.elements() == 0 || !op_.offloads(work)) return {};
+  // The outputs of one step that does it all, or none if no back end has a kernel for that.
+  std::vector<Value> in_one_step(Form form, float epsilon,
+                                 std::initializer_list<Value> inputs) const {
+    const work::BatchNorm work{form, {input_, axis_}, epsilon};
+    if (input_.elements() == 0 || !op_.supports(work)) return {};
     std::vector<TensorType> types{{DType::kFloat32, input_}};
     types.resize(form == Form::kInfer ? 1 : 3, {DType::kFloat32, shape_});
-    const double cost = cost_of_bytes(static_cast<double>(types[0].bytes() * (types.size() + 1)));
-    return op_.emit(make_offloaded_kernel(work, cost), inputs, types);
+    std::vector<Value> outputs(types.size());
+    op_.emit(work, inputs, types, outputs);
+    return outputs;
   }
 
  private:
@@ -121,7 +121,7 @@ class BatchNorm : NormAttributes {
     const Value scale = channels.input(1, "the scale");
     const Value offset = channels.input(2, "the offset");
     const auto whole =
-        channels.offloaded(Form::kInfer, epsilon, {x, scale, offset, mean, variance});
+        channels.in_one_step(Form::kInfer, epsilon, {x, scale, offset, mean, variance});
     if (whole.empty()) {
       // Folded into the offset, a large mean would cancel the digits of the scaled input. Adding
       // its negative rounds as subtracting does, and the producer can take that as an epilogue.
@@ -148,7 +148,7 @@ class BatchNorm : NormAttributes {
     const Value scale = channels.input(1, "the scale");
     const Value offset = channels.input(2, "the offset");
     const double unbias = channels.samples() / std::max(channels.samples() - 1, 1.0);
-    if (const auto whole = channels.offloaded(Form::kTrain, epsilon, {x, scale, offset});
+    if (const auto whole = channels.in_one_step(Form::kTrain, epsilon, {x, scale, offset});
         !whole.empty()) {
       return {whole[0], whole[1], times(op, whole[2], 1 / unbias), whole[2]};
     }
@@ -195,7 +195,7 @@ struct BatchNormGrad : NormAttributes {
     const Value scale = channels.input(2, "the scale");
     std::vector<Value> gradients;
     if (training) {
-      gradients = channels.offloaded(Form::kGradient, epsilon, {dy, x, scale, mean, inverse});
+      gradients = channels.in_one_step(Form::kGradient, epsilon, {dy, x, scale, mean, inverse});
     }
     if (gradients.empty()) gradients = differentiate(op, channels, scale, mean, inverse);
     op.output(gradients[0]);

@@ -2,11 +2,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/ops/lowering/arguments.h"
 #include "graph/base/axes.h"
-#include "kernels/cpu/move/copies.h"
 #include "kernels/ops/families.h"
-#include "kernels/work/padding.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/rearrange.h"
 
 namespace treadle {
 namespace {
@@ -70,11 +69,11 @@ struct Pad {
       copies.push_back({1, frame.slab(axis, 0, before)});
       copies.push_back({1, frame.slab(axis, before + frame.inner[axis], frame.after[axis])});
     }
-    const auto framing = op.inputs().size() > 2 ? std::nullopt
-                                                : Framing::of(frame.inner, frame.outer, {},
-                                                              std::span(frame.before).subspan(1));
-    op.output(
-        reframe(op, {input, filler}, frame.outer, copies, framing, FramingKernel::Way::kInto));
+    const auto padding = op.inputs().size() > 2
+                             ? std::nullopt
+                             : Padding::of(frame.inner, frame.outer, {},
+                                           std::span(frame.before).subspan(1), Padding::Way::kInto);
+    op.output(assemble(op, {input, filler}, frame.outer, copies, padding));
   }
 };
 

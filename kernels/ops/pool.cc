@@ -1,21 +1,19 @@
 // Max and average pooling in two and three dimensions, and their gradients.
-#include "kernels/cpu/image/pool.h"
-
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <limits>
 #include <optional>
 
+#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
-#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/reduce.h"
+#include "kernels/ops/lowering/window.h"
 
 namespace treadle {
 namespace {
 
-using simd::Pooling;
 using Ints = std::vector<int64_t>;
 
 // A pooling window laid over an input. Both shapes have their channels last.
@@ -59,8 +57,8 @@ class PoolOp {
 
   static Value pool(Lowering& op, Pooling pooling, const Placement& placement,
                     std::initializer_list<Value> inputs, float constant = 0) {
-    const Shape& shape = simd::is_forward(pooling) ? placement.output : placement.input;
-    return op.emit(make_pool_kernel(pooling, placement.geometry, constant), inputs,
+    const Shape& shape = is_forward(pooling) ? placement.output : placement.input;
+    return op.emit(work::Pool{pooling, placement.geometry, constant}, inputs,
                    {pooling == Pooling::kArgMax ? DType::kInt32 : DType::kFloat32, shape});
   }
 

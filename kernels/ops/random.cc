@@ -1,11 +1,9 @@
-#include "kernels/cpu/random/random.h"
-
 #include <array>
 
 #include "graph/passes/random_streams.h"
+#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
-#include "kernels/ops/families.h"
 
 namespace treadle {
 namespace {
@@ -20,8 +18,8 @@ struct Random {
 
   void lower(Lowering& op) const {
     const TensorType type{dtype, resolve_shape(op, op.input(0))};
-    op.output(op.emit(
-        make_random_kernel(distribution, dtype, type.shape.elements(), seeds, position), {}, type));
+    op.output(op.emit(work::Random{distribution, dtype, type.shape.elements(), seeds},
+                      {op.constant(position)}, type));
   }
 
   Distribution distribution;
@@ -40,9 +38,7 @@ struct KeyAndCounter {
     }
     const std::array<TensorType, 2> types{{{DType::kInt64, {1}}, {DType::kInt64, {2}}}};
     const std::array inputs{cast(op, seed, DType::kInt64)};
-    for (const Value value : op.emit(make_key_and_counter_kernel(), inputs, types)) {
-      op.output(value);
-    }
+    op.emit_outputs(work::KeyAndCounter{}, inputs, types);
   }
 };
 
@@ -65,8 +61,8 @@ struct StatelessRandom {
     if (algorithm != kPhilox && algorithm != kAnyAlgorithm) {
       fail("algorithm {} is not supported; use Philox", algorithm);
     }
-    op.output(op.emit(make_stateless_random_kernel(distribution, dtype, type.shape.elements()),
-                      {key, counter}, type));
+    op.output(
+        op.emit(work::Random{distribution, dtype, type.shape.elements()}, {key, counter}, type));
   }
 
   Distribution distribution;

@@ -1,14 +1,11 @@
 // Ops that find the best elements along an axis.
-#include "kernels/cpu/reduce/ranking.h"
-
 #include <algorithm>
 #include <array>
 #include <limits>
-#include <vector>
 
+#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
-#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/rearrange.h"
 #include "kernels/ops/lowering/reduce.h"
 
@@ -34,8 +31,9 @@ struct ArgExtreme {
     const int last = x.rank() - 1;
     const Value rows = move_axis(op, x, axis, last);
     const Value extremes = reduce(op, extreme, rows, std::array{last});
-    const Value indices = op.emit(make_locate_kernel(rows.type(), extreme == Reduction::kMax),
-                                  {rows, extremes}, {DType::kInt64, rows.shape().slice(0, last)});
+    const Value indices =
+        op.emit(work::Locate{rows.dtype(), {rows.shape(), last}, extreme == Reduction::kMax},
+                {rows, extremes}, {DType::kInt64, rows.shape().slice(0, last)});
     op.output(cast(op, indices, output_type));
   }
 
@@ -65,7 +63,8 @@ struct TopK {
     shape.set(shape.rank() - 1, k);
     const int64_t rows = k == 0 ? 0 : shape.elements() / k;
     const std::array<TensorType, 2> types{{{x.dtype(), shape}, {DType::kInt32, {rows, k + 1}}}};
-    const std::vector<Value> top = op.emit(make_top_k_kernel(x.type(), k, sorted), {&x, 1}, types);
+    std::array<Value, 2> top;
+    op.emit(work::TopK{x.dtype(), {x.shape(), x.rank() - 1}, k, sorted}, {&x, 1}, types, top);
     const Value indices = strided(op, top[1], {rows, k}, std::array<int64_t, 2>{k + 1, 1}, 0);
     op.output(top[0]);
     op.output(cast(op, op.reshape(indices, shape), output_type));

@@ -5,9 +5,9 @@
 #include <array>
 #include <vector>
 
+#include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/work/axis_view.h"
-#include "kernels/ops/families.h"
 
 namespace treadle {
 namespace {

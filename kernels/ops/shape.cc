@@ -5,10 +5,10 @@
 #include <array>
 #include <vector>
 
-#include "kernels/ops/lowering/arguments.h"
-#include "kernels/ops/lowering/map.h"
 #include "graph/base/axes.h"
 #include "kernels/ops/families.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
 
 namespace treadle {
 namespace {

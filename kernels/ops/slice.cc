@@ -4,16 +4,15 @@
 #include <optional>
 #include <utility>
 
-#include "kernels/ops/lowering/arguments.h"
-#include "kernels/cpu/base/box.h"
-#include "kernels/cpu/move/copies.h"
-#include "kernels/work/region.h"
 #include "kernels/ops/families.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
+#include "kernels/ops/lowering/rearrange.h"
 
 namespace treadle {
 namespace {
 
-// A slice's bounds, which its kernel gets as inputs 1 and 2.
+// A slice's bounds, which its step gets as inputs 1 and 2.
 struct Bounds {
   Value begin;
   Value end;
@@ -25,28 +24,7 @@ struct Bounds {
     if (!first || !last) return std::nullopt;
     return rule.region(Indices(*first), Indices(*last));
   }
-
-  // A callable that gives a kernel its region.
-  template <class Rule>
-  auto reader(Rule rule) const {
-    return [rule = std::move(rule), type = begin.dtype()](const KernelContext& context) {
-      return rule.region({type, context.input(1)}, {type, context.input(2)});
-    };
-  }
 };
-
-Value emit_sliding(Lowering& op, Value input, Value begin, const SlidingRegion& sliding) {
-  const StridedCopy copy(input.dtype(), sliding.region.extraction());
-  auto run = [copy, sliders = sliding.sliders, type = begin.dtype(),
-              element = size_of(input.dtype())](const KernelContext& context) {
-    const Indices indices(type, context.input(1));
-    int64_t offset = 0;
-    for (const Slider& slider : sliders) offset += slider.offset(indices[slider.entry]);
-    copy.run(context, context.input(0) + offset * element, context.output());
-  };
-  return op.emit(make_kernel({.cost = copy.cost()}, std::move(run)), {input, begin},
-                 {input.dtype(), sliding.region.shape});
-}
 
 template <class Rule>
 void lower_slice(Lowering& op, const Bounds& bounds, const Rule& rule) {
@@ -56,16 +34,10 @@ void lower_slice(Lowering& op, const Bounds& bounds, const Rule& rule) {
   }
   // A step with an empty result would be dropped, and its check of the bounds with it.
   if (const auto sliding = rule.sliding(); sliding && sliding->region.shape.elements() > 0) {
-    return op.output(emit_sliding(op, input, bounds.begin, *sliding));
+    return op.output(op.emit(work::SlidingSlice{input.dtype(), bounds.begin.dtype(), *sliding},
+                             {input, bounds.begin}, {input.dtype(), sliding->region.shape}));
   }
-  auto run = [read = bounds.reader(rule), dtype = input.dtype()](const KernelContext& context) {
-    const Region region = read(context);
-    const StridedCopy copy(dtype, region.extraction());
-    void* result = context.box().resize(dtype, region.shape, context.memory);
-    copy.run(context, context.input(0), static_cast<std::byte*>(result));
-  };
-  const double cost = 100 + cost_of_bytes(static_cast<double>(input.type().bytes()) / 8);
-  op.emit_dynamic(make_kernel({.cost = cost}, std::move(run)),
+  op.emit_dynamic(work::Slice{input.type(), bounds.begin.dtype(), rule},
                   std::array{input, bounds.begin, bounds.end}, 1);
 }
 
@@ -120,31 +92,17 @@ struct StridedSlice {
 struct StridedSliceGrad {
   explicit StridedSliceGrad(Attributes& attributes) : arguments(attributes) {}
 
-  static CopyGeometry placement(const Region& region, const Shape& gradient) {
-    if (region.shape != gradient) {
-      fail("the gradient has shape {}, but the slice has {}", gradient, region.shape);
-    }
-    return region.extraction().reversed();
-  }
-
   void lower(Lowering& op) const {
     require_rank(op.input(0), 1, "the shape");
     const Value gradient = op.input(4);
     const TensorType type{gradient.dtype(), resolve_shape(op, op.input(0))};
     const auto [bounds, rule] = arguments.read(op, type.shape);
     if (const std::optional<Region> region = bounds.fixed_region(op, rule)) {
-      const CopyGeometry place = placement(*region, gradient.shape());
+      const CopyGeometry place = region->placement(gradient.shape());
       return op.output(assemble(op, {gradient, zero(op, type.dtype)}, type.shape,
                                 embedding(gradient.shape(), type.shape, {&place, 1})));
     }
-    const StridedCopy clear(type.dtype, CopyGeometry::filling(type.shape));
-    auto run = [clear, read = bounds.reader(rule),
-                part = gradient.type()](const KernelContext& context) {
-      const StridedCopy copy(part.dtype, placement(read(context), part.shape));
-      clear.run(context, context.input(3), context.output());
-      copy.run(context, context.input(0), context.output());
-    };
-    op.output(op.emit(make_kernel({.cost = 100 + 2 * clear.cost()}, std::move(run)),
+    op.output(op.emit(work::SliceGradient{type, gradient.shape(), bounds.begin.dtype(), rule},
                       {gradient, bounds.begin, bounds.end, zero(op, type.dtype)}, type));
   }
 

@@ -4,11 +4,10 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/ops/lowering/arguments.h"
 #include "graph/base/axes.h"
-#include "kernels/cpu/move/copies.h"
 #include "kernels/ops/families.h"
-#include "kernels/work/padding.h"
+#include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/rearrange.h"
 
 namespace treadle {
 namespace {
@@ -110,10 +109,10 @@ class BatchBlocks {
     return space;
   }
 
-  std::optional<Framing> framing(const Shape& space, const Shape& batch) const {
+  std::optional<Padding> padding(const Shape& space, const Shape& batch, Padding::Way way) const {
     std::array<int64_t, Shape::kMaxRank> before{};
     for (size_t i = 0; 2 * i < margins_.size(); ++i) before[i] = margins_[2 * i];
-    return Framing::of(space, batch, {block_.begin(), block_.end()}, before);
+    return Padding::of(space, batch, {block_.begin(), block_.end()}, before, way);
   }
 
   // From space to batch. Along each axis the margins may cut a block at either end, so it falls
@@ -163,9 +162,9 @@ struct SpaceToBatch {
     const Value space = op.input(0);
     const BatchBlocks blocks(op);
     const Shape batch = blocks.batch_shape(space.shape());
-    op.output(reframe(op, {space, zero(op, space.dtype())}, batch,
-                      embedding(space.shape(), batch, blocks.copies(space.shape(), batch)),
-                      blocks.framing(space.shape(), batch), FramingKernel::Way::kInto));
+    op.output(assemble(op, {space, zero(op, space.dtype())}, batch,
+                       embedding(space.shape(), batch, blocks.copies(space.shape(), batch)),
+                       blocks.padding(space.shape(), batch, Padding::Way::kInto)));
   }
 };
 
@@ -178,8 +177,8 @@ struct BatchToSpace {
     for (const CopyGeometry& copy : blocks.copies(space, batch.shape())) {
       copies.push_back({0, copy.reversed()});
     }
-    op.output(reframe(op, {batch}, space, copies, blocks.framing(space, batch.shape()),
-                      FramingKernel::Way::kOutOf));
+    op.output(assemble(op, {batch}, space, copies,
+                       blocks.padding(space, batch.shape(), Padding::Way::kOutOf)));
   }
 };
 

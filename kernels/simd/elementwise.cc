@@ -9,10 +9,10 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "kernels/work/selu.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/math-inl.h"
 #include "kernels/simd/vector-inl.h"
+#include "kernels/work/selu.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace treadle::simd::HWY_NAMESPACE {

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "kernels/cpu/elementwise/formula.h"
+#include "kernels/work/elementwise.h"
 
 namespace treadle::simd {
 

@@ -17,7 +17,7 @@ HWY_BEFORE_NAMESPACE();
 namespace treadle::simd::HWY_NAMESPACE {
 namespace {
 
-template <class T, Fold kFold>
+template <class T, Reducer kFold>
 class Folder {
  public:
   // For a stride of 1. A vector's worth of rows are folded across their lanes together, so a short
@@ -71,20 +71,21 @@ class Folder {
   static HWY_INLINE V identity() {
     constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
     constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-    if constexpr (kFold == Fold::kMax) return hn::Set(D(), kLowest);
-    if constexpr (kFold == Fold::kMin) return hn::Set(D(), kHighest);
-    return hn::Set(D(), kFold == Fold::kMul ? 1 : 0);
+    if constexpr (kFold == Reducer::kMax) return hn::Set(D(), kLowest);
+    if constexpr (kFold == Reducer::kMin) return hn::Set(D(), kHighest);
+    return hn::Set(D(), kFold == Reducer::kMul ? 1 : 0);
   }
 
   static HWY_INLINE V combine(V a, V b) {
-    if constexpr (kFold == Fold::kAdd) {
+    if constexpr (kFold == Reducer::kAdd) {
       return hn::Add(a, b);
-    } else if constexpr (kFold == Fold::kMul) {
+    } else if constexpr (kFold == Reducer::kMul) {
       return hn::Mul(a, b);
     } else if constexpr (std::is_integral_v<T>) {
-      return kFold == Fold::kMax ? hn::Max(a, b) : hn::Min(a, b);
+      return kFold == Reducer::kMax ? hn::Max(a, b) : hn::Min(a, b);
     } else {
-      return hn::IfThenElse(hn::Eq(b, b), kFold == Fold::kMax ? at_least(a, b) : at_most(a, b), b);
+      return hn::IfThenElse(hn::Eq(b, b), kFold == Reducer::kMax ? at_least(a, b) : at_most(a, b),
+                            b);
     }
   }
 
@@ -94,7 +95,7 @@ class Folder {
   }
 
   static HWY_INLINE V divided(V v, double divisor) {
-    if constexpr (kFold == Fold::kAdd && std::is_floating_point_v<T>) {
+    if constexpr (kFold == Reducer::kAdd && std::is_floating_point_v<T>) {
       if (divisor != 1) return hn::Div(v, hn::Set(D(), static_cast<T>(divisor)));
     }
     return v;
@@ -189,9 +190,9 @@ class Folder {
   }
 };
 
-template <class T, Fold kFold>
+template <class T, Reducer kFold>
 FoldFunction choose_by_stride(int64_t stride) {
-  if constexpr (kFold == Fold::kMul && sizeof(T) == 1) {
+  if constexpr (kFold == Reducer::kMul && sizeof(T) == 1) {
     return nullptr;
   } else {
     return stride == 1 ? &Folder<T, kFold>::rows : &Folder<T, kFold>::columns;
@@ -199,17 +200,17 @@ FoldFunction choose_by_stride(int64_t stride) {
 }
 
 template <class T>
-FoldFunction choose_by_fold(Fold fold, int64_t stride) {
+FoldFunction choose_by_fold(Reducer fold, int64_t stride) {
   switch (fold) {
-    case Fold::kAdd: return choose_by_stride<T, Fold::kAdd>(stride);
-    case Fold::kMul: return choose_by_stride<T, Fold::kMul>(stride);
-    case Fold::kMax: return choose_by_stride<T, Fold::kMax>(stride);
-    case Fold::kMin: break;
+    case Reducer::kAdd: return choose_by_stride<T, Reducer::kAdd>(stride);
+    case Reducer::kMul: return choose_by_stride<T, Reducer::kMul>(stride);
+    case Reducer::kMax: return choose_by_stride<T, Reducer::kMax>(stride);
+    case Reducer::kMin: break;
   }
-  return choose_by_stride<T, Fold::kMin>(stride);
+  return choose_by_stride<T, Reducer::kMin>(stride);
 }
 
-FoldFunction choose_fold(Fold fold, DType dtype, int64_t stride) {
+FoldFunction choose_fold(Reducer fold, DType dtype, int64_t stride) {
   switch (dtype) {
     case DType::kFloat32: return choose_by_fold<float>(fold, stride);
     case DType::kFloat64: return choose_by_fold<double>(fold, stride);
@@ -228,7 +229,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace treadle::simd {
 
-FoldFunction fold_function(Fold fold, DType dtype, int64_t stride) {
+FoldFunction fold_function(Reducer fold, DType dtype, int64_t stride) {
   return TREADLE_FOR_ACTIVE_ISA(choose_fold)(fold, dtype, stride);
 }
 

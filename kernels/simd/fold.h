@@ -4,12 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "treadle/dtype.h"
+#include "kernels/work/reductions.h"
 
 namespace treadle::simd {
-
-// The bounds keep NaN, and integers wrap.
-enum class Fold : uint8_t { kAdd, kMul, kMax, kMin };
 
 // The most bytes that FoldBlock::width may span.
 inline constexpr int64_t kMaxFoldBytes = 4096;
@@ -26,6 +23,6 @@ struct FoldBlock {
 using FoldFunction = void (*)(const FoldBlock& block, const void* in, void* out);
 
 // For blocks of this stride. Null for kMul of bytes, and for types that are not computed in.
-FoldFunction fold_function(Fold fold, DType dtype, int64_t stride);
+FoldFunction fold_function(Reducer fold, DType dtype, int64_t stride);
 
 }  // namespace treadle::simd

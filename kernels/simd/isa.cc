@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include <vector>
 #include "graph/base/fail.h"
 
 namespace treadle::simd {
@@ -15,24 +16,7 @@ constexpr std::array<std::string_view, 4> kNames = {"sse4", "avx2", "avx512", "n
 constexpr int kUndecided = -1;
 constinit std::atomic<int> active{kUndecided};
 
-Isa choose() {
-  const std::vector<Isa> available = available_isas();
-  if (available.empty()) fail("this CPU lacks SSE4.2, the oldest instruction set supported");
-  const char* cap = std::getenv("TREADLE_ISA");  // NOLINT(concurrency-mt-unsafe): we never set one
-  if (cap == nullptr || *cap == '\0') return available.front();
-  const auto* named = std::ranges::find(kNames, cap);
-  if (named == kNames.end()) {
-    fail("TREADLE_ISA is '{}', but must be avx512, avx2, sse4 or neon", cap);
-  }
-  // A cap from another architecture limits nothing, so one job script serves a mixed cluster.
-  const auto capped = std::ranges::find(available, static_cast<Isa>(named - kNames.begin()));
-  return capped == available.end() ? available.front() : *capped;
-}
-
-}  // namespace
-
-std::string_view name_of(Isa isa) { return kNames[static_cast<size_t>(isa)]; }
-
+// Those that this CPU runs, best first.
 std::vector<Isa> available_isas() {
 #if defined(__x86_64__)
   std::vector<Isa> isas;
@@ -52,11 +36,27 @@ std::vector<Isa> available_isas() {
 #endif
 }
 
-Isa active_isa() {
-  if (active == kUndecided) force_isa(choose());  // racing threads choose alike
-  return static_cast<Isa>(active.load());
+Isa choose() {
+  const std::vector<Isa> available = available_isas();
+  if (available.empty()) fail("this CPU lacks SSE4.2, the oldest instruction set supported");
+  const char* cap = std::getenv("TREADLE_ISA");  // NOLINT(concurrency-mt-unsafe): we never set one
+  if (cap == nullptr || *cap == '\0') return available.front();
+  const auto* named = std::ranges::find(kNames, cap);
+  if (named == kNames.end()) {
+    fail("TREADLE_ISA is '{}', but must be avx512, avx2, sse4 or neon", cap);
+  }
+  // A cap from another architecture limits nothing, so one job script serves a mixed cluster.
+  const auto capped = std::ranges::find(available, static_cast<Isa>(named - kNames.begin()));
+  return capped == available.end() ? available.front() : *capped;
 }
 
-void force_isa(Isa isa) { active = static_cast<int>(isa); }
+}  // namespace
+
+std::string_view name_of(Isa isa) { return kNames[static_cast<size_t>(isa)]; }
+
+Isa active_isa() {
+  if (active == kUndecided) active = static_cast<int>(choose());  // racing threads choose alike
+  return static_cast<Isa>(active.load());
+}
 
 }  // namespace treadle::simd

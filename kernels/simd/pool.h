@@ -6,27 +6,9 @@
 #include <array>
 #include <cstdint>
 #include <vector>
+#include "kernels/work/image.h"
 
 namespace treadle::simd {
-
-// Input 0 is the source.
-enum class Pooling : uint8_t {
-  kAverage,
-  kScaledSum,
-  kMax,     // NaN is passed over
-  kArgMax,  // where the first maximum lies in the source, modulo 2^32
-  // These sum a part of the box.
-  kRouteToArgMax,  // where input 1, a result of kArgMax, names the target's element
-  kRouteToTies,    // where input 1, the maxima, is close to input 2, which is shaped as the target
-};
-
-// TensorFlow's bound, in MaxPool3DGrad, on how far from the maximum a tie may be.
-inline constexpr float kPoolTie = 1e-5F;
-
-// Whether the target is the window's output. If not, it is the window's input.
-constexpr bool is_forward(Pooling pooling) {
-  return pooling == Pooling::kAverage || pooling == Pooling::kMax || pooling == Pooling::kArgMax;
-}
 
 // Source and target are [batch, depth, height, width, channels].
 struct PoolBoxes {

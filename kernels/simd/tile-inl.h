@@ -12,8 +12,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kernels/work/epilogue.h"
 #include "kernels/simd/vector-inl.h"
+#include "kernels/work/epilogue.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace treadle::simd::HWY_NAMESPACE {

@@ -1,5 +1,5 @@
-// The micro-kernels of Winograd's convolution; see kernels/cpu/conv/winograd/tessellation.h. Sizes and
-// strides count floats. Scratch may be read and written to the end of its last vector.
+// The micro-kernels of Winograd's convolution; see kernels/cpu/conv/winograd/tessellation.h. Sizes
+// and strides count floats. Scratch may be read and written to the end of its last vector.
 #pragma once
 
 #include <array>

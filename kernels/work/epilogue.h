@@ -6,8 +6,8 @@
 
 namespace treadle {
 
-// The output is seen as rows of KernelTraits::epilogue_channels. Each stage rounds as its node
-// would have, so fusing changes no bit.
+// The output is seen as rows of its channels, or of a product's columns. Each stage rounds as its
+// node would have, so fusing changes no bit.
 struct Epilogue {
   static constexpr int kMaxStages = 6;
 
@@ -21,7 +21,7 @@ struct Epilogue {
 
   struct Stage {
     Kind kind = Kind::kRelu;
-    int input = 0;  // the operand's index in KernelContext::inputs, after the kernel's own
+    int input = 0;  // the operand's index among the step's inputs
   };
 
   int size = 0;

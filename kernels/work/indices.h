@@ -2,18 +2,9 @@
 #pragma once
 
 #include <cstdint>
-
-#include "graph/base/fail.h"
-#include "kernels/ops/lowering/lowering.h"
-#include "kernels/ops/lowering/map.h"
+#include "treadle/tensor.h"
 
 namespace treadle {
-
-// `value` as int32 or int64. Throws Error unless it holds integers.
-inline Value as_indices(Lowering& op, Value value) {
-  if (!is_integer(value.dtype())) fail("indices must be integers, not {}", value.dtype());
-  return size_of(value.dtype()) < sizeof(int32_t) ? cast(op, value, DType::kInt32) : value;
-}
 
 // Borrows elements that are int32 or int64.
 class Indices {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/base/fail.h"
+#include "kernels/work/indices.h"
 
 namespace treadle {
 
@@ -43,6 +44,22 @@ std::optional<Shape> ItemShape::exact() const {
 PartialShape ItemShape::partial() const {
   if (rank_ == kAnyRank) return {};
   return {std::vector(sizes().begin(), sizes().end())};
+}
+
+ShapeOperand ShapeOperand::of(const TensorType& type) {
+  if (type.shape.rank() > 1 || type.shape.elements() > Shape::kMaxRank) {
+    fail("the element shape must be -1 or up to {} sizes, but has shape {}", Shape::kMaxRank,
+         type.shape);
+  }
+  return {type.dtype, type.shape.rank() == 0, type.shape.elements()};
+}
+
+ItemShape ShapeOperand::read(const void* data) const {
+  std::array<int64_t, Shape::kMaxRank> sizes{};
+  for (int64_t i = 0; i < count; ++i) sizes[i] = Indices(dtype, data)[i];
+  if (!scalar) return ItemShape(std::span(sizes).first(count));
+  if (sizes[0] != -1) fail("a scalar element shape must be -1, not {}", sizes[0]);
+  return {};
 }
 
 }  // namespace treadle

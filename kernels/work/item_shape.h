@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "treadle/shape.h"
+#include "graph/base/tensor_type.h"
 
 namespace treadle {
 
@@ -41,6 +41,17 @@ class ItemShape {
 
   int rank_ = kAnyRank;
   std::array<int64_t, Shape::kMaxRank> sizes_{};
+};
+
+// An operand that holds an element shape: sizes with -1 for any, or the scalar -1 for any rank.
+struct ShapeOperand {
+  // Throws Error if it can be neither.
+  static ShapeOperand of(const TensorType& type);
+  ItemShape read(const void* data) const;
+
+  DType dtype = DType::kInt32;
+  bool scalar = false;
+  int64_t count = 0;
 };
 
 }  // namespace treadle

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/base/kernel.h"
+#include "kernels/work/cost.h"
 
 namespace treadle {
 
@@ -11,8 +11,10 @@ BatchIndex::BatchIndex(const Shape& operand, const Shape& batch) : matrices_(ope
   const int missing = batch.rank() - operand.rank();
   for (int axis = 0; axis < operand.rank(); ++axis) {
     if (operand[axis] == 1) continue;
-    sizes_[axes_] = operand[axis];
-    periods_[axes_++] = batch.slice(missing + axis + 1, batch.rank()).elements();
+    const int64_t period = batch.slice(missing + axis + 1, batch.rank()).elements();
+    if (axes_ == 0 || periods_[axes_ - 1] != period * operand[axis]) sizes_[axes_++] = 1;
+    sizes_[axes_ - 1] *= operand[axis];
+    periods_[axes_ - 1] = period;
   }
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "kernels/work/epilogue.h"
 #include "treadle/dtype.h"
 #include "treadle/shape.h"
 
@@ -28,11 +29,11 @@ class BatchIndex {
 
  private:
   int64_t matrices_ = 1;
-  // The operand's axes that are not broadcast, if only some are: each one's size, and how many
-  // products pass before its index changes.
+  // The operand's runs of axes that are not broadcast, if only some are: each one's size, and how
+  // many products pass before its index changes.
   int axes_ = 0;
-  std::array<int64_t, Shape::kMaxRank> sizes_{};
-  std::array<int64_t, Shape::kMaxRank> periods_{};
+  std::array<int64_t, Shape::kMaxRank / 2> sizes_{};
+  std::array<int64_t, Shape::kMaxRank / 2> periods_{};
 };
 
 // `batch` products of [m, k] and [k, n]. No size is 0.
@@ -47,8 +48,14 @@ struct MatmulGeometry {
   BatchIndex a_index;
   BatchIndex b_index;
 
-  // For KernelTraits.
-  double cost() const;
+  double cost() const;  // rough nanoseconds on one core
 };
 
+namespace work {
+
+struct Matmul : MatmulGeometry {
+  Epilogue epilogue;
+};
+
+}  // namespace work
 }  // namespace treadle

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <utility>
+#include "graph/base/fail.h"
 
 namespace treadle {
 
@@ -125,6 +126,11 @@ std::optional<SlidingRegion> StridedSliceRule::sliding() const {
   if (std::ranges::any_of(ranges_, is_bounded)) return std::nullopt;
   const Indices unread(DType::kInt64, nullptr);
   return SlidingRegion{ranges_at(unread, unread), sliders_};
+}
+
+CopyGeometry Region::placement(const Shape& gradient) const {
+  if (shape != gradient) fail("the gradient has shape {}, but the slice has {}", gradient, shape);
+  return extraction().reversed();
 }
 
 }  // namespace treadle

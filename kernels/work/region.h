@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "kernels/work/copy.h"
 #include "kernels/work/indices.h"
-#include "kernels/cpu/move/strided_copy.h"
 
 namespace treadle {
 
@@ -19,6 +19,9 @@ struct Region {
 
   // The copy that makes a dense tensor of it.
   CopyGeometry extraction() const;
+
+  // The copy that puts its gradient in its place. Throws Error if their shapes differ.
+  CopyGeometry placement(const Shape& gradient) const;
 };
 
 // An index that moves a region and leaves its shape alone.

@@ -1,32 +1,50 @@
 #include "kernels/work/work.h"
-
-#include "graph/base/fail.h"
+#include "kernels/work/cost.h"
 
 namespace treadle {
-namespace {
 
-class Offloaded final : public Kernel {
- public:
-  Offloaded(Work work, double cost)
-      : work_(std::make_shared<const Work>(std::move(work))), cost_(cost) {}
-
-  // It varies so that the planner never runs it to resolve a shape.
-  KernelTraits traits() const override { return {.cost = cost_, .varies = true}; }
-  std::shared_ptr<const Work> work() const override { return work_; }
-
-  void run(const KernelContext& /*context*/) const override {
-    fail("its step was made for a device, but was placed on the CPU");
+Effects effects_of(const Work& work) {
+  using enum Effects::Access;
+  if (const auto* random = std::get_if<work::Random>(&work); random != nullptr && random->seeds) {
+    return *random->seeds == Seeds{} ? Effects{.nondeterministic = true}
+                                     : Effects{.state = kWrites};
   }
+  if (const auto* array = std::get_if<work::Array>(&work)) {
+    using enum work::Array::Operation;
+    // Reading an item is a write too: it forbids writing that item, and may clear it.
+    return {.state = array->operation == kCreate ? kNone
+                     : array->operation == kSize ? kReads
+                                                 : kWrites};
+  }
+  return {.checks = std::holds_alternative<work::Assert>(work) ||
+                    std::holds_alternative<work::RequireAll>(work)};
+}
 
- private:
-  std::shared_ptr<const Work> work_;
-  double cost_;
-};
+Epilogue* epilogue_of(Work& work) {
+  if (auto* matmul = std::get_if<work::Matmul>(&work)) return &matmul->epilogue;
+  auto* convolution = std::get_if<work::Convolution>(&work);
+  return convolution != nullptr ? &convolution->epilogue : nullptr;
+}
 
-}  // namespace
+int64_t epilogue_channels(const Work& work) {
+  if (const auto* matmul = std::get_if<work::Matmul>(&work)) return matmul->n;
+  const auto& [geometry, result, epilogue] = std::get<work::Convolution>(work);
+  return result == work::Convolution::Result::kInputGradient ? geometry.in_channels
+                                                             : geometry.out_channels;
+}
 
-std::unique_ptr<Kernel> make_offloaded_kernel(Work work, double cost) {
-  return std::make_unique<Offloaded>(std::move(work), cost);
+double rough_cost(const Work& work, double bytes) {
+  if (const auto* matmul = std::get_if<work::Matmul>(&work)) return matmul->cost();
+  const auto* convolution = std::get_if<work::Convolution>(&work);
+  if (convolution == nullptr) return cost_of_bytes(bytes);
+  const ConvGeometry& conv = convolution->geometry;
+  const int64_t group_inputs = conv.in_channels / conv.groups;
+  double terms =
+      static_cast<double>(conv.batch) * static_cast<double>(group_inputs * conv.out_channels);
+  for (const WindowAxis& axis : conv.window) {
+    terms *= static_cast<double>(axis.output) * static_cast<double>(axis.taps);
+  }
+  return cost_of_flops(2 * terms) + cost_of_bytes(bytes);
 }
 
 }  // namespace treadle

@@ -25,7 +25,7 @@ int cap(int option, const char* variable) {
 }
 
 void check_fetch(const std::string& name, DType dtype) {
-  if (dtype == DType::kString || dtype == DType::kList) {
+  if (dtype == DType::kString || is_object(dtype)) {
     fail("fetch '{}': a {} cannot be fetched", name, dtype);
   }
 }
@@ -113,6 +113,7 @@ Engine::Engine(Graph graph, SessionOptions options)
                                  SIZE_MAX / 8),
                         [this] { return session_.give_way() || states_.take() != nullptr; })} {
   session_.target = open_target(options, session_.inter_op);
+  if (options.tuning != nullptr) session_.target.tuning = *options.tuning;
 }
 
 std::shared_ptr<Crew> Engine::crew() const {

@@ -5,9 +5,10 @@
 #include <set>
 
 #include "graph/base/fail.h"
+#include "kernels/ops/table.h"
 #include "runtime/api/call.h"
-#include "runtime/device/cpu_only_ops.h"
 #include "runtime/compile/lower.h"
+#include "runtime/device/cpu_only_ops.h"
 #include "runtime/plan/routine.h"
 #include "runtime/schedule/float_mode.h"
 #include "runtime/system/limits.h"
@@ -76,7 +77,7 @@ void add_results(const Node& node, const Library& library, std::vector<std::stri
   for (int32_t port = 0; port < count; ++port) {
     if (count > 1 && signature != nullptr) {
       const std::optional<DType> dtype = signature->output_type(node.attributes, port);
-      if (dtype == DType::kList || dtype == DType::kString) continue;
+      if (dtype && (is_object(*dtype) || dtype == DType::kString)) continue;
     }
     names.push_back(tensor_name(node, port));
   }
@@ -117,10 +118,11 @@ Trial try_lowering(const Module& module, const Call& call, int64_t batch, int64_
     const GuessedArguments arguments(call.feeds, batch, other);
     if (!arguments.complete()) return {};
     const KernelFloatMode float_mode;
-    const Draft draft = lower(*call.stage, arguments.get(), module.weights, memory_allowed());
-    if (draft.next) return {};
+    const Program program = lower(*call.stage, arguments.get(), module.weights, memory_allowed());
+    if (program.next) return {};
     Trial trial;
-    for (const ValueId result : draft.results) trial.results.push_back(draft.values[result].type);
+    for (const ValueId result : program.results)
+      trial.results.push_back(program.values[result].type);
     return trial;
   } catch (const Error& error) {
     return {.fault = error.what()};

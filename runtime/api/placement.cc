@@ -4,9 +4,9 @@
 #include <set>
 
 #include "runtime/api/call.h"
-#include "runtime/plan/device_plan.h"
-#include "runtime/execute/trace_recorder.h"
 #include "runtime/compile/planner.h"
+#include "runtime/execute/trace_recorder.h"
+#include "runtime/plan/device_plan.h"
 #include "runtime/schedule/float_mode.h"
 #include "runtime/system/limits.h"
 
@@ -81,8 +81,7 @@ Placement placement_of(const Graph& graph, std::string_view device,
   const std::vector<Node>& nodes = call.stage->routine->function->nodes;
   for (size_t i = 0; i < plan->steps.size(); ++i) {
     const Plan::Label& label = plan->labels[i];
-    if ((plan->steps[i].kernel == nullptr && !plan->steps[i].loop) || label.reports_itself)
-      continue;
+    if (!plan->steps[i].has_node()) continue;
     add_step(*plan, label, "cpu", 0, placement);
     if (nodes[label.node].loop) add_undecided(nodes[label.node], placement.undecided);
   }

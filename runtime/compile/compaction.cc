@@ -23,7 +23,7 @@ struct Block {
   size_t offset = 0;
 };
 
-std::vector<Block> list_blocks(Draft& draft) {
+std::vector<Block> list_blocks(Program& program) {
   std::vector<Block> blocks;
   std::unordered_map<size_t, size_t> latest;  // the block at each offset
   const auto add = [&](Place& place, size_t bytes, StepId first, StepId last) {
@@ -36,11 +36,11 @@ std::vector<Block> list_blocks(Draft& draft) {
     blocks[known->second].last = last;
     blocks[known->second].places.push_back(&place);
   };
-  for (StepId id = 0; id < std::ssize(draft.steps); ++id) {
-    Draft::Step& step = draft.steps[id];
+  for (StepId id = 0; id < std::ssize(program.steps); ++id) {
+    Program::Step& step = program.steps[id];
     if (!step.live) continue;
     for (const ValueId output : step.outputs) {
-      Draft::Storage& storage = draft.storage_of(output);
+      Program::Storage& storage = program.storage_of(output);
       const StepId read = storage.readers.empty() ? id : storage.readers.back();
       add(storage.place, storage.bytes, id,
           storage.kept ? std::numeric_limits<StepId>::max() : read);
@@ -52,9 +52,10 @@ std::vector<Block> list_blocks(Draft& draft) {
 
 }  // namespace
 
-size_t compact_arena(Draft& draft, size_t arena_bytes) {
-  if (draft.parallel || arena_bytes < kLeastBytes || arena_bytes > SIZE_MAX / 8) return arena_bytes;
-  std::vector<Block> blocks = list_blocks(draft);
+size_t compact_arena(Program& program, size_t arena_bytes) {
+  if (program.parallel || arena_bytes < kLeastBytes || arena_bytes > SIZE_MAX / 8)
+    return arena_bytes;
+  std::vector<Block> blocks = list_blocks(program);
   if (blocks.size() * blocks.size() > arena_bytes / kBytesPerPair) return arena_bytes;
   std::ranges::sort(blocks, [](const Block& a, const Block& b) {
     return a.bytes != b.bytes ? a.bytes > b.bytes : a.first < b.first;

@@ -5,8 +5,8 @@
 namespace treadle {
 namespace {
 
-const TensorType& output_type(const Draft& draft, const Draft::Step& step) {
-  return draft.values[step.outputs[0]].type;
+const TensorType& output_type(const Program& program, const Program::Step& step) {
+  return program.values[step.outputs[0]].type;
 }
 
 // `operand`, broadcast against `shape`, without the axes on which `shape` has size 1.
@@ -19,18 +19,20 @@ Shape squeeze(const Shape& operand, const Shape& shape) {
   return Shape(std::span(sizes.data(), rank));
 }
 
-bool is_fusible_map(const Draft& draft, const Draft::Step& step) {
-  return step.map && !can_fail(*step.map, output_type(draft, step).dtype);
+bool is_fusible_map(const Program& program, const Program::Step& step) {
+  const auto* map = step.does<work::Map>();
+  return map != nullptr && !can_fail(map->function, output_type(program, step).dtype);
 }
 
 // Whether `reader` is a map that takes each element of the output of `writer` exactly once.
-bool maps_in_step(const Draft& draft, const Draft::Step& writer, const Draft::Step& reader) {
-  if (!is_fusible_map(draft, reader) || reader.on_device != writer.on_device) return false;
-  const StorageId storage = draft.values[writer.outputs[0]].storage;
-  return output_type(draft, reader).shape.elements() ==
-             output_type(draft, writer).shape.elements() &&
+bool maps_in_step(const Program& program, const Program::Step& writer,
+                  const Program::Step& reader) {
+  if (!is_fusible_map(program, reader) || reader.on_device != writer.on_device) return false;
+  const StorageId storage = program.values[writer.outputs[0]].storage;
+  return output_type(program, reader).shape.elements() ==
+             output_type(program, writer).shape.elements() &&
          std::ranges::all_of(reader.inputs, [&](ValueId input) {
-           return draft.values[input].storage != storage || draft.is_whole(input);
+           return program.values[input].storage != storage || program.is_whole(input);
          });
 }
 
@@ -53,27 +55,30 @@ std::optional<Epilogue::Kind> stage_for(Elementwise map, const TensorType& outpu
 
 // The producer moves to the place of the map that it absorbs, where that map's other operand is
 // ready. The caller's loop meets it again there, and so a chain is absorbed link by link.
-void absorb_into_epilogue(Draft& draft, Draft::Step& producer) {
-  if (producer.traits.epilogue_channels == 0 || producer.epilogue.size == Epilogue::kMaxStages ||
-      !draft.is_private(producer)) {
+void absorb_into_epilogue(Program& program, Program::Step& producer) {
+  Epilogue* epilogue = epilogue_of(producer.work);
+  if (epilogue == nullptr || epilogue->size == Epilogue::kMaxStages ||
+      !program.is_private(producer)) {
     return;
   }
-  const std::vector<StepId>& readers = draft.storage_of(producer.outputs[0]).readers;
-  Draft::Step& map = draft.steps[readers[0]];
-  if (readers.size() != 1 || !map.map || !maps_in_step(draft, producer, map)) return;
+  const std::vector<StepId>& readers = program.storage_of(producer.outputs[0]).readers;
+  Program::Step& map = program.steps[readers[0]];
+  if (readers.size() != 1 || !maps_in_step(program, producer, map)) return;
   const bool comes_first =
-      draft.values[map.inputs[0]].storage == draft.values[producer.outputs[0]].storage;
+      program.values[map.inputs[0]].storage == program.values[producer.outputs[0]].storage;
   const ValueId other = comes_first ? map.inputs.back() : map.inputs[0];
-  const auto kind = stage_for(*map.map, output_type(draft, map), draft.values[other].type.shape,
-                              producer.traits.epilogue_channels);
+  const auto kind = stage_for(map.does<work::Map>()->function, output_type(program, map),
+                              program.values[other].type.shape, epilogue_channels(producer.work));
   if (!kind) return;
 
-  Epilogue::Stage& stage = producer.epilogue.stages[producer.epilogue.size++];
-  stage.kind = *kind;
-  if (map.inputs.size() == 2) {
-    stage.input = static_cast<int>(producer.inputs.size());
-    producer.inputs.push_back(other);
+  const bool has_operand = map.inputs.size() == 2;
+  epilogue->stages[epilogue->size++] = {*kind,
+                                        has_operand ? static_cast<int>(producer.inputs.size()) : 0};
+  if (!program.supports(producer, producer.work)) {
+    --epilogue->size;
+    return;
   }
+  if (has_operand) producer.inputs.push_back(other);
   producer.take_place_of(map);
 }
 
@@ -84,17 +89,17 @@ struct Group {
 };
 
 // A map joins a group that holds all its readers. Visiting readers first makes that one pass.
-std::vector<Group> group_maps(const Draft& draft) {
+std::vector<Group> group_maps(const Program& program) {
   std::vector<Group> groups;
-  std::vector<int32_t> group_of(draft.steps.size(), kNone);
-  const auto group_to_join = [&](const Draft::Step& step, const std::vector<StepId>& readers) {
-    if (!draft.is_private(step) || !is_fusible_map(draft, step)) return kNone;
+  std::vector<int32_t> group_of(program.steps.size(), kNone);
+  const auto group_to_join = [&](const Program::Step& step, const std::vector<StepId>& readers) {
+    if (!program.is_private(step) || !is_fusible_map(program, step)) return kNone;
     const int32_t group = group_of[readers[0]];
-    const Shape& shape = output_type(draft, step).shape;
+    const Shape& shape = output_type(program, step).shape;
     for (const StepId id : readers) {
-      const Draft::Step& reader = draft.steps[id];
-      if (group_of[id] != group || !maps_in_step(draft, step, reader)) return kNone;
-      const Shape& theirs = output_type(draft, reader).shape;
+      const Program::Step& reader = program.steps[id];
+      if (group_of[id] != group || !maps_in_step(program, step, reader)) return kNone;
+      const Shape& theirs = output_type(program, reader).shape;
       if (shape != theirs && squeeze(shape, shape) != squeeze(theirs, theirs)) return kNone;
     }
     const bool fits =
@@ -102,10 +107,10 @@ std::vector<Group> group_maps(const Draft& draft) {
         groups[group].operands + step.inputs.size() - readers.size() <= Formula::kMaxInputs;
     return fits ? group : kNone;
   };
-  for (auto id = static_cast<StepId>(draft.steps.size()); id-- > 0;) {
-    const Draft::Step& step = draft.steps[id];
-    if (!step.live || !step.map) continue;
-    const std::vector<StepId>& readers = draft.storage_of(step.outputs[0]).readers;
+  for (auto id = static_cast<StepId>(program.steps.size()); id-- > 0;) {
+    const Program::Step& step = program.steps[id];
+    if (!step.live || step.does<work::Map>() == nullptr) continue;
+    const std::vector<StepId>& readers = program.storage_of(step.outputs[0]).readers;
     int32_t group = group_to_join(step, readers);
     if (group == kNone) {
       group = static_cast<int32_t>(groups.size());
@@ -122,22 +127,22 @@ std::vector<Group> group_maps(const Draft& draft) {
 
 }  // namespace
 
-BoundFormula formula_of(const Draft& draft, std::span<const StepId> maps) {
+BoundFormula formula_of(const Program& program, std::span<const StepId> maps) {
   BoundFormula bound;
   Formula& formula = bound.formula;
-  const Shape& shape = output_type(draft, draft.steps[maps.back()]).shape;
+  const Shape& shape = output_type(program, program.steps[maps.back()]).shape;
   formula.shape = squeeze(shape, shape);
 
   // Instructions are numbered after the inputs, whose count is known only at the end.
   constexpr int kFirstInstruction = Formula::kMaxInputs;
   std::array<int, Formula::kMaxInstructions> result_of{};
   const auto operand_for = [&](ValueId id, const Shape& context) {
-    const auto member = std::ranges::find(maps, draft.storage_of(id).writer);
+    const auto member = std::ranges::find(maps, program.storage_of(id).writer);
     if (member != maps.end()) return result_of[member - maps.begin()];
-    const Draft::Value& value = draft.values[id];
+    const Program::Value& value = program.values[id];
     const Formula::Input input{value.type.dtype, squeeze(value.type.shape, context)};
     for (int i = 0; i < std::ssize(bound.inputs); ++i) {
-      const Draft::Value& known = draft.values[bound.inputs[i]];
+      const Program::Value& known = program.values[bound.inputs[i]];
       if (known.storage == value.storage && known.offset == value.offset &&
           formula.inputs[i].shape == input.shape) {
         return i;
@@ -149,13 +154,13 @@ BoundFormula formula_of(const Draft& draft, std::span<const StepId> maps) {
   };
 
   for (size_t i = 0; i < maps.size(); ++i) {
-    const Draft::Step& step = draft.steps[maps[i]];
-    const TensorType& type = output_type(draft, step);
-    Formula::Instruction instruction{step.map.value_or(Elementwise::kCopy), type.dtype};
+    const Program::Step& step = program.steps[maps[i]];
+    const TensorType& type = output_type(program, step);
+    Formula::Instruction instruction{step.does<work::Map>()->function, type.dtype};
     for (size_t k = 0; k < step.inputs.size(); ++k) {
       instruction.operands[k] = operand_for(step.inputs[k], type.shape);
     }
-    if (step.map == Elementwise::kCopy && i + 1 < maps.size()) {
+    if (instruction.function == Elementwise::kCopy && i + 1 < maps.size()) {
       result_of[i] = instruction.operands[0];  // a formula broadcasts its inputs anyway
     } else {
       result_of[i] = kFirstInstruction + static_cast<int>(formula.instructions.size());
@@ -169,21 +174,19 @@ BoundFormula formula_of(const Draft& draft, std::span<const StepId> maps) {
   return bound;
 }
 
-void fuse(Draft& draft) {
-  draft.find_readers();
-  for (Draft::Step& step : draft.steps) {
-    if (step.live) absorb_into_epilogue(draft, step);
+void fuse(Program& program) {
+  program.find_readers();
+  for (Program::Step& step : program.steps) {
+    if (step.live) absorb_into_epilogue(program, step);
   }
-  draft.find_readers();
-  for (Group& group : group_maps(draft)) {
+  program.find_readers();
+  for (Group& group : group_maps(program)) {
     std::ranges::reverse(group.members);
-    BoundFormula bound = formula_of(draft, group.members);
-    Draft::Step& last = draft.steps[group.members.back()];
+    BoundFormula bound = formula_of(program, group.members);
+    Program::Step& last = program.steps[group.members.back()];
     group.members.pop_back();
-    for (const StepId member : group.members) last.inherit(draft.steps[member]);
-    last.map.reset();
-    last.kernel = make_formula_kernel(std::move(bound.formula));
-    last.traits = last.kernel->traits();
+    for (const StepId member : group.members) last.inherit(program.steps[member]);
+    last.work = std::move(bound.formula);
     last.inputs = std::move(bound.inputs);
   }
 }

@@ -9,7 +9,7 @@ namespace treadle {
 
 // Moves maps into the epilogue of the product or convolution that they follow, and merges the rest
 // into formulas. Every live node is still computed, exactly once. No map is left afterwards.
-void fuse(Draft& draft);
+void fuse(Program& program);
 
 struct BoundFormula {
   Formula formula;
@@ -17,6 +17,6 @@ struct BoundFormula {
 };
 
 // The formula of some maps, in order, whose outputs have one shape but for axes of size 1.
-BoundFormula formula_of(const Draft& draft, std::span<const StepId> maps);
+BoundFormula formula_of(const Program& program, std::span<const StepId> maps);
 
 }  // namespace treadle

@@ -22,15 +22,15 @@ class StageLowering {
         function_(*stage.routine->function),
         wiring_(stage.routine->wiring),
         arguments_(arguments),
-        op_(draft_, function_, arguments, weights, memory_limit),
+        op_(program_, function_, arguments, weights, memory_limit),
         pages_(wiring_.slots.size() / kPage + 1) {
     if (!stage.first) return;  // which mostly is the only one
-    draft_.steps.reserve(function_.nodes.size() + function_.results.size());
-    draft_.storages.reserve(function_.nodes.size() * 3 / 2);
+    program_.steps.reserve(function_.nodes.size() + function_.results.size());
+    program_.storages.reserve(function_.nodes.size() * 3 / 2);
   }
 
-  Draft run(const DevicePlugin* plugin) {
-    draft_.plugin = plugin;
+  Program run(const WorkSupport* device) {
+    program_.device = device;
     std::vector<NodeId> deferred;
     for (const NodeId id : stage_.nodes) agenda_.push(wiring_.nodes[id].position);
     while (!agenda_.empty()) {
@@ -40,20 +40,20 @@ class StageLowering {
       if (is_ready(id) && !visit(id)) deferred.push_back(id);
     }
     // Without a step, another stage would bring the first deferred node nothing new.
-    if (!deferred.empty() && draft_.steps.empty()) {
+    if (!deferred.empty() && program_.steps.empty()) {
       fail_at(function_.nodes[deferred[0]], "its op resolves a value that it has itself computed");
     }
     const auto is_pending_result = [&](SlotId slot) { return is_pending(source_of(slot)); };
     if (!deferred.empty() ||
         (!stage_.in_loop && std::ranges::any_of(wiring_.results, is_pending_result))) {
-      draft_.next = std::make_shared<const Stage>(
+      program_.next = std::make_shared<const Stage>(
           Stage{stage_.routine, std::move(deferred), false, stage_.in_loop});
     } else if (!stage_.in_loop) {
       for (const SlotId slot : wiring_.results) add_result(source_of(slot));
     }
     hand_over();
-    draft_.spread_liveness();
-    return std::move(draft_);
+    program_.spread_liveness();
+    return std::move(program_);
   }
 
  private:
@@ -83,7 +83,8 @@ class StageLowering {
 
   // Whether the tensor's shape will be known only in a later stage.
   bool is_pending(const Source& source) const {
-    return source.value != kNone && draft_.storage_of(source.value).place.kind == Place::Kind::kBox;
+    return source.value != kNone &&
+           program_.storage_of(source.value).place.kind == Place::Kind::kBox;
   }
 
   Source* find_source(SlotId slot) const {
@@ -109,14 +110,14 @@ class StageLowering {
     Source& source = add_source({.slot = slot,
                                  .dead = argument.kind == Kind::kDead,
                                  .reads = argument.reads,
-                                 .input = static_cast<int32_t>(draft_.key.inputs.size())});
-    PlanKey::Input& input = draft_.key.inputs.emplace_back(PlanKey::Input{slot, argument.kind});
+                                 .input = static_cast<int32_t>(program_.key.inputs.size())});
+    PlanKey::Input& input = program_.key.inputs.emplace_back(PlanKey::Input{slot, argument.kind});
     if (source.dead || argument.kind == Kind::kFinished) return source;
     input.type = {argument.dtype, argument.shape};
-    if (argument.dtype == DType::kList) {
+    if (is_object(argument.dtype)) {
       // As two values, neither could be its last use.
-      const Source& first = *lists_.try_emplace(argument.list.get(), &source).first->second;
-      if (&first != &source) input.same_list = first.slot;
+      const Source& first = *objects_.try_emplace(argument.block.get(), &source).first->second;
+      if (&first != &source) input.same_object = first.slot;
       source.value = first.value;
     }
     if (argument.kind != Kind::kTensor) {
@@ -125,11 +126,12 @@ class StageLowering {
         input.weights = argument.data;
       } else {
         contents = contents.clone();
-        draft_.key.guards.push_back({slot, 0, contents});
+        program_.key.guards.push_back({slot, 0, contents});
       }
-      source.value = draft_.add_constant(draft_.hold(contents), argument.kind == Kind::kWeights);
+      source.value =
+          program_.add_constant(program_.hold(contents), argument.kind == Kind::kWeights);
     } else if (source.value == kNone) {
-      source.value = draft_.add_value(input.type, {Place::Kind::kArgument, slot});
+      source.value = program_.add_value(input.type, {Place::Kind::kArgument, slot});
     }
     return source;
   }
@@ -167,7 +169,7 @@ class StageLowering {
   bool lower_node(NodeId id, std::span<const ValueId> inputs, StepId after) {
     const Node& node = function_.nodes[id];
     const Routine::Entry& entry = stage_.routine->entries[id];
-    const auto first_step = static_cast<StepId>(draft_.steps.size());
+    const auto first_step = static_cast<StepId>(program_.steps.size());
     op_.begin(id, inputs, after);
     try {
       if (node.loop) {
@@ -177,7 +179,7 @@ class StageLowering {
         entry.op->lower(op_);
       }
     } catch (const Deferred&) {
-      draft_.steps.resize(first_step);
+      program_.steps.resize(first_step);
       return false;
     } catch (const Error& error) {
       fail_at(node, error.what());
@@ -196,11 +198,11 @@ class StageLowering {
     const std::vector<ValueId>& outputs = op_.outputs();
     // A view or a constant has no step to carry the node's control edges, or to follow its checks.
     const bool all_written = std::ranges::all_of(outputs, [&](ValueId value) {
-      return value != kNone && draft_.storage_of(value).writer >= first_step;
+      return value != kNone && program_.storage_of(value).writer >= first_step;
     });
     if (!all_written || outputs.empty()) await(after);
-    for (StepId step = first_step; step < std::ssize(draft_.steps); ++step) {
-      if (draft_.steps[step].outputs.empty()) await(step);
+    for (StepId step = first_step; step < std::ssize(program_.steps); ++step) {
+      if (program_.steps[step].outputs.empty()) await(step);
     }
     after = join(id);
 
@@ -224,7 +226,7 @@ class StageLowering {
   StepId completion(NodeId id, StepId after) {
     await(after);
     for (const ValueId value : op_.outputs()) {
-      if (value != kNone) await(draft_.storage_of(value).writer);
+      if (value != kNone) await(program_.storage_of(value).writer);
     }
     return join(id);
   }
@@ -237,22 +239,22 @@ class StageLowering {
   StepId join(NodeId node) {
     StepId joined = awaited_.empty() ? kNone : awaited_[0];
     if (awaited_.size() > 1) {
-      joined = static_cast<StepId>(draft_.steps.size());
-      draft_.steps.push_back({.label = {node}, .after = awaited_});
+      joined = static_cast<StepId>(program_.steps.size());
+      program_.steps.push_back({.label = {node}, .after = awaited_});
     }
     awaited_.clear();
     return joined;
   }
 
   void require(StepId step) {
-    if (step != kNone) draft_.steps[step].live = true;
+    if (step != kNone) program_.steps[step].live = true;
   }
 
   // Returns whether its storage was kept already.
   bool keep(const Source& source) {
     require(source.after);
     if (source.value == kNone) return false;
-    Draft::Storage& storage = draft_.storage_of(source.value);
+    Program::Storage& storage = program_.storage_of(source.value);
     require(storage.writer);
     return std::exchange(storage.kept, true);
   }
@@ -261,7 +263,7 @@ class StageLowering {
     if (source.dead) fail_as_dead(*stage_.routine, source.slot);
     keep(source);
     ++source.reads;
-    draft_.results.push_back(source.value);
+    program_.results.push_back(source.value);
   }
 
   // Settles what stays in the table, and what is added to it.
@@ -272,7 +274,7 @@ class StageLowering {
     for (const Source* each : sources_) {
       const Source& source = *each;
       if (source.input == kNone) continue;
-      PlanKey::Input& input = draft_.key.inputs[source.input];
+      PlanKey::Input& input = program_.key.inputs[source.input];
       input.reads_after = source.reads;
       input.stays = is_wanted(source);
       if (input.stays) keep(source);
@@ -282,22 +284,23 @@ class StageLowering {
       if (source.input != kNone || wiring_.is_on_demand(source.slot) || !is_wanted(source))
         continue;
       const Kind kind = source.dead ? Kind::kDead : Kind::kFinished;
-      draft_.exports.push_back({source.value, {source.slot, source.reads, {kind, !keep(source)}}});
+      program_.exports.push_back(
+          {source.value, {source.slot, source.reads, {kind, !keep(source)}}});
     }
     // So that the one that takes a value comes after those that share it.
-    std::ranges::reverse(draft_.exports);
+    std::ranges::reverse(program_.exports);
   }
 
   const Stage& stage_;
   const Function& function_;
   const Wiring& wiring_;
   std::span<const Argument> arguments_;
-  Draft draft_;
+  Program program_;
   NodeLowering op_;
   std::priority_queue<int32_t, std::vector<int32_t>, std::greater<>> agenda_;  // nodes' positions
   std::vector<std::unique_ptr<Page>> pages_;  // by slot; a stage mostly needs few of them
   std::vector<Source*> sources_;              // in order of appearance
-  std::map<const TensorList*, const Source*> lists_;
+  std::map<const void*, const Source*> objects_;
 
   std::vector<Source*> read_;  // by the node in hand
   std::vector<ValueId> inputs_;
@@ -307,9 +310,9 @@ class StageLowering {
 
 }  // namespace
 
-Draft lower(const Stage& stage, std::span<const Argument> arguments, WeightCache& weights,
-            size_t memory_limit, const DevicePlugin* plugin) {
-  return StageLowering(stage, arguments, weights, memory_limit).run(plugin);
+Program lower(const Stage& stage, std::span<const Argument> arguments, WeightCache& weights,
+              size_t memory_limit, const WorkSupport* device) {
+  return StageLowering(stage, arguments, weights, memory_limit).run(device);
 }
 
 void fail_as_dead(const Routine& routine, SlotId result) {

@@ -12,10 +12,10 @@ namespace treadle {
 struct NeedsContents {};
 
 // Lowers the nodes of `stage` for these arguments, one per slot, as far as their shapes and
-// branches can be known, and leaves the rest to Draft::next. Throws Error, naming the node, for
+// branches can be known, and leaves the rest to Program::next. Throws Error, naming the node, for
 // shapes or types that do not fit.
-Draft lower(const Stage& stage, std::span<const Argument> arguments, WeightCache& weights,
-            size_t memory_limit, const DevicePlugin* plugin = nullptr);
+Program lower(const Stage& stage, std::span<const Argument> arguments, WeightCache& weights,
+              size_t memory_limit, const WorkSupport* device = nullptr);
 
 // Throws Error for a result whose branch is not taken.
 [[noreturn]] void fail_as_dead(const Routine& routine, SlotId result);

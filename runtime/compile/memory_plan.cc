@@ -13,15 +13,15 @@ namespace {
 // looking back a fixed number of steps. Beyond them the answer is no, which only costs some reuse.
 class Ancestry {
  public:
-  explicit Ancestry(const Draft& draft)
-      : draft_(draft),
-        position_(draft.steps.size()),
-        recent_(std::min(draft.steps.size(), kWindow)) {}
+  explicit Ancestry(const Program& program)
+      : program_(program),
+        position_(program.steps.size()),
+        recent_(std::min(program.steps.size(), kWindow)) {}
 
   void advance_to(StepId step) {
     position_[step] = ++now_;
     std::bitset<kWindow> ancestors = 1;
-    for (const StepId earlier : draft_.predecessors(step)) {
+    for (const StepId earlier : program_.predecessors(step)) {
       const size_t distance = now_ - position_[earlier];
       if (distance < kWindow) ancestors |= recent_[position_[earlier] % recent_.size()] << distance;
     }
@@ -37,7 +37,7 @@ class Ancestry {
  private:
   static constexpr size_t kWindow = 2048;
 
-  const Draft& draft_;
+  const Program& program_;
   size_t now_ = 0;
   std::vector<size_t> position_;
   std::vector<std::bitset<kWindow>> recent_;  // bit d: the step d before is an ancestor
@@ -45,13 +45,13 @@ class Ancestry {
 
 class MemoryPlanner {
  public:
-  explicit MemoryPlanner(Draft& draft) : draft_(draft) {
-    if (draft.parallel) ancestry_.emplace(draft);
+  explicit MemoryPlanner(Program& program) : program_(program) {
+    if (program.parallel) ancestry_.emplace(program);
   }
 
   size_t run() {
-    for (StepId id = 0; id < std::ssize(draft_.steps); ++id) {
-      if (!draft_.steps[id].live) continue;
+    for (StepId id = 0; id < std::ssize(program_.steps); ++id) {
+      if (!program_.steps[id].live) continue;
       if (ancestry_) ancestry_->advance_to(id);
       place(id);
     }
@@ -73,15 +73,15 @@ class MemoryPlanner {
   static constexpr size_t kTooLarge = size_t{1} << 62;
 
   static size_t padded(size_t bytes) { return with_guards(std::min(bytes, kTooLarge)); }
-  static bool in_arena(const Draft::Storage& storage) {
+  static bool in_arena(const Program::Storage& storage) {
     return storage.place.kind == Place::Kind::kArena;
   }
 
   void place(StepId id) {
-    Draft::Step& step = draft_.steps[id];
-    const Draft::Storage* overwritten = find_in_place(id);
+    Program::Step& step = program_.steps[id];
+    const Program::Storage* overwritten = find_in_place(id);
     for (const ValueId output : step.outputs) {
-      Draft::Storage& storage = draft_.storage_of(output);
+      Program::Storage& storage = program_.storage_of(output);
       if (!in_arena(storage)) continue;
       const bool in_place = overwritten != nullptr && output == step.outputs[0];
       storage.place.offset = in_place ? overwritten->place.offset : allocate(storage.bytes);
@@ -91,14 +91,14 @@ class MemoryPlanner {
       release(step.scratch.offset, step.scratch_bytes, {&owners_.emplace_back(id), 1});
     }
     for (const ValueId output : step.outputs) {
-      const Draft::Storage& storage = draft_.storage_of(output);
+      const Program::Storage& storage = program_.storage_of(output);
       if (in_arena(storage) && !storage.kept && storage.readers.empty()) {
         release(storage.place.offset, storage.bytes, {&storage.writer, 1});
       }
     }
     for (const ValueId input : step.inputs) {
-      const StorageId index = draft_.values[input].storage;
-      const Draft::Storage& storage = draft_.storages[index];
+      const StorageId index = program_.values[input].storage;
+      const Program::Storage& storage = program_.storages[index];
       if (dies_at(storage, id) && &storage != overwritten && !released_[index]) {
         released_[index] = true;  // a step may read it twice
         release(storage.place.offset, storage.bytes, storage.readers);
@@ -106,7 +106,7 @@ class MemoryPlanner {
     }
   }
 
-  static bool dies_at(const Draft::Storage& storage, StepId id) {
+  static bool dies_at(const Program::Storage& storage, StepId id) {
     return in_arena(storage) && !storage.kept && storage.readers.back() == id;
   }
 
@@ -116,19 +116,19 @@ class MemoryPlanner {
   }
 
   // An input whose bytes the step's first output may take.
-  const Draft::Storage* find_in_place(StepId id) const {
-    const Draft::Step& step = draft_.steps[id];
+  const Program::Storage* find_in_place(StepId id) const {
+    const Program::Step& step = program_.steps[id];
     if (step.traits.in_place == 0) return nullptr;
-    const Draft::Storage& output = draft_.storage_of(step.outputs[0]);
+    const Program::Storage& output = program_.storage_of(step.outputs[0]);
     const auto allowed = [&](size_t i) {
-      return i < 32 && (step.traits.in_place >> i & 1) != 0 && draft_.is_whole(step.inputs[i]);
+      return i < 32 && (step.traits.in_place >> i & 1) != 0 && program_.is_whole(step.inputs[i]);
     };
     for (const ValueId candidate : step.inputs) {
-      const Draft::Storage& input = draft_.storage_of(candidate);
+      const Program::Storage& input = program_.storage_of(candidate);
       bool fits = in_arena(output) && input.bytes == output.bytes && dies_at(input, id) &&
                   have_finished(input.readers);
       for (size_t i = 0; fits && i < step.inputs.size(); ++i) {
-        fits = &draft_.storage_of(step.inputs[i]) != &input || allowed(i);
+        fits = &program_.storage_of(step.inputs[i]) != &input || allowed(i);
       }
       if (fits) return &input;
     }
@@ -183,16 +183,18 @@ class MemoryPlanner {
     }
   }
 
-  Draft& draft_;
+  Program& program_;
   std::optional<Ancestry> ancestry_;
   std::vector<Gap> gaps_;      // by offset
   std::deque<StepId> owners_;  // of scratches, for gaps to point at
-  std::vector<bool> released_ = std::vector<bool>(draft_.storages.size());
+  std::vector<bool> released_ = std::vector<bool>(program_.storages.size());
   size_t size_ = 0;
 };
 
 }  // namespace
 
-size_t plan_memory(Draft& draft) { return compact_arena(draft, MemoryPlanner(draft).run()); }
+size_t plan_memory(Program& program) {
+  return compact_arena(program, MemoryPlanner(program).run());
+}
 
 }  // namespace treadle

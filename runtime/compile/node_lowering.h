@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "graph/ir/weight_cache.h"
+#include "kernels/ops/lowering/lowering.h"
 #include "runtime/compile/program.h"
 
 namespace treadle {
@@ -10,12 +11,12 @@ namespace treadle {
 // Thrown through an op by resolve(), if the contents will be known only in a later stage.
 struct Deferred {};
 
-// The Lowering that ops are given: it appends one node's steps to a draft.
+// The Lowering that ops are given: it appends one node's steps to a program.
 class NodeLowering final : public Lowering {
  public:
-  NodeLowering(Draft& draft, const Function& function, std::span<const Argument> arguments,
+  NodeLowering(Program& program, const Function& function, std::span<const Argument> arguments,
                WeightCache& weights, size_t memory_limit)
-      : draft_(draft),
+      : program_(program),
         function_(function),
         arguments_(arguments),
         weights_(weights),
@@ -32,25 +33,23 @@ class NodeLowering final : public Lowering {
   Value constant(Tensor tensor) override;
   Value weights(const Literal& literal) override;
   Value view(Value value, const Shape& shape, int64_t offset) override;
-  Value emit_map(Elementwise function, std::span<const Value> operands,
-                 const TensorType& type) override;
-  std::vector<Value> emit(std::unique_ptr<Kernel> kernel, std::span<const Value> inputs,
-                          std::span<const TensorType> outputs) override;
-  bool offloads(const Work& work) const override;
-  void emit_dynamic(std::unique_ptr<Kernel> kernel, std::span<const Value> inputs,
-                    int num_outputs) override;
+  bool supports(const Work& work) const override;
+  void emit(Work&& work, std::span<const Value> inputs, std::span<const TensorType> types,
+            std::span<Value> outputs) override;
+  void emit_dynamic(Work&& work, std::span<const Value> inputs, int num_outputs) override;
 
   // The node's one step, whose outputs are dynamic.
   void emit_loop(Plan::Loop loop);
 
  private:
   Value handle(ValueId id) const {
-    return id == kNone ? Value() : Value(id, &draft_.values[id].type);
+    return id == kNone ? Value() : Value(id, &program_.values[id].type);
   }
-  Draft::Step& add_step(std::unique_ptr<Kernel> kernel, std::span<const Value> inputs);
+  Program::Step& add_step(StepKind kind, std::span<const Value> inputs);
+  void add_work(Work&& work, std::span<const Value> inputs);
   Value add_output(const TensorType& type, Place::Kind kind);
 
-  Draft& draft_;
+  Program& program_;
   const Function& function_;
   std::span<const Argument> arguments_;
   WeightCache& weights_;

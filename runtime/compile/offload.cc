@@ -2,25 +2,23 @@
 
 #include <algorithm>
 
-#include "runtime/execute/device_runner.h"
+#include "runtime/compile/device_planner.h"
 #include "runtime/compile/placement.h"
 
 namespace treadle {
 namespace {
 
-using Phase = void (DeviceRunner::*)(size_t queue, const KernelContext& context);
-
-// Puts the draft's steps in the order of the segments.
+// Puts the program's steps in the order of the segments.
 class Rewrite {
  public:
-  explicit Rewrite(Draft& draft)
-      : draft_(draft), old_(std::exchange(draft.steps, {})), moved_to_(old_.size(), kNone) {}
+  explicit Rewrite(Program& program)
+      : program_(program), old_(std::exchange(program.steps, {})), moved_to_(old_.size(), kNone) {}
 
   void run(std::span<const Segment> segments) {
     StepId finish = kNone;
     for (size_t i = 0; i + 1 < segments.size(); ++i) finish = add_segment(segments[i], i, finish);
     move(segments.back().beside);
-    for (Draft::Storage& storage : draft_.storages) {
+    for (Program::Storage& storage : program_.storages) {
       if (storage.writer != kNone) storage.writer = moved_to_[storage.writer];
     }
   }
@@ -28,7 +26,7 @@ class Rewrite {
  private:
   StepId add_segment(const Segment& segment, size_t index, StepId previous) {
     move(segment.before);
-    Draft::Step launch = border(&DeviceRunner::launch, index, segment);
+    Program::Step launch = border(StepKind::kLaunch, index, segment);
     if (previous != kNone) launch.after.push_back(previous);
     for (const StepId id : segment.steps) {
       for (const StepId earlier : old_[id].after) {
@@ -39,9 +37,11 @@ class Rewrite {
 
     // It waits for the steps beside it, so that no thread sleeps while one of them is to be done.
     // It lists the uploads too, whose bytes may be read until it ends.
-    Draft::Step finish = border(&DeviceRunner::finish, index, segment);
+    Program::Step finish = border(StepKind::kFinish, index, segment);
     finish.inputs = launch.inputs;
     finish.outputs = whole_values(segment.downloads);
+    for (const StorageId storage : segment.downloads)
+      program_.storages[storage].space = MemorySpace::kHost;
     finish.after.push_back(add(std::move(launch)));
     move(segment.beside);
     for (const StepId id : segment.beside) finish.after.push_back(moved_to_[id]);
@@ -50,21 +50,18 @@ class Rewrite {
     return added;
   }
 
-  Draft::Step border(Phase phase, size_t index, const Segment& segment) const {
-    return {.label = {.node = old_[segment.steps.back()].label.node, .reports_itself = true},
-            .kernel = make_kernel({},
-                                  [=](const KernelContext& context) {
-                                    (context.scratch<DeviceRunner>()->*phase)(index, context);
-                                  }),
-            .scratch = {Place::Kind::kDevice},
+  Program::Step border(StepKind kind, size_t index, const Segment& segment) const {
+    return {.label = {old_[segment.steps.back()].label.node},
+            .kind = kind,
+            .segment = static_cast<int32_t>(index),
             .live = true};
   }
 
   std::vector<ValueId> whole_values(const std::vector<StorageId>& storages) {
     std::vector<ValueId> values;
     for (const StorageId storage : storages) {
-      const auto bytes = static_cast<int64_t>(draft_.storages[storage].bytes);
-      values.push_back(draft_.add_view({DType::kUInt8, {bytes}}, storage, 0));
+      const auto bytes = static_cast<int64_t>(program_.storages[storage].bytes);
+      values.push_back(program_.add_view({DType::kUInt8, {bytes}}, storage, 0));
     }
     return values;
   }
@@ -76,32 +73,33 @@ class Rewrite {
     }
   }
 
-  StepId add(Draft::Step step) {
-    draft_.steps.push_back(std::move(step));
-    return static_cast<StepId>(draft_.steps.size() - 1);
+  StepId add(Program::Step step) {
+    program_.steps.push_back(std::move(step));
+    return static_cast<StepId>(program_.steps.size() - 1);
   }
 
-  Draft& draft_;
-  std::vector<Draft::Step> old_;
+  Program& program_;
+  std::vector<Program::Step> old_;
   std::vector<StepId> moved_to_;  // for a step of the device, the one that waits for it
 };
 
 }  // namespace
 
-void offload(Draft& draft, Plan& plan, const Target& target, bool parallel, WeightCache& weights) {
-  confirm_placement(draft);
-  const std::vector<Segment> segments = cut_into_segments(draft);
+void offload(Program& program, Plan& plan, const Target& target, bool parallel,
+             WeightCache& weights) {
+  confirm_placement(program);
+  const std::vector<Segment> segments = cut_into_segments(program);
   if (segments.size() == 1) return;
   if (target.device != nullptr) check_not_forked();
   plan.device = std::make_shared<const DevicePlan>(
-      plan_device(draft, std::span(segments).first(segments.size() - 1), *plan.stage, target,
+      plan_device(program, std::span(segments).first(segments.size() - 1), *plan.stage, target,
                   parallel ? target.streams : 1, weights));
   if (target.limited) {
     plan.device_bytes = plan.device->arena_bytes;
     plan.largest_node = plan.device->largest_node;
     plan.largest_bytes = plan.device->largest_bytes;
   }
-  Rewrite(draft).run(segments);
+  Rewrite(program).run(segments);
 }
 
 }  // namespace treadle

@@ -1,55 +1,89 @@
-#include "runtime/compile/padding.h"
+#include <algorithm>
 
-#include "kernels/work/padding.h"
+#include "kernels/cpu/backend.h"
+#include "runtime/compile/padding.h"
 
 namespace treadle {
 namespace {
 
-using Way = FramingKernel::Way;
-
-const Framing* framing_of(const Draft::Step& step, Way way) {
-  const auto* kernel = dynamic_cast<const FramingKernel*>(step.kernel.get());
-  return kernel != nullptr && kernel->way() == way ? &kernel->framing() : nullptr;
+const Padding* padding_of(const Program::Step& step, Padding::Way way) {
+  const auto* copies = step.does<work::Copies>();
+  return copies != nullptr && copies->padding && copies->padding->way == way ? &*copies->padding
+                                                                             : nullptr;
 }
 
 // The one step that reads the output of `step`, if it takes the whole of it as its first input.
-Draft::Step* only_reader(Draft& draft, const Draft::Step& step) {
-  const std::vector<StepId>& readers = draft.storage_of(step.outputs[0]).readers;
-  if (!draft.is_private(step) || readers.size() != 1) return nullptr;
-  Draft::Step& reader = draft.steps[readers[0]];
+Program::Step* only_reader(Program& program, const Program::Step& step) {
+  const std::vector<StepId>& readers = program.storage_of(step.outputs[0]).readers;
+  if (!program.is_private(step) || readers.size() != 1) return nullptr;
+  Program::Step& reader = program.steps[readers[0]];
   const ValueId input = reader.inputs[0];
-  const bool takes_it = draft.values[input].storage == draft.values[step.outputs[0]].storage;
-  return takes_it && draft.is_whole(input) ? &reader : nullptr;
+  const bool takes_it = program.values[input].storage == program.values[step.outputs[0]].storage;
+  return takes_it && program.is_whole(input) ? &reader : nullptr;
 }
 
-void absorb(Draft& draft, Draft::Step& frame, const Framing& in) {
-  Draft::Step* step = only_reader(draft, frame);
-  const auto* kernel = step ? dynamic_cast<const ReframableKernel*>(step->kernel.get()) : nullptr;
-  if (kernel == nullptr) return;
-  Draft::Step* unframe = in.deals_out() ? only_reader(draft, *step) : nullptr;
-  std::unique_ptr<Kernel> whole =
-      kernel->reframed(in, unframe ? framing_of(*unframe, Way::kOutOf) : nullptr);
-  const double apart = frame.traits.cost + step->traits.cost + (unframe ? unframe->traits.cost : 0);
-  if (!whole || whole->traits().cost > apart) return;
+// The same convolution between the images themselves.
+std::optional<ConvGeometry> without_padding(ConvGeometry conv, const Padding& in,
+                                            const Padding* out) {
+  if (conv.batch != in.padded_batch || conv.in_channels != in.channels) return std::nullopt;
+  if (out != nullptr ? out->batch != in.batch || out->channels != conv.out_channels
+                     : in.deals_out()) {
+    return std::nullopt;
+  }
+  conv.batch = in.batch;
+  for (int i = 0; i < kWindowAxes; ++i) {
+    WindowAxis& axis = conv.window[i];
+    const Padding::Axis& from = in.axes[i];
+    const Padding::Axis to =
+        out != nullptr ? out->axes[i] : Padding::Axis{axis.output, axis.output};
+    if (from.padded != axis.input || to.padded != axis.output || from.block != to.block ||
+        (from.block > 1 && axis.stride > 1) || std::max(axis.dilation, axis.stride) > from.padded) {
+      return std::nullopt;
+    }
+    axis = {from.size,
+            axis.taps,
+            axis.stride,
+            axis.dilation * from.block,
+            from.before + axis.pad * from.block - to.before * axis.stride,
+            to.size};
+    const bool is_cropped = axis.pad < 0 || axis.source(axis.output, axis.taps - 1) < axis.input;
+    if (is_cropped) return std::nullopt;
+  }
+  return conv;
+}
 
-  step->traits = whole->traits();
-  step->kernel = std::move(whole);
-  step->inputs[0] = frame.inputs[0];
-  step->inherit(frame);
-  if (unframe != nullptr) step->take_place_of(*unframe);
+double cost_of(const Work& work) { return CpuBackend().make_kernel(work, {})->traits().cost; }
+
+void absorb(Program& program, Program::Step& pad, const Padding& in) {
+  Program::Step* step = only_reader(program, pad);
+  const auto* conv = step != nullptr ? step->does<work::Convolution>() : nullptr;
+  if (conv == nullptr || conv->result != work::Convolution::Result::kOutput) return;
+  Program::Step* crop = in.deals_out() ? only_reader(program, *step) : nullptr;
+  const std::optional<ConvGeometry> plain =
+      without_padding(with_idle_axes_first(conv->geometry), in,
+                      crop != nullptr ? padding_of(*crop, Padding::Way::kOutOf) : nullptr);
+  if (!plain) return;
+  // Skipping padding always saves work, but dilation rules out the shortcuts.
+  const work::Convolution whole{*plain};
+  if (crop != nullptr &&
+      cost_of(whole) > cost_of(pad.work) + cost_of(step->work) + cost_of(crop->work))
+    return;
+
+  step->work = whole;
+  step->inputs[0] = pad.inputs[0];
+  step->inherit(pad);
+  if (crop != nullptr) step->take_place_of(*crop);
 }
 
 }  // namespace
 
-void absorb_frames(Draft& draft) {
+void absorb_padding(Program& program) {
   bool found_readers = false;
-  for (Draft::Step& step : draft.steps) {
-    // The images and a zero. It spares most steps the cast.
-    if (!step.live || step.inputs.size() != 2 || step.traits.epilogue_channels != 0) continue;
-    const Framing* in = framing_of(step, Way::kInto);
+  for (Program::Step& step : program.steps) {
+    const Padding* in = step.live ? padding_of(step, Padding::Way::kInto) : nullptr;
     if (in == nullptr) continue;
-    if (!std::exchange(found_readers, true)) draft.find_readers();
-    absorb(draft, step, *in);
+    if (!std::exchange(found_readers, true)) program.find_readers();
+    absorb(program, step, *in);
   }
 }
 

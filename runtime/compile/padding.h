@@ -4,8 +4,8 @@
 
 namespace treadle {
 
-// Lets a convolution do the work of the steps that only frame its input and unframe its result,
-// where that is cheaper; see kernels/work/padding.h.
-void absorb_frames(Draft& draft);
+// Lets a convolution do the work of the copies that only pad its input and crop its result, where
+// that is cheaper; see kernels/work/padding.h.
+void absorb_padding(Program& program);
 
 }  // namespace treadle

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/work/work.h"
-#include "runtime/device/device.h"
 #include "runtime/compile/fusion.h"
 #include "runtime/compile/resolve.h"
 
@@ -11,48 +9,58 @@ namespace treadle {
 namespace {
 
 template <class Test>
-bool all_operands(const Draft::Step& step, const Test& test) {
+bool all_operands(const Program::Step& step, const Test& test) {
   return std::ranges::all_of(step.inputs, test) && std::ranges::all_of(step.outputs, test);
 }
 
 // Sizes, indices, counters and predicates: small integers that the host has, and will want again.
-bool is_shape_arithmetic(const Draft& draft, const Draft::Step& step, const Work& work) {
-  return !std::holds_alternative<MatmulGeometry>(work.what) &&
-         all_operands(step, [&](ValueId value) {
-           const TensorType& type = draft.values[value].type;
-           const StepId writer = draft.storage_of(value).writer;
+bool is_shape_arithmetic(const Program& program, const Program::Step& step) {
+  return step.does<work::Matmul>() == nullptr && all_operands(step, [&](ValueId value) {
+           const TensorType& type = program.values[value].type;
            return !is_floating(type.dtype) && type.shape.elements() <= kMaxResolvedElements &&
-                  (writer == kNone || !draft.steps[writer].on_device);
+                  program.storage_of(value).space == MemorySpace::kHost;
          });
 }
 
-bool belongs_on_device(const Draft& draft, StepId id) {
-  const Draft::Step& step = draft.steps[id];
+bool belongs_on_device(const Program& program, StepId id) {
+  const Program::Step& step = program.steps[id];
   const bool plain_bytes = all_operands(step, [&](ValueId value) {
-    const DType dtype = draft.values[value].type.dtype;
-    return dtype != DType::kList && dtype != DType::kString;
+    const DType dtype = program.values[value].type.dtype;
+    return !is_object(dtype) && dtype != DType::kString;
   });
   const bool writes = std::ranges::any_of(
-      step.outputs, [&](ValueId output) { return draft.storage_of(output).bytes > 0; });
-  if (!plain_bytes || !writes || step.loop) return false;
-  const std::shared_ptr<const Work> work =
-      step.map ? make_work(formula_of(draft, {&id, 1}).formula) : step.kernel->work();
-  return work && !is_shape_arithmetic(draft, step, *work) && draft.plugin->supports(*work);
+      step.outputs, [&](ValueId output) { return program.storage_of(output).bytes > 0; });
+  if (step.kind != StepKind::kWork || !plain_bytes || !writes || is_shape_arithmetic(program, step))
+    return false;
+  if (step.does<work::Map>() == nullptr) return program.device->supports(step.work);
+  return program.device->supports(formula_of(program, {&id, 1}).formula);
+}
+
+void place(Program& program, Program::Step& step, bool on_device) {
+  step.on_device = on_device;
+  for (const ValueId output : step.outputs) {
+    program.storage_of(output).space = on_device ? MemorySpace::kDevice : MemorySpace::kHost;
+  }
 }
 
 }  // namespace
 
-void place_steps(Draft& draft) {
-  for (StepId id = 0; id < std::ssize(draft.steps); ++id) {
-    Draft::Step& step = draft.steps[id];
-    step.on_device = step.live && belongs_on_device(draft, id);
-    if (step.on_device) step.traits.epilogue_channels = 0;
+void place_steps(Program& program) {
+  for (StepId id = 0; id < std::ssize(program.steps); ++id) {
+    if (program.steps[id].live) place(program, program.steps[id], belongs_on_device(program, id));
   }
 }
 
-void confirm_placement(Draft& draft) {
-  for (Draft::Step& step : draft.steps) {
-    if (step.live && step.on_device) step.on_device = draft.plugin->supports(*step.kernel->work());
+void confirm_placement(Program& program) {
+  for (Program::Step& step : program.steps) {
+    if (!step.live || !step.on_device) continue;
+    place(program, step, program.device->supports(step.work));
+    double bytes = 0;
+    all_operands(step, [&](ValueId value) {
+      bytes += static_cast<double>(program.values[value].type.bytes());
+      return true;
+    });
+    step.traits.cost = rough_cost(step.work, bytes);
   }
 }
 

@@ -15,7 +15,4 @@ namespace treadle {
 PlanRef make_plan(const StageRef& stage, std::span<const Argument> arguments, bool parallel,
                   WeightCache& weights, MemoryAccount& memory, const Target& target = {});
 
-// For tests: plans made from now on share all their work, however little it is.
-void force_parallel_plans(bool force);
-
 }  // namespace treadle

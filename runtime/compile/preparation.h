@@ -7,7 +7,7 @@ namespace treadle {
 
 // Calls Kernel::prepare() for a step, and notes the scratch that it asks for. Without `weights`,
 // nothing is packed.
-void prepare_step(Draft& draft, StepId step, Kernel& kernel, WeightCache* weights,
+void prepare_step(Program& program, StepId step, Kernel& kernel, WeightCache* weights,
                   size_t memory_limit);
 
 }  // namespace treadle

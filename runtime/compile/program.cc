@@ -1,29 +1,30 @@
 #include "runtime/compile/program.h"
 
 #include <algorithm>
+#include "kernels/cpu/backend.h"
 
 namespace treadle {
 
-void Draft::Step::inherit(Step& absorbed) {
+void Program::Step::inherit(Step& absorbed) {
   const NodeId node = absorbed.label.node;
   if (node != label.node && std::ranges::count(label.fused, node) == 0) label.fused.push_back(node);
   after.insert(after.end(), absorbed.after.begin(), absorbed.after.end());
   absorbed.live = false;
 }
 
-void Draft::Step::take_place_of(Step& reader) {
+void Program::Step::take_place_of(Step& reader) {
   inherit(reader);
   outputs = reader.outputs;
   awaited = reader.awaited;
   std::swap(*this, reader);
 }
 
-ValueId Draft::add_value(const TensorType& type, Place place, StepId writer) {
+ValueId Program::add_value(const TensorType& type, Place place, StepId writer) {
   storages.push_back({.place = place, .bytes = type.bytes(), .writer = writer});
   return add_view(type, static_cast<StorageId>(storages.size() - 1), 0);
 }
 
-ValueId Draft::add_view(const TensorType& type, StorageId storage, size_t offset) {
+ValueId Program::add_view(const TensorType& type, StorageId storage, size_t offset) {
   if (types.empty() || types.back().size() == types.back().capacity()) {
     types.emplace_back().reserve(values.size() + 8);
   }
@@ -31,7 +32,7 @@ ValueId Draft::add_view(const TensorType& type, StorageId storage, size_t offset
   return static_cast<ValueId>(values.size() - 1);
 }
 
-ValueId Draft::add_constant(const Tensor& tensor, bool weights) {
+ValueId Program::add_constant(const Tensor& tensor, bool weights) {
   const ValueId value = add_value({tensor.dtype(), tensor.shape()},
                                   {.offset = reinterpret_cast<uintptr_t>(tensor.data())});
   Storage& storage = storages.back();
@@ -41,20 +42,24 @@ ValueId Draft::add_constant(const Tensor& tensor, bool weights) {
   return value;
 }
 
-bool Draft::is_last_use(StepId step, ValueId input) const {
+bool Program::supports(const Step& step, const Work& work) const {
+  return step.on_device ? device->supports(work) : CpuBackend().supports(work);
+}
+
+bool Program::is_last_use(StepId step, ValueId input) const {
   const std::vector<StepId>& readers = storage_of(input).readers;
   if (storage_of(input).kept || readers.empty() || readers.back() != step) return false;
   // In a parallel plan, an earlier reader may still be at work.
   return readers.size() == 1 || (!parallel && readers[readers.size() - 2] != step);
 }
 
-Tensor Draft::contents_of(ValueId value) const {
+Tensor Program::contents_of(ValueId value) const {
   const Value& view = values[value];
   return storage_of(value).contents->part(
       view.type.shape, static_cast<int64_t>(view.offset / size_of(view.type.dtype)));
 }
 
-std::vector<StepId> Draft::predecessors(StepId step) const {
+std::vector<StepId> Program::predecessors(StepId step) const {
   std::vector<StepId> found = steps[step].after;
   for (const ValueId input : steps[step].inputs) {
     if (storage_of(input).writer != kNone) found.push_back(storage_of(input).writer);
@@ -64,7 +69,7 @@ std::vector<StepId> Draft::predecessors(StepId step) const {
   return found;
 }
 
-void Draft::spread_liveness() {
+void Program::spread_liveness() {
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
     if (!step->live) continue;
     for (const StepId earlier : step->after) steps[earlier].live = true;
@@ -74,7 +79,7 @@ void Draft::spread_liveness() {
   }
 }
 
-void Draft::find_readers() {
+void Program::find_readers() {
   for (Storage& storage : storages) storage.readers.clear();
   for (StepId id = 0; id < std::ssize(steps); ++id) {
     if (!steps[id].live) continue;

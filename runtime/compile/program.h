@@ -1,5 +1,5 @@
-// A plan while it is being made: lowering writes it, fusion rewrites it, and the planner lays it
-// out.
+// The one IR of a plan: steps that do Work on values. Lowering writes it, passes rewrite it, and it
+// is then laid out as a Plan.
 #pragma once
 
 #include <cstdint>
@@ -8,21 +8,22 @@
 #include <optional>
 #include <vector>
 
+#include "kernels/work/backend.h"
 #include "runtime/plan/plan.h"
 
 namespace treadle {
 
-class DevicePlugin;
-
 using StepId = int32_t;
 using ValueId = int32_t;
 using StorageId = int32_t;
-inline constexpr int32_t kNone = -1;
 
-struct Draft {
+enum class MemorySpace : uint8_t { kHost, kDevice };
+
+struct Program {
   // Memory that holds a tensor, and any views of it.
   struct Storage {
     Place place;
+    MemorySpace space = MemorySpace::kHost;
     size_t bytes = 0;
     StepId writer = kNone;
     std::vector<StepId> readers;       // in order, once per operand; see find_readers()
@@ -38,24 +39,33 @@ struct Draft {
     size_t offset = 0;  // in bytes
   };
 
-  // With no kernel, map or loop, it only joins control edges.
   struct Step {
     // Answers from now on for the nodes and the control edges of `absorbed`, which no longer runs.
     void inherit(Step& absorbed);
     // The same for the one reader of its output, whose outputs and place in the order it takes.
     void take_place_of(Step& reader);
 
+    // Null unless it does work of that kind.
+    template <class What>
+    const What* does() const {
+      return kind == StepKind::kWork ? std::get_if<What>(&work) : nullptr;
+    }
+
     Plan::Label label;
-    std::unique_ptr<Kernel> kernel;
-    std::optional<Elementwise> map;  // until fusion makes a kernel of it
+    StepKind kind = StepKind::kJoin;
+    Work work;
     std::unique_ptr<Plan::Loop> loop;
-    KernelTraits traits;
-    Epilogue epilogue;
+    int32_t segment = 0;  // of a kLaunch or a kFinish
     std::vector<ValueId> inputs;
     std::vector<ValueId> outputs;
     std::vector<StepId> after;
+
+    // These come last, once no pass will change the step.
+    KernelPtr kernel;
+    KernelTraits traits;
     Place scratch;
     size_t scratch_bytes = 0;
+
     bool fixed = false;  // as its outputs are
     bool live = false;
     bool awaited = false;  // it is in another step's `after`
@@ -64,12 +74,15 @@ struct Draft {
 
   ValueId add_value(const TensorType& type, Place place, StepId writer = kNone);
   ValueId add_view(const TensorType& type, StorageId storage, size_t offset);
-  // `tensor` must outlive the draft: it is a constant of the routine, or comes from hold().
+  // `tensor` must outlive the program: it is a constant of the routine, or comes from hold().
   ValueId add_constant(const Tensor& tensor, bool weights);
   const Tensor& hold(const Tensor& tensor) { return tensors.emplace_front(tensor); }
 
   Storage& storage_of(ValueId value) { return storages[values[value].storage]; }
   const Storage& storage_of(ValueId value) const { return storages[values[value].storage]; }
+
+  // Whether the back end that is to run `step` has a kernel for `work`.
+  bool supports(const Step& step, const Work& work) const;
 
   // Whether the value is all of its storage.
   bool is_whole(ValueId value) const {
@@ -110,8 +123,8 @@ struct Draft {
   std::vector<std::pair<ValueId, Plan::Export>> exports;  // the planner describes the values
   StageRef next;
   PlanKey key;
-  bool parallel = false;                 // whether steps may run side by side
-  const DevicePlugin* plugin = nullptr;  // if steps may go to a device
+  bool parallel = false;                // whether steps may run side by side
+  const WorkSupport* device = nullptr;  // if steps may go to one
 };
 
 }  // namespace treadle

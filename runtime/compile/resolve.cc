@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "kernels/cpu/backend.h"
 #include "runtime/compile/fusion.h"
 #include "runtime/compile/preparation.h"
 #include "treadle/error.h"
@@ -10,50 +11,52 @@
 namespace treadle {
 namespace {
 
-void evaluate(Draft& draft, StepId id) {
-  Draft::Step& step = draft.steps[id];
-  const BoundFormula bound = step.map ? formula_of(draft, {&id, 1}) : BoundFormula();
-  const std::vector<ValueId>& inputs = step.map ? bound.inputs : step.inputs;
-  const std::unique_ptr<Kernel> of_map = step.map ? make_formula_kernel(bound.formula) : nullptr;
-  Kernel& kernel = step.map ? *of_map : *step.kernel;
-  prepare_step(draft, id, kernel, nullptr, 0);
+void evaluate(Program& program, StepId id) {
+  Program::Step& step = program.steps[id];
+  const bool is_map = step.does<work::Map>() != nullptr;
+  BoundFormula bound = is_map ? formula_of(program, {&id, 1}) : BoundFormula();
+  const std::vector<ValueId>& inputs = is_map ? bound.inputs : step.inputs;
+  const KernelPtr kernel = is_map ? CpuBackend().make_kernel(std::move(bound.formula), {})
+                                  : CpuBackend().make_kernel(step.work, {});
+  prepare_step(program, id, *kernel, nullptr, 0);
 
   std::vector<void*> operands;
   operands.reserve(step.outputs.size() + inputs.size());
   for (const ValueId output : step.outputs) {
-    const TensorType& type = draft.values[output].type;
-    draft.storage_of(output).contents = &draft.hold(Tensor::uninitialized(type.dtype, type.shape));
+    const TensorType& type = program.values[output].type;
+    program.storage_of(output).contents =
+        &program.hold(Tensor::uninitialized(type.dtype, type.shape));
   }
   for (const std::vector<ValueId>* values : {&std::as_const(step.outputs), &inputs}) {
     for (const ValueId value : *values)
-      operands.push_back(const_cast<std::byte*>(draft.data_of(value)));
+      operands.push_back(const_cast<std::byte*>(program.data_of(value)));
   }
   Buffer scratch;
   scratch.reserve(step.scratch_bytes);
   Worker worker(0);
-  kernel.run({operands.data() + step.outputs.size(), operands.data(), scratch.data(), &worker});
+  kernel->run({operands.data() + step.outputs.size(), operands.data(), scratch.data(), &worker});
 }
 
 }  // namespace
 
-Tensor resolve_fixed(Draft& draft, ValueId value, const Function& function) {
-  if (draft.storage_of(value).contents != nullptr) return draft.contents_of(value);
+Tensor resolve_fixed(Program& program, ValueId value, const Function& function) {
+  if (program.storage_of(value).contents != nullptr) return program.contents_of(value);
   std::set<StepId> needed;
   for (std::vector<ValueId> open = {value}; !open.empty();) {
-    const Draft::Storage& storage = draft.storage_of(open.back());
+    const Program::Storage& storage = program.storage_of(open.back());
     open.pop_back();
     if (storage.contents != nullptr || !needed.insert(storage.writer).second) continue;
-    const std::vector<ValueId>& inputs = draft.steps[storage.writer].inputs;
+    const std::vector<ValueId>& inputs = program.steps[storage.writer].inputs;
     open.insert(open.end(), inputs.begin(), inputs.end());
   }
   for (const StepId step : needed) {
     try {
-      evaluate(draft, step);
+      evaluate(program, step);
     } catch (const Error& error) {
-      fail_at(function.nodes[draft.steps[step].label.node], error.what());
+      fail_at(function.nodes[program.steps[step].label.node], error.what());
     }
   }
-  return draft.contents_of(value);
+  return program.contents_of(value);
 }
 
 }  // namespace treadle

@@ -7,7 +7,7 @@
 namespace treadle {
 
 // A device's steps that need nothing from the CPU between them, and the CPU's steps around them.
-// Each list is in the draft's order.
+// Each list is in the program's order.
 struct Segment {
   std::vector<StepId> before;  // on the CPU, which the device's steps need
   std::vector<StepId> steps;   // on the device
@@ -18,6 +18,6 @@ struct Segment {
 
 // Puts every live step in the earliest segment that it can be in. The last has no device steps, and
 // only the last. Constants are not among the uploads, and nothing is copied twice.
-std::vector<Segment> cut_into_segments(Draft& draft);
+std::vector<Segment> cut_into_segments(Program& program);
 
 }  // namespace treadle

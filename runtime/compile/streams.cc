@@ -13,14 +13,14 @@ constexpr double kSpeedUp = 100;  // over the one core that costs are given for
 // List scheduling: each step goes to the stream where it could start first.
 class StreamAssignment {
  public:
-  StreamAssignment(Draft& draft, StepId first, int streams)
-      : draft_(draft), first_(first), tails_(streams, kNone) {}
+  StreamAssignment(Program& program, StepId first, int streams)
+      : program_(program), first_(first), tails_(streams, kNone) {}
 
   std::vector<StreamSlot> run() {
-    const auto last = static_cast<StepId>(draft_.steps.size()) - first_ - 1;
+    const auto last = static_cast<StepId>(program_.steps.size()) - first_ - 1;
     add(0, {});
     for (StepId step = 1; step < last; ++step) {
-      std::vector<StepId> predecessors = draft_.predecessors(first_ + step);
+      std::vector<StepId> predecessors = program_.predecessors(first_ + step);
       for (StepId& earlier : predecessors) earlier = std::max(earlier - first_, 0);
       predecessors.push_back(0);
       const int stream = best_stream(predecessors);
@@ -51,7 +51,7 @@ class StreamAssignment {
 
   void add(int stream, std::vector<StepId> predecessors) {
     const auto id = static_cast<StepId>(slots_.size());
-    Draft::Step& step = draft_.steps[first_ + id];
+    Program::Step& step = program_.steps[first_ + id];
     ends_.push_back(start_on(stream, predecessors) + kLaunch + step.traits.cost / kSpeedUp);
 
     StreamSlot slot{stream};
@@ -73,7 +73,7 @@ class StreamAssignment {
     slots_.push_back(std::move(slot));
   }
 
-  Draft& draft_;
+  Program& program_;
   StepId first_;
   std::vector<StepId> tails_;  // of each stream
   std::vector<StreamSlot> slots_;
@@ -83,8 +83,8 @@ class StreamAssignment {
 
 }  // namespace
 
-std::vector<StreamSlot> assign_streams(Draft& draft, StepId first, int streams) {
-  return StreamAssignment(draft, first, streams).run();
+std::vector<StreamSlot> assign_streams(Program& program, StepId first, int streams) {
+  return StreamAssignment(program, first, streams).run();
 }
 
 }  // namespace treadle

@@ -17,6 +17,6 @@ struct StreamSlot {
 // to their `after`, so that the memory plan may rely on it. Both `first` and the last step go to
 // stream 0; all the others follow the one and precede the other. Slots and waits count from
 // `first`.
-std::vector<StreamSlot> assign_streams(Draft& draft, StepId first, int streams);
+std::vector<StreamSlot> assign_streams(Program& program, StepId first, int streams);
 
 }  // namespace treadle

@@ -17,11 +17,10 @@
 #include <string>
 
 #include "graph/base/function_ref.h"
+#include "kernels/work/backend.h"
 #include "treadle/error.h"
 
 namespace treadle {
-
-struct Work;  // see kernels/work/work.h
 
 // Bytes on the device, which the host never reads or writes.
 class DeviceMemory {
@@ -110,24 +109,13 @@ class DeviceKernel {
   virtual std::string explain(uint64_t /*fault*/) const { return "its input is not valid"; }
 };
 
-struct DeviceKernelOptions {
-  bool allow_tf32 = false;
-  // A power of two, up to DeviceMemory::kAlignment, that divides the address of every input and
-  // output in every launch. A view may bring it down to the size of an element.
-  size_t alignment = DeviceMemory::kAlignment;
-};
-
 // One GPU. Thread-safe. The runtime opens each once, and keeps it for as long as the process lives.
-class Device {
+class Device : public Backend<DeviceKernel> {
  public:
   virtual ~Device() = default;
 
   // Such as "NVIDIA H100".
   virtual std::string model() const = 0;
-
-  // For work that the plug-in supports. Its outputs are not all empty.
-  virtual std::unique_ptr<DeviceKernel> make_kernel(const Work& work,
-                                                    const DeviceKernelOptions& options) = 0;
 
   // Null, and nothing else changes, if the device has no room. `bytes` is not 0.
   virtual std::unique_ptr<DeviceMemory> allocate(size_t bytes) = 0;
@@ -136,13 +124,10 @@ class Device {
   virtual std::unique_ptr<DeviceEvent> make_event(bool timed) = 0;
 };
 
-// Thread-safe, and never unloaded.
-class DevicePlugin {
+// Thread-safe, and never unloaded. Its supports() needs neither a driver nor a GPU, and starts
+// neither.
+class DevicePlugin : public WorkSupport {
  public:
-  // Needs neither a driver nor a GPU, and starts neither. Asked of every step of every plan, and
-  // again of the formulas that supported maps have merged into.
-  virtual bool supports(const Work& work) const = 0;
-
   // Throws Error that says what is missing: the driver, a new enough driver, or GPU `index`.
   virtual std::unique_ptr<Device> open(int index) const = 0;
 
@@ -152,7 +137,7 @@ class DevicePlugin {
 
 // The one symbol that a plug-in exports, as an extern "C" function of this type. Raise its number
 // with any change to this file or to Work.
-inline constexpr const char* kDevicePluginEntry = "treadle_device_plugin_1";
+inline constexpr const char* kDevicePluginEntry = "treadle_device_plugin_2";
 using DevicePluginEntry = const DevicePlugin*();
 
 }  // namespace treadle

@@ -9,6 +9,12 @@
 
 namespace treadle {
 
+// Overrules the cost models, so that small tests reach what only large work would.
+struct Tuning {
+  bool share_all_work = false;
+  bool take_every_shortcut = false;
+};
+
 // What plans are made for. Immutable.
 struct Target {
   DeviceInfo info;
@@ -17,6 +23,7 @@ struct Target {
   bool allow_tf32 = false;
   bool limited = false;  // whether the device's memory counts against the memory limit
   int streams = 1;       // at most, for a parallel plan
+  Tuning tuning;
 };
 
 // Opens the device that the options name. Throws Error that says what is missing, unless that is

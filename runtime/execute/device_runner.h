@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/plan/device_plan.h"
 #include "runtime/execute/device_trace.h"
 #include "runtime/execute/run.h"
+#include "runtime/plan/device_plan.h"
 
 namespace treadle {
 
@@ -26,7 +26,7 @@ class DeviceRunner {
   // is idle afterwards, so that every buffer may be used again or freed.
   void run(const PlanRef& plan, FunctionRef<void()> execute);
 
-  // The two steps that offload() leaves for each queue.
+  // The kLaunch and the kFinish of a queue.
   void launch(size_t queue, const KernelContext& context);
   void finish(size_t queue, const KernelContext& context);
 

@@ -11,7 +11,7 @@ namespace {
 struct Steps {
   const Plan& plan;
   void* const* operands;
-  RunLoop run_loop;
+  Controller& controller;
   Run& run;
 
   void bind(const Plan::Step& step, KernelContext& context) const {
@@ -28,13 +28,21 @@ struct Steps {
   // With all that a step may need: a stop, a device, the trace. False if a loop has yielded.
   bool run_one(size_t index, KernelContext context) const {
     const Plan::Step& step = plan.steps[index];
-    if (step.kernel == nullptr && !step.loop) return true;
+    if (step.kind == StepKind::kJoin) return true;
+    if (step.kind == StepKind::kBranch) {
+      controller.branch();
+      return true;
+    }
     if (context.stop != nullptr) context.stop->poll();
-    if (!step.loop) bind(step, context);
+    if (step.kind != StepKind::kLoop) bind(step, context);
     const int64_t start = run.trace != nullptr ? TraceRecorder::now() : 0;
     int64_t pieces = 1;
-    if (step.loop) {
-      if (!run_loop(step.first, context)) return false;
+    if (step.kind == StepKind::kLoop) {
+      if (!controller.loop(plan.parts[index], context)) return false;
+    } else if (step.kind == StepKind::kLaunch) {
+      controller.launch(plan.parts[index], context);
+    } else if (step.kind == StepKind::kFinish) {
+      controller.finish(plan.parts[index], context);
     } else if (step.shared) {
       pieces = run_shared(plan, index, run, context);
     } else {
@@ -53,7 +61,7 @@ struct Steps {
     } catch (const Stopped&) {
       throw;
     } catch (const Error& error) {
-      if (plan.labels[index].reports_itself) throw;
+      if (!plan.steps[index].has_node()) throw;
       fail_at(plan.stage->routine->function->nodes[plan.labels[index].node], error.what());
     }
   }
@@ -66,7 +74,7 @@ void execute_serially(const Steps& steps, KernelContext context) {
   try {
     for (; index < count; ++index) {
       const Plan::Step& step = steps.plan.steps[index];
-      if (step.loop || step.shared || step.checkpoint || traced) {
+      if (step.kind != StepKind::kWork || step.shared || step.checkpoint || traced) {
         steps.run_one(index, context);  // only a helper yields
       } else {
         steps.bind(step, context);
@@ -182,9 +190,9 @@ class ParallelExecution {
 }  // namespace
 
 void execute(const Plan& plan, void* const* operands, std::span<Progress> progress,
-             RunLoop run_loop, Run& run, const KernelContext& context) {
+             Controller& controller, Run& run, const KernelContext& context) {
   run.job->widen(plan.long_shares);
-  const Steps steps{plan, operands, run_loop, run};
+  const Steps steps{plan, operands, controller, run};
   if (plan.vertices.empty()) {
     execute_serially(steps, context);
   } else {

@@ -78,9 +78,8 @@ void* Frame::address_of(const Place& place) {
     case Place::Kind::kArgument: base = slots_[place.index].operand(); break;
     case Place::Kind::kResult: base = results_[place.index]; break;
     case Place::Kind::kBlock: base = boxes_[place.index].data; break;
-    case Place::Kind::kList: return &boxes_[place.index].list;
+    case Place::Kind::kObject: return &boxes_[place.index].block;
     case Place::Kind::kBox: return &boxes_[place.index];
-    case Place::Kind::kDevice: return device_;
   }
   const uintptr_t address = reinterpret_cast<uintptr_t>(base) + place.offset;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a constant's offset is its address
@@ -110,22 +109,17 @@ const StageRef& Frame::run(Results* results, const KernelContext& context) {
   }
   for (const uint32_t i : plan.external) operands_[i] = address_of(plan.operands[i]);
   for (const PlanKey::Input& input : plan.key.inputs) {
-    if (input.same_list && !input.stays) slots_[input.slot].release();
+    if (input.same_object && !input.stays) slots_[input.slot].release();
   }
 
   if (run_.trace != nullptr) run_.trace->begin(this->plan(), plan.stage->in_loop);
-  const auto loop = [this](size_t index, const KernelContext& own) { return run_loop(index, own); };
-  const auto steps = [&] { execute(plan, operands_.data(), progress_, loop, run_, context); };
+  const auto steps = [&] { execute(plan, operands_.data(), progress_, *this, run_, context); };
   if (plan.device) {
     device_->run(this->plan(), steps);
   } else {
     steps();
   }
 
-  for (const Plan::Export& output : plan.exports) {
-    transfer(output.from, slots_[output.slot]);
-    slots_[output.slot].reads = output.reads;
-  }
   for (const PlanKey::Input& input : plan.key.inputs) {
     slots_[input.slot].reads = input.reads_after;
     if (!input.stays) slots_[input.slot].clear();
@@ -156,14 +150,23 @@ void Frame::transfer(const Plan::Transfer& from, Argument& to) {
     to.data = source.data;
   }
   to.block = takes ? std::move(source.block) : source.block;
-  to.list = takes ? std::move(source.list) : source.list;
 }
 
-bool Frame::run_loop(size_t index, const KernelContext& context) {
-  const Plan::Loop& loop = plan()->loops[index];
+bool Frame::loop(int32_t part, const KernelContext& context) {
+  const Plan::Loop& loop = plan()->loops[part];
   const auto input = [&](size_t i, Argument& to) { transfer(loop.inputs[i], to); };
-  return loops_[index]->run(loop, input, boxes_.data() + loop.first_box,
-                            /*may_yield=*/!plan()->stage->in_loop, context);
+  return loops_[part]->run(loop, input, boxes_.data() + loop.first_box,
+                           /*may_yield=*/!plan()->stage->in_loop, context);
+}
+
+void Frame::launch(int32_t part, const KernelContext& context) { device_->launch(part, context); }
+void Frame::finish(int32_t part, const KernelContext& context) { device_->finish(part, context); }
+
+void Frame::branch() {
+  for (const Plan::Export& output : plan()->exports) {
+    transfer(output.from, slots_[output.slot]);
+    slots_[output.slot].reads = output.reads;
+  }
 }
 
 void Frame::release() noexcept {

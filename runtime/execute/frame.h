@@ -23,7 +23,7 @@ class Results {
 };
 
 // What one stage of one call works with. Between runs it keeps its latest plans, but no tensor.
-class Frame {
+class Frame final : Controller {
  public:
   // `slots` is the table of its Runner.
   Frame(Run& run, std::vector<Argument>& slots, DeviceRunner* device);
@@ -55,7 +55,10 @@ class Frame {
   void bind();
   void* address_of(const Place& place);
   void transfer(const Plan::Transfer& from, Argument& to);
-  bool run_loop(size_t index, const KernelContext& context);
+  bool loop(int32_t part, const KernelContext& context) override;
+  void launch(int32_t part, const KernelContext& context) override;
+  void finish(int32_t part, const KernelContext& context) override;
+  void branch() override;
   void release() noexcept;
 
   Run& run_;

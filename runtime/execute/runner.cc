@@ -2,8 +2,8 @@
 
 #include "graph/base/fail.h"
 #include "kernels/cpu/base/stop_signal.h"
-#include "runtime/execute/device_runner.h"
 #include "runtime/compile/lower.h"
+#include "runtime/execute/device_runner.h"
 
 namespace treadle {
 

@@ -93,7 +93,7 @@ void TraceRecorder::finish() {
   Waits waits;
   for (Note& note : notes_) {
     std::vector<Trace::Event> events = std::move(note.substitutes);
-    if (!note.plan->labels[note.step].reports_itself) events.push_back(event_of(note));
+    if (note.plan->steps[note.step].has_node()) events.push_back(event_of(note));
     if (events.empty()) continue;
     const size_t first = trace_.events.size();
     const bool has_waits = note.kind == Trace::Event::Kind::kNode && stages.contains(note.plan);

@@ -6,7 +6,7 @@
 #include <new>
 
 #include "graph/base/buffer.h"
-#include "graph/pages.h"
+#include "graph/base/pages.h"
 
 namespace treadle {
 namespace {

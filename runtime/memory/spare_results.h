@@ -6,7 +6,7 @@
 #include <list>
 
 #include "graph/base/buffer.h"
-#include "graph/pages.h"
+#include "graph/base/pages.h"
 #include "runtime/memory/account.h"
 
 namespace treadle {

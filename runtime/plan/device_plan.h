@@ -4,10 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "graph/ir/weight_cache.h"
 #include "runtime/device/plugin.h"
-#include "runtime/compile/segments.h"
-#include "runtime/device/target.h"
+#include "runtime/plan/plan.h"
 
 namespace treadle {
 
@@ -51,10 +49,5 @@ struct DevicePlan {
   size_t largest_bytes = 0;
   std::vector<std::shared_ptr<const void>> constants;
 };
-
-// Makes the kernels of the segments' device steps, uploads their constants, and gives them streams
-// and memory. Throws Error, naming the node.
-DevicePlan plan_device(const Draft& draft, std::span<const Segment> segments, const Stage& stage,
-                       const Target& target, int streams, WeightCache& weights);
 
 }  // namespace treadle

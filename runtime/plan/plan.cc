@@ -13,7 +13,7 @@ bool PlanKey::matches(std::span<const Argument> arguments) const {
     if (input.kind == Kind::kDead || input.kind == Kind::kFinished) return true;
     return input.type.dtype == argument.dtype && input.type.shape == argument.shape &&
            (input.kind != Kind::kWeights || input.weights == argument.data) &&
-           (!input.same_list || arguments[*input.same_list].list == argument.list);
+           (!input.same_object || arguments[*input.same_object].block == argument.block);
   };
   const auto holds = [&](const Guard& guard) {
     const auto* data = static_cast<const std::byte*>(arguments[guard.slot].data);

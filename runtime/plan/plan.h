@@ -7,14 +7,28 @@
 #include <string>
 #include <vector>
 
+#include "graph/base/tensor_type.h"
 #include "kernels/cpu/base/kernel.h"
-#include "kernels/ops/lowering/lowering.h"
 #include "runtime/memory/account.h"
 #include "runtime/plan/stage.h"
 
 namespace treadle {
 
 struct DevicePlan;
+
+inline constexpr int32_t kNone = -1;
+
+enum class StepKind : uint8_t {
+  kWork,  // which a kernel does
+  kJoin,  // it only stands for the steps that it waits for
+  kLoop,
+  // A segment of a device's steps is queued by the first of these, and awaited by the second.
+  kLaunch,
+  kFinish,
+  // The last step, unless the plan ends a call. It hands values over to the next stage, whose plan
+  // follows from them, or to the loop.
+  kBranch,
+};
 
 // Where an operand lies during a run.
 struct Place {
@@ -24,11 +38,10 @@ struct Place {
     kArgument,  // `index` is its slot
     kResult,
     // These three lie in a Box of the frame: a tensor that outlives the arena or enters a loop, a
-    // list, and a tensor whose step sizes it.
+    // list or a resource, and a tensor whose step sizes it.
     kBlock,
-    kList,
+    kObject,
     kBox,
-    kDevice,  // the DeviceRunner
   };
 
   // Whether it changes from run to run.
@@ -48,7 +61,7 @@ struct PlanKey {
     Argument::Kind kind;
     TensorType type;
     const void* weights = nullptr;
-    std::optional<SlotId> same_list;  // the steps read it from that slot instead
+    std::optional<SlotId> same_object;  // the steps read it from that slot instead
     // What the plan leaves in the slot.
     bool stays = false;
     int32_t reads_after = 0;
@@ -69,16 +82,16 @@ struct PlanKey {
 
 // One stage, ready to run for one set of shapes. Immutable, and shared by all callers.
 struct Plan {
-  // Its operands start at `first`: the scratch, the outputs, then the inputs. For a loop, that is
-  // its index in `loops`.
   struct Step {
-    const Kernel* kernel;  // null for a loop, and a step that only joins control edges
-    uint32_t first;
-    uint32_t num_outputs : 29;
-    uint32_t loop : 1;
-    uint32_t shared : 1;  // its pieces are worth offering to helpers
-    uint32_t
-        checkpoint : 1;  // enough work lies between its end and the last one to poll for a stop
+    // A segment names the nodes of its own steps, in errors and in the trace.
+    bool has_node() const { return kind == StepKind::kWork || kind == StepKind::kLoop; }
+
+    const Kernel* kernel;  // of a kWork
+    uint32_t first;        // of its operands: the scratch, the outputs, then the inputs
+    uint32_t num_outputs : 27;
+    StepKind kind : 3;
+    uint32_t shared : 1;      // its pieces are worth offering to helpers
+    uint32_t checkpoint : 1;  // enough work lies before it to poll for a stop
   };
 
   // For errors and the trace.
@@ -86,8 +99,7 @@ struct Plan {
     NodeId node;
     std::vector<NodeId> fused;
     std::optional<Shape> shape;
-    int32_t id = 0;               // in `edges`
-    bool reports_itself = false;  // it runs a device's steps, and names them instead
+    int32_t id = 0;  // in `edges`
   };
 
   // For the trace. Its ids also count the steps that only join control edges, which a serial plan
@@ -145,7 +157,8 @@ struct Plan {
 
   std::vector<Step> steps;  // in a valid serial order
   std::vector<Label> labels;
-  std::vector<Edge> edges;  // in order of `later`
+  std::vector<int32_t> parts;  // for each step, its index among the loops or the device's queues
+  std::vector<Edge> edges;     // in order of `later`
   std::vector<Place> operands;
   std::vector<size_t> guarded;     // for each, the bytes of arena that it opens; see guards.h
   std::vector<uint32_t> external;  // the operands whose places are external

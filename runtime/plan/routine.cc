@@ -7,6 +7,7 @@
 #include "graph/passes/inlining.h"
 #include "graph/passes/loops.h"
 #include "graph/passes/prune.h"
+#include "kernels/ops/table.h"
 
 namespace treadle {
 namespace {

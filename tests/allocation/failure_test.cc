@@ -36,7 +36,7 @@ constexpr std::string_view kGraph = R"(
     node { name: "y" op: "GatherNd" input: "d" input: "where" })";
 
 struct Scenario {
-  SessionOptions options;
+  SessionOptions options{.tuning = &kShareAll};
   std::optional<Session> session;
   const Tensor x = floats({2, 2}, {1, 0, 2, 3});
   const Tensor want = floats({3}, {7, 18, 26});
@@ -106,12 +106,12 @@ struct Scenario {
 };
 
 TEST(AllocationFailure, ReachesTheCallerAtBudgetOne) {
-  const ForcedParallel forced(1);
+  const Probing probing(1);
   Scenario().attempt_all([] {});
 }
 
 TEST(AllocationFailure, ReachesTheCallerAtBudgetFour) {
-  const ForcedParallel forced(4);
+  const Probing probing(4);
   const auto settle = [] { ScopedNumThreads(1); };
   Scenario scenario;
   scenario.attempt_all(settle);
@@ -123,7 +123,7 @@ TEST(AllocationFailure, ReachesTheCallerInAHostsArena) {
   host.on_every_thread([] {
     if (kTbbAllocatesToEnter && gettid() != getpid()) spare_this_worker();
   });
-  const ForcedParallel forced(1);
+  const Probing probing(1);
   const int threads = count_threads();
   const auto settle = [&] { host.on_every_thread([] {}); };
   Scenario scenario{{.arena = share_arena(host.arena)}};
@@ -142,7 +142,7 @@ TEST(AllocationFailure, ReachesTheCallerOnAFirstRun) {
   int in_tbb = 0;
   for (int allocation = 0, quiet = 0; quiet < 5; ++allocation) {
     const int status = status_of_child([&] {
-      const ForcedParallel forced(4);
+      const Probing probing(4);
       const int64_t before = allocations().failed_in_tbb;
       Scenario scenario;
       const bool fired = scenario.attempt(allocation);
@@ -186,7 +186,7 @@ void under_growing_limits(const std::function<bool()>& first_use) {
 TEST(AddressLimitDeathTest, IsSurvivedByAFirstRun) {
   TREADLE_SKIP_UNLESS_NATIVE();
   under_growing_limits([] {
-    const ForcedParallel forced(2);
+    const Probing probing(2);
     Scenario scenario;
     EXPECT_TRUE(identical(scenario.compute(), scenario.want));
     return thread_report().helpers_started > 0;

@@ -71,9 +71,9 @@ TEST(Memory, StaysBoundedOverManyBatchSizes) {
 #else
   constexpr int kCalls = 10'000;
 #endif
-  const ForcedParallel forced(2);
+  const Probing probing(2);
   const int64_t before = allocations().live_bytes;
-  const auto call = Session(dense_network()).prepare({"Identity"}, {"x"});
+  const auto call = SharingSession(dense_network()).prepare({"Identity"}, {"x"});
   const Tensor all = batch_of(1000);
   std::array<Tensor, 1> outputs;
   std::mt19937 random(1);

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "graph/reader/text_format.h"
-#include "tests/graph/graph_files.h"
+#include "tests/graph/reader/graph_files.h"
 #include "tests/support/scratch_directory.h"
 #include "tools/repro/allocator.h"
 

@@ -1,6 +1,6 @@
 #include "runtime/api/call.h"
-#include "runtime/plan/device_plan.h"
 #include "runtime/compile/planner.h"
+#include "runtime/plan/device_plan.h"
 #include "tests/device/simulation.h"
 #include "tests/support/process.h"
 

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "kernels/work/work.h"
 #include "tests/device/simulation.h"
 #include "tests/support/loops.h"
 
@@ -68,12 +69,12 @@ TEST_F(Placing, MapsMergeOnTheDeviceButAreNoEpilogue) {
   builder.add("y", "Relu", {"sum"});
   EXPECT_THAT(steps_on(place({"y"}), "cuda:0"), ElementsAre("product", "y+sum"));
 
-  device.refused = 1U << 1;  // products
+  device.refused = uint64_t{1} << Work(work::Matmul()).index();
   const Placement split = place({"y"});
   EXPECT_THAT(steps_on(split, "cpu"), ElementsAre("product"));
   EXPECT_THAT(steps_on(split, "cuda:0"), ElementsAre("y+sum"));
 
-  device.refused = ~0U;
+  device.refused = ~uint64_t{0};
   const Placement none = place({"y"});
   EXPECT_THAT(steps_on(none, "cpu"), ElementsAre("product+sum+y"));
   EXPECT_THAT(none.copies, IsEmpty());

@@ -16,14 +16,15 @@ using testing::StartsWith;
 // Products, maps and copies are the CPU's own kernels there, so the bits are the same.
 TEST_F(OnDevice, RandomGraphsGiveTheCpusBitsInAnyOrderAndWithAnyBorders) {
   for (unsigned seed = 0; seed < 80; ++seed) {
-    std::optional<ForcedParallel> forced;
+    std::optional<Probing> forced;
     if (seed % 4 != 0) forced.emplace(seed % 4);
     random.seed(seed);
     const int64_t size = random_int(random, 1, 30);
     const auto [graph, fetches] = random_graph(random, size, false);
     device.refused = seed % 3 == 0 ? random() : 0;
     const Session cpu(graph);
-    const Session session = on_device(graph, {.inter_op = seed % 5 == 0 ? 1 : 0});
+    const Session session = on_device(
+        graph, {.inter_op = seed % 5 == 0 ? 1 : 0, .tuning = forced ? &kShareAll : nullptr});
     for (int run = 0; run < 4; ++run) {  // launched, captured, and replayed twice
       device.seed = random();
       const Session::Feeds feeds = {{"x", random_tensor(random, DType::kFloat32, {size, size})}};
@@ -132,10 +133,10 @@ TEST_F(OnDevice, TheCpuWorksBetweenTheLaunchAndTheWait) {
 }
 
 TEST_F(OnDevice, ConcurrentCallersEachGetTheirOwnResults) {
-  const ForcedParallel forced(3);
+  const Probing probing(3);
   const auto [graph, fetches] = random_graph(random, 12, false);
   const Session cpu(graph);
-  const Session session = on_device(graph);
+  const Session session = on_device(graph, {.tuning = &kShareAll});
   std::vector<std::jthread> callers(4);
   for (unsigned seed = 0; seed < callers.size(); ++seed) {
     callers[seed] = std::jthread([&, seed, &fetches = fetches] {

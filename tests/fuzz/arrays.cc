@@ -4,8 +4,8 @@
 
 #include "tests/fuzz/target.h"
 #include "tests/support/scratch_directory.h"
-#include "tools/cli/npy.h"
-#include "tools/cli/npz.h"
+#include "tools/cli/arrays/npy.h"
+#include "tools/cli/arrays/npz.h"
 
 namespace treadle::fuzz {
 namespace {

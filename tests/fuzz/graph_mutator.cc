@@ -10,7 +10,7 @@
 #include "graph/reader/node_def.h"
 #include "graph/reader/text_encoding.h"
 #include "graph/reader/text_format.h"
-#include "kernels/ops/lowering/op.h"
+#include "kernels/ops/table.h"
 #include "tests/fuzz/target.h"
 #include "tests/fuzz/value_mutator.h"
 

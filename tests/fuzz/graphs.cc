@@ -3,11 +3,11 @@
 #include <chrono>
 #include <cstring>
 
-#include "graph/ir/module.h"
 #include "graph/base/scope_exit.h"
+#include "graph/ir/module.h"
 #include "kernels/ops/lowering/arguments.h"
-#include "kernels/ops/lowering/op.h"
-#include "runtime/compile/planner.h"
+#include "kernels/ops/table.h"
+#include "runtime/device/target.h"
 #include "runtime/plan/routine.h"
 #include "tests/fuzz/target.h"
 #include "treadle/treadle.h"
@@ -107,15 +107,16 @@ void run_each_way(const Graph& graph) {
     return plan_only(graph, fetches);
   }
   const auto run = [&](const Session::Feeds& given, int threads) {
-    const Session session(graph,
-                          {.inter_op = threads, .intra_op = threads, .memory_limit = kMemoryLimit});
+    const Tuning tuning{.share_all_work = threads > 1};
+    const Session session(graph, {.inter_op = threads,
+                                  .intra_op = threads,
+                                  .memory_limit = kMemoryLimit,
+                                  .tuning = &tuning});
     return session.run(fetches, given, {.deadline = std::chrono::steady_clock::now() + kTimeLimit});
   };
   succeeds([&] { run(feeds_for(graph, /*with_constants=*/true), 1); });
   const std::vector<Tensor> serial = run(feeds, 1);
 
-  force_parallel_plans(true);
-  const ScopeExit restore([] { force_parallel_plans(false); });
   const std::vector<Tensor> parallel = run(feeds, 2);
   expect(std::ranges::equal(serial, parallel, identical) || any_node(graph, is_random),
          "a parallel run gives the bits of a serial one");

@@ -1,6 +1,6 @@
 // An input is a word of a command line: a name, a literal, a shape or a size. One with form feeds
 // is instead the files of /proc and of a cgroup, with a form feed after each.
-#include "tools/cli/text.h"
+#include "tools/cli/base/text.h"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,7 @@
 #include "runtime/system/limits.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/scratch_directory.h"
-#include "tools/cli/literal.h"
+#include "tools/cli/arrays/literal.h"
 #include "treadle/treadle.h"
 
 namespace treadle::fuzz {

@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "kernels/ops/lowering/arguments.h"
-#include "kernels/simd/isa.h"
 
 namespace treadle {
 namespace {
@@ -20,7 +19,8 @@ auto dispatch_any(DType dtype, const Visit& visit) {
 bool is_half(DType dtype) { return is_floating(dtype) && size_of(dtype) == 2; }
 
 std::vector<Tensor> run_node(const std::string& op, const std::vector<Tensor>& inputs,
-                             const test::Attrs& attributes, int num_outputs, bool fed) {
+                             const test::Attrs& attributes, int num_outputs, bool fed,
+                             const SessionOptions& options) {
   GraphBuilder builder;
   Session::Feeds feeds;
   std::vector<std::string> names;
@@ -31,7 +31,7 @@ std::vector<Tensor> run_node(const std::string& op, const std::vector<Tensor>& i
   builder.add("node", op, names, attributes);
   std::vector<std::string> fetches(num_outputs);
   for (int port = 0; port < num_outputs; ++port) fetches[port] = "node:" + std::to_string(port);
-  return Session(builder.build()).run(fetches, feeds);
+  return Session(builder.build(), options).run(fetches, feeds);
 }
 
 testing::AssertionResult same_type(const Tensor& got, const Tensor& want) {
@@ -94,9 +94,11 @@ double dot(const Tensor& a, const Tensor& b) {
 }
 
 std::vector<Tensor> run_op(const std::string& op, const std::vector<Tensor>& inputs,
-                           const Attrs& attributes, int num_outputs) {
-  std::vector<Tensor> fed = run_node(op, inputs, attributes, num_outputs, true);
-  const std::vector<Tensor> constant = run_node(op, inputs, attributes, num_outputs, false);
+                           const Attrs& attributes, int num_outputs,
+                           const SessionOptions& options) {
+  std::vector<Tensor> fed = run_node(op, inputs, attributes, num_outputs, true, options);
+  const std::vector<Tensor> constant =
+      run_node(op, inputs, attributes, num_outputs, false, options);
   for (int port = 0; port < num_outputs; ++port) {
     if (identical(constant[port], fed[port])) continue;
     // Packed weights may take a kernel that sums in another order.
@@ -105,8 +107,9 @@ std::vector<Tensor> run_op(const std::string& op, const std::vector<Tensor>& inp
   return fed;
 }
 
-Tensor run_op(const std::string& op, const std::vector<Tensor>& inputs, const Attrs& attributes) {
-  return run_op(op, inputs, attributes, 1)[0];
+Tensor run_op(const std::string& op, const std::vector<Tensor>& inputs, const Attrs& attributes,
+              const SessionOptions& options) {
+  return run_op(op, inputs, attributes, 1, options)[0];
 }
 
 std::string error_of(const std::function<void()>& action) {
@@ -121,7 +124,7 @@ std::string error_of(const std::function<void()>& action) {
 
 std::string error_of(const std::string& op, const std::vector<Tensor>& inputs,
                      const Attrs& attributes) {
-  return error_of([&] { run_node(op, inputs, attributes, 1, true); });
+  return error_of([&] { run_node(op, inputs, attributes, 1, true, {}); });
 }
 
 testing::AssertionResult identical(const Tensor& got, const Tensor& want) {
@@ -152,18 +155,6 @@ testing::AssertionResult near(const Tensor& got, const Tensor& want, double tole
     }
   }
   return testing::AssertionSuccess();
-}
-
-void for_each_isa(const std::function<void()>& body) {
-  struct Restore {
-    simd::Isa isa = simd::active_isa();
-    ~Restore() { simd::force_isa(isa); }
-  } const restore;
-  for (const simd::Isa isa : simd::available_isas()) {
-    SCOPED_TRACE(simd::name_of(isa));
-    simd::force_isa(isa);
-    body();
-  }
 }
 
 }  // namespace test

@@ -45,9 +45,10 @@ double dot(const Tensor& a, const Tensor& b);
 // Runs one node twice, with its inputs fed and with them constant, and returns its first
 // `num_outputs` outputs. The test fails if the two runs disagree.
 std::vector<Tensor> run_op(const std::string& op, const std::vector<Tensor>& inputs,
-                           const Attrs& attributes, int num_outputs);
+                           const Attrs& attributes, int num_outputs,
+                           const SessionOptions& options = {});
 Tensor run_op(const std::string& op, const std::vector<Tensor>& inputs,
-              const Attrs& attributes = {});
+              const Attrs& attributes = {}, const SessionOptions& options = {});
 
 // The message of the Error that `action` throws. The test fails if it throws none.
 std::string error_of(const std::function<void()>& action);
@@ -60,9 +61,6 @@ testing::AssertionResult identical(const Tensor& got, const Tensor& want);
 // The same type and shape, and |got - want| <= tolerance * (|want| + the largest |want|). NaN and
 // infinities must match.
 testing::AssertionResult near(const Tensor& got, const Tensor& want, double tolerance = 1e-5);
-
-// Runs `body` once for each instruction set that this machine has.
-void for_each_isa(const std::function<void()>& body);
 
 }  // namespace test
 }  // namespace treadle

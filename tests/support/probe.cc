@@ -10,8 +10,8 @@
 #include "graph/base/fail.h"
 #include "graph/base/fork_safety.h"
 #include "graph/base/scope_exit.h"
-#include "kernels/ops/lowering/op.h"
-#include "runtime/compile/planner.h"
+#include "kernels/cpu/base/kernel.h"
+#include "kernels/ops/table.h"
 #include "runtime/system/thread.h"
 #include "tests/support/process.h"
 
@@ -40,7 +40,8 @@ struct Probe {
         }
       });
     };
-    op.output(op.emit(make_kernel({.cost = cost}, run), {op.input(0)}, op.input(0).type()));
+    op.output(op.emit(work::Custom{[run, cost = cost] { return make_kernel({.cost = cost}, run); }},
+                      {op.input(0)}, op.input(0).type()));
   }
 
   void visit(const KernelContext& context, const Worker& worker) const {
@@ -90,13 +91,10 @@ std::vector<Sighting> take_sightings() {
   return std::exchange(sightings, {});
 }
 
-ForcedParallel::ForcedParallel(int threads) : budget_(threads) {
+Probing::Probing(int threads) : budget_(threads) {
   add_probe_op();
-  force_parallel_plans(true);
   take_sightings();
 }
-
-ForcedParallel::~ForcedParallel() { force_parallel_plans(false); }
 
 Graph fan_of_probes(int branches, const Attrs& attributes) {
   add_probe_op();

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/device/target.h"
 #include "tests/support/ops.h"
 
 namespace treadle::test {
@@ -30,14 +31,21 @@ void add_probe_op();
 // Those since the last call.
 std::vector<Sighting> take_sightings();
 
-// Plans share all their work, and the budget is `threads`, until the end of the scope.
-class ForcedParallel {
+// Until the end of its scope the budget is `threads`. It also adds the op, and forgets what it saw.
+class Probing {
  public:
-  explicit ForcedParallel(int threads);
-  ~ForcedParallel();
+  explicit Probing(int threads);
 
  private:
   ScopedNumThreads budget_;
+};
+
+inline constexpr Tuning kShareAll{.share_all_work = true};
+
+// A session whose plans share all their work, however little it is.
+struct SharingSession : Session {
+  explicit SharingSession(Graph graph, SessionOptions options = {})
+      : Session(std::move(graph), (options.tuning = &kShareAll, options)) {}
 };
 
 // `branches` probes with these attributes, side by side on feed "x", summed into "y".

@@ -9,13 +9,13 @@
 #include <new>
 #include <sstream>
 
-#include "tools/cli/commands.h"
-#include "tools/cli/console.h"
-#include "tools/cli/exit_status.h"
-#include "tools/cli/fail.h"
-#include "tools/cli/literal.h"
-#include "tools/cli/result_file.h"
-#include "tools/cli/scanner.h"
+#include "tools/cli/arrays/literal.h"
+#include "tools/cli/arrays/result_file.h"
+#include "tools/cli/base/console.h"
+#include "tools/cli/base/exit_status.h"
+#include "tools/cli/base/fail.h"
+#include "tools/cli/base/scanner.h"
+#include "tools/cli/commands/commands.h"
 #include "treadle/threads.h"
 #include "treadle/version.h"
 

@@ -6,8 +6,8 @@
 #include <sstream>
 #include <string>
 
-#include "tools/cli/commands.h"
-#include "tools/cli/fail.h"
+#include "tools/cli/base/fail.h"
+#include "tools/cli/commands/commands.h"
 #include "treadle/threads.h"
 
 namespace treadle::cli {

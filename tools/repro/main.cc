@@ -7,8 +7,8 @@
 #include <array>
 #include <span>
 
-#include "tools/cli/exit_status.h"
-#include "tools/cli/text.h"
+#include "tools/cli/base/exit_status.h"
+#include "tools/cli/base/text.h"
 #include "tools/repro/own_files.h"
 #include "tools/repro/reproducers.h"
 

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "tools/cli/text.h"
+#include "tools/cli/base/text.h"
 #include "tools/repro/eeg_job.h"
 #include "tools/repro/reproducers.h"
 #include "tools/repro/task_limit.h"

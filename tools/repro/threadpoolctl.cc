@@ -6,7 +6,7 @@
 
 #include <numeric>
 
-#include "tools/cli/text.h"
+#include "tools/cli/base/text.h"
 #include "tools/repro/cpus.h"
 #include "tools/repro/own_files.h"
 #include "tools/repro/reproducers.h"

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/cli/json.h"
+#include "tools/cli/base/json.h"
 
 namespace treadle::repro {
 

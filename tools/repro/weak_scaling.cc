@@ -7,7 +7,7 @@
 #include <cmath>
 #include <set>
 
-#include "tools/cli/text.h"
+#include "tools/cli/base/text.h"
 #include "tools/repro/cpus.h"
 #include "tools/repro/reproducers.h"
 #include "tools/repro/stopwatch.h"

@@ -24,8 +24,9 @@ enum class DType : uint8_t {
   kInt16,
   kUInt16,
   // These exist only inside a graph, and can be neither fed nor fetched.
-  kString,  // each element is a std::string_view, whose characters a caller must keep alive
-  kList,    // a tensor list or a TensorArray
+  kString,    // each element is a std::string_view; Tensor::of and clone copy the characters
+  kList,      // TensorFlow's variant: a tensor list, which is a value
+  kResource,  // the handle of something that steps change in place: a TensorArray
 };
 
 // NumPy's name for the type, such as "float32".
@@ -46,10 +47,14 @@ constexpr size_t size_of(DType dtype) {
     case DType::kFloat64:
     case DType::kInt64: return 8;
     case DType::kString: return sizeof(std::string_view);
-    case DType::kList: break;
+    case DType::kList:
+    case DType::kResource: break;
   }
   return 0;
 }
+
+// Whether a value of this type is one object, and no array of plain bytes.
+constexpr bool is_object(DType dtype) { return dtype == DType::kList || dtype == DType::kResource; }
 
 constexpr bool is_floating(DType dtype) {
   return dtype == DType::kFloat32 || dtype == DType::kFloat64 || dtype == DType::kFloat16 ||

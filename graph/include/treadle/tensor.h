@@ -31,7 +31,8 @@ class TREADLE_API Tensor {
   Tensor(const Tensor&) = default;
   Tensor& operator=(const Tensor&) = default;
 
-  // These allocate, and throw std::bad_alloc if they cannot. No tensor is of type kList.
+  // These allocate, and throw std::bad_alloc if they cannot. No tensor is of type kList or
+  // kResource.
   static Tensor uninitialized(DType dtype, const Shape& shape);
   static Tensor zeros(DType dtype, const Shape& shape);
 

@@ -16,7 +16,7 @@ void* Box::resize(DType new_dtype, const Shape& new_shape, std::pmr::memory_reso
   release();
   dtype = new_dtype;
   shape = new_shape;
-  if (dtype != DType::kList) block = allocate_block(shape.elements() * size_of(dtype), memory);
+  if (!is_object(dtype)) block = allocate_block(shape.elements() * size_of(dtype), memory);
   data = block.get();
   return operand();
 }

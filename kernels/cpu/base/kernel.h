@@ -10,39 +10,24 @@
 
 #include "graph/base/buffer.h"
 #include "graph/base/function_ref.h"
-#include "kernels/work/epilogue.h"
 #include "kernels/cpu/base/kernel_context.h"
+#include "kernels/work/cost.h"
 
 namespace treadle {
 
-struct Work;
-
 // What the planner needs to know about a kernel.
 struct KernelTraits {
-  // Rough nanoseconds on one core. It orders steps and decides which are worth sharing.
   double cost = 0;
-  // Not 0 if the kernel can apply an Epilogue to its one output, seen as rows of this length.
-  int64_t epilogue_channels = 0;
   // Bit i is set if output 0 may be given the bytes of input i, when both have as many.
   uint32_t in_place = 0;
-  // It exists to throw, so it runs even if nothing uses its outputs.
-  bool checks = false;
-  // Its outputs do not follow from its inputs, so they can never be resolved in a plan.
-  bool varies = false;
   // What prepare() allocates for tables that grow with the tensors. It counts against the memory
   // limit, before it is taken and for as long as the plan lives.
   size_t table_bytes = 0;
 };
 
-// Costs by the two usual limits: some 100 GFLOP/s, and some 20 GB/s read or written.
-constexpr double cost_of_flops(double flops) { return flops / 100; }
-constexpr double cost_of_bytes(double bytes) { return bytes / 20; }
-
-// What a kernel learns, and may ask for, once fusion has settled its step.
+// What a kernel learns, and may ask for, once its place in the plan is settled.
 class Preparation {
  public:
-  virtual const Epilogue& epilogue() const = 0;
-
   // If `input` is a constant of the graph, its packed form of `bytes` bytes; else null. `fill` runs
   // once per graph and `format`, which must name all that the packed bytes depend on.
   virtual std::shared_ptr<const Buffer> pack(
@@ -65,11 +50,7 @@ class Kernel {
 
   virtual KernelTraits traits() const = 0;
 
-  // What it computes before any epilogue, made when a device asks. Null if only the CPU can run it.
-  virtual std::shared_ptr<const Work> work() const { return nullptr; }
-
-  // Called before run(), and only for steps that run. It is called anew, with nothing kept from
-  // before, if the planner has run the kernel to resolve a shape and the plan needs it as well.
+  // Called once, before run().
   virtual void prepare(Preparation& /*preparation*/) {}
 
   // Any number of threads may be in here at once. It writes every element of its outputs, touches
@@ -77,8 +58,9 @@ class Kernel {
   virtual void run(const KernelContext& context) const = 0;
 };
 
-// A kernel that needs no preparation, from a callable that takes the context. If that has a member
-// work(), it is the kernel's.
+using KernelPtr = std::unique_ptr<Kernel>;
+
+// A kernel that needs no preparation, from a callable that takes the context.
 template <class Run>
 std::unique_ptr<Kernel> make_kernel(const KernelTraits& traits, Run run) {
   class Simple final : public Kernel {
@@ -86,10 +68,6 @@ std::unique_ptr<Kernel> make_kernel(const KernelTraits& traits, Run run) {
     Simple(const KernelTraits& traits, Run run) : traits_(traits), run_(std::move(run)) {}
     KernelTraits traits() const override { return traits_; }
     void run(const KernelContext& context) const override { run_(context); }
-    std::shared_ptr<const Work> work() const override {
-      if constexpr (requires { run_.work(); }) return run_.work();
-      return nullptr;
-    }
 
    private:
     KernelTraits traits_;

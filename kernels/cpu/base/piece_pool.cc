@@ -5,8 +5,8 @@
 #include <span>
 #include <unsupported/Eigen/CXX11/Tensor>
 
-#include "kernels/cpu/base/first_error.h"
 #include "graph/base/interval.h"
+#include "kernels/cpu/base/first_error.h"
 #include "kernels/cpu/base/stop_signal.h"
 
 namespace treadle {

@@ -5,7 +5,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "kernels/ops/lowering/arguments.h"
+#include "graph/base/dispatch.h"
 #include "kernels/cpu/elementwise/plain_loop.h"
 
 namespace treadle {

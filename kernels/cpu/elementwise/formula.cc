@@ -1,4 +1,4 @@
-#include "kernels/cpu/elementwise/formula.h"
+#include "kernels/cpu/base/kernel_for.h"
 
 #include <algorithm>
 #include <array>
@@ -6,10 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "graph/base/interval.h"
 #include "kernels/cpu/elementwise/tile_grid.h"
 #include "kernels/cpu/elementwise/tile_program.h"
-#include "graph/base/interval.h"
-#include "kernels/work/work.h"
 
 namespace treadle {
 namespace {
@@ -40,10 +39,9 @@ bool is_streamed(const Formula& formula) {
 
 class FormulaKernel final : public Kernel {
  public:
-  explicit FormulaKernel(Formula formula);
+  explicit FormulaKernel(const Formula& formula);
 
   KernelTraits traits() const override { return traits_; }
-  std::shared_ptr<const Work> work() const override { return make_work(formula_); }
 
   void run(const KernelContext& context) const override {
     if (grid_.tiles == 1) return run_only_tile(context);
@@ -87,10 +85,9 @@ class FormulaKernel final : public Kernel {
   std::vector<Stream> streams_;
   int64_t piece_tiles_ = 1;
   KernelTraits traits_;
-  Formula formula_;
 };
 
-FormulaKernel::FormulaKernel(Formula formula)
+FormulaKernel::FormulaKernel(const Formula& formula)
     : grid_(formula, is_streamed(formula) ? kStreamedTileElements : kTileElements),
       program_(formula, grid_),
       num_inputs_(formula.inputs.size()),
@@ -117,7 +114,6 @@ FormulaKernel::FormulaKernel(Formula formula)
   const double bytes = operand_bytes(formula);
   traits_.cost = program_.cost(elements_) + cost_of_bytes(bytes > kCachedBytes ? bytes : bytes / 8);
   piece_tiles_ = grain_for(traits_.cost / static_cast<double>(std::max<int64_t>(grid_.tiles, 1)));
-  formula_ = std::move(formula);
 }
 
 void FormulaKernel::run_only_tile(const KernelContext& context) const {
@@ -168,8 +164,6 @@ void FormulaKernel::run_tiles(const KernelContext& context, Worker& worker, int6
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_formula_kernel(Formula formula) {
-  return std::make_unique<FormulaKernel>(std::move(formula));
-}
+KernelPtr kernel_for(const Formula& work) { return std::make_unique<FormulaKernel>(work); }
 
 }  // namespace treadle

@@ -1,8 +1,8 @@
 // The flat loops that a formula's instructions run.
 #pragma once
 
-#include "kernels/cpu/elementwise/formula.h"
 #include "kernels/simd/elementwise.h"
+#include "kernels/work/elementwise.h"
 
 namespace treadle {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 
-#include "kernels/cpu/elementwise/formula.h"
+#include "kernels/work/elementwise.h"
 
 namespace treadle {
 

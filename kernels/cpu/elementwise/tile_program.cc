@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include "kernels/ops/lowering/arguments.h"
+#include "graph/base/dispatch.h"
 #include "graph/base/interval.h"
 
 namespace treadle {

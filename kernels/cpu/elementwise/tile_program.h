@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernels/cpu/base/kernel_context.h"
 #include "kernels/cpu/elementwise/loops.h"
 #include "kernels/cpu/elementwise/tile_grid.h"
 #include "kernels/simd/chain.h"

@@ -1,15 +1,13 @@
-#include "kernels/cpu/image/pool.h"
+#include "kernels/cpu/base/kernel_for.h"
 
 #include <algorithm>
 
-#include "graph/pages.h"
 #include "graph/base/interval.h"
-#include "kernels/work/work.h"
+#include "graph/base/pages.h"
+#include "kernels/simd/pool.h"
 
 namespace treadle {
 namespace {
-
-using simd::Pooling;
 
 constexpr int64_t kStrip = 2048;  // channels
 
@@ -38,7 +36,7 @@ class PoolKernel final : public Kernel {
   PoolKernel(Pooling pooling, const PoolGeometry& geometry, float constant)
       : function_(simd::pool_function(pooling, geometry.channels)),
         work_{pooling, geometry, constant},
-        forward_(simd::is_forward(pooling)),
+        forward_(is_forward(pooling)),
         pixels_(geometry.batch),
         strips_(std::max<int64_t>(geometry.channels / kStrip, 1)),
         boxes_{.channels = geometry.channels, .constant = constant} {
@@ -65,8 +63,6 @@ class PoolKernel final : public Kernel {
     return {.cost = 20 + pixel_cost_ * static_cast<double>(pixels_),
             .table_bytes = positions * sizeof(simd::PoolBoxes::Span)};
   }
-
-  std::shared_ptr<const Work> work() const override { return make_work(work_); }
 
   void prepare(Preparation& /*preparation*/) override {
     int64_t stride = boxes_.channels;
@@ -97,7 +93,7 @@ class PoolKernel final : public Kernel {
 
  private:
   simd::PoolFunction function_;
-  Work::Pool work_;
+  work::Pool work_;
   bool forward_;
   int64_t pixels_;  // of the result
   int64_t strips_;
@@ -108,9 +104,8 @@ class PoolKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_pool_kernel(Pooling pooling, const PoolGeometry& geometry,
-                                         float constant) {
-  return std::make_unique<PoolKernel>(pooling, widen_channels(geometry), constant);
+KernelPtr kernel_for(const work::Pool& work) {
+  return std::make_unique<PoolKernel>(work.pooling, widen_channels(work.geometry), work.constant);
 }
 
 }  // namespace treadle

@@ -1,6 +1,6 @@
 // Places are computed in float32, step by step as TensorFlow does: a last bit can pick another
 // pixel.
-#include "kernels/cpu/image/resize.h"
+#include "kernels/cpu/base/kernel_for.h"
 
 #include <algorithm>
 #include <array>
@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "graph/pages.h"
 #include "graph/base/interval.h"
+#include "graph/base/pages.h"
 #include "kernels/simd/interpolate.h"
 
 namespace treadle {
@@ -293,18 +293,12 @@ class GradientKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_bilinear_kernel(const ResizeGeometry& geometry) {
-  return std::make_unique<BilinearKernel>(geometry);
-}
-
-std::unique_ptr<Kernel> make_nearest_kernel(const ResizeGeometry& geometry, DType dtype) {
+KernelPtr kernel_for(const work::Resize& work) {
+  const auto& [geometry, interpolation, dtype, gradient] = work;
+  if (gradient) return std::make_unique<GradientKernel>(geometry, interpolation);
+  if (interpolation == Interpolation::kBilinear) return std::make_unique<BilinearKernel>(geometry);
   return std::make_unique<NearestKernel>(geometry,
                                          geometry.channels * static_cast<int64_t>(size_of(dtype)));
-}
-
-std::unique_ptr<Kernel> make_resize_gradient_kernel(const ResizeGeometry& geometry,
-                                                    Interpolation interpolation) {
-  return std::make_unique<GradientKernel>(geometry, interpolation);
 }
 
 }  // namespace treadle

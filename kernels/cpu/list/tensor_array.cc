@@ -1,52 +1,108 @@
-#include "kernels/cpu/list/tensor_array.h"
-
-#include <memory>
+// TensorFlow 1's TensorArray. Unlike a list it is no value: every copy of its handle names the same
+// items, which steps change in place.
+#include <algorithm>
+#include <mutex>
+#include <vector>
 
 #include "graph/base/fail.h"
+#include "kernels/cpu/base/kernel_for.h"
+#include "kernels/cpu/list/access.h"
 
 namespace treadle {
 namespace {
 
-// A handle's deleter, which also tells it from a plain list.
-struct ArrayOwner {
-  void operator()(TensorList* /*items*/) { array.reset(); }
+using enum work::Array::Operation;
 
-  std::shared_ptr<TensorArray> array;
+class TensorArray {
+ public:
+  TensorArray(const work::Array& work, int64_t size, std::pmr::memory_resource* memory)
+      : items_(memory), read_(memory), clear_after_read_(work.clear_after_read) {
+    items_.reset(work.rules, size);
+  }
+
+  // The plan orders the steps that take one handle. Two handles may still name one array, so each
+  // step holds a lock. Nothing may wait under that, so it neither shares its work nor asks to stop.
+  void use(const work::Array& work, KernelContext context) {
+    context.device = nullptr;
+    context.stop = nullptr;
+    const std::scoped_lock lock(mutex_);
+    if (work.operation == kSize) {
+      *context.output<int32_t>() = static_cast<int32_t>(items_.size());
+      return;
+    }
+    items_.require(work.rules.dtype);
+    const bool is_single = work.operation == kRead || work.operation == kWrite;
+    const std::span indices(context.input<int32_t>(1), is_single ? 1 : work.shape[0]);
+    const auto index_of = [&](int64_t i) { return indices[i]; };
+    const bool reads = work.operation == kRead || work.operation == kGather;
+    for (const int32_t index : indices) reads ? begin_read(index) : begin_write(index);
+    switch (work.operation) {
+      case kRead:
+        return read_item(
+            items_, indices[0], [&] { return blank_shape(items_, {}); }, context.box(),
+            context.memory);
+      case kWrite: return items_.write(indices[0], work.shape, context.input(2));
+      case kGather:
+        return stack_items(context, items_, item_shape(work.rules.shape, indices),
+                           std::ssize(indices), index_of);
+      default:
+        return unstack_items({work.rules.dtype, work.shape}, context.input(2), index_of, items_);
+    }
+  }
+
+ private:
+  bool was_read(int64_t index) const {
+    return index >= 0 && index < std::ssize(read_) && read_[index];
+  }
+
+  // Each throws Error where TensorFlow would, given what has been read.
+  void begin_read(int64_t index) {
+    items_.find(index);  // for its check of the range
+    if (clear_after_read_ && was_read(index)) {
+      fail(
+          "index {} was cleared when it was first read; make the TensorArray with "
+          "clear_after_read=False",
+          index);
+    }
+    if (index >= std::ssize(read_)) read_.resize(index + 1);
+    read_[index] = true;
+  }
+
+  void begin_write(int64_t index) const {
+    if (was_read(index)) {
+      fail("index {} has already been read; let the read take this write's flow", index);
+    }
+  }
+
+  // The first item's, unless some are unwritten or there are none.
+  Shape item_shape(ItemShape declared, std::span<const int32_t> indices) const {
+    const auto is_written = [&](int32_t index) { return items_.find(index).has_value(); };
+    if (indices.empty() || !std::ranges::all_of(indices, is_written))
+      return blank_shape(items_, declared);
+    const std::span<const int64_t> sizes = items_.find(indices[0])->sizes;
+    declared.merge(ItemShape(sizes));
+    return Shape(sizes);
+  }
+
+  std::mutex mutex_;
+  TensorList items_;
+  std::pmr::vector<bool> read_;  // up to the last item that has been
+  bool clear_after_read_;
 };
 
 }  // namespace
 
-void TensorArray::open(ListRef& handle, const TensorList::Rules& rules, int64_t size,
-                       bool clear_after_read, std::pmr::memory_resource* memory) {
-  const std::pmr::polymorphic_allocator<> allocator(memory);
-  const auto array = std::allocate_shared<TensorArray>(allocator, memory);
-  array->items_.reset(rules, size);
-  array->clear_after_read_ = clear_after_read;
-  handle = ListRef(&array->items_, ArrayOwner{array}, allocator);
-}
-
-TensorArray& TensorArray::of(const ListRef& handle) {
-  const auto* owner = std::get_deleter<ArrayOwner>(handle);
-  if (owner == nullptr) fail("the handle is a tensor list, not a TensorArray's");
-  return *owner->array;
-}
-
-void TensorArray::begin_read(int64_t index) {
-  items_.find(index);  // for its check of the range
-  if (clear_after_read_ && was_read(index)) {
-    fail(
-        "index {} was cleared when it was first read; make the TensorArray with "
-        "clear_after_read=False",
-        index);
-  }
-  if (index >= std::ssize(read_)) read_.resize(index + 1);
-  read_[index] = true;
-}
-
-void TensorArray::begin_write(int64_t index) const {
-  if (was_read(index)) {
-    fail("index {} has already been read; let the read take this write's flow", index);
-  }
+KernelPtr kernel_for(const work::Array& work) {
+  const auto bytes = static_cast<double>(TensorType{work.rules.dtype, work.shape}.bytes());
+  const double cost = work.operation == kGather ? kStackCost : kItemCost + cost_of_bytes(bytes);
+  return make_kernel({.cost = cost}, [work](const KernelContext& context) {
+    if (work.operation != kCreate) {
+      return static_cast<TensorArray*>(context.input<ObjectRef>(0)->get())->use(work, context);
+    }
+    *context.output<ObjectRef>() =
+        std::allocate_shared<TensorArray>(std::pmr::polymorphic_allocator<>(context.memory), work,
+                                          *context.input<int32_t>(0), context.memory);
+  });
 }
 
 }  // namespace treadle

@@ -20,7 +20,7 @@ constexpr size_t kMostBlock = size_t{256} << 10;
 
 // use_count() alone orders nothing. Dropping a copy does: it follows all that other threads did
 // with the list before they dropped theirs.
-bool is_sole_owner(const ListRef& list) { return ListRef(list).use_count() == 2; }
+bool is_sole_owner(const ObjectRef& list) { return ObjectRef(list).use_count() == 2; }
 
 }  // namespace
 
@@ -130,20 +130,20 @@ std::byte* TensorList::take_room(size_t bytes) {
   return std::exchange(room_, room_.subspan(bytes)).data();
 }
 
-TensorList& make_list(ListRef& output, std::pmr::memory_resource* memory) {
+TensorList& make_list(ObjectRef& output, std::pmr::memory_resource* memory) {
   output = std::allocate_shared<TensorList>(std::pmr::polymorphic_allocator<>(memory), memory);
-  return *output;
+  return list_at(output);
 }
 
-TensorList& take_for_writing(ListRef& input, bool last_use, ListRef& output,
+TensorList& take_for_writing(ObjectRef& input, bool last_use, ObjectRef& output,
                              std::pmr::memory_resource* memory) {
-  ListRef source = last_use ? std::move(input) : input;
+  ObjectRef source = last_use ? std::move(input) : input;
   if (is_sole_owner(source)) {
     output = std::move(source);
   } else {
-    make_list(output, memory).assign(*source);
+    make_list(output, memory).assign(list_at(source));
   }
-  return *output;
+  return list_at(output);
 }
 
 }  // namespace treadle

@@ -11,7 +11,7 @@
 
 #include "graph/base/function_ref.h"
 #include "kernels/cpu/base/box.h"
-#include "kernels/work/item_shape.h"
+#include "kernels/work/lists.h"
 #include "treadle/dtype.h"
 #include "treadle/shape.h"
 
@@ -22,15 +22,7 @@ namespace treadle {
 // writing one seldom allocates. Whatever takes an index throws Error if it is out of range.
 class TensorList {
  public:
-  struct Rules {
-    DType dtype = DType::kFloat32;
-    ItemShape shape;
-    int64_t bound = -1;  // on the length that pushing may reach, unless it is -1
-    // These are a TensorArray's.
-    bool grows = false;       // a write past the end lengthens it
-    bool write_once = false;  // a second write to a slot is an error
-    bool uniform = false;     // the first item settles the shape of all
-  };
+  using Rules = ListRules;
 
   struct Item {
     std::span<const int64_t> sizes;
@@ -96,12 +88,14 @@ class TensorList {
   size_t used_ = 0;
 };
 
+inline TensorList& list_at(const ObjectRef& ref) { return *static_cast<TensorList*>(ref.get()); }
+
 // Puts a new list in `output`.
-TensorList& make_list(ListRef& output, std::pmr::memory_resource* memory);
+TensorList& make_list(ObjectRef& output, std::pmr::memory_resource* memory);
 
 // Puts a list of the caller's own in `output`, with the contents of `input`. It is the very same
 // list, not a copy, if `last_use` allows taking the reference and there is no other.
-TensorList& take_for_writing(ListRef& input, bool last_use, ListRef& output,
+TensorList& take_for_writing(ObjectRef& input, bool last_use, ObjectRef& output,
                              std::pmr::memory_resource* memory);
 
 }  // namespace treadle

@@ -6,8 +6,8 @@
 #include <cstdint>
 
 #include "graph/base/interval.h"
-#include "kernels/work/matmul.h"
 #include "kernels/simd/matmul.h"
+#include "kernels/work/matmul.h"
 
 namespace treadle {
 

@@ -4,7 +4,6 @@
 
 #include "graph/base/interval.h"
 #include "kernels/cpu/matmul/blocking.h"
-#include "kernels/work/work.h"
 
 namespace treadle {
 namespace {
@@ -23,7 +22,6 @@ class DotMatmul final : public Kernel {
   }
 
   KernelTraits traits() const override { return {.cost = g_.cost()}; }
-  std::shared_ptr<const Work> work() const override { return make_work(g_); }
 
   void prepare(Preparation& preparation) override {
     if (!transposes_b_) return;

@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "kernels/cpu/base/kernel.h"
-#include "kernels/work/matmul.h"
 #include "kernels/simd/matmul.h"
+#include "kernels/work/matmul.h"
 
 namespace treadle {
 

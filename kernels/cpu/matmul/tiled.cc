@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "graph/base/interval.h"
-#include "kernels/work/work.h"
 
 namespace treadle {
 namespace {
@@ -51,7 +50,7 @@ struct Block {
 
 class TiledMatmul final : public Kernel {
  public:
-  TiledMatmul(const MatmulGeometry& geometry, const MatmulBlocking& blocking,
+  TiledMatmul(const work::Matmul& geometry, const MatmulBlocking& blocking,
               const simd::MatmulRoutines& routines)
       : g_(geometry),
         cuts_(blocking),
@@ -61,18 +60,12 @@ class TiledMatmul final : public Kernel {
         element_(static_cast<int64_t>(size_of(g_.dtype))),
         padded_n_(round_up(g_.n, routines.lanes)),
         panels_end_(g_.n - g_.n % routines.panel_columns),
-        gathers_a_(g_.transpose_a && g_.m * element_ > kNearBytes && cuts_.rows.count > 1) {}
+        gathers_a_(g_.transpose_a && g_.m * element_ > kNearBytes && cuts_.rows.count > 1),
+        epilogue_(geometry.epilogue) {}
 
-  KernelTraits traits() const override {
-    return {.cost = g_.cost(), .epilogue_channels = cuts_.partitions.count == 1 ? g_.n : 0};
-  }
-
-  std::shared_ptr<const Work> work() const override {
-    return cuts_.partitions.count == 1 ? make_work(g_) : nullptr;
-  }
+  KernelTraits traits() const override { return {.cost = g_.cost()}; }
 
   void prepare(Preparation& preparation) override {
-    epilogue_ = preparation.epilogue();
     const int64_t row_bytes = g_.b_index.matrices() * padded_n_ * element_;
     weights_ = preparation.pack(
         1,
@@ -262,7 +255,7 @@ class TiledMatmul final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_tiled_matmul(const MatmulGeometry& geometry,
+std::unique_ptr<Kernel> make_tiled_matmul(const work::Matmul& geometry,
                                           const MatmulBlocking& blocking,
                                           const simd::MatmulRoutines& routines) {
   return std::make_unique<TiledMatmul>(geometry, blocking, routines);

@@ -8,8 +8,9 @@
 
 namespace treadle {
 
-// Its inputs are the two operands, and its output is [partitions, batch, m, n].
-std::unique_ptr<Kernel> make_tiled_matmul(const MatmulGeometry& geometry,
+// Its inputs are the two operands, and its output is [partitions, batch, m, n]. Only a
+// product of one partition may have an epilogue.
+std::unique_ptr<Kernel> make_tiled_matmul(const work::Matmul& geometry,
                                           const MatmulBlocking& blocking,
                                           const simd::MatmulRoutines& routines);
 

@@ -3,15 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include "kernels/work/copy.h"
 
 namespace treadle {
-
-// One loop of a copy, and how far a pass through it moves in the source and in the destination.
-struct CopyAxis {
-  int64_t size;
-  int64_t from;
-  int64_t to;
-};
 
 // A block of this size has its source and destination in the first-level cache together.
 inline constexpr int64_t kBlockBytes = 16 << 10;

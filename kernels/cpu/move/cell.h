@@ -5,19 +5,7 @@
 #include <cstddef>
 #include <cstring>
 
-#include "graph/base/fail.h"
-
 namespace treadle {
-
-// These throw Error for lists, which are not plain bytes.
-inline void refuse_lists(DType dtype) {
-  if (dtype == DType::kList) fail("it takes tensors, not lists");
-}
-
-inline size_t element_size(DType dtype) {
-  refuse_lists(dtype);
-  return size_of(dtype);
-}
 
 template <size_t kBytes>
 struct ExactCell {

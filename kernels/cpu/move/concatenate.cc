@@ -1,4 +1,4 @@
-#include "kernels/cpu/move/concatenate.h"
+#include "kernels/cpu/base/kernel_for.h"
 
 #include <algorithm>
 #include <cstring>
@@ -7,7 +7,6 @@
 #include "graph/base/interval.h"
 #include "kernels/cpu/move/block.h"
 #include "kernels/cpu/move/cell.h"
-#include "kernels/work/work.h"
 
 namespace treadle {
 namespace {
@@ -31,12 +30,6 @@ class Concatenate final : public Kernel {
   KernelTraits traits() const override {
     return {.cost =
                 static_cast<double>(rows_) * row_cost_ + 2 * static_cast<double>(parts_.size())};
-  }
-
-  std::shared_ptr<const Work> work() const override {
-    Work::Concatenation work{rows_};
-    for (const Part& part : parts_) work.widths.push_back(part.width);
-    return make_work(std::move(work));
   }
 
   void run(const KernelContext& context) const override {
@@ -101,8 +94,8 @@ class Concatenate final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_concatenate_kernel(int64_t rows, std::span<const int64_t> widths) {
-  return std::make_unique<Concatenate>(rows, widths);
+KernelPtr kernel_for(const work::Concatenation& work) {
+  return std::make_unique<Concatenate>(work.rows, work.widths);
 }
 
 }  // namespace treadle

@@ -1,88 +1,121 @@
-#include "kernels/cpu/move/copies.h"
-
+// Kernels that copy regions and rows.
+#include <algorithm>
+#include <cstring>
 #include <utility>
 #include <vector>
 
+#include "graph/base/axes.h"
+#include "kernels/cpu/base/box.h"
+#include "kernels/cpu/base/kernel_for.h"
 #include "kernels/cpu/move/cell.h"
-#include "kernels/work/work.h"
+#include "kernels/cpu/move/strided_copy.h"
 
 namespace treadle {
-namespace {
 
-struct Assembly {
-  void operator()(const KernelContext& context) const {
+KernelPtr kernel_for(const work::Copies& work) {
+  if (work.copies.size() == 1) {  // as most are, and it spares them a load
+    const StridedCopy copy(work.dtype, work.copies[0].geometry);
+    return make_kernel({.cost = copy.cost()},
+                       [copy, source = work.copies[0].source](const KernelContext& context) {
+                         copy.run(context, context.input(source), context.output());
+                       });
+  }
+  std::vector<std::pair<int, StridedCopy>> copies;
+  copies.reserve(work.copies.size());
+  double cost = 0;
+  for (const Copy& copy : work.copies) {
+    cost += copies.emplace_back(copy.source, StridedCopy(work.dtype, copy.geometry)).second.cost();
+  }
+  return make_kernel({.cost = cost}, [copies = std::move(copies)](const KernelContext& context) {
     for (const auto& [source, copy] : copies) {
       copy.run(context, source == Copy::kResult ? context.output() : context.input(source),
                context.output());
     }
-  }
+  });
+}
 
-  std::shared_ptr<const Work> work() const {
-    Work::Copies work{dtype};
-    for (const auto& [source, copy] : copies) work.copies.push_back({source, copy.geometry(dtype)});
-    return make_work(std::move(work));
-  }
+KernelPtr kernel_for(const work::SlidingSlice& work) {
+  const StridedCopy copy(work.dtype, work.sliding.region.extraction());
+  return make_kernel({.cost = copy.cost()}, [=](const KernelContext& context) {
+    const Indices indices(work.index_type, context.input(1));
+    int64_t offset = 0;
+    for (const Slider& slider : work.sliding.sliders)
+      offset += slider.offset(indices[slider.entry]);
+    copy.run(context, context.input(0) + offset * size_of(work.dtype), context.output());
+  });
+}
 
-  DType dtype;
-  std::vector<std::pair<int, StridedCopy>> copies;
-};
+KernelPtr kernel_for(const work::Slice& work) {
+  const double cost = 100 + cost_of_bytes(static_cast<double>(work.input.bytes()) / 8);
+  return make_kernel({.cost = cost}, [=](const KernelContext& context) {
+    const Indices begin(work.index_type, context.input(1));
+    const Indices end(work.index_type, context.input(2));
+    const Region region =
+        std::visit([&](const auto& rule) { return rule.region(begin, end); }, work.rule);
+    void* result = context.box().resize(work.input.dtype, region.shape, context.memory);
+    StridedCopy(work.input.dtype, region.extraction())
+        .run(context, context.input(0), static_cast<std::byte*>(result));
+  });
+}
 
-struct SingleCopy {
-  void operator()(const KernelContext& context) const {
+KernelPtr kernel_for(const work::SliceGradient& work) {
+  const StridedCopy clear(work.whole.dtype, CopyGeometry::filling(work.whole.shape));
+  return make_kernel({.cost = 100 + 2 * clear.cost()}, [=](const KernelContext& context) {
+    const Region region =
+        work.rule.region({work.index_type, context.input(1)}, {work.index_type, context.input(2)});
+    const StridedCopy copy(work.whole.dtype, region.placement(work.gradient));
+    clear.run(context, context.input(3), context.output());
     copy.run(context, context.input(0), context.output());
-  }
-
-  std::shared_ptr<const Work> work() const {
-    return make_work(Work::Copies{dtype, {{0, copy.geometry(dtype)}}});
-  }
-
-  DType dtype;
-  StridedCopy copy;
-};
-
-}  // namespace
-
-std::unique_ptr<Kernel> make_assembly_kernel(DType dtype, std::span<const Copy> copies) {
-  std::vector<std::pair<int, StridedCopy>> ready;
-  ready.reserve(copies.size());
-  double cost = 0;
-  for (const Copy& copy : copies) {
-    if (copy.geometry.elements() == 0) continue;
-    cost += ready.emplace_back(copy.source, StridedCopy(dtype, copy.geometry)).second.cost();
-  }
-  return make_kernel({.cost = cost}, Assembly{dtype, std::move(ready)});
+  });
 }
 
-Value assemble(Lowering& op, std::initializer_list<Value> inputs, const Shape& shape,
-               std::span<const Copy> copies) {
-  const DType dtype = inputs.begin()->dtype();
-  return op.emit(make_assembly_kernel(dtype, copies), inputs, {dtype, shape});
-}
-
-Value copy_or_view(Lowering& op, Value value, const Shape& shape, const CopyGeometry& geometry) {
-  if (shape.elements() == 0) return op.reshape(value, shape);
-  const CopyGeometry simple = geometry.collapsed();
-  if (simple.rank == 0 || (simple.rank == 1 && simple.axes[0].from == simple.axes[0].to)) {
-    return op.view(value, shape, simple.from - simple.to);
+KernelPtr kernel_for(const work::Stitch& work) {
+  const size_t row_bytes = work.row.bytes();
+  KernelTraits traits{.cost = 20};
+  for (const size_t count : work.counts) {
+    traits.cost += static_cast<double>(count) * (3 + 2 * cost_of_cell(row_bytes));
   }
-  const StridedCopy copy(value.dtype(), simple);
-  return op.emit(make_kernel({.cost = copy.cost()}, SingleCopy{value.dtype(), copy}), {value},
-                 {value.dtype(), shape});
+  return make_kernel(traits, [=](const KernelContext& context) {
+    const int parts = static_cast<int>(work.counts.size());
+    const auto part = [&](int k) { return std::span(context.input<int32_t>(k), work.counts[k]); };
+    int64_t rows = work.rows.value_or(0);
+    void* result = context.output();
+    if (!work.rows) {
+      for (int k = 0; k < parts; ++k) rows = work::Stitch::rows_for(rows, part(k));
+      result =
+          context.box().resize(work.row.dtype, with_axis(work.row.shape, 0, rows), context.memory);
+    }
+    if (rows == 0 || row_bytes == 0) return;
+    std::memset(result, 0, rows * row_bytes);
+    for (int k = 0; k < parts; ++k) {
+      const std::byte* from = context.input(parts + k);
+      for (const int32_t index : part(k)) {
+        std::memcpy(static_cast<std::byte*>(result) + index * row_bytes, from, row_bytes);
+        from += row_bytes;
+      }
+    }
+  });
 }
 
-std::vector<Copy> embedding(const Shape& input, const Shape& shape,
-                            std::span<const CopyGeometry> places) {
-  std::vector<Copy> copies;
-  if (input.elements() < shape.elements()) {
-    copies.push_back({1, CopyGeometry::filling(shape)});
-  }
-  for (const CopyGeometry& place : places) copies.push_back({0, place});
-  return copies;
-}
-
-Value zero(Lowering& op, DType dtype) {
-  refuse_lists(dtype);
-  return op.constant(Tensor::zeros(dtype, {}));
+KernelPtr kernel_for(const work::Band& work) {
+  const int64_t height = work.view.length;
+  const int64_t width = work.view.inner;
+  const int64_t rows = work.view.outer * height;
+  const size_t element = size_of(work.dtype);
+  const double row_cost = 10 + cost_of_cell(width * element);
+  const auto run = [=](const KernelContext& context) {
+    context.parallel_ranges(rows, grain_for(row_cost), [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        const size_t first = std::clamp<int64_t>(row % height - work.lower, 0, width) * element;
+        const size_t last = std::min(row % height + work.upper + 1, width) * element;
+        const size_t start = row * width * element;
+        std::memset(context.output() + start, 0, width * element);
+        std::memcpy(context.output() + start + first, context.input(0) + start + first,
+                    last - first);
+      }
+    });
+  };
+  return make_kernel({.cost = static_cast<double>(rows) * row_cost}, run);
 }
 
 }  // namespace treadle

@@ -1,14 +1,13 @@
-#include "kernels/cpu/move/gather.h"
+#include "kernels/cpu/base/kernel_for.h"
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstring>
 
-#include "kernels/ops/lowering/arguments.h"
+#include "graph/base/dispatch.h"
 #include "graph/base/interval.h"
 #include "kernels/cpu/move/cell.h"
-#include "kernels/work/work.h"
 
 namespace treadle {
 namespace {
@@ -48,7 +47,7 @@ class IndexedKernel : public Kernel {
  public:
   explicit IndexedKernel(const Selection& selection)
       : selection_(selection),
-        row_bytes_(selection.row * element_size(selection.dtype)),
+        row_bytes_(selection.row * size_of(selection.dtype)),
         indices_(selection.batches * selection.count),
         locate_(selection.index_type == DType::kInt64 ? locate_rows<int64_t>
                                                       : locate_rows<int32_t>) {}
@@ -103,8 +102,6 @@ class Gather final : public IndexedKernel {
   KernelTraits traits() const override {
     return {.cost = locating_cost() + static_cast<double>(total_) * row_cost_};
   }
-
-  std::shared_ptr<const Work> work() const override { return make_work(Work::Gather{selection()}); }
 
   void run(const KernelContext& context) const override {
     const int64_t* rows = locate(context);
@@ -187,11 +184,10 @@ class Scatter final : public IndexedKernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_gather_kernel(const Selection& selection) {
-  return std::make_unique<Gather>(selection);
-}
+KernelPtr kernel_for(const work::Gather& work) { return std::make_unique<Gather>(work.selection); }
 
-std::unique_ptr<Kernel> make_scatter_kernel(const Selection& selection) {
+KernelPtr kernel_for(const work::Scatter& work) {
+  const Selection& selection = work.selection;
   switch (selection.dtype) {
     case DType::kFloat32: return std::make_unique<Scatter<float>>(selection);
     case DType::kFloat64: return std::make_unique<Scatter<double>>(selection);

@@ -1,13 +1,14 @@
-#include "kernels/cpu/move/one_hot.h"
+#include "kernels/cpu/base/kernel_for.h"
 
 #include "graph/base/axes.h"
 #include "kernels/cpu/move/cell.h"
-#include "kernels/work/indices.h"
 #include "kernels/cpu/move/strided_copy.h"
+#include "kernels/work/indices.h"
 
 namespace treadle {
 
-std::unique_ptr<Kernel> make_one_hot_kernel(const TensorType& result, int axis, DType index_type) {
+KernelPtr kernel_for(const work::OneHot& work) {
+  const auto& [result, axis, index_type] = work;
   constexpr double kIndexCost = 3;
   const StridedCopy fill(result.dtype, CopyGeometry::filling(result.shape));
   const size_t bytes = size_of(result.dtype);
@@ -16,7 +17,7 @@ std::unique_ptr<Kernel> make_one_hot_kernel(const TensorType& result, int axis, 
   const int64_t inner = axes_from(result.shape, axis + 1).elements();
   const double row_cost = kIndexCost * static_cast<double>(inner);
   const auto mark = dispatch_cell(bytes, []<class Cell>(Cell) { return &Cell::copy; });
-  const auto run = [=](const KernelContext& context) {
+  const auto run = [=, index_type = index_type](const KernelContext& context) {
     fill.run(context, context.input(2), context.output());
     const Indices indices(index_type, context.input(0));
     context.parallel_ranges(outer, grain_for(row_cost), [&](int64_t begin, int64_t end) {

@@ -14,16 +14,6 @@ namespace {
 
 constexpr int64_t kCacheLine = 64;
 
-// Removes an axis and returns it, or one of size 1 if there is none.
-CopyAxis take_axis(CopyGeometry& geometry, int index) {
-  if (index < 0) return {1, 0, 0};
-  const CopyAxis axis = geometry.axes[index];
-  for (--geometry.rank; index < geometry.rank; ++index) {
-    geometry.axes[index] = geometry.axes[index + 1];
-  }
-  return axis;
-}
-
 // The axis that walks the source in the smallest steps, if they are under `bound`; else -1.
 int densest_source_axis(const CopyGeometry& geometry, int64_t bound) {
   int densest = -1;
@@ -47,59 +37,8 @@ CopyAxis cut(CopyAxis& axis, int64_t size) {
 
 }  // namespace
 
-Strides strides_of(const Shape& shape) {
-  Strides strides{};
-  int64_t stride = 1;
-  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-    strides[axis] = stride;
-    stride *= shape[axis];
-  }
-  return strides;
-}
-
-CopyGeometry CopyGeometry::of(const Shape& shape, const Strides& from, const Strides& to) {
-  CopyGeometry geometry;
-  for (int axis = 0; axis < shape.rank(); ++axis) geometry.add({shape[axis], from[axis], to[axis]});
-  return geometry;
-}
-
-int64_t CopyGeometry::elements() const {
-  const auto used = std::span(axes).first(rank);
-  if (std::ranges::any_of(used, [](const CopyAxis& axis) { return axis.size == 0; })) return 0;
-  int64_t elements = 1;
-  for (const CopyAxis& axis : used) elements *= axis.size;
-  return elements;
-}
-
-CopyGeometry CopyGeometry::reversed() const {
-  CopyGeometry result{to, from};
-  for (int i = 0; i < rank; ++i) result.add({axes[i].size, axes[i].to, axes[i].from});
-  return result;
-}
-
-CopyGeometry CopyGeometry::collapsed() const {
-  CopyGeometry result{from, to};
-  for (const CopyAxis& axis : std::span(axes).first(rank)) {
-    if (axis.size == 1) continue;
-    int place = result.rank++;
-    for (; place > 0 && std::abs(result.axes[place - 1].to) < std::abs(axis.to); --place) {
-      result.axes[place] = result.axes[place - 1];
-    }
-    result.axes[place] = axis;
-  }
-  for (int i = result.rank - 1; i > 0; --i) {
-    CopyAxis& inner = result.axes[i];
-    const CopyAxis& outer = result.axes[i - 1];
-    if (outer.from == inner.from * inner.size && outer.to == inner.to * inner.size) {
-      inner.size *= outer.size;
-      take_axis(result, i - 1);
-    }
-  }
-  return result;
-}
-
 StridedCopy::StridedCopy(DType dtype, const CopyGeometry& geometry) {
-  const auto element = static_cast<int64_t>(element_size(dtype));
+  const auto element = static_cast<int64_t>(size_of(dtype));
   if (geometry.elements() == 0) return;
   from_ = geometry.from * element;
   to_ = geometry.to * element;
@@ -111,16 +50,16 @@ StridedCopy::StridedCopy(DType dtype, const CopyGeometry& geometry) {
 
   // A dense innermost axis becomes the cell, unless it is so long that it must be cut.
   int64_t cell = element;
-  CopyAxis columns = take_axis(rest, rest.rank - 1);
+  CopyAxis columns = rest.remove(rest.rank - 1);
   const bool dense = columns.from == element && columns.to == element;
   if (dense && columns.size * element <= kBlockBytes) {
     cell *= columns.size;
-    columns = take_axis(rest, rest.rank - 1);
+    columns = rest.remove(rest.rank - 1);
   }
 
   // In a transpose, square blocks use up each cache line that they touch, on both sides.
   const int across = cell < kCacheLine ? densest_source_axis(rest, std::abs(columns.from)) : -1;
-  const CopyAxis rows = take_axis(rest, across >= 0 ? across : rest.rank - 1);
+  const CopyAxis rows = rest.remove(across >= 0 ? across : rest.rank - 1);
   const int64_t cells = kBlockBytes / cell;
   const int64_t side = int64_t{1} << (std::countr_zero(std::bit_floor<uint64_t>(cells)) / 2);
 
@@ -139,19 +78,6 @@ StridedCopy::StridedCopy(DType dtype, const CopyGeometry& geometry) {
   block_cost_ = 3 + (streams ? cost_of_cell(count * cell)
                              : static_cast<double>(count) * cost_of_cell(block_.cell));
   grain_ = grain_for(block_cost_);
-}
-
-CopyGeometry StridedCopy::geometry(DType dtype) const {
-  const auto element = static_cast<int64_t>(size_of(dtype));
-  CopyGeometry geometry{from_ / element, to_ / element};
-  const auto add = [&](int64_t size, const CopyAxis& bytes) {
-    if (size > 1) geometry.add({size, bytes.from / element, bytes.to / element});
-  };
-  for (int i = 2; i < depth_; ++i) add(outer_[i].size, outer_[i]);
-  add(rows_, block_.rows);
-  add(columns_, block_.columns);
-  add(static_cast<int64_t>(block_.cell) / element, {1, element, element});
-  return geometry.collapsed();
 }
 
 void StridedCopy::copy_blocks(int64_t begin, int64_t end, const std::byte* from,

@@ -1,4 +1,3 @@
-// The one loop nest behind transposes, slices, tiles, pads and their kin.
 #pragma once
 
 #include <array>
@@ -12,49 +11,12 @@
 
 namespace treadle {
 
-using Strides = std::array<int64_t, Shape::kMaxRank>;
-
-// Those of a dense, row-major tensor, in elements.
-Strides strides_of(const Shape& shape);
-
-// Which elements go where, in elements: for each index along the axes, in any order,
-//   destination[to + sum(index * axis.to)] = source[from + sum(index * axis.from)].
-// Strides may be negative, and those of the source 0. A plain value that never allocates.
-struct CopyGeometry {
-  // Tile and SpaceToBatchND make two axes of each of a tensor's.
-  static constexpr int kMaxAxes = 2 * Shape::kMaxRank;
-
-  int64_t from = 0;
-  int64_t to = 0;
-  int rank = 0;
-  std::array<CopyAxis, kMaxAxes> axes{};
-
-  // Every element of `shape`, under these strides.
-  static CopyGeometry of(const Shape& shape, const Strides& from, const Strides& to);
-
-  // The source's first element to all of a dense tensor.
-  static CopyGeometry filling(const Shape& shape) { return of(shape, {}, strides_of(shape)); }
-
-  void add(const CopyAxis& axis) { axes.at(rank++) = axis; }
-  int64_t elements() const;
-
-  // The copy that takes the elements back.
-  CopyGeometry reversed() const;
-
-  // The same copy by the fewest axes, in the destination's order.
-  CopyGeometry collapsed() const;
-};
-
 // A copy that is ready to run. Making one allocates nothing, so a kernel may do so as it runs.
 class StridedCopy {
  public:
-  // Throws Error for lists, which are not plain bytes.
   StridedCopy(DType dtype, const CopyGeometry& geometry);
 
   double cost() const { return static_cast<double>(blocks_) * block_cost_; }
-
-  // A geometry that moves the same elements. The copy must not be empty.
-  CopyGeometry geometry(DType dtype) const;
 
   void run(const KernelContext& context, const std::byte* source, std::byte* destination) const {
     if (blocks_ == 1) {

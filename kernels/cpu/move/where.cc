@@ -1,12 +1,12 @@
-#include "kernels/cpu/move/where.h"
+#include "kernels/cpu/base/kernel_for.h"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <numeric>
 
-#include "kernels/cpu/base/box.h"
 #include "graph/base/interval.h"
+#include "kernels/cpu/base/box.h"
 
 namespace treadle {
 namespace {
@@ -100,8 +100,6 @@ class Where final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_where_kernel(const Shape& shape) {
-  return std::make_unique<Where>(shape);
-}
+KernelPtr kernel_for(const work::Where& work) { return std::make_unique<Where>(work.shape); }
 
 }  // namespace treadle

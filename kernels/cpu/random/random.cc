@@ -1,4 +1,4 @@
-#include "kernels/cpu/random/random.h"
+#include "kernels/cpu/base/kernel_for.h"
 
 #include <sys/random.h>
 
@@ -8,9 +8,9 @@
 #include <numbers>
 #include <optional>
 
-#include "kernels/ops/lowering/arguments.h"
-#include "kernels/cpu/elementwise/loops.h"
+#include "graph/base/dispatch.h"
 #include "graph/base/interval.h"
+#include "kernels/cpu/elementwise/loops.h"
 #include "kernels/simd/philox.h"
 
 namespace treadle {
@@ -42,36 +42,16 @@ struct Start {
   uint64_t counter = 0;
 };
 
-// What a stateful node draws from.
-struct Stream {
-  Seeds seeds;
-  Tensor position;
-
-  bool seeded() const { return seeds != Seeds{}; }
-
-  // TensorFlow sets 256 counts aside for each value, whatever its type and distribution.
-  Start reserve(int64_t values) const {
-    if (!seeded()) {
-      const Seeds fresh = fresh_seeds();
-      return {fresh[0], fresh[1]};
-    }
-    const std::atomic_ref counter(*static_cast<uint64_t*>(const_cast<void*>(position.data())));
-    return {seeds[0], seeds[1], counter.fetch_add(static_cast<uint64_t>(values) * 256)};
-  }
-};
-
 template <class T>
 class RandomKernel final : public Kernel {
  public:
-  // With no stream it is stateless.
-  RandomKernel(Distribution distribution, int64_t count, const std::optional<Stream>& stream)
-      : normal_(distribution == Distribution::kNormal), count_(count), stream_(stream) {}
+  explicit RandomKernel(const work::Random& work)
+      : normal_(work.distribution == Distribution::kNormal),
+        count_(work.count),
+        seeds_(work.seeds) {}
 
   KernelTraits traits() const override {
-    // A seeded stream goes on even in a run that uses only the shape of its values.
-    return {.cost = cost_per_value() * static_cast<double>(count_),
-            .checks = stream_ && stream_->seeded() && count_ > 0,
-            .varies = true};
+    return {.cost = cost_per_value() * static_cast<double>(count_)};
   }
 
   void run(const KernelContext& context) const override {
@@ -91,7 +71,15 @@ class RandomKernel final : public Kernel {
   double cost_per_value() const { return (normal_ ? 4.0 : 1.0) * kWords * kWords; }
 
   Start start_of(const KernelContext& context) const {
-    if (stream_) return stream_->reserve(count_);
+    if (seeds_ == Seeds{}) {
+      const Seeds fresh = fresh_seeds();
+      return {fresh[0], fresh[1]};
+    }
+    if (seeds_) {
+      // TensorFlow sets 256 counts aside for each value, whatever its type and distribution.
+      const std::atomic_ref position(*static_cast<uint64_t*>(context.inputs[0]));
+      return {(*seeds_)[0], (*seeds_)[1], position.fetch_add(static_cast<uint64_t>(count_) * 256)};
+    }
     const auto* counter = context.input<uint64_t>(1);
     return {*context.input<uint64_t>(0), counter[1], counter[0]};
   }
@@ -134,7 +122,7 @@ class RandomKernel final : public Kernel {
 
   bool normal_;
   int64_t count_;
-  std::optional<Stream> stream_;
+  std::optional<Seeds> seeds_;
   simd::Philox philox_ = simd::find_philox();
   simd::Loop log_ = loop(Elementwise::kLog);
   simd::Loop sqrt_ = loop(Elementwise::kSqrt);
@@ -142,27 +130,15 @@ class RandomKernel final : public Kernel {
   simd::Loop cos_ = loop(Elementwise::kCos);
 };
 
-std::unique_ptr<Kernel> make(Distribution distribution, DType dtype, int64_t count,
-                             const std::optional<Stream>& stream) {
-  return dispatch<float, double>(dtype, [&]<class T>(T) -> std::unique_ptr<Kernel> {
-    return std::make_unique<RandomKernel<T>>(distribution, count, stream);
-  });
-}
-
 }  // namespace
 
-std::unique_ptr<Kernel> make_random_kernel(Distribution distribution, DType dtype, int64_t count,
-                                           const Seeds& seeds, const Tensor& position) {
-  return make(distribution, dtype, count, Stream{seeds, position});
-}
-
-std::unique_ptr<Kernel> make_stateless_random_kernel(Distribution distribution, DType dtype,
-                                                     int64_t count) {
-  return make(distribution, dtype, count, std::nullopt);
+KernelPtr kernel_for(const work::Random& work) {
+  return dispatch<float, double>(
+      work.dtype, [&]<class T>(T) -> KernelPtr { return std::make_unique<RandomKernel<T>>(work); });
 }
 
 // One round of the generator scrambles the seeds, so that neighbouring ones give unrelated streams.
-std::unique_ptr<Kernel> make_key_and_counter_kernel() {
+KernelPtr kernel_for(const work::KeyAndCounter& /*work*/) {
   return make_kernel({.cost = 50}, [philox = simd::find_philox()](const KernelContext& context) {
     constexpr uint64_t kScramblingKey = 0x02461e293ec8f720;
     const auto* seeds = context.input<uint64_t>(0);

@@ -1,11 +1,12 @@
-#include "kernels/cpu/reduce/accumulate.h"
+// Kernels that add rows to running sums, in the order of the rows.
+#include "kernels/cpu/base/kernel_for.h"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <type_traits>
 
-#include "kernels/ops/lowering/arguments.h"
+#include "graph/base/dispatch.h"
 #include "graph/base/interval.h"
 
 namespace treadle {
@@ -52,7 +53,8 @@ void scan(const T* in, T* out, int64_t length, int64_t step, int64_t width) {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_cumsum_kernel(DType dtype, const AxisView& view, ScanOrder order) {
+KernelPtr kernel_for(const work::Cumsum& work) {
+  const AxisView view = work.view;
   constexpr int64_t kStrip = 512;
   const int64_t strips = ceil_div(view.inner, kStrip);
   const double strip_cost =
@@ -60,9 +62,9 @@ std::unique_ptr<Kernel> make_cumsum_kernel(DType dtype, const AxisView& view, Sc
       (1 + cost_of_bytes(8 * static_cast<double>(std::min(view.inner, kStrip))));
   const KernelTraits traits{.cost = strip_cost * static_cast<double>(view.outer * strips)};
   const int64_t grain = grain_for(strip_cost);
-  const int64_t step = order.reverse ? -view.inner : view.inner;
-  const int64_t start = order.reverse ? (view.length - 1) * view.inner : 0;
-  return for_addition(dtype, [&]<class T>(T) {
+  const int64_t step = work.reverse ? -view.inner : view.inner;
+  const int64_t start = work.reverse ? (view.length - 1) * view.inner : 0;
+  return for_addition(work.dtype, [&]<class T>(T) {
     return make_kernel(traits, [=](const KernelContext& context) {
       context.parallel_ranges(view.outer * strips, grain, [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) {
@@ -71,7 +73,7 @@ std::unique_ptr<Kernel> make_cumsum_kernel(DType dtype, const AxisView& view, Sc
           const int64_t first = i / strips * view.length * view.inner + start + column;
           const T* const in = context.input<T>(0) + first;
           T* const out = context.output<T>() + first;
-          if (!order.exclusive) {
+          if (!work.exclusive) {
             scan(in, out, view.length, step, width);
           } else {
             std::fill_n(out, width, T{});
@@ -83,25 +85,24 @@ std::unique_ptr<Kernel> make_cumsum_kernel(DType dtype, const AxisView& view, Sc
   });
 }
 
-std::unique_ptr<Kernel> make_segment_sum_kernel(DType dtype, const SegmentGeometry& geometry) {
-  const double cost = static_cast<double>(geometry.rows + geometry.segments) *
-                      (1 + cost_of_bytes(8 * static_cast<double>(geometry.width)));
+KernelPtr kernel_for(const work::SegmentSum& work) {
+  const double cost = static_cast<double>(work.rows + work.segments) *
+                      (1 + cost_of_bytes(8 * static_cast<double>(work.width)));
   // A piece owns a range of segments and reads every id, which pays only while rows are wide.
   const auto pieces = static_cast<int64_t>(
-      std::clamp(std::min(cost / 20000, static_cast<double>(geometry.width) / 8), 1.0, 64.0));
-  const int64_t grain = ceil_div(geometry.segments, pieces);
-  return for_addition(dtype, [&]<class T>(T) {
-    return make_kernel({.cost = cost}, [geometry, grain](const KernelContext& context) {
-      const int64_t width = geometry.width;
+      std::clamp(std::min(cost / 20000, static_cast<double>(work.width) / 8), 1.0, 64.0));
+  const int64_t grain = ceil_div(work.segments, pieces);
+  return for_addition(work.dtype, [&]<class T>(T) {
+    return make_kernel({.cost = cost}, [work, grain](const KernelContext& context) {
+      const int64_t width = work.width;
       const auto* const ids = context.input<int64_t>(1);
       T* const sums = context.output<T>();
-      context.parallel_ranges(geometry.segments, grain, [&](int64_t begin, int64_t end) {
+      context.parallel_ranges(work.segments, grain, [&](int64_t begin, int64_t end) {
         std::fill(sums + begin * width, sums + end * width, T{});
-        for (int64_t row = 0; row < geometry.rows; ++row) {
+        for (int64_t row = 0; row < work.rows; ++row) {
           const int64_t id = ids[row];
-          if (id >= geometry.segments) {
-            fail("segment id {} of row {} is out of range for {} segments", id, row,
-                 geometry.segments);
+          if (id >= work.segments) {
+            fail("segment id {} of row {} is out of range for {} segments", id, row, work.segments);
           }
           if (id < begin || id >= end) continue;
           add_rows(sums + id * width, context.input<T>(0) + row * width, sums + id * width, width);

@@ -72,6 +72,11 @@ void require_min_rank(Value value, int rank, std::string_view what) {
   }
 }
 
+Value as_single(Value value, std::string_view what) {
+  if (value.elements() != 1) require_rank(value, 0, what);
+  return value;
+}
+
 void require_same_shape(Value a, Value b) {
   if (a.shape() != b.shape()) {
     fail("the inputs must have one shape, but have {} and {}", a.shape(), b.shape());

@@ -3,10 +3,9 @@
 
 #include <cstdint>
 #include <string_view>
-#include <type_traits>
 #include <vector>
 
-#include "graph/base/fail.h"
+#include "graph/base/dispatch.h"
 #include "kernels/ops/lowering/lowering.h"
 
 namespace treadle {
@@ -32,18 +31,9 @@ std::vector<int> distinct_axes(std::span<const int64_t> given, int rank);
 void require_rank(Value value, int rank, std::string_view what);
 void require_min_rank(Value value, int rank, std::string_view what);
 
+Value as_single(Value value, std::string_view what);  // if it has one element
+
 void require_same_shape(Value a, Value b);
 void require_floating(Value value);
-
-// Returns visit(T{}) for the one of Types that `dtype` is.
-template <class First, class... Rest, class Visit>
-auto dispatch(DType dtype, const Visit& visit) {
-  if (dtype == dtype_of<First>()) return visit(First{});
-  if constexpr (sizeof...(Rest) > 0) {
-    return dispatch<Rest...>(dtype, visit);
-  } else {
-    fail("type {} is not supported", dtype);
-  }
-}
 
 }  // namespace treadle

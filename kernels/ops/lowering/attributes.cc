@@ -48,4 +48,10 @@ void Attributes::fail_wrong_type(std::string_view name, const Attribute& attribu
   fail("attribute '{}' holds the wrong kind of value", name);
 }
 
+DType item_type(Attributes& attributes, std::string_view name) {
+  const auto dtype = attributes.get<DType>(name);
+  if (is_object(dtype)) fail("it takes tensors, not {}s", dtype);
+  return dtype;
+}
+
 }  // namespace treadle

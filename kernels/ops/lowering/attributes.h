@@ -60,4 +60,7 @@ class Attributes {
   std::vector<bool> read_;
 };
 
+// The type of a list's items, which are no objects themselves.
+DType item_type(Attributes& attributes, std::string_view name);
+
 }  // namespace treadle

@@ -2,29 +2,19 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "graph/ir/attribute.h"
-#include "kernels/cpu/elementwise/formula.h"
-#include "kernels/cpu/base/kernel.h"
+#include "kernels/work/work.h"
 #include "treadle/tensor.h"
 
 namespace treadle {
 
-struct TensorType {
-  DType dtype = DType::kFloat32;
-  Shape shape;
-
-  size_t bytes() const { return static_cast<size_t>(shape.elements()) * size_of(dtype); }
-  friend bool operator==(const TensorType&, const TensorType&) = default;
-};
-
-// A tensor of the plan being made: dense and row-major. Valid until lower() returns, so a kernel
-// keeps copies of what it needs and never a Value.
+// A tensor of the plan being made: dense and row-major. Valid until lower() returns, so work
+// holds copies of what it needs and never a Value.
 class Value {
  public:
   Value() = default;  // dead: the output of a branch that is not taken
@@ -44,7 +34,7 @@ class Value {
 };
 
 // An op may emit any number of steps, or none. Those whose results nobody needs are dropped, and so
-// is one whose outputs are all empty: a kernel never sees that case, but may see empty inputs.
+// is one whose outputs are all empty, unless it has visible effects. Inputs may be empty.
 class Lowering {
  public:
   virtual std::span<const Value> inputs() const = 0;
@@ -72,27 +62,28 @@ class Lowering {
   virtual Value view(Value value, const Shape& shape, int64_t offset) = 0;
   Value reshape(Value value, const Shape& shape) { return view(value, shape, 0); }
 
-  // A step that applies `function` to operands broadcast to `type`'s shape. It may be fused into
-  // its neighbours. Ops use the checked forms in kernels/ops/lowering/map.h.
-  virtual Value emit_map(Elementwise function, std::span<const Value> operands,
-                         const TensorType& type) = 0;
+  // Whether the CPU, or the session's device, has a kernel for this work.
+  virtual bool supports(const Work& work) const = 0;
 
-  // A step that runs `kernel`.
-  virtual std::vector<Value> emit(std::unique_ptr<Kernel> kernel, std::span<const Value> inputs,
-                                  std::span<const TensorType> outputs) = 0;
-  Value emit(std::unique_ptr<Kernel> kernel, std::initializer_list<Value> inputs,
-             const TensorType& output) {
-    return emit(std::move(kernel), std::span(inputs.begin(), inputs.size()), {&output, 1})[0];
+  // A step that does `work`, with outputs of these types. It sets `outputs` to them.
+  virtual void emit(Work&& work, std::span<const Value> inputs, std::span<const TensorType> types,
+                    std::span<Value> outputs) = 0;
+  Value emit(Work&& work, std::initializer_list<Value> inputs, const TensorType& type) {
+    Value output;
+    emit(std::move(work), inputs, {&type, 1}, {&output, 1});
+    return output;
   }
 
-  // Whether a device will run a step that does `work`. An op that the CPU does in several steps may
-  // then emit that one instead, with make_offloaded_kernel().
-  virtual bool offloads(const Work& /*work*/) const { return false; }
+  // The same, where they are the node's next outputs.
+  void emit_outputs(Work&& work, std::span<const Value> inputs, std::span<const TensorType> types) {
+    std::vector<Value> outputs(types.size());
+    emit(std::move(work), inputs, types, outputs);
+    for (const Value value : outputs) output(value);
+  }
 
-  // A step whose outputs' shapes depend on data: the kernel sizes each through its Box. They become
-  // the node's next outputs, and whatever uses them is planned once they exist.
-  virtual void emit_dynamic(std::unique_ptr<Kernel> kernel, std::span<const Value> inputs,
-                            int num_outputs) = 0;
+  // The same for outputs whose shapes depend on data. Whatever uses them is planned once they
+  // exist.
+  virtual void emit_dynamic(Work&& work, std::span<const Value> inputs, int num_outputs) = 0;
 
  protected:
   ~Lowering() = default;

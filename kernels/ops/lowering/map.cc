@@ -5,7 +5,6 @@
 #include <span>
 
 #include "kernels/ops/lowering/arguments.h"
-#include "kernels/cpu/elementwise/loops.h"
 
 namespace treadle {
 namespace {
@@ -24,8 +23,16 @@ int64_t size_from_end(const Shape& shape, int back) {
   return back <= shape.rank() ? shape[shape.rank() - back] : 1;
 }
 
+Value emit_map(Lowering& op, Elementwise function, std::span<const Value> operands,
+               const TensorType& type) {
+  Value output;
+  op.emit(work::Map{function, operands.back().dtype(), type.dtype}, operands, {&type, 1},
+          {&output, 1});
+  return output;
+}
+
 Value emit_cast(Lowering& op, Value value, DType dtype) {
-  return op.emit_map(kCast, {&value, 1}, {dtype, value.shape()});
+  return emit_map(op, kCast, {&value, 1}, {dtype, value.shape()});
 }
 
 }  // namespace
@@ -40,19 +47,24 @@ Value map(Lowering& op, Elementwise function, std::span<const Value> operands) {
     }
     if (operands[i].shape() != shape) shape = broadcast_shape(shape, operands[i].shape());
   }
-  if (find_loop(function, dtype, dtype) == nullptr) fail("type {} is not supported", dtype);
-  return op.emit_map(function, operands, {gives_bool(function) ? DType::kBool : dtype, shape});
+  if (!op.supports(work::Map{function, dtype, dtype})) fail("type {} is not supported", dtype);
+  return emit_map(op, function, operands, {gives_bool(function) ? DType::kBool : dtype, shape});
 }
 
 Value cast(Lowering& op, Value value, DType dtype) {
   const DType from = value.dtype();
   if (from == dtype) return value;
-  if (find_loop(kCast, from, dtype) != nullptr) return emit_cast(op, value, dtype);
+  if (op.supports(work::Map{kCast, from, dtype})) return emit_cast(op, value, dtype);
   const bool through_float32 = (is_16_bit_float(from) || is_16_bit_float(dtype)) &&
-                               find_loop(kCast, from, DType::kFloat32) != nullptr &&
-                               find_loop(kCast, DType::kFloat32, dtype) != nullptr;
+                               op.supports(work::Map{kCast, from, DType::kFloat32}) &&
+                               op.supports(work::Map{kCast, DType::kFloat32, dtype});
   if (!through_float32) fail("a cast from {} to {} is not supported", from, dtype);
   return emit_cast(op, emit_cast(op, value, DType::kFloat32), dtype);
+}
+
+Value as_indices(Lowering& op, Value value) {
+  if (!is_integer(value.dtype())) fail("indices must be integers, not {}", value.dtype());
+  return size_of(value.dtype()) < sizeof(int32_t) ? cast(op, value, DType::kInt32) : value;
 }
 
 Value broadcast(Lowering& op, Value value, const Shape& shape) {
@@ -62,9 +74,9 @@ Value broadcast(Lowering& op, Value value, const Shape& shape) {
     fits = size == 1 || size == size_from_end(shape, back);
   }
   if (!fits) fail("shape {} does not broadcast to {}", value.shape(), shape);
-  if (value.dtype() == DType::kList) fail("type {} is not supported", value.dtype());
+  if (is_object(value.dtype())) fail("type {} is not supported", value.dtype());
   if (value.elements() == shape.elements()) return op.reshape(value, shape);
-  return op.emit_map(kCopy, {&value, 1}, {value.dtype(), shape});
+  return emit_map(op, kCopy, {&value, 1}, {value.dtype(), shape});
 }
 
 Value along_axis(Lowering& op, Value vector, int axis, int rank) {
@@ -74,15 +86,9 @@ Value along_axis(Lowering& op, Value vector, int axis, int rank) {
 }
 
 Value scalar(Lowering& op, DType dtype, double value) {
-  Tensor tensor = Tensor::uninitialized(dtype, {});
-  const auto narrow = static_cast<float>(value);
-  const bool from_narrow = is_16_bit_float(dtype);
-  const simd::Loop convert =
-      find_loop(kCast, from_narrow ? DType::kFloat32 : DType::kFloat64, dtype);
-  if (convert == nullptr) fail("type {} is not supported", dtype);
-  convert(tensor.data(), from_narrow ? static_cast<const void*>(&narrow) : &value, nullptr, nullptr,
-          1);
-  return op.constant(std::move(tensor));
+  if (is_16_bit_float(dtype)) return cast(op, scalar(op, DType::kFloat32, value), dtype);
+  return dispatch<float, double, int32_t, int64_t, bool, uint8_t, int8_t, int16_t, uint16_t>(
+      dtype, [&]<class T>(T) { return op.constant(Tensor::scalar(static_cast<T>(value))); });
 }
 
 std::optional<Shape> try_broadcast_shape(const Shape& a, const Shape& b) {

@@ -6,7 +6,6 @@
 #include <optional>
 #include <span>
 
-#include "kernels/cpu/elementwise/formula.h"
 #include "kernels/ops/lowering/lowering.h"
 
 namespace treadle {
@@ -19,6 +18,10 @@ inline Value map(Lowering& op, Elementwise function, std::initializer_list<Value
 }
 
 Value cast(Lowering& op, Value value, DType dtype);
+
+// `value` as int32 or int64. Throws Error unless it holds integers.
+Value as_indices(Lowering& op, Value value);
+
 Value broadcast(Lowering& op, Value value, const Shape& shape);
 
 // A view of `vector` that broadcasts along `axis` of a tensor of this rank.

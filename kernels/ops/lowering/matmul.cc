@@ -1,14 +1,9 @@
 #include "kernels/ops/lowering/matmul.h"
 
-#include <array>
 #include <utility>
 
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
-#include "kernels/cpu/matmul/dots.h"
-#include "kernels/cpu/matmul/tiled.h"
-#include "kernels/ops/lowering/reduce.h"
-#include "kernels/work/work.h"
 
 namespace treadle {
 namespace {
@@ -49,22 +44,6 @@ void simplify(MatmulGeometry& g, Value& a, Value& b) {
   }
 }
 
-Value emit_product(Lowering& op, const MatmulGeometry& g, Value a, Value b, const Shape& shape) {
-  const simd::MatmulRoutines routines = simd::matmul_routines(g.dtype);
-  if (prefers_dots(g, routines)) {
-    return op.emit(make_dot_matmul(g, routines), {a, b}, {g.dtype, shape});
-  }
-  const MatmulBlocking blocking(g, routines);
-  std::unique_ptr<Kernel> kernel = make_tiled_matmul(g, blocking, routines);
-  if (blocking.partitions.count == 1) return op.emit(std::move(kernel), {a, b}, {g.dtype, shape});
-  if (op.offloads({g})) {
-    return op.emit(make_offloaded_kernel({g}, g.cost()), {a, b}, {g.dtype, shape});
-  }
-  const Value partial =
-      op.emit(std::move(kernel), {a, b}, {g.dtype, {blocking.partitions.count, shape.elements()}});
-  return op.reshape(reduce(op, Reduction::kSum, partial, std::array{0}), shape);
-}
-
 }  // namespace
 
 Value matmul(Lowering& op, Value a, Value b, bool transpose_a, bool transpose_b) {
@@ -99,7 +78,7 @@ Value matmul(Lowering& op, Value a, Value b, bool transpose_a, bool transpose_b)
                           .a_index = {left.batch, batch},
                           .b_index = {right.batch, batch}};
   simplify(geometry, a, b);
-  return emit_product(op, geometry, a, b, shape);
+  return op.emit(work::Matmul{geometry}, {a, b}, {dtype, shape});
 }
 
 }  // namespace treadle

@@ -73,8 +73,4 @@ class OpTable {
   std::map<std::string_view, OpDefinition> definitions_;
 };
 
-// Every op. It is filled as the library loads and never changes afterwards, except that a test may
-// add ops of its own before it starts any thread.
-OpTable& op_table();
-
 }  // namespace treadle

@@ -4,9 +4,6 @@
 #include <vector>
 
 #include "graph/base/axes.h"
-#include "kernels/cpu/move/cell.h"
-#include "kernels/cpu/move/concatenate.h"
-#include "kernels/cpu/move/copies.h"
 
 namespace treadle {
 
@@ -41,7 +38,7 @@ Value strided(Lowering& op, Value value, const Shape& shape, std::span<const int
 Value concatenate(Lowering& op, std::span<const Value> values, int axis) {
   const Value first = values.front();
   const int64_t inner = axes_from(first.shape(), axis + 1).elements();
-  const auto element = static_cast<int64_t>(element_size(first.dtype()));
+  const auto element = static_cast<int64_t>(size_of(first.dtype()));
   std::vector<Value> parts;
   std::vector<int64_t> widths;
   TensorType type = first.type();
@@ -55,7 +52,39 @@ Value concatenate(Lowering& op, std::span<const Value> values, int axis) {
   }
   if (parts.size() <= 1) return op.reshape(parts.empty() ? first : parts[0], type.shape);
   const int64_t rows = type.shape.slice(0, axis).elements();
-  return op.emit(make_concatenate_kernel(rows, widths), parts, {&type, 1})[0];
+  Value joined;
+  op.emit(work::Concatenation{rows, std::move(widths)}, parts, {&type, 1}, {&joined, 1});
+  return joined;
 }
+
+Value assemble(Lowering& op, std::initializer_list<Value> inputs, const Shape& shape,
+               std::span<const Copy> copies, const std::optional<Padding>& padding) {
+  const DType dtype = inputs.begin()->dtype();
+  work::Copies work{dtype, {}, padding};
+  work.copies.reserve(copies.size());
+  for (const auto& [source, geometry] : copies) {
+    if (geometry.elements() > 0) work.copies.push_back({source, geometry.collapsed()});
+  }
+  return op.emit(std::move(work), inputs, {dtype, shape});
+}
+
+Value copy_or_view(Lowering& op, Value value, const Shape& shape, const CopyGeometry& geometry) {
+  if (shape.elements() == 0) return op.reshape(value, shape);
+  const CopyGeometry simple = geometry.collapsed();
+  if (simple.rank == 0 || (simple.rank == 1 && simple.axes[0].from == simple.axes[0].to)) {
+    return op.view(value, shape, simple.from - simple.to);
+  }
+  return op.emit(work::Copies{value.dtype(), {{0, simple}}}, {value}, {value.dtype(), shape});
+}
+
+std::vector<Copy> embedding(const Shape& input, const Shape& shape,
+                            std::span<const CopyGeometry> places) {
+  std::vector<Copy> copies;
+  if (input.elements() < shape.elements()) copies.push_back({1, CopyGeometry::filling(shape)});
+  for (const CopyGeometry& place : places) copies.push_back({0, place});
+  return copies;
+}
+
+Value zero(Lowering& op, DType dtype) { return op.constant(Tensor::zeros(dtype, {})); }
 
 }  // namespace treadle

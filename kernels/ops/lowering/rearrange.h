@@ -23,4 +23,18 @@ Value strided(Lowering& op, Value value, const Shape& shape, std::span<const int
 // Throws Error unless the shapes agree off `axis`, which is in [0, rank).
 Value concatenate(Lowering& op, std::span<const Value> values, int axis);
 
+// A tensor of the first input's type, written by `copies` in their order. They must cover it.
+Value assemble(Lowering& op, std::initializer_list<Value> inputs, const Shape& shape,
+               std::span<const Copy> copies, const std::optional<Padding>& padding = {});
+
+// As assemble() for one copy, but a view if that moves nothing out of order.
+Value copy_or_view(Lowering& op, Value value, const Shape& shape, const CopyGeometry& geometry);
+
+// The copies that fill `shape` with input 1, but for where `places` put all of input 0.
+std::vector<Copy> embedding(const Shape& input, const Shape& shape,
+                            std::span<const CopyGeometry> places);
+
+// A scalar of any type whose bytes are all 0.
+Value zero(Lowering& op, DType dtype);
+
 }  // namespace treadle

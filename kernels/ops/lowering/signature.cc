@@ -27,7 +27,7 @@ std::vector<std::string_view> words(std::string_view text) {
 }
 
 std::optional<DType> dtype_named(std::string_view name) {
-  for (int i = 0; i <= static_cast<int>(DType::kList); ++i) {
+  for (int i = 0; i <= static_cast<int>(DType::kResource); ++i) {
     if (name_of(static_cast<DType>(i)) == name) return static_cast<DType>(i);
   }
   return std::nullopt;
@@ -129,8 +129,8 @@ void Signature::check_types(const AttributeMap& attributes, std::span<const DTyp
     if (expected && *expected != inputs[input]) {
       fail("input {} is {}, but must be {}", input, inputs[input], *expected);
     }
-    if (inputs[input] == DType::kList && term->dtype != DType::kList) {
-      fail("input {} is a list, but must be a tensor", input);
+    if (is_object(inputs[input]) && term->dtype != inputs[input]) {
+      fail("input {} is a {}, but must be a tensor", input, inputs[input]);
     }
   }
 }

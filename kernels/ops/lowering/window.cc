@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "graph/base/fail.h"
-#include "kernels/ops/lowering/arguments.h"
 #include "graph/base/interval.h"
+#include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/rearrange.h"
 
 namespace treadle {

@@ -20,6 +20,8 @@ namespace treadle {
 
 class HostArena;  // see treadle/host_arena.h
 
+struct Tuning;
+
 struct SessionOptions {
   // Caps within the thread budget: how many nodes of a run work at once, and how many threads one
   // node uses. 0 takes TF_NUM_INTEROP_THREADS or TF_NUM_INTRAOP_THREADS, or else sets no cap.
@@ -41,6 +43,9 @@ struct SessionOptions {
 
   // Lets a GPU round the operands of float32 products and convolutions to 10 bits, for speed.
   bool allow_tf32 = false;
+
+  // For Treadle's own tests, which alone can make one. It is read as the session is made.
+  const Tuning* tuning = nullptr;
 };
 
 // The device that a session got.

@@ -13,7 +13,7 @@ namespace treadle::test {
 // For tests to set and read while no run is under way.
 struct Controls {
   uint32_t seed = 0;     // of the order
-  uint32_t refused = 0;  // bit i: it lacks alternative i of Work
+  uint64_t refused = 0;  // bit i: it lacks alternative i of Work
   size_t capacity = SIZE_MAX;
   bool captures = true;
 

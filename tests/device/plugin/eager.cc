@@ -7,7 +7,6 @@ namespace {
 
 class PlainPreparation final : public Preparation {
  public:
-  const Epilogue& epilogue() const override { return epilogue_; }
   std::shared_ptr<const Buffer> pack(int /*input*/, std::string_view /*format*/, size_t /*bytes*/,
                                      FunctionRef<void(const void*, void*)> /*fill*/) override {
     return nullptr;
@@ -16,10 +15,19 @@ class PlainPreparation final : public Preparation {
   bool is_last_use(int /*input*/) const override { return false; }
 
   Buffer scratch;
-
- private:
-  Epilogue epilogue_;
 };
+
+Formula formula_of(Elementwise function, std::span<const Value> operands, const TensorType& type) {
+  Formula formula{.shape = type.shape, .instructions = {{function, type.dtype}}};
+  for (int i = 0; i < std::ssize(operands); ++i) {
+    Shape shape;
+    while (shape.rank() + operands[i].rank() < type.shape.rank()) shape.push_back(1);
+    for (const int64_t size : operands[i].shape()) shape.push_back(size);
+    formula.inputs.push_back({operands[i].dtype(), shape});
+    formula.instructions[0].operands[i] = i;
+  }
+  return formula;
+}
 
 }  // namespace
 
@@ -34,26 +42,15 @@ Value Eager::constant(Tensor tensor) {
   return {static_cast<int32_t>(tensors_.size() - 1), &types_.back()};
 }
 
-Value Eager::emit_map(Elementwise function, std::span<const Value> operands,
-                      const TensorType& type) {
-  Formula formula{.shape = type.shape, .instructions = {{function, type.dtype}}};
-  for (int i = 0; i < std::ssize(operands); ++i) {
-    Shape shape;
-    while (shape.rank() + operands[i].rank() < type.shape.rank()) shape.push_back(1);
-    for (const int64_t size : operands[i].shape()) shape.push_back(size);
-    formula.inputs.push_back({operands[i].dtype(), shape});
-    formula.instructions[0].operands[i] = i;
-  }
-  return emit(make_formula_kernel(std::move(formula)), operands, {&type, 1})[0];
-}
-
-std::vector<Value> Eager::emit(std::unique_ptr<Kernel> kernel, std::span<const Value> inputs,
-                               std::span<const TensorType> outputs) {
-  std::vector<Value> results;
+void Eager::emit(Work&& work, std::span<const Value> inputs, std::span<const TensorType> types,
+                 std::span<Value> outputs) {
+  if (const auto* map = std::get_if<work::Map>(&work))
+    work = formula_of(map->function, inputs, types[0]);
+  const KernelPtr kernel = CpuBackend().make_kernel(work, {});
   std::vector<void*> operands;
-  for (const TensorType& type : outputs) {
-    results.push_back(constant(Tensor::uninitialized(type.dtype, type.shape)));
-    operands.push_back(tensor(results.back()).data());
+  for (size_t i = 0; i < types.size(); ++i) {
+    outputs[i] = constant(Tensor::uninitialized(types[i].dtype, types[i].shape));
+    operands.push_back(tensor(outputs[i]).data());
   }
   for (const Value input : inputs) operands.push_back(tensor(input).data());
   PlainPreparation preparation;
@@ -61,7 +58,6 @@ std::vector<Value> Eager::emit(std::unique_ptr<Kernel> kernel, std::span<const V
   Worker worker(0);
   kernel->run(
       {operands.data() + outputs.size(), operands.data(), preparation.scratch.data(), &worker});
-  return results;
 }
 
 }  // namespace treadle::test

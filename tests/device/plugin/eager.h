@@ -3,6 +3,7 @@
 #include <deque>
 #include <stdexcept>
 
+#include "kernels/cpu/backend.h"
 #include "kernels/ops/lowering/lowering.h"
 
 namespace treadle::test {
@@ -20,16 +21,14 @@ class Eager final : public Lowering {
   Value view(Value value, const Shape& shape, int64_t offset) override {
     return constant(tensor(value).part(shape, offset));
   }
-  Value emit_map(Elementwise function, std::span<const Value> operands,
-                 const TensorType& type) override;
-  using Lowering::emit;
-  std::vector<Value> emit(std::unique_ptr<Kernel> kernel, std::span<const Value> inputs,
-                          std::span<const TensorType> outputs) override;
+  bool supports(const Work& work) const override { return CpuBackend().supports(work); }
+  void emit(Work&& work, std::span<const Value> inputs, std::span<const TensorType> types,
+            std::span<Value> outputs) override;
 
   // Only whole ops need these.
   void output(Value /*value*/) override { throw std::logic_error("output"); }
   Value weights(const Literal& /*literal*/) override { throw std::logic_error("weights"); }
-  void emit_dynamic(std::unique_ptr<Kernel> /*kernel*/, std::span<const Value> /*inputs*/,
+  void emit_dynamic(Work&& /*work*/, std::span<const Value> /*inputs*/,
                     int /*num_outputs*/) override {
     throw std::logic_error("emit_dynamic");
   }

@@ -8,7 +8,7 @@
 #include "runtime/device/device.h"
 #include "runtime/schedule/float_mode.h"
 #include "tests/device/plugin/machine.h"
-#include "tests/device/plugin/programs.h"
+#include "tests/device/plugin/recipes.h"
 
 namespace treadle::test {
 namespace {
@@ -168,12 +168,12 @@ class Stream final : public DeviceStream {
 class SimulatedKernel final : public DeviceKernel {
  public:
   SimulatedKernel(const Work& work, size_t alignment)
-      : program_(program_for(work)),
+      : recipe_(recipe_for(work)),
         alignment_(alignment),
-        workspace_(std::holds_alternative<Formula>(work.what) ? 0 : 1000) {}
+        workspace_(std::holds_alternative<Formula>(work) ? 0 : 1000) {}
 
   DeviceKernelTraits traits() const override {
-    return {workspace_, program_.in_place, program_.checks};
+    return {workspace_, recipe_.in_place, recipe_.checks};
   }
 
   void launch(DeviceStream& stream, const DeviceOperands& operands) const override {
@@ -183,14 +183,14 @@ class SimulatedKernel final : public DeviceKernel {
       require(reinterpret_cast<uintptr_t>(address) % alignment == 0, "an operand is not aligned");
       accesses.push_back({address, bytes, writes});
     };
-    for (size_t i = 0; i < program_.inputs.size(); ++i) {
-      add(operands.inputs[i], program_.inputs[i].bytes(), false, alignment_);
+    for (size_t i = 0; i < recipe_.inputs.size(); ++i) {
+      add(operands.inputs[i], recipe_.inputs[i].bytes(), false, alignment_);
     }
-    for (size_t i = 0; i < program_.outputs.size(); ++i) {
-      add(operands.outputs[i], program_.outputs[i].bytes(), true, alignment_);
+    for (size_t i = 0; i < recipe_.outputs.size(); ++i) {
+      add(operands.outputs[i], recipe_.outputs[i].bytes(), true, alignment_);
     }
     add(operands.workspace, workspace_, true, DeviceMemory::kAlignment);
-    add(operands.fault, program_.checks ? sizeof(uint64_t) : 0, true, sizeof(uint64_t));
+    add(operands.fault, recipe_.checks ? sizeof(uint64_t) : 0, true, sizeof(uint64_t));
     require(!overlap_wrongly(accesses), "a kernel's operands overlap");
     static_cast<Stream&>(stream).launch(accesses, [this](const auto& data) { run(data); });
   }
@@ -202,13 +202,13 @@ class SimulatedKernel final : public DeviceKernel {
 
  private:
   bool overlap_wrongly(const std::vector<Access>& accesses) const {
-    const size_t inputs = program_.inputs.size();
+    const size_t inputs = recipe_.inputs.size();
     for (size_t written = inputs; written < accesses.size(); ++written) {
       for (size_t i = 0; i < written; ++i) {
         const auto a = reinterpret_cast<uintptr_t>(accesses[i].address);
         const auto b = reinterpret_cast<uintptr_t>(accesses[written].address);
         const bool in_place =
-            written == inputs && a == b && i < 32 && (program_.in_place >> i & 1) != 0;
+            written == inputs && a == b && i < 32 && (recipe_.in_place >> i & 1) != 0;
         if (!in_place &&
             std::max(a, b) < std::min(a + accesses[i].bytes, b + accesses[written].bytes)) {
           return true;
@@ -223,18 +223,18 @@ class SimulatedKernel final : public DeviceKernel {
     if (workspace_ > 0) std::memset(data.end()[-2], 0xff, workspace_);
     Eager op;
     auto next = data.begin();
-    for (const TensorType& type : program_.inputs) op.add_input(type, *next++);
+    for (const TensorType& type : recipe_.inputs) op.add_input(type, *next++);
     std::vector<Value> results;
     try {
-      results = program_.compute(op);
+      results = recipe_.compute(op);
     } catch (const Error& error) {
-      if (!program_.checks) throw;
+      if (!recipe_.checks) throw;
       cause_ = error.what();
       *static_cast<uint64_t*>(data.back()) = 1;
       return;
     }
     auto result = results.begin();
-    for (const TensorType& type : program_.outputs) {
+    for (const TensorType& type : recipe_.outputs) {
       auto* output = static_cast<std::byte*>(*next++);
       for (size_t filled = 0; filled < type.bytes(); filled += result++->type().bytes()) {
         std::memcpy(output + filled, op.tensor(*result).data(), result->type().bytes());
@@ -242,7 +242,7 @@ class SimulatedKernel final : public DeviceKernel {
     }
   }
 
-  Program program_;
+  Recipe recipe_;
   size_t alignment_;
   size_t workspace_;
   mutable std::string cause_;
@@ -253,7 +253,7 @@ class SimulatedDevice final : public Device {
   std::string model() const override { return "simulated"; }
 
   std::unique_ptr<DeviceKernel> make_kernel(const Work& work,
-                                            const DeviceKernelOptions& options) override {
+                                            const KernelOptions& options) override {
     const Lock lock = enter("make_kernel");
     controls().saw_tf32 |= options.allow_tf32;
     return std::make_unique<SimulatedKernel>(work, options.alignment);
@@ -280,7 +280,7 @@ class SimulatedDevice final : public Device {
 class SimulatedPlugin final : public DevicePlugin {
  public:
   bool supports(const Work& work) const override {
-    return (controls().refused >> work.what.index() & 1) == 0;
+    return has_recipe(work) && (controls().refused >> work.index() & 1) == 0;
   }
 
   std::unique_ptr<Device> open(int index) const override {
@@ -296,7 +296,7 @@ constinit const SimulatedPlugin kPlugin;
 }  // namespace treadle::test
 
 extern "C" {
-TREADLE_API const treadle::DevicePlugin* treadle_device_plugin_1() {
+TREADLE_API const treadle::DevicePlugin* treadle_device_plugin_2() {
   return &treadle::test::kPlugin;
 }
 TREADLE_API treadle::test::Controls* treadle_simulated_device() {

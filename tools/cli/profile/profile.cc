@@ -4,8 +4,8 @@
 #include <map>
 #include <tuple>
 
+#include "tools/cli/base/quantile.h"
 #include "tools/cli/profile/step_graph.h"
-#include "tools/cli/quantile.h"
 
 namespace treadle::cli {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "tools/cli/text.h"
+#include "tools/cli/base/text.h"
 
 namespace treadle::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "tools/cli/json.h"
+#include "tools/cli/base/json.h"
 #include "tools/cli/profile/profile.h"
 
 namespace treadle::cli {

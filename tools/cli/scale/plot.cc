@@ -6,7 +6,7 @@
 #include <cmath>
 #include <span>
 
-#include "tools/cli/text.h"
+#include "tools/cli/base/text.h"
 
 namespace treadle::cli {
 namespace {

@@ -14,7 +14,7 @@
 #include <system_error>
 #include <utility>
 
-#include "tools/cli/fail.h"
+#include "tools/cli/base/fail.h"
 
 namespace treadle::cli {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "tools/cli/bound_call.h"
+#include "tools/cli/call/bound_call.h"
 
 namespace treadle::cli {
 

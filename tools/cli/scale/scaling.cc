@@ -8,13 +8,13 @@
 #include <optional>
 #include <utility>
 
-#include "tools/cli/console.h"
-#include "tools/cli/fail.h"
-#include "tools/cli/quantile.h"
+#include "tools/cli/base/console.h"
+#include "tools/cli/base/fail.h"
+#include "tools/cli/base/quantile.h"
+#include "tools/cli/base/text.h"
 #include "tools/cli/scale/machine.h"
 #include "tools/cli/scale/race.h"
 #include "tools/cli/scale/workload.h"
-#include "tools/cli/text.h"
 #include "treadle/replicate.h"
 #include "treadle/threads.h"
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tools/cli/bound_call.h"
+#include "tools/cli/call/bound_call.h"
 
 namespace treadle::cli {
 

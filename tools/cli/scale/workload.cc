@@ -3,7 +3,7 @@
 #include <cstring>
 #include <random>
 
-#include "tools/cli/fail.h"
+#include "tools/cli/base/fail.h"
 #include "treadle/graph_builder.h"
 
 namespace treadle::cli {

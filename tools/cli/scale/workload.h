@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/cli/bound_call.h"
+#include "tools/cli/call/bound_call.h"
 
 namespace treadle::cli {
 

@@ -4,11 +4,10 @@
 #include <array>
 #include <cstring>
 
+#include "graph/base/interval.h"
 #include "kernels/cpu/conv/direct/packed_filter.h"
 #include "kernels/cpu/conv/direct/sweep.h"
 #include "kernels/cpu/conv/direct/tiling.h"
-#include "graph/base/interval.h"
-#include "kernels/work/work.h"
 
 namespace treadle {
 namespace {
@@ -100,25 +99,17 @@ void for_wanted_cells(const Tiling& tiling, Patch patch, const uint8_t* wanted,
 
 class Convolve final : public ConvolveKernel {
  public:
-  Convolve(const ConvGeometry& geometry, Direction direction)
+  Convolve(const ConvGeometry& geometry, Direction direction, const Epilogue& epilogue)
       : tiling_(geometry, direction),
         cost_(tiling_.cost()),
         passes_(count_passes(tiling_)),
         sweep_(tiling_, piece_cost(cost_) * static_cast<double>(passes_), tiling_.kernel.tile_rows),
-        cached_target_(is_cached(tiling_, &AxisWalk::targets, tiling_.target_channels)) {}
+        cached_target_(is_cached(tiling_, &AxisWalk::targets, tiling_.target_channels)),
+        epilogue_(epilogue) {}
 
-  KernelTraits traits() const override {
-    return {.cost = cost_, .epilogue_channels = tiling_.target_channels};
-  }
-
-  std::shared_ptr<const Work> work() const override {
-    using enum Work::Convolution::Result;
-    const bool forward = tiling_.direction == Direction::kForward;
-    return make_work(Work::Convolution{tiling_.geometry, forward ? kOutput : kInputGradient});
-  }
+  KernelTraits traits() const override { return {.cost = cost_}; }
 
   void prepare(Preparation& preparation) override {
-    epilogue_ = preparation.epilogue();
     const size_t bytes = tiling_.packed_size() * sizeof(float);
     packed_ = preparation.pack(kFilter, packed_format(tiling_), bytes,
                                [&](const void* filter, void* packed) {
@@ -177,8 +168,9 @@ class Convolve final : public ConvolveKernel {
 }  // namespace
 
 std::unique_ptr<ConvolveKernel> make_convolve_kernel(const ConvGeometry& geometry,
-                                                     Direction direction) {
-  return std::make_unique<Convolve>(geometry, direction);
+                                                     Direction direction,
+                                                     const Epilogue& epilogue) {
+  return std::make_unique<Convolve>(geometry, direction, epilogue);
 }
 
 }  // namespace treadle

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "kernels/work/convolution.h"
 #include "kernels/cpu/base/kernel.h"
+#include "kernels/work/convolution.h"
 
 namespace treadle {
 
@@ -17,6 +17,6 @@ class ConvolveKernel : public Kernel {
 };
 
 std::unique_ptr<ConvolveKernel> make_convolve_kernel(const ConvGeometry& geometry,
-                                                     Direction direction);
+                                                     Direction direction, const Epilogue& epilogue);
 
 }  // namespace treadle

@@ -6,13 +6,12 @@
 #include <memory>
 #include <new>
 
+#include "kernels/cpu/base/stop_signal.h"
 #include "kernels/cpu/conv/direct/packed_filter.h"
 #include "kernels/cpu/conv/direct/patch_gradient.h"
 #include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/conv/direct/sweep.h"
 #include "kernels/cpu/conv/direct/tiling.h"
-#include "kernels/cpu/base/stop_signal.h"
-#include "kernels/work/work.h"
 
 namespace treadle {
 namespace {
@@ -45,11 +44,6 @@ class FilterGradient final : public Kernel {
   }
 
   KernelTraits traits() const override { return {.cost = cost_ + packing_cost(tiling_)}; }
-
-  std::shared_ptr<const Work> work() const override {
-    return make_work(
-        Work::Convolution{tiling_.geometry, Work::Convolution::Result::kFilterGradient});
-  }
 
   void prepare(Preparation& preparation) override {
     preparation.reserve_scratch(partials_ * tiling_.packed_size() * sizeof(float));

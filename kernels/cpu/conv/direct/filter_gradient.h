@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "kernels/work/convolution.h"
 #include "kernels/cpu/base/kernel.h"
+#include "kernels/work/convolution.h"
 
 namespace treadle {
 

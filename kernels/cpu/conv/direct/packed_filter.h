@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <string>
 
-#include "kernels/cpu/conv/direct/tiling.h"
 #include "kernels/cpu/base/kernel_context.h"
+#include "kernels/cpu/conv/direct/tiling.h"
 
 namespace treadle {
 

@@ -36,9 +36,9 @@ class Sums {
 
  private:
   simd::MatmulRoutines matmul_ = simd::matmul_routines(DType::kFloat32);
-  simd::FoldFunction along_ = simd::fold_function(simd::Fold::kAdd, DType::kFloat32, 1);
+  simd::FoldFunction along_ = simd::fold_function(Reducer::kAdd, DType::kFloat32, 1);
   simd::FoldFunction across_ =
-      simd::fold_function(simd::Fold::kAdd, DType::kFloat32, simd::kMaxFoldBytes);
+      simd::fold_function(Reducer::kAdd, DType::kFloat32, simd::kMaxFoldBytes);
 };
 
 }  // namespace treadle

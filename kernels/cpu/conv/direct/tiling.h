@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "kernels/cpu/conv/direct/axis_walk.h"
-#include "kernels/work/convolution.h"
 #include "kernels/simd/conv.h"
+#include "kernels/work/convolution.h"
 
 namespace treadle {
 

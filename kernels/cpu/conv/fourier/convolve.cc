@@ -1,8 +1,8 @@
 #include <atomic>
 
+#include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/conv/fourier/spectra.h"
 #include "kernels/cpu/conv/guard/shortcut.h"
-#include "kernels/cpu/conv/direct/sums.h"
 
 namespace treadle {
 namespace {

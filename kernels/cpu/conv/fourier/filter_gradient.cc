@@ -5,10 +5,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/conv/fourier/spectra.h"
 #include "kernels/cpu/conv/guard/accuracy.h"
 #include "kernels/cpu/conv/guard/shortcut.h"
-#include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/simd/magnitudes.h"
 
 namespace treadle {

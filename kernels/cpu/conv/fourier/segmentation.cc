@@ -6,6 +6,7 @@
 #include "graph/base/interval.h"
 #include "kernels/cpu/move/strided_copy.h"
 #include "kernels/simd/fft.h"
+#include "kernels/work/cost.h"
 
 namespace treadle {
 namespace {

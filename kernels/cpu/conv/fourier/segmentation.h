@@ -10,9 +10,9 @@
 #include <cstdint>
 #include <optional>
 
-#include "kernels/work/convolution.h"
 #include "graph/base/interval.h"
 #include "kernels/cpu/base/kernel_context.h"
+#include "kernels/work/convolution.h"
 
 namespace treadle {
 

@@ -5,8 +5,8 @@
 #include <numeric>
 #include <span>
 
-#include "kernels/cpu/conv/guard/accuracy.h"
 #include "graph/base/interval.h"
+#include "kernels/cpu/conv/guard/accuracy.h"
 #include "kernels/simd/matmul.h"
 
 namespace treadle {

@@ -10,8 +10,8 @@
 
 #include <cstdint>
 
-#include "kernels/work/convolution.h"
 #include "kernels/simd/magnitudes.h"
+#include "kernels/work/convolution.h"
 
 namespace treadle {
 

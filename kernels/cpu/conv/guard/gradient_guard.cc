@@ -6,8 +6,8 @@
 #include <numbers>
 #include <numeric>
 
-#include "kernels/cpu/conv/guard/accuracy.h"
 #include "kernels/cpu/base/kernel.h"
+#include "kernels/cpu/conv/guard/accuracy.h"
 
 namespace treadle {
 namespace {

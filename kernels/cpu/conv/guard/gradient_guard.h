@@ -7,10 +7,10 @@
 
 #include <cstdint>
 
-#include "kernels/work/convolution.h"
-#include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/base/kernel_context.h"
+#include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/simd/magnitudes.h"
+#include "kernels/work/convolution.h"
 
 namespace treadle {
 

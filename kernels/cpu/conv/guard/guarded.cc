@@ -1,33 +1,11 @@
 #include "kernels/cpu/conv/guard/guarded.h"
 
+#include "kernels/cpu/base/composite.h"
 #include "kernels/cpu/conv/guard/gradient_guard.h"
 #include "kernels/cpu/conv/guard/target_guard.h"
 
 namespace treadle {
 namespace {
-
-// The guard keeps the start of the step's scratch, and the kernels take turns with the rest.
-class RestOfScratch final : public Preparation {
- public:
-  RestOfScratch(Preparation& preparation, size_t kept) : preparation_(preparation), kept_(kept) {}
-
-  static KernelContext of(KernelContext context, size_t kept) {
-    context.step_scratch = context.scratch() + kept;
-    return context;
-  }
-
-  const Epilogue& epilogue() const override { return preparation_.epilogue(); }
-  std::shared_ptr<const Buffer> pack(int input, std::string_view format, size_t bytes,
-                                     FunctionRef<void(const void*, void*)> fill) override {
-    return preparation_.pack(input, format, bytes, fill);
-  }
-  void reserve_scratch(size_t bytes) override { preparation_.reserve_scratch(kept_ + bytes); }
-  bool is_last_use(int input) const override { return preparation_.is_last_use(input); }
-
- private:
-  Preparation& preparation_;
-  size_t kept_;
-};
 
 class GuardedConvolve final : public Kernel {
  public:
@@ -47,7 +25,6 @@ class GuardedConvolve final : public Kernel {
     traits.cost += guard_.cost();
     return traits;
   }
-  std::shared_ptr<const Work> work() const override { return direct_->work(); }
 
   void prepare(Preparation& preparation) override {
     RestOfScratch rest(preparation, kept_);
@@ -89,7 +66,6 @@ class GuardedFilterGradient final : public Kernel {
   KernelTraits traits() const override {
     return {.cost = shortcut_->traits().cost + guard_.cost()};
   }
-  std::shared_ptr<const Work> work() const override { return direct_->work(); }
 
   void prepare(Preparation& preparation) override {
     RestOfScratch rest(preparation, kept_);

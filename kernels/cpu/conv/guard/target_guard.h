@@ -12,9 +12,9 @@
 #include <memory>
 #include <span>
 
-#include "kernels/work/convolution.h"
-#include "kernels/cpu/conv/guard/filter_profile.h"
 #include "kernels/cpu/base/kernel.h"
+#include "kernels/cpu/conv/guard/filter_profile.h"
+#include "kernels/work/convolution.h"
 
 namespace treadle {
 

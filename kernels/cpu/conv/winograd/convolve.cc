@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <atomic>
 
+#include "graph/base/interval.h"
 #include "kernels/cpu/conv/guard/shortcut.h"
 #include "kernels/cpu/conv/winograd/errors.h"
 #include "kernels/cpu/conv/winograd/expander.h"
 #include "kernels/cpu/conv/winograd/filter.h"
-#include "graph/base/interval.h"
 
 namespace treadle {
 namespace {
@@ -22,19 +22,17 @@ constexpr int64_t kMinPartTiles = 4;
 
 class WinogradConvolve final : public ConvolveShortcut {
  public:
-  explicit WinogradConvolve(const Tessellation& tessellation)
+  WinogradConvolve(const Tessellation& tessellation, const Epilogue& epilogue)
       : t_(tessellation),
         expander_(t_, Expander::kSource),
         filter_(t_),
         shares_(
-            std::min(ceil_div(t_.target_channels, kShareColumns), std::ssize(filter_.panels()))) {}
+            std::min(ceil_div(t_.target_channels, kShareColumns), std::ssize(filter_.panels()))),
+        epilogue_(epilogue) {}
 
-  KernelTraits traits() const override {
-    return {.cost = t_.cost(), .epilogue_channels = t_.target_channels};
-  }
+  KernelTraits traits() const override { return {.cost = t_.cost()}; }
 
   void prepare(Preparation& preparation) override {
-    epilogue_ = preparation.epilogue();
     const size_t bytes = filter_.size() * sizeof(float);
     packed_ = preparation.pack(kFilter, filter_.format(), bytes, [&](const void* from, void* to) {
       filter_.pack(static_cast<const float*>(from), static_cast<float*>(to), nullptr);
@@ -152,10 +150,11 @@ class WinogradConvolve final : public ConvolveShortcut {
 }  // namespace
 
 std::unique_ptr<ConvolveShortcut> winograd_convolve(const ConvGeometry& geometry,
-                                                    Direction direction, double limit) {
+                                                    Direction direction, const Epilogue& epilogue,
+                                                    double limit) {
   const auto tessellation = Tessellation::choose(geometry, direction);
   if (!tessellation || tessellation->cost() >= limit) return nullptr;
-  return std::make_unique<WinogradConvolve>(*tessellation);
+  return std::make_unique<WinogradConvolve>(*tessellation, epilogue);
 }
 
 }  // namespace treadle

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "kernels/cpu/conv/winograd/tessellation.h"
 #include "kernels/cpu/base/kernel_context.h"
+#include "kernels/cpu/conv/winograd/tessellation.h"
 
 namespace treadle {
 

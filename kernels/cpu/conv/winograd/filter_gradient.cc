@@ -4,14 +4,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/base/interval.h"
+#include "kernels/cpu/base/stop_signal.h"
+#include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/conv/guard/accuracy.h"
 #include "kernels/cpu/conv/guard/shortcut.h"
-#include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/conv/winograd/expander.h"
 #include "kernels/cpu/conv/winograd/filter.h"
-#include "graph/base/interval.h"
 #include "kernels/simd/magnitudes.h"
-#include "kernels/cpu/base/stop_signal.h"
 
 namespace treadle {
 namespace {

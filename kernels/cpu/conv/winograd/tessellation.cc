@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cpu/conv/winograd/errors.h"
-#include "kernels/cpu/conv/winograd/expander.h"
 #include "graph/base/interval.h"
 #include "kernels/cpu/base/kernel.h"
+#include "kernels/cpu/conv/winograd/errors.h"
+#include "kernels/cpu/conv/winograd/expander.h"
 
 namespace treadle {
 namespace {

@@ -14,9 +14,9 @@
 #include <optional>
 
 #include "graph/base/function_ref.h"
-#include "kernels/work/convolution.h"
 #include "graph/base/interval.h"
 #include "kernels/simd/winograd.h"
+#include "kernels/work/convolution.h"
 
 namespace treadle {
 

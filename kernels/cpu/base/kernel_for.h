@@ -1,0 +1,50 @@
+// The CPU's kernel for each kind of work. Each is defined in the folder of its family, and throws
+// Error for a type that it does not compute in.
+#pragma once
+
+#include "kernels/cpu/base/kernel.h"
+#include "kernels/work/backend.h"
+
+namespace treadle {
+
+KernelPtr kernel_for(const Formula& work);
+KernelPtr kernel_for(const work::Truncate& work);
+KernelPtr kernel_for(const work::RangeCoefficients& work);
+KernelPtr kernel_for(const work::Matmul& work);
+KernelPtr kernel_for(const work::Convolution& work, const KernelOptions& options);
+KernelPtr kernel_for(const work::Pool& work);
+KernelPtr kernel_for(const work::Resize& work);
+KernelPtr kernel_for(const work::Reduce& work);
+KernelPtr kernel_for(const work::Cumsum& work);
+KernelPtr kernel_for(const work::SegmentSum& work);
+KernelPtr kernel_for(const work::Softmax& work);
+KernelPtr kernel_for(const work::SparseLoss& work);
+KernelPtr kernel_for(const work::Locate& work);
+KernelPtr kernel_for(const work::TopK& work);
+KernelPtr kernel_for(const work::Copies& work);
+KernelPtr kernel_for(const work::Concatenation& work);
+KernelPtr kernel_for(const work::Gather& work);
+KernelPtr kernel_for(const work::Scatter& work);
+KernelPtr kernel_for(const work::SlidingSlice& work);
+KernelPtr kernel_for(const work::Slice& work);
+KernelPtr kernel_for(const work::SliceGradient& work);
+KernelPtr kernel_for(const work::Stitch& work);
+KernelPtr kernel_for(const work::Band& work);
+KernelPtr kernel_for(const work::OneHot& work);
+KernelPtr kernel_for(const work::Range& work);
+KernelPtr kernel_for(const work::Where& work);
+KernelPtr kernel_for(const work::InvertPermutation& work);
+KernelPtr kernel_for(const work::ReversedPositions& work);
+KernelPtr kernel_for(const work::List& work);
+KernelPtr kernel_for(const work::Array& work);
+KernelPtr kernel_for(const work::Random& work);
+KernelPtr kernel_for(const work::KeyAndCounter& work);
+KernelPtr kernel_for(const work::Assert& work);
+KernelPtr kernel_for(const work::RequireAll& work);
+inline KernelPtr kernel_for(const work::Custom& work) { return work.make_kernel(); }
+
+// Whether that kernel can apply an epilogue.
+bool takes_epilogue(const work::Matmul& work);
+bool takes_epilogue(const work::Convolution& work);
+
+}  // namespace treadle

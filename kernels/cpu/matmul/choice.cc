@@ -1,0 +1,24 @@
+#include "kernels/cpu/base/composite.h"
+#include "kernels/cpu/base/kernel_for.h"
+#include "kernels/cpu/matmul/dots.h"
+#include "kernels/cpu/matmul/tiled.h"
+
+namespace treadle {
+
+bool takes_epilogue(const work::Matmul& work) {
+  const simd::MatmulRoutines routines = simd::matmul_routines(work.dtype);
+  return !prefers_dots(work, routines) && MatmulBlocking(work, routines).partitions.count == 1;
+}
+
+KernelPtr kernel_for(const work::Matmul& work) {
+  const simd::MatmulRoutines routines = simd::matmul_routines(work.dtype);
+  if (prefers_dots(work, routines)) return make_dot_matmul(work, routines);
+  const MatmulBlocking blocking(work, routines);
+  KernelPtr tiled = make_tiled_matmul(work, blocking, routines);
+  if (blocking.partitions.count == 1) return tiled;
+  const TensorType partial{work.dtype, {blocking.partitions.count, work.batch * work.m * work.n}};
+  return in_sequence(std::move(tiled), partial.bytes(),
+                     kernel_for(work::Reduce{Reducer::kAdd, work.dtype, {partial.shape, 0}}));
+}
+
+}  // namespace treadle

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "kernels/ops/lowering/op.h"
+
+namespace treadle {
+
+// Every op. It is filled as the library loads and never changes afterwards, except that a test may
+// add ops of its own before it starts any thread.
+OpTable& op_table();
+
+}  // namespace treadle

@@ -1,0 +1,198 @@
+// The accuracy contract of products and convolutions, on data that is not Gaussian.
+#include <algorithm>
+#include <cmath>
+
+#include "tests/kernels/cpu/conv_reference.h"
+#include "tests/support/ops.h"
+
+namespace treadle::test {
+namespace {
+
+enum class Data : uint8_t {
+  kGaussian,
+  kSparse,     // most values are 0
+  kHits,       // most positions are 0, and the rest positive
+  kSpiky,      // a few values are far larger
+  kUneven,     // each position has a scale of its own
+  kHalves,     // so has each half of the tensor
+  kByChannel,  // and each channel
+  kInteger,
+  kOneSigned,
+  kOffset,
+  kConstant,
+  kCount,
+};
+
+Tensor draw_data(std::mt19937& random, Data data, const Shape& shape) {
+  const auto normal = [&] { return std::normal_distribution<float>()(random); };
+  const auto chance = [&](double p) { return std::bernoulli_distribution(p)(random); };
+  const float large = std::pow(10.0F, static_cast<float>(random_int(random, 1, 6)));
+  std::vector<float> channels(shape.back());
+  for (float& scale : channels) scale = std::exp(3 * normal());
+  Tensor tensor = Tensor::zeros(DType::kFloat32, shape);
+  float of_position = 0;
+  for (int64_t i = 0; i < tensor.elements(); ++i) {
+    if (i % shape.back() == 0) of_position = normal();
+    tensor.values<float>()[i] = [&]() -> float {
+      switch (data) {
+        case Data::kSparse: return chance(0.1) ? normal() : 0;
+        case Data::kHits: return of_position > 1.5 ? std::abs(normal()) : 0;
+        case Data::kSpiky: return normal() * (chance(0.002) ? large : 1);
+        case Data::kUneven: return normal() * std::exp(2 * of_position);
+        case Data::kHalves: return normal() * (2 * i < tensor.elements() ? large : 1);
+        case Data::kByChannel: return normal() * channels[i % shape.back()];
+        case Data::kInteger: return static_cast<float>(random_int(random, -3, 9));
+        case Data::kOneSigned: return std::abs(normal());
+        case Data::kOffset: return large + normal();
+        case Data::kConstant: return 0.1F;
+        default: return normal();
+      }
+    }();
+  }
+  return tensor;
+}
+
+Tensor magnitudes_of(const Tensor& tensor) {
+  Tensor copy = tensor.clone();
+  for (float& value : copy.values<float>()) value = std::abs(value);
+  return copy;
+}
+
+// `want` has been rounded from float64, which is 300 times finer than the contract.
+testing::AssertionResult keeps_contract(const Tensor& got, const Tensor& want,
+                                        const Tensor& magnitudes) {
+  for (int64_t i = 0; i < want.elements(); ++i) {
+    const double error = std::abs(double{got.values<float>()[i]} - want.values<float>()[i]);
+    if (error <= 2e-5 * magnitudes.values<float>()[i]) continue;
+    return testing::AssertionFailure()
+           << "result " << i << " is " << got.values<float>()[i] << ", not "
+           << want.values<float>()[i] << ", of terms whose magnitudes sum to "
+           << magnitudes.values<float>()[i];
+  }
+  return testing::AssertionSuccess();
+}
+
+struct Algorithm {
+  const char* name;
+  bool shortcut;
+  ConvProblem problem;
+};
+
+class ConvAccuracy : public testing::TestWithParam<Algorithm> {
+ protected:
+  // `first` and `second` are the data of the two operands.
+  void check(ConvProblem::Role role, Data first, Data second) {
+    const ConvProblem& problem = GetParam().problem;
+    ConvProblem::Tensors tensors, magnitudes;
+    for (const auto of : kConvRoles) {
+      tensors[of] = draw_data(random, of == (role + 1) % 3 ? first : second, problem.shape(of));
+      magnitudes[of] = magnitudes_of(tensors[of]);
+    }
+    const Tensor want = problem.reference(role, tensors);
+    const Tensor allowed = problem.reference(role, magnitudes);
+    const Tensor got = problem.run(role, tensors, {.take_every_shortcut = GetParam().shortcut});
+    EXPECT_TRUE(first == Data::kInteger && second == Data::kInteger
+                    ? identical(got, want)
+                    : keeps_contract(got, want, allowed))
+        << problem.op(role) << " of data " << static_cast<int>(first) << " and "
+        << static_cast<int>(second);
+  }
+
+  std::mt19937 random{1};
+};
+
+TEST_P(ConvAccuracy, EachResultIsCloseForItsOwnTerms) {
+  constexpr int kKinds = static_cast<int>(Data::kCount);
+  for (const auto role : kConvRoles) {
+    for (int i = 0; i < kKinds; ++i) {
+      const auto kind = static_cast<Data>(i);
+      check(role, kind, Data::kGaussian);
+      check(role, Data::kGaussian, kind);
+      check(role, kind, kind);
+      check(role, kind, static_cast<Data>(random_int(random, 0, kKinds - 1)));
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    , ConvAccuracy,
+    testing::Values(
+        Algorithm{"Winograd1D", true, {2, {{1}, {40, 3}}, 33, 5}},
+        Algorithm{"Winograd2D", true, {1, {{12, 3}, {11, 3}}, 24, 9}},
+        Algorithm{"Winograd5Taps", true, {1, {{10, 5}, {12, 5}}, 9, 9, 1, "VALID"}},
+        Algorithm{"Winograd3D", true, {1, {{5, 3}, {8, 3}, {8, 3}}, 6, 5}},
+        Algorithm{"Fourier", true, {3, {{1}, {200, 70}}, 1, 3}},
+        Algorithm{"FourierCausal", true, {1, {{1}, {900, 24, 1, 1, 23, 0}}, 3, 2, 1, "EXPLICIT"}},
+        Algorithm{"DirectFolded", false, {1, {{12, 3, 2}, {20, 3}}, 3, 2}},
+        Algorithm{"DirectDepthwise", false, {1, {{8, 3}, {8, 3}}, 1, 1, 16, "SAME", true}}),
+    [](const auto& info) { return info.param.name; });
+
+// A spike costs the shortcut its own tiles, and no others.
+TEST(ConvGuard, LeavesTheShortcutWhereItIsSafe) {
+  std::mt19937 random(1);
+  for (const ConvProblem& problem :
+       std::vector<ConvProblem>{{1, {{24, 3}, {8, 3}}, 16, 8}, {1, {{1}, {4000, 40}}, 1, 4}}) {
+    auto tensors = problem.random_tensors(random);
+    const Tensor calm = problem.run(ConvProblem::kOutput, tensors, kShortcuts);
+    tensors[ConvProblem::kInput].values<float>()[0] = 1e9F;
+    const Tensor spiked = problem.run(ConvProblem::kOutput, tensors, kShortcuts);
+    // A weight that is not finite leaves the step to the direct kernel, and spoils only its
+    // channel.
+    tensors[ConvProblem::kFilter].values<float>().back() = kInf;
+    const Tensor direct = problem.run(ConvProblem::kOutput, tensors, kShortcuts);
+    const int64_t half = calm.elements() / 2;
+    EXPECT_TRUE(identical(spiked.part({half}, half), calm.part({half}, half)));
+    int64_t different = 0;
+    for (int64_t i = half; i < 2 * half; i += problem.group_outputs) {
+      different += spiked.values<float>()[i] != direct.values<float>()[i] ? 1 : 0;
+    }
+    EXPECT_GT(different, half / problem.group_outputs / 2);
+  }
+}
+
+// Equal terms are all rounded the same way, so the error of one long chain of them adds up.
+TEST(Accuracy, LongSumsOfEqualTermsDoNotDrift) {
+  const auto filled = [](const Shape& shape, float value) {
+    Tensor tensor = Tensor::zeros(DType::kFloat32, shape);
+    std::ranges::fill(tensor.values<float>(), value);
+    return tensor;
+  };
+  const auto expect_sum = [&](const Tensor& got, int64_t terms, float value) {
+    const Tensor want = filled(got.shape(), static_cast<float>(static_cast<double>(terms) * value));
+    EXPECT_TRUE(keeps_contract(got, want, want)) << terms << " times " << value;
+  };
+  for (const float value : {0.1F, 0.3F, 1.1F, 1 / 3.0F}) {
+    for (const auto [m, k, n] :
+         std::vector<std::array<int64_t, 3>>{{1, 300'000, 1}, {7, 20'000, 20}, {2, 100'000, 3}}) {
+      expect_sum(run_op("MatMul", {filled({m, k}, 1), filled({k, n}, value)}), k, value);
+    }
+    for (const ConvProblem& problem :
+         std::vector<ConvProblem>{{1, {{4, 3, 2}, {5, 3, 2}}, 1024, 2, 1, "VALID"},
+                                  {1, {{70, 70}, {71, 70}}, 1, 1, 4, "VALID", true},
+                                  {4, {{201, 2, 2}, {201, 2, 2}}, 1, 2, 1, "VALID"}}) {
+      const Shape output = problem.shape(ConvProblem::kOutput);
+      const Shape filter = problem.shape(ConvProblem::kFilter);
+      const ConvProblem::Tensors tensors{
+          filled(output, 1), filled(problem.shape(ConvProblem::kInput), value), filled(filter, 1)};
+      expect_sum(problem.run(ConvProblem::kOutput, tensors), filter.elements() / output.back(),
+                 value);
+      expect_sum(problem.run(ConvProblem::kFilter, tensors), output.elements() / output.back(),
+                 value);
+    }
+  }
+}
+
+// Each small term is under half the spacing of floats near the large one.
+TEST(Accuracy, ALargeTermDoesNotSwallowManySmallOnes) {
+  Tensor row = Tensor::zeros(DType::kFloat32, {6, 512});
+  std::ranges::fill(row.values<float>(), 0.49F);
+  for (int i = 0; i < 6; ++i) row.values<float>()[i * 512] = 0x1p23F;
+  Tensor ones = Tensor::zeros(DType::kFloat32, {512, 64});
+  std::ranges::fill(ones.values<float>(), 1.0F);
+  Tensor want = Tensor::zeros(DType::kFloat32, {6, 64});
+  std::ranges::fill(want.values<float>(), 0x1p23F + 511 * 0.49F);
+  EXPECT_TRUE(keeps_contract(run_op("MatMul", {row, ones}), want, want));
+}
+
+}  // namespace
+}  // namespace treadle::test

@@ -1,0 +1,152 @@
+// Winograd's convolution and that by Fourier transform, taken even where they are the slower way.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "tests/kernels/cpu/conv_reference.h"
+#include "tests/support/ops.h"
+
+namespace treadle::test {
+namespace {
+
+using enum ConvProblem::Role;
+
+class ConvShortcut : public testing::Test {
+ protected:
+  int64_t one_of(std::initializer_list<int64_t> choices) {
+    return choices.begin()[random_int(random, 0, std::ssize(choices) - 1)];
+  }
+
+  // With few enough terms for the reference.
+  ConvProblem draw(const std::function<void(ConvProblem&)>& draw_axes) {
+    while (true) {
+      ConvProblem problem{.batch = one_of({1, 1, 2, 9}),
+                          .group_inputs = one_of({1, 2, 3, 8, 17, 33}),
+                          .group_outputs = one_of({1, 2, 5, 8, 16, 21, 40, 70, 140})};
+      draw_axes(problem);
+      problem.padding = std::array{
+          "SAME", "VALID", "EXPLICIT"}[random_int(random, 0, problem.axes.size() == 2 ? 2 : 1)];
+      if (problem.padding == "EXPLICIT") {
+        problem.axes.back().before = random_int(random, 0, problem.axes.back().taps + 3);
+        problem.axes.back().after = random_int(random, 0, problem.axes.back().taps + 3);
+      }
+      const auto fits = [&](const ConvAxis& axis) {
+        return problem.padding == "SAME" || axis.before + axis.input + axis.after >= axis.taps;
+      };
+      if (!std::ranges::all_of(problem.axes, fits)) continue;
+      const Shape output = problem.shape(kOutput);
+      if (output.elements() / output.back() * problem.shape(kFilter).elements() < 150'000) {
+        return problem;
+      }
+    }
+  }
+
+  ConvProblem small_filter() {
+    return draw([&](ConvProblem& problem) {
+      problem.axes.resize(one_of({2, 2, 3}));
+      for (ConvAxis& axis : problem.axes) {
+        axis = {random_int(random, 2, one_of({4, 14, 40})),
+                problem.axes.size() == 2 ? one_of({1, 3, 3, 5}) : one_of({1, 3, 3, 3})};
+      }
+    });
+  }
+
+  ConvProblem long_filter() {
+    return draw([&](ConvProblem& problem) {
+      problem.axes = {
+          {random_int(random, 1, 4)},
+          {random_int(random, 10, one_of({60, 300, 2000})), random_int(random, 16, 90)}};
+    });
+  }
+
+  static void expect_reference(const ConvProblem& problem, const ConvProblem::Tensors& tensors) {
+    for (const auto role : kConvRoles) {
+      const Tensor want = problem.reference(role, tensors);
+      EXPECT_TRUE(near(problem.run(role, tensors, kShortcuts), want))
+          << problem.op(role) << " of " << problem;
+    }
+  }
+
+  std::mt19937 random{1};
+};
+
+TEST_F(ConvShortcut, SmallFiltersMatchTheReference) {
+  for (int round = 0; round < 80; ++round) {
+    const ConvProblem problem = small_filter();
+    expect_reference(problem, problem.random_tensors(random));
+  }
+}
+
+TEST_F(ConvShortcut, LongFiltersMatchTheReference) {
+  for (int round = 0; round < 60; ++round) {
+    const ConvProblem problem = long_filter();
+    expect_reference(problem, problem.random_tensors(random));
+  }
+}
+
+TEST_F(ConvShortcut, ManyBlocksMatchTheReference) {
+  for (const ConvProblem& problem : std::vector<ConvProblem>{{2, {{9, 3}, {17, 3}, {30, 3}}, 2, 3},
+                                                             {1, {{50, 5}, {90, 3}}, 3, 2},
+                                                             {30, {{7}, {40, 21}}, 1, 3}}) {
+    expect_reference(problem, problem.random_tensors(random));
+  }
+}
+
+// Otherwise the tests above could pass by the direct kernel alone.
+TEST_F(ConvShortcut, IsTakenInEveryDirection) {
+  for (const ConvProblem& problem :
+       std::vector<ConvProblem>{{1, {{8, 3}, {8, 3}}, 7, 6}, {1, {{2}, {64, 20}}, 2, 3}}) {
+    const auto tensors = problem.random_tensors(random);
+    for (const auto role : kConvRoles) {
+      const Tensor direct = problem.run(role, tensors);
+      EXPECT_FALSE(identical(problem.run(role, tensors, kShortcuts), direct)) << problem.op(role);
+    }
+  }
+}
+
+TEST_F(ConvShortcut, NanInfinityAndOverflowReachOnlyTheirOwnSums) {
+  using Limits = std::numeric_limits<float>;
+  for (int round = 0; round < 24; ++round) {
+    const ConvProblem problem = round % 2 == 0 ? small_filter() : long_filter();
+    auto tensors = problem.random_tensors(random);
+    Tensor& tensor = tensors[round / 2 % 3];
+    tensor.values<float>()[random_int(random, 0, tensor.elements() - 1)] =
+        std::array{Limits::infinity(), Limits::quiet_NaN(), Limits::max() / 2}[round / 6 % 3];
+    expect_reference(problem, tensors);
+  }
+}
+
+TEST_F(ConvShortcut, ALargeImageDoesNotBlurTheOthersOfItsBatch) {
+  for (const ConvProblem& problem :
+       std::vector<ConvProblem>{{2, {{9, 3}, {9, 3}}, 4, 4}, {2, {{1}, {100, 30}}, 2, 2}}) {
+    auto tensors = problem.random_tensors(random);
+    const Tensor before = problem.run(kOutput, tensors, kShortcuts);
+    for (float& value : tensors[kInput].values<float>().last(tensors[kInput].elements() / 2)) {
+      value *= 1e12F;
+    }
+    const Shape half{before.elements() / 2};
+    EXPECT_TRUE(
+        identical(problem.run(kOutput, tensors, kShortcuts).part(half, 0), before.part(half, 0)));
+  }
+}
+
+TEST_F(ConvShortcut, AppliesTheEpilogueAsItsNodesWould) {
+  for (int round = 0; round < 20; ++round) {
+    const ConvProblem problem = round % 4 == 0 ? long_filter() : small_filter();
+    const auto tensors = problem.random_tensors(random);
+    const Tensor bias = random_tensor(random, DType::kFloat32, {problem.group_outputs});
+    GraphBuilder builder;
+    builder.add("conv", problem.op(kOutput),
+                {builder.constant(tensors[kInput]), builder.constant(tensors[kFilter])},
+                problem.attributes());
+    builder.add("biased", "BiasAdd", {"conv", builder.constant(bias)});
+    builder.add("residual", "AddV2", {"biased", builder.constant(tensors[kOutput])});
+    builder.add("y", "Relu", {"residual"});
+    const Graph graph = builder.build();
+    const Session session(graph, {.tuning = &kShortcuts});
+    EXPECT_TRUE(identical(session.run({"y"})[0], session.run({"y", "conv"})[0])) << problem;
+  }
+}
+
+}  // namespace
+}  // namespace treadle::test

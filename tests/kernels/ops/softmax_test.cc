@@ -1,0 +1,68 @@
+#include <cmath>
+
+#include "tests/support/ops.h"
+
+namespace treadle::test {
+namespace {
+
+using testing::HasSubstr;
+
+template <class T>
+void expect_softmax(std::mt19937& random, const Shape& shape) {
+  const Tensor x = random_tensor(random, dtype_of<T>(), shape);
+  Tensor plain = x.clone();
+  Tensor logarithm = x.clone();
+  const std::vector<double> logits = to_doubles(x);
+  for (int64_t row = 0; row < x.elements(); row += shape.back()) {
+    double sum = 0;
+    for (int64_t i = row; i < row + shape.back(); ++i) sum += std::exp(logits[i]);
+    for (int64_t i = row; i < row + shape.back(); ++i) {
+      plain.values<T>()[i] = static_cast<T>(std::exp(logits[i]) / sum);
+      logarithm.values<T>()[i] = static_cast<T>(std::log(std::exp(logits[i]) / sum));
+    }
+  }
+  SCOPED_TRACE(to_string(shape));
+  EXPECT_TRUE(near(run_op("Softmax", {x}), plain, 1e-6));
+  EXPECT_TRUE(near(run_op("LogSoftmax", {x}), logarithm, 1e-6));
+}
+
+TEST(Softmax, MatchesItsDefinition) {
+  std::mt19937 random(1);
+  for (int64_t length = 1; length < 70; length += 1 + length / 8) {
+    expect_softmax<float>(random, {random_int(random, 1, 40), length});
+  }
+  for (const Shape& shape : {Shape{3, 2001, 3}, Shape{7, 3001}, Shape{66001}, Shape{2, 0}}) {
+    expect_softmax<float>(random, shape);
+  }
+  expect_softmax<double>(random, {3, 5});
+}
+
+TEST(Softmax, SurvivesLargeLogitsAndKeepsNanInItsRow) {
+  const Tensor x = floats({4, 2}, {1000, 1000, 1, kNan, 0, -kInf, kInf, 0});
+  EXPECT_TRUE(
+      near(run_op("Softmax", {x}), floats({4, 2}, {0.5, 0.5, kNan, kNan, 1, 0, kNan, kNan})));
+  EXPECT_THAT(error_of("Softmax", {floats({}, {1})}), HasSubstr("rank 1"));
+}
+
+TEST(CrossEntropy, GivesTheLossAndItsGradient) {
+  const Tensor logits = floats({2, 2}, {0, std::log(3.0F), 5, 5});
+  for (const std::vector<Tensor>& got :
+       {run_op("SoftmaxCrossEntropyWithLogits", {logits, floats({2}, {1, 0})}, {}, 2),
+        run_op("SparseSoftmaxCrossEntropyWithLogits", {logits, ints({0, 0})}, {}, 2)}) {
+    EXPECT_TRUE(near(got[0], floats({2}, {std::log(4.0F), std::log(2.0F)})));
+    EXPECT_TRUE(near(got[1], floats({2, 2}, {-0.75, 0.75, -0.5, 0.5})));
+  }
+}
+
+TEST(CrossEntropy, RefusesBadLabels) {
+  const Tensor logits = floats({1, 2}, {0, 0});
+  const std::string sparse = "SparseSoftmaxCrossEntropyWithLogits";
+  EXPECT_THAT(error_of(sparse, {logits, ints({2})}), HasSubstr("label 2"));
+  EXPECT_THAT(error_of(sparse, {logits, ints({-1})}), HasSubstr("label -1"));
+  EXPECT_THAT(error_of(sparse, {logits, ints({0, 0})}), HasSubstr("[1,2]"));
+  EXPECT_THAT(error_of("SoftmaxCrossEntropyWithLogits", {logits, floats({1, 1, 2}, {0, 1})}),
+              HasSubstr("matrix"));
+}
+
+}  // namespace
+}  // namespace treadle::test

@@ -1,0 +1,99 @@
+#include "tools/cli/arrays/result_file.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <iterator>
+
+#include "tools/cli/arrays/npy.h"
+#include "tools/cli/arrays/npz.h"
+#include "tools/cli/base/fail.h"
+
+namespace treadle::cli {
+namespace {
+
+// NumPy has no bfloat16, and float32 holds each of its values.
+Array as_numpy_array(const Tensor& result) {
+  const Array array(result);
+  return result.dtype() == DType::kBFloat16 ? Array(array.to_tensor(DType::kFloat32)) : array;
+}
+
+// With the fewest digits that give the same value back.
+void append_cell(const Array& array, int64_t index, std::string& text) {
+  const Number value = array.get(index);
+  const auto out = std::back_inserter(text);
+  if (!array.type().floating) {
+    fmt::format_to(out, "{}", static_cast<int64_t>(value));
+  } else if (array.type().dtype == DType::kFloat64) {
+    fmt::format_to(out, "{}", static_cast<double>(value));
+  } else {
+    fmt::format_to(out, "{}", static_cast<float>(value));
+  }
+}
+
+// A line for each index of the first axis, which is usually an example.
+void write_csv(const Array& array, OutputFile& file) {
+  constexpr size_t kBytesPerWrite = size_t{1} << 20;
+  const Shape& shape = array.shape();
+  const int64_t count = shape.elements();
+  const int64_t columns = shape.rank() == 0 || count == 0 ? 1 : count / shape[0];
+  std::string text;
+  for (int64_t index = 0; index < count; ++index) {
+    append_cell(array, index, text);
+    text += (index + 1) % columns == 0 ? '\n' : ',';
+    if (text.size() >= kBytesPerWrite || index + 1 == count) {
+      file.write(text);
+      text.clear();
+    }
+  }
+}
+
+}  // namespace
+
+ResultFormat result_format(const std::filesystem::path& path) {
+  constexpr auto kOtherFormats = std::to_array<std::string_view>(
+      {".arrow",  ".feather", ".gz",  ".h5",  ".hdf5",    ".jpeg",        ".jpg",
+       ".json",   ".jsonl",   ".mat", ".nc",  ".parquet", ".pb",          ".pbtxt",
+       ".pickle", ".pkl",     ".png", ".pt",  ".root",    ".safetensors", ".tif",
+       ".tiff",   ".tsv",     ".txt", ".xls", ".xlsx"});
+  std::string extension = path.extension();
+  for (char& letter : extension)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (std::ranges::count(kOtherFormats, extension) > 0) {
+    fail("results cannot be saved as {}; end the name with .npz, .npy or .csv", extension);
+  }
+  if (extension == ".npy") return ResultFormat::kNpy;
+  return extension == ".csv" ? ResultFormat::kCsv : ResultFormat::kNpz;
+}
+
+void check_fits(ResultFormat format, std::span<const std::string> fetches,
+                const std::filesystem::path& path) {
+  if (format == ResultFormat::kNpz || fetches.size() == 1) return;
+  fail(
+      "cannot write '{}': it holds one array, and there are {} fetches ('{}'); choose one with "
+      "--fetch, or end the name with .npz",
+      path.native(), fetches.size(), fmt::join(fetches, "', '"));
+}
+
+void save_results(ResultFormat format, std::span<const std::string> fetches,
+                  std::span<const Tensor> results, const std::filesystem::path& path) {
+  std::vector<NamedArray> arrays;
+  arrays.reserve(fetches.size());
+  for (size_t i = 0; i < fetches.size(); ++i)
+    arrays.push_back({fetches[i], as_numpy_array(results[i])});
+  const Array& first = arrays.front().array;
+  OutputFile file(path);
+  switch (format) {
+    case ResultFormat::kNpz: write_npz(arrays, file); break;
+    case ResultFormat::kCsv: write_csv(first, file); break;
+    case ResultFormat::kNpy:
+      file.write(npy_header(first));
+      file.write(first.bytes());
+      break;
+  }
+  file.commit();
+}
+
+}  // namespace treadle::cli

@@ -1,0 +1,96 @@
+#include "tools/cli/call/feeds.h"
+
+#include <algorithm>
+#include <random>
+
+#include "tools/cli/arrays/literal.h"
+#include "tools/cli/arrays/npy.h"
+#include "tools/cli/arrays/npz.h"
+#include "tools/cli/base/fail.h"
+
+namespace treadle::cli {
+namespace {
+
+std::string_view without_port_zero(std::string_view name) {
+  return name.ends_with(":0") ? name.substr(0, name.size() - 2) : name;
+}
+
+bool is_fed(const Feeds& feeds, std::string_view name) {
+  return std::ranges::count(feeds.names, without_port_zero(name), without_port_zero) > 0;
+}
+
+Shape shape_for_batch(const TensorInfo& input, int64_t batch) {
+  // A boolean of undeclared shape is a switch, such as Keras's learning phase.
+  if (!input.shape.sizes && input.dtype == DType::kBool) return {};
+  PartialShape shape = input.shape;
+  if (shape.sizes && !shape.sizes->empty() && shape.sizes->front() < 0) {
+    shape.sizes->front() = batch;
+  }
+  if (const std::optional<Shape> exact = shape.exact()) return *exact;
+  fail("the graph declares its shape only as {}; give the sizes with --shape {}=A,B,...",
+       to_string(input.shape), input.name);
+}
+
+// Floats are in [0, 1). Other types are 0 or 1, which nearly any index may be, but a lone boolean
+// is false, which selects inference.
+Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937& random) {
+  Array array(element_type(dtype), shape);
+  const bool is_switch = dtype == DType::kBool && shape.elements() == 1;
+  for (int64_t i = 0; i < shape.elements(); ++i) {
+    const Number fraction = static_cast<Number>(random() >> 8) * 0x1p-24;
+    array.set(i, is_floating(dtype) ? fraction : !is_switch && fraction >= 0.5);
+  }
+  return array.to_tensor(dtype);
+}
+
+}  // namespace
+
+Feeds gather_feeds(const FeedOptions& options, const Graph& graph,
+                   const std::vector<std::string>& fetches) {
+  Feeds feeds;
+  const auto add = [&](const std::string& name, const auto& make) {
+    if (is_fed(feeds, name)) fail("input '{}' is given twice; leave one out", name);
+    const std::optional<DType> dtype = describe_tensor(graph, name).dtype;
+    feeds.tensors.push_back(concerning("input", name, [&] { return make(dtype); }));
+    feeds.names.push_back(name);
+  };
+
+  for (const auto& input : options.inputs) {
+    add(input.first, [&value = input.second](std::optional<DType> dtype) {
+      return is_literal(value) ? parse_literal(value, dtype) : read_npy(value).to_tensor(dtype);
+    });
+  }
+  const Feeds overriding = feeds;
+  for (const std::string& archive : options.archives) {
+    for (const NamedArray& member : read_npz(archive)) {
+      if (is_fed(overriding, member.name)) continue;
+      add(member.name, [&](std::optional<DType> dtype) { return member.array.to_tensor(dtype); });
+    }
+  }
+  if (!options.random) return feeds;
+
+  std::mt19937 random;  // the same values every time, so that results can be compared
+  for (const auto& sized : options.shapes) {
+    add(sized.first, [&](std::optional<DType> dtype) {
+      return random_tensor(dtype.value_or(DType::kFloat32), sized.second, random);
+    });
+  }
+  for (const TensorInfo& input : missing_inputs(graph, fetches, feeds)) {
+    add(input.name, [&](std::optional<DType> dtype) {
+      const Shape shape = shape_for_batch(input, options.batch);
+      return random_tensor(dtype.value_or(DType::kFloat32), shape, random);
+    });
+  }
+  return feeds;
+}
+
+std::vector<TensorInfo> missing_inputs(const Graph& graph, const std::vector<std::string>& fetches,
+                                       const Feeds& feeds) {
+  std::vector<TensorInfo> inputs = inspect(graph, fetches, feeds.names).inputs;
+  std::erase_if(inputs, [&](const TensorInfo& input) {
+    return input.has_default || is_fed(feeds, input.name);
+  });
+  return inputs;
+}
+
+}  // namespace treadle::cli
