@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/compile/fusion.h"
+#include "runtime/compile/formulas.h"
 #include "runtime/compile/resolve.h"
 
 namespace treadle {

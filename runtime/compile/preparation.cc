@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#include "graph/base/fail.h"
+#include "kernels/cpu/backend.h"
+#include "runtime/compile/resolve.h"
+
 namespace treadle {
 namespace {
 
@@ -40,7 +44,61 @@ class StepPreparation final : public Preparation {
   size_t memory_limit_;
 };
 
+// Of those that count towards Plan::bytes().
+size_t largest_output(Program& program) {
+  size_t largest = 0;
+  program.for_each_step([&](StepId, const Program::Step& step) {
+    for (const ValueId output : step.outputs) {
+      const Program::Storage& storage = program.storage_of(output);
+      const Place::Kind kind = storage.place.kind;
+      if (kind != Place::Kind::kBox && kind != Place::Kind::kObject) {
+        largest = std::max(largest, storage.bytes);
+      }
+    }
+  });
+  return largest;
+}
+
+void count_tables(Program& program, Plan& plan) {
+  program.for_each_step([&](StepId, const Program::Step& step) {
+    add_bytes(plan.table_bytes, step.traits.table_bytes);
+  });
+  for (const Program::Storage& storage : program.storages) {
+    if (storage.place.kind == Place::Kind::kConstant && !storage.weights &&
+        storage.contents->elements() > kMaxResolvedElements) {
+      add_bytes(plan.table_bytes, storage.bytes);
+    }
+  }
+}
+
 }  // namespace
+
+void make_kernels(Program& program, const Function& function, const KernelOptions& options) {
+  program.for_each_step([&](StepId, Program::Step& step) {
+    if (step.kind != StepKind::kWork) return;
+    try {
+      step.kernel = CpuBackend().make_kernel(step.work, options);
+    } catch (const Error& error) {
+      fail_at(function.nodes[step.label.node], error.what());
+    }
+    step.traits = step.kernel->traits();
+  });
+}
+
+void prepare_kernels(Program& program, Plan& plan, WeightCache& weights, MemoryAccount& memory) {
+  count_tables(program, plan);
+  // Kernels' tables grow with their tensors, and must not take all memory for a plan that its
+  // size will keep from ever running.
+  if (largest_output(program) + plan.table_bytes > memory.limit()) return;
+  plan.tables = memory.take(plan.table_bytes);
+  program.for_each_step([&](StepId id, Program::Step& step) {
+    try {
+      if (step.kernel) prepare_step(program, id, *step.kernel, &weights, memory.limit());
+    } catch (const Error& error) {
+      fail_at(plan.stage->routine->function->nodes[step.label.node], error.what());
+    }
+  });
+}
 
 void prepare_step(Program& program, StepId step, Kernel& kernel, WeightCache* weights,
                   size_t memory_limit) {

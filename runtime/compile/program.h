@@ -2,6 +2,7 @@
 // is then laid out as a Plan.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <forward_list>
 #include <memory>
@@ -18,6 +19,11 @@ using ValueId = int32_t;
 using StorageId = int32_t;
 
 enum class MemorySpace : uint8_t { kHost, kDevice };
+
+// Sums stop far above any memory limit, rather than wrap.
+inline void add_bytes(size_t& sum, size_t bytes) {
+  sum = std::min(sum + std::min(bytes, SIZE_MAX / 8), SIZE_MAX / 8 + 1);
+}
 
 struct Program {
   // Memory that holds a tensor, and any views of it.
@@ -65,6 +71,8 @@ struct Program {
     KernelTraits traits;
     Place scratch;
     size_t scratch_bytes = 0;
+    bool shared = false;  // these two are as in Plan::Step
+    bool checkpoint = false;
 
     bool fixed = false;  // as its outputs are
     bool live = false;
@@ -80,6 +88,16 @@ struct Program {
 
   Storage& storage_of(ValueId value) { return storages[values[value].storage]; }
   const Storage& storage_of(ValueId value) const { return storages[values[value].storage]; }
+
+  const TensorType& output_type(const Step& step) const { return values[step.outputs[0]].type; }
+
+  // Calls `visit` with the id of each live step, and the step.
+  template <class Visit>
+  void for_each_step(const Visit& visit) {
+    for (StepId id = 0; id < std::ssize(steps); ++id) {
+      if (steps[id].live) visit(id, steps[id]);
+    }
+  }
 
   // Whether the back end that is to run `step` has a kernel for `work`.
   bool supports(const Step& step, const Work& work) const;

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "kernels/cpu/backend.h"
-#include "runtime/compile/fusion.h"
+#include "runtime/compile/formulas.h"
 #include "runtime/compile/preparation.h"
 #include "treadle/error.h"
 

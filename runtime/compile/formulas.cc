@@ -1,13 +1,9 @@
-#include "runtime/compile/fusion.h"
+#include "runtime/compile/formulas.h"
 
 #include <algorithm>
 
 namespace treadle {
 namespace {
-
-const TensorType& output_type(const Program& program, const Program::Step& step) {
-  return program.values[step.outputs[0]].type;
-}
 
 // `operand`, broadcast against `shape`, without the axes on which `shape` has size 1.
 Shape squeeze(const Shape& operand, const Shape& shape) {
@@ -21,65 +17,7 @@ Shape squeeze(const Shape& operand, const Shape& shape) {
 
 bool is_fusible_map(const Program& program, const Program::Step& step) {
   const auto* map = step.does<work::Map>();
-  return map != nullptr && !can_fail(map->function, output_type(program, step).dtype);
-}
-
-// Whether `reader` is a map that takes each element of the output of `writer` exactly once.
-bool maps_in_step(const Program& program, const Program::Step& writer,
-                  const Program::Step& reader) {
-  if (!is_fusible_map(program, reader) || reader.on_device != writer.on_device) return false;
-  const StorageId storage = program.values[writer.outputs[0]].storage;
-  return output_type(program, reader).shape.elements() ==
-             output_type(program, writer).shape.elements() &&
-         std::ranges::all_of(reader.inputs, [&](ValueId input) {
-           return program.values[input].storage != storage || program.is_whole(input);
-         });
-}
-
-// The epilogue stage that does what `map` does with `other`, if there is one.
-std::optional<Epilogue::Kind> stage_for(Elementwise map, const TensorType& output,
-                                        const Shape& other, int64_t channels) {
-  const bool by_channel =
-      other.elements() == channels &&
-      (channels == 1 || (other.back() == channels && output.shape.back() == channels));
-  using Kind = Epilogue::Kind;
-  if (map == Elementwise::kRelu && is_floating(output.dtype)) return Kind::kRelu;
-  if (map == Elementwise::kRelu6 && is_floating(output.dtype)) return Kind::kRelu6;
-  if (map == Elementwise::kMul && by_channel) return Kind::kMulChannel;
-  if (map == Elementwise::kAdd && by_channel) return Kind::kAddChannel;
-  if (map == Elementwise::kAdd && other.elements() == output.shape.elements()) {
-    return Kind::kAddTensor;
-  }
-  return std::nullopt;
-}
-
-// The producer moves to the place of the map that it absorbs, where that map's other operand is
-// ready. The caller's loop meets it again there, and so a chain is absorbed link by link.
-void absorb_into_epilogue(Program& program, Program::Step& producer) {
-  Epilogue* epilogue = epilogue_of(producer.work);
-  if (epilogue == nullptr || epilogue->size == Epilogue::kMaxStages ||
-      !program.is_private(producer)) {
-    return;
-  }
-  const std::vector<StepId>& readers = program.storage_of(producer.outputs[0]).readers;
-  Program::Step& map = program.steps[readers[0]];
-  if (readers.size() != 1 || !maps_in_step(program, producer, map)) return;
-  const bool comes_first =
-      program.values[map.inputs[0]].storage == program.values[producer.outputs[0]].storage;
-  const ValueId other = comes_first ? map.inputs.back() : map.inputs[0];
-  const auto kind = stage_for(map.does<work::Map>()->function, output_type(program, map),
-                              program.values[other].type.shape, epilogue_channels(producer.work));
-  if (!kind) return;
-
-  const bool has_operand = map.inputs.size() == 2;
-  epilogue->stages[epilogue->size++] = {*kind,
-                                        has_operand ? static_cast<int>(producer.inputs.size()) : 0};
-  if (!program.supports(producer, producer.work)) {
-    --epilogue->size;
-    return;
-  }
-  if (has_operand) producer.inputs.push_back(other);
-  producer.take_place_of(map);
+  return map != nullptr && !can_fail(map->function, program.output_type(step).dtype);
 }
 
 // Maps that run as one formula. The first member is the last to run, and gives the output.
@@ -95,11 +33,11 @@ std::vector<Group> group_maps(const Program& program) {
   const auto group_to_join = [&](const Program::Step& step, const std::vector<StepId>& readers) {
     if (!program.is_private(step) || !is_fusible_map(program, step)) return kNone;
     const int32_t group = group_of[readers[0]];
-    const Shape& shape = output_type(program, step).shape;
+    const Shape& shape = program.output_type(step).shape;
     for (const StepId id : readers) {
       const Program::Step& reader = program.steps[id];
       if (group_of[id] != group || !maps_in_step(program, step, reader)) return kNone;
-      const Shape& theirs = output_type(program, reader).shape;
+      const Shape& theirs = program.output_type(reader).shape;
       if (shape != theirs && squeeze(shape, shape) != squeeze(theirs, theirs)) return kNone;
     }
     const bool fits =
@@ -127,10 +65,21 @@ std::vector<Group> group_maps(const Program& program) {
 
 }  // namespace
 
+bool maps_in_step(const Program& program, const Program::Step& writer,
+                  const Program::Step& reader) {
+  if (!is_fusible_map(program, reader) || reader.on_device != writer.on_device) return false;
+  const StorageId storage = program.values[writer.outputs[0]].storage;
+  return program.output_type(reader).shape.elements() ==
+             program.output_type(writer).shape.elements() &&
+         std::ranges::all_of(reader.inputs, [&](ValueId input) {
+           return program.values[input].storage != storage || program.is_whole(input);
+         });
+}
+
 BoundFormula formula_of(const Program& program, std::span<const StepId> maps) {
   BoundFormula bound;
   Formula& formula = bound.formula;
-  const Shape& shape = output_type(program, program.steps[maps.back()]).shape;
+  const Shape& shape = program.output_type(program.steps[maps.back()]).shape;
   formula.shape = squeeze(shape, shape);
 
   // Instructions are numbered after the inputs, whose count is known only at the end.
@@ -155,7 +104,7 @@ BoundFormula formula_of(const Program& program, std::span<const StepId> maps) {
 
   for (size_t i = 0; i < maps.size(); ++i) {
     const Program::Step& step = program.steps[maps[i]];
-    const TensorType& type = output_type(program, step);
+    const TensorType& type = program.output_type(step);
     Formula::Instruction instruction{step.does<work::Map>()->function, type.dtype};
     for (size_t k = 0; k < step.inputs.size(); ++k) {
       instruction.operands[k] = operand_for(step.inputs[k], type.shape);
@@ -174,11 +123,7 @@ BoundFormula formula_of(const Program& program, std::span<const StepId> maps) {
   return bound;
 }
 
-void fuse(Program& program) {
-  program.find_readers();
-  for (Program::Step& step : program.steps) {
-    if (step.live) absorb_into_epilogue(program, step);
-  }
+void fuse_formulas(Program& program) {
   program.find_readers();
   for (Group& group : group_maps(program)) {
     std::ranges::reverse(group.members);

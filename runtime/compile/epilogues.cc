@@ -1,0 +1,65 @@
+#include "runtime/compile/epilogues.h"
+
+#include <optional>
+
+#include "runtime/compile/formulas.h"
+
+namespace treadle {
+namespace {
+
+// The epilogue stage that does what `map` does with `other`, if there is one.
+std::optional<Epilogue::Kind> stage_for(Elementwise map, const TensorType& output,
+                                        const Shape& other, int64_t channels) {
+  const bool by_channel =
+      other.elements() == channels &&
+      (channels == 1 || (other.back() == channels && output.shape.back() == channels));
+  using Kind = Epilogue::Kind;
+  if (map == Elementwise::kRelu && is_floating(output.dtype)) return Kind::kRelu;
+  if (map == Elementwise::kRelu6 && is_floating(output.dtype)) return Kind::kRelu6;
+  if (map == Elementwise::kMul && by_channel) return Kind::kMulChannel;
+  if (map == Elementwise::kAdd && by_channel) return Kind::kAddChannel;
+  if (map == Elementwise::kAdd && other.elements() == output.shape.elements()) {
+    return Kind::kAddTensor;
+  }
+  return std::nullopt;
+}
+
+// The producer moves to the place of the map that it absorbs, where that map's other operand is
+// ready. The caller's loop meets it again there, and so a chain is absorbed link by link.
+void absorb_into_epilogue(Program& program, Program::Step& producer) {
+  Epilogue* epilogue = epilogue_of(producer.work);
+  if (epilogue == nullptr || epilogue->size == Epilogue::kMaxStages ||
+      !program.is_private(producer)) {
+    return;
+  }
+  const std::vector<StepId>& readers = program.storage_of(producer.outputs[0]).readers;
+  Program::Step& map = program.steps[readers[0]];
+  if (readers.size() != 1 || !maps_in_step(program, producer, map)) return;
+  const bool comes_first =
+      program.values[map.inputs[0]].storage == program.values[producer.outputs[0]].storage;
+  const ValueId other = comes_first ? map.inputs.back() : map.inputs[0];
+  const auto kind = stage_for(map.does<work::Map>()->function, program.output_type(map),
+                              program.values[other].type.shape, epilogue_channels(producer.work));
+  if (!kind) return;
+
+  const bool has_operand = map.inputs.size() == 2;
+  epilogue->stages[epilogue->size++] = {*kind,
+                                        has_operand ? static_cast<int>(producer.inputs.size()) : 0};
+  if (!program.supports(producer, producer.work)) {
+    --epilogue->size;
+    return;
+  }
+  if (has_operand) producer.inputs.push_back(other);
+  producer.take_place_of(map);
+}
+
+}  // namespace
+
+void fuse_epilogues(Program& program) {
+  program.find_readers();
+  for (Program::Step& step : program.steps) {
+    if (step.live) absorb_into_epilogue(program, step);
+  }
+}
+
+}  // namespace treadle

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/compile/program.h"
+
+namespace treadle {
+
+// Merges maps into formulas. Each is still computed exactly once, and no map is left afterwards.
+void fuse_formulas(Program& program);
+
+// Whether `reader` is a map that can be fused with `writer`: it runs on the same device, cannot
+// fail, and takes each element of the output of `writer` exactly once.
+bool maps_in_step(const Program& program, const Program::Step& writer, const Program::Step& reader);
+
+struct BoundFormula {
+  Formula formula;
+  std::vector<ValueId> inputs;
+};
+
+// The formula of some maps, in order, whose outputs have one shape but for axes of size 1.
+BoundFormula formula_of(const Program& program, std::span<const StepId> maps);
+
+}  // namespace treadle

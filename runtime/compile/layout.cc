@@ -1,0 +1,135 @@
+#include "runtime/compile/layout.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/plan/guards.h"
+
+namespace treadle {
+namespace {
+
+class Layout {
+ public:
+  Layout(Program& program, Plan& plan) : program_(program), plan_(plan) {}
+
+  void run() {
+    plan_.labels.reserve(std::ranges::count_if(program_.steps, &Program::Step::live));
+    program_.for_each_step([&](StepId id, Program::Step& step) {
+      describe_for_trace(id, step);
+      lay_out(id, step);
+    });
+
+    plan_.next = std::move(program_.next);
+    plan_.exports.reserve(program_.exports.size());
+    for (auto& [value, output] : program_.exports) {
+      if (value != kNone) output.from = transfer_of(value, output.from.takes);
+      plan_.exports.push_back(output);
+    }
+    plan_.key = std::move(program_.key);
+    for (const PlanKey::Input& input : plan_.key.inputs) {
+      add_bytes(plan_.argument_bytes, input.type.bytes());
+    }
+    for (const ValueId result : program_.results) {
+      add_bytes(plan_.result_bytes,
+                plan_.results.emplace_back(program_.values[result].type).bytes());
+    }
+  }
+
+ private:
+  Place place_of(ValueId value) {
+    Program::Storage& storage = program_.storage_of(value);
+    // The routine holds the weights.
+    if (storage.place.kind == Place::Kind::kConstant && !storage.weights &&
+        storage.contents != nullptr) {
+      plan_.constants.push_back(*std::exchange(storage.contents, nullptr));
+    }
+    Place place = storage.place;
+    place.offset += program_.values[value].offset;
+    return place;
+  }
+
+  Plan::Transfer transfer_of(ValueId value, bool takes) {
+    using Kind = Argument::Kind;
+    const Program::Storage& storage = program_.storage_of(value);
+    const Kind kind = storage.place.kind != Place::Kind::kConstant ? Kind::kTensor
+                      : storage.weights                            ? Kind::kWeights
+                                                                   : Kind::kConstant;
+    return {kind, takes, place_of(value), program_.values[value].type};
+  }
+
+  void add_operand(const Place& place, size_t written_bytes = 0) {
+    if constexpr (kGuardBytes > 0) {
+      plan_.guarded.push_back(place.kind == Place::Kind::kArena ? written_bytes : 0);
+    }
+    if (place.is_external()) {
+      plan_.external.push_back(static_cast<uint32_t>(plan_.operands.size()));
+    }
+    plan_.operands.push_back(place);
+  }
+
+  void describe_for_trace(StepId id, Program::Step& step) {
+    step.label.id = id;
+    if (!step.outputs.empty()) {
+      const ValueId first = step.outputs.front();
+      const Place::Kind kind = program_.storage_of(first).place.kind;
+      if (kind != Place::Kind::kBox && kind != Place::Kind::kObject) {
+        step.label.shape = program_.values[first].type.shape;
+      }
+    }
+    for (const StepId earlier : step.after) plan_.edges.push_back({id, earlier});
+    for (const ValueId input : step.inputs) {
+      const StepId writer = program_.storage_of(input).writer;
+      if (writer != kNone) plan_.edges.push_back({id, writer});
+    }
+  }
+
+  void lay_out(StepId id, Program::Step& step) {
+    // A serial plan keeps control edges by its order.
+    if (step.kind == StepKind::kJoin && !program_.parallel) return;
+    plan_.parts.push_back(step.loop ? static_cast<int32_t>(plan_.loops.size()) : step.segment);
+    plan_.steps.push_back(Plan::Step{
+        step.kernel.get(), static_cast<uint32_t>(plan_.operands.size()),
+        static_cast<uint32_t>(step.outputs.size()), step.kind, step.shared, step.checkpoint});
+    const int32_t first_box = plan_.num_boxes;
+    size_t bytes = step.scratch_bytes;
+    add_bytes(bytes, step.traits.table_bytes);
+    for (const ValueId output : step.outputs) {
+      Program::Storage& storage = program_.storage_of(output);
+      add_bytes(bytes, storage.bytes);
+      const Place::Kind kind = storage.place.kind;
+      if (kind == Place::Kind::kArena || kind == Place::Kind::kResult) continue;
+      storage.place.index = plan_.num_boxes++;
+      if (kind != Place::Kind::kBlock) continue;
+      plan_.blocks.push_back({storage.place.index, storage.bytes});
+      add_bytes(plan_.block_bytes, storage.bytes);
+    }
+    if (step.loop) {
+      Plan::Loop& loop = plan_.loops.emplace_back(std::move(*step.loop));
+      loop.first_box = first_box;
+      for (const ValueId input : step.inputs) {
+        loop.inputs.push_back(transfer_of(input, program_.is_last_use(id, input)));
+      }
+    } else {
+      add_operand(step.scratch, step.scratch_bytes);
+      for (const ValueId output : step.outputs) {
+        add_operand(place_of(output), program_.storage_of(output).bytes);
+      }
+      for (const ValueId input : step.inputs) add_operand(place_of(input));
+    }
+    if (bytes > plan_.largest_bytes) {
+      plan_.largest_bytes = bytes;
+      plan_.largest_node = step.label.node;
+    }
+    plan_.labels.push_back(std::move(step.label));
+    plan_.kernels.push_back(std::move(step.kernel));
+  }
+
+  Program& program_;
+  Plan& plan_;
+};
+
+}  // namespace
+
+void lay_out(Program& program, Plan& plan) { Layout(program, plan).run(); }
+
+}  // namespace treadle

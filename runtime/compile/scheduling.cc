@@ -1,0 +1,63 @@
+#include "runtime/compile/scheduling.h"
+
+#include <algorithm>
+#include <vector>
+
+namespace treadle {
+namespace {
+
+// What it takes for sharing or polling to pay, in nanoseconds of work.
+struct Thresholds {
+  double plan = 150'000;  // waking a helper may cost the caller 30 us, and it arrives after 50
+  double pieces = 4'000;  // one that is awake costs about 1 us per step
+  double step = 8'000;    // a whole step must also fetch all its operands from another cache
+  double time_slice = 2'000'000;
+  double checkpoint = 10'000;  // a poll takes some 20 ns
+};
+
+// None, unless enough of the work lies off the critical path.
+std::vector<Plan::Vertex> vertices_of(Program& program, const Thresholds& thresholds) {
+  std::vector<int32_t> index(program.steps.size());
+  std::vector<Plan::Vertex> vertices;
+  program.for_each_step([&](StepId id, const Program::Step& step) {
+    index[id] = static_cast<int32_t>(vertices.size());
+    vertices.push_back({.priority = static_cast<float>(step.traits.cost),
+                        .cheap = step.traits.cost < thresholds.step});
+    for (const StepId earlier : program.predecessors(id)) {
+      vertices[index[earlier]].successors.push_back(index[id]);
+      ++vertices.back().predecessors;
+    }
+  });
+  double critical = 0;
+  double shareable = 0;
+  for (auto vertex = vertices.rbegin(); vertex != vertices.rend(); ++vertex) {
+    if (!vertex->cheap) shareable += vertex->priority;
+    float rest = 0;
+    for (const int32_t next : vertex->successors) rest = std::max(rest, vertices[next].priority);
+    vertex->priority += rest;
+    critical = std::max<double>(critical, vertex->priority);
+  }
+  if (thresholds.plan > 0 && shareable - critical < thresholds.plan / 4) return {};
+  return vertices;
+}
+
+}  // namespace
+
+void schedule(Program& program, Plan& plan, bool parallel, const Tuning& tuning) {
+  const Thresholds thresholds = tuning.share_all_work ? Thresholds{0, 0, 0, 0} : Thresholds{};
+  double total = 0;
+  program.for_each_step([&](StepId, const Program::Step& step) { total += step.traits.cost; });
+  plan.long_shares =
+      static_cast<int>(std::min(1e6, (total + 1) / std::max(thresholds.time_slice, 1e-9)));
+  if (parallel && total >= thresholds.plan) plan.vertices = vertices_of(program, thresholds);
+  program.parallel = !plan.vertices.empty();
+  double unpolled = 0;
+  program.for_each_step([&](StepId, Program::Step& step) {
+    step.shared = total >= thresholds.plan && step.traits.cost >= thresholds.pieces;
+    unpolled += step.traits.cost;
+    step.checkpoint = unpolled >= thresholds.checkpoint;
+    if (step.checkpoint) unpolled = 0;
+  });
+}
+
+}  // namespace treadle
