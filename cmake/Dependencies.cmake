@@ -18,6 +18,12 @@ treadle_require(nlohmann_json nlohmann-json3-dev nlohmann_json CONFIG)
 treadle_require(CLI11 libcli11-dev cli11 CONFIG)
 treadle_require(Libzip libzip-dev libzip MODULE)
 
+# runtime/schedule works around faults in TBB's internals, which another version may have changed.
+if(TBB_VERSION VERSION_LESS 2021.8 OR TBB_VERSION VERSION_GREATER_EQUAL 2023.2)
+  message(WARNING "Treadle was tested with oneTBB 2021.8 and 2023.1, and this is ${TBB_VERSION}. "
+                  "Run tools/dev test, which also fails each of TBB's allocations in turn.")
+endif()
+
 # From version 22 only protobuf's own package file knows what it links; Debian 12 has none.
 find_package(Protobuf QUIET CONFIG)
 if(NOT Protobuf_FOUND)

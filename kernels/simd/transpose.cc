@@ -45,7 +45,14 @@ void transpose_directly(const Block& block, const std::byte* from, std::byte* to
 template <class T>
 void transpose(const Block& block, const std::byte* from, std::byte* to) {
   if (std::min(block.rows.size, block.columns.size) < kSide<T>) {
-    return choose_loops(block)(block, from, to);  // the narrow edge of a larger copy
+    // The narrow edge of a larger copy.
+    for (int64_t row = 0; row < block.rows.size; ++row) {
+      for (int64_t column = 0; column < block.columns.size; ++column) {
+        std::memcpy(to + row * block.rows.to + column * sizeof(T),
+                    from + column * block.columns.from + row * sizeof(T), sizeof(T));
+      }
+    }
+    return;
   }
   if (block.columns.from % 1024 != 0 || block.columns.size <= 8) {
     return transpose_directly<T>(block, from, to);
