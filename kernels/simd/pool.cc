@@ -1,5 +1,8 @@
 #include "kernels/simd/pool.h"
 
+#include <algorithm>
+#include <array>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/pool.cc"
 #include <hwy/foreach_target.h>
@@ -11,7 +14,45 @@ HWY_BEFORE_NAMESPACE();
 namespace treadle::simd::HWY_NAMESPACE {
 namespace {
 
-using Span = PoolBoxes::Span;
+// The source's pixels that one of the target combines, along one axis.
+struct Span {
+  int64_t offset;  // in elements
+  int64_t count;   // in pixels
+};
+
+// Walks along one axis of the target. Spans are found as it goes, as a table of them could be
+// larger than the tensor.
+template <bool kForward>
+class Cursor {
+ public:
+  // `stride` is the source's, in elements.
+  Cursor(const WindowAxis& axis, int64_t stride, int64_t position)
+      : axis_(axis), stride_(stride), position_(position) {
+    if (!kForward && position > 0) {
+      outputs_ =
+          steps_within(axis.taps - 1 - axis.pad - position, axis.stride, axis.output, axis.taps);
+    }
+  }
+
+  HWY_INLINE Span next() {
+    const int64_t position = position_++;
+    if constexpr (kForward) {
+      const int64_t first = position * axis_.stride - axis_.pad;
+      const int64_t begin = std::max<int64_t>(first, 0);
+      return {begin * stride_, std::min(first + axis_.taps, axis_.input) - begin};
+    }
+    auto& [begin, end] = outputs_;
+    while (end < axis_.output && end * axis_.stride - axis_.pad <= position) ++end;
+    while (begin < end && begin * axis_.stride - axis_.pad + axis_.taps <= position) ++begin;
+    return {begin * stride_, end - begin};
+  }
+
+ private:
+  WindowAxis axis_;
+  int64_t stride_;
+  int64_t position_;
+  Interval outputs_;  // whose windows hold the last position
+};
 
 // What becomes of one vector of the target while its box is visited. `from` and `to` are offsets in
 // the source and the target.
@@ -149,28 +190,43 @@ struct Pool {
     static void run(const PoolBoxes& boxes, const PoolPiece& piece, void* const* inputs,
                     void* target) {
       const Combiner<kPooling, D> combiner(boxes, inputs, target);
-      const auto& [planes, rows, columns] = boxes.axes;
-      const int64_t depth = std::ssize(planes.spans);
-      const int64_t height = std::ssize(rows.spans);
-      const int64_t width = std::ssize(columns.spans);
+      constexpr bool kForward = is_forward(kPooling);
+      constexpr auto kTarget = kForward ? &WindowAxis::output : &WindowAxis::input;
+      constexpr auto kSource = kForward ? &WindowAxis::input : &WindowAxis::output;
+      const auto& [planes, rows, columns] = boxes.window;
+      const int64_t depth = planes.*kTarget;
+      const int64_t height = rows.*kTarget;
+      const int64_t width = columns.*kTarget;
+      const int64_t row_stride = columns.*kSource * boxes.channels;
+      const int64_t plane_stride = rows.*kSource * row_stride;
+      std::array<Span, 128> spans;
+      Interval listed;  // their columns, which mostly are those of the next row too
       int64_t pixel = piece.first_pixel;
       int64_t x = pixel % width;
       int64_t y = pixel / width % height;
       int64_t z = pixel / width / height % depth;
       int64_t image = pixel / width / height / depth;
       while (pixel < piece.end_pixel) {
-        const Row row{image * boxes.image_stride + planes.spans[z].offset + rows.spans[y].offset,
-                      planes.spans[z].count,
-                      planes.stride,
-                      rows.spans[y].count,
-                      rows.stride,
+        const Span plane = Cursor<kForward>(planes, plane_stride, z).next();
+        const Span line = Cursor<kForward>(rows, row_stride, y).next();
+        const Row row{image * (planes.*kSource) * plane_stride + plane.offset + line.offset,
+                      plane.count,
+                      plane_stride,
+                      line.count,
+                      row_stride,
                       boxes.channels,
                       piece.first_channel,
                       piece.end_channel};
-        const int64_t count = std::min(width - x, piece.end_pixel - pixel);
-        const Span* const first = &columns.spans[x];
-        pool_row(combiner, row, first, first + count, pixel * boxes.channels);
+        const int64_t count = std::min({width - x, piece.end_pixel - pixel, std::ssize(spans)});
+        if (x != listed.begin || count > listed.size()) {
+          Cursor<kForward> cursor(columns, boxes.channels, x);
+          for (int64_t i = 0; i < count; ++i) spans[i] = cursor.next();
+          listed = {x, x + count};
+        }
+        pool_row(combiner, row, spans.data(), spans.data() + count, pixel * boxes.channels);
         pixel += count;
+        x += count;
+        if (x < width) continue;
         x = 0;
         if (++y < height) continue;
         y = 0;

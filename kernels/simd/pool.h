@@ -3,26 +3,15 @@
 // gather too, and no two pieces write to the same place.
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <vector>
+
 #include "kernels/work/image.h"
 
 namespace treadle::simd {
 
 // Source and target are [batch, depth, height, width, channels].
 struct PoolBoxes {
-  struct Span {
-    int64_t offset;  // in elements
-    int64_t count;   // in pixels
-  };
-  struct Axis {
-    std::vector<Span> spans;  // for each position of the target
-    int64_t stride = 0;       // of the source
-  };
-
-  std::array<Axis, 3> axes;
-  int64_t image_stride = 0;  // of the source
+  Window window;
   int64_t channels = 0;
   float constant = 0;  // the factor of kScaledSum, or the least that kMax gives
 };
