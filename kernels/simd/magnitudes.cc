@@ -95,6 +95,7 @@ int64_t check_windows(const WindowCheck& check, int32_t* failed) {
   const WindowCheck c = check;
   const MagnitudeFloor& floor = c.floor;
   const int64_t reach = (c.windows - 1) / kWidth * kWidth + kWidth + c.taps - 1;
+  float* const squares = c.work + reach + kWidth;
   for (int64_t at = 0; at < reach; at += kWidth) {
     V s1 = all(0);
     V s2 = all(0);
@@ -103,7 +104,7 @@ int64_t check_windows(const WindowCheck& check, int32_t* failed) {
       s2 += load(line + c.squares + at);
     }
     store(s1, c.work + at);
-    store(s2, c.work + c.squares + at);
+    store(s2, squares + at);
   }
 
   int64_t count = 0;
@@ -112,7 +113,7 @@ int64_t check_windows(const WindowCheck& check, int32_t* failed) {
     V s2 = all(0);
     for (int64_t tap = 0; tap < c.taps; ++tap) {
       s1 += load(c.work + at + tap);
-      s2 += load(c.work + c.squares + at + tap);
+      s2 += load(squares + at + tap);
     }
     // Each comparison is false for NaN, and for a need that is infinite.
     const V need = load(c.needs + at) * all(c.factor);
@@ -202,22 +203,26 @@ void copy(const float* from, int64_t length, float* to) {
   }
 }
 
-bool are_within(const float* errors, float factor, const float* floors, const float* results,
-                int64_t length) {
+bool certify(float* errors, float factor, const float* floors, const float* results,
+             int64_t length) {
+  bool all_done = true;
   for (int64_t at = 0; at < length; at += kWidth) {
-    const auto read = [&](const float* from)
-                          TREADLE_INLINE { return load_within(from + at, length - at); };
-    const V allowed = hn::Max(read(floors), hn::Abs(read(results))) * all(factor);
-    if (!hn::AllTrue(D(), read(errors) <= allowed)) return false;
+    const V floor = load(floors + at);
+    const V allowed = hn::Max(floor, hn::Abs(load_within(results + at, length - at))) * all(factor);
+    const auto may_round = hn::Or(floor != hn::Floor(floor), floor > all(0x1p24F));
+    const V error =
+        hn::IfThenZeroElse(hn::And(load(errors + at) <= allowed, may_round), load(errors + at));
+    store(error, errors + at);
+    all_done = all_done && hn::AllTrue(D(), error == all(0));
   }
-  return true;
+  return all_done;
 }
 
 }  // namespace
 
 MagnitudeRoutines describe_magnitudes() {
   return {kWidth,       &sum_runs, &mix_lines,   &check_windows, &measure_kernels,
-          &sum_weights, &raise,    &sum_squares, &copy,          &are_within};
+          &sum_weights, &raise,    &sum_squares, &copy,          &certify};
 }
 
 }  // namespace treadle::simd::HWY_NAMESPACE

@@ -41,7 +41,7 @@ struct WindowCheck {
   MagnitudeFloor floor;
   const float* needs;  // window i needs a floor above factor * needs[i], unless that is 0
   float factor;
-  float* work;  // as long as a line
+  float* work;  // twice the windows and the taps, and four vectors
 };
 
 // The weights that join one source channel to all the target's: `taps` rows of `targets`.
@@ -90,9 +90,10 @@ struct MagnitudeRoutines {
   // Copies magnitudes.
   void (*copy)(const float* from, int64_t length, float* to);
 
-  // Whether errors[i] <= factor * max(floors[i], |results[i]|) throughout.
-  bool (*are_within)(const float* errors, float factor, const float* floors, const float* results,
-                     int64_t length);
+  // Clears each error that is at most factor * max(floor, |result|), unless its floor is an integer
+  // of up to 2^24, as it is where all terms are integers. Returns whether none is left.
+  bool (*certify)(float* errors, float factor, const float* floors, const float* results,
+                  int64_t length);
 };
 
 // For runs of this length.

@@ -107,7 +107,9 @@ class Convolve final : public ConvolveKernel {
         cached_target_(is_cached(tiling_, &AxisWalk::targets, tiling_.target_channels)),
         epilogue_(epilogue) {}
 
-  KernelTraits traits() const override { return {.cost = cost_}; }
+  KernelTraits traits() const override {
+    return {.cost = cost_, .table_bytes = tiling_.table_bytes()};
+  }
 
   void prepare(Preparation& preparation) override {
     const size_t bytes = tiling_.packed_size() * sizeof(float);

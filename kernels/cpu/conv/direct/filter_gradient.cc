@@ -43,7 +43,9 @@ class FilterGradient final : public Kernel {
     partials_ = std::min(partials_, sweep_.blocks());
   }
 
-  KernelTraits traits() const override { return {.cost = cost_ + packing_cost(tiling_)}; }
+  KernelTraits traits() const override {
+    return {.cost = cost_ + packing_cost(tiling_), .table_bytes = tiling_.table_bytes()};
+  }
 
   void prepare(Preparation& preparation) override {
     preparation.reserve_scratch(partials_ * tiling_.packed_size() * sizeof(float));

@@ -61,6 +61,16 @@ double Tiling::cost() const {
          line_cost(mean_outer_slots());
 }
 
+size_t Tiling::table_bytes() const {
+  size_t stretches = axes[0].stretches.size() * axes[1].stretches.size();
+  size_t taps = 0;
+  for (const AxisWalk& axis : axes) {
+    stretches += axis.stretches.capacity();
+    taps += axis.taps.capacity();
+  }
+  return stretches * sizeof(Stretch) + taps * sizeof(int32_t);
+}
+
 double Tiling::mean_outer_slots() const { return axes[0].mean_slots() * axes[1].mean_slots(); }
 
 std::vector<Panel> Tiling::cut_panels() const {

@@ -46,6 +46,9 @@ struct Tiling {
   double line_cost(double outer_slots) const;
   double cost() const;
 
+  // With a Sweep's regions. They grow with the taps, and backward with the strides.
+  size_t table_bytes() const;
+
   ConvGeometry geometry;
   Direction direction;
   simd::GridKernel kernel;

@@ -1,7 +1,6 @@
 // What Treadle promises of a float32 convolution, and so what a shortcut has to keep.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 
 namespace treadle {
@@ -17,9 +16,5 @@ inline constexpr float kUnitRoundoff = 0x1p-24F;
 constexpr float sum_error(int64_t additions) {
   return kUnitRoundoff * (16 + 0.4F * static_cast<float>(additions));
 }
-
-// Sums of integers have to be exact, which no shortcut's are. Those who compute in fixed point
-// count on the same, so a few bits of fraction are let in too.
-inline bool is_fixed_point(float value) { return std::floor(value * 256) == value * 256; }
 
 }  // namespace treadle

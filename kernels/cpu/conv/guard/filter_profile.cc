@@ -6,7 +6,6 @@
 #include <span>
 
 #include "graph/base/interval.h"
-#include "kernels/cpu/conv/guard/accuracy.h"
 #include "kernels/simd/matmul.h"
 
 namespace treadle {
@@ -18,6 +17,10 @@ constexpr float kDeviations = 5;
 // It also leaves out this many times the largest value, or more, as a few values can well meet
 // nothing but small weights.
 constexpr float kUnluckyValues = 3;
+
+// Sums of integers have to be exact, which no shortcut's are. Those who compute in fixed point
+// count on the same, so a few bits of fraction are let in too.
+bool is_fixed_point(float value) { return std::floor(value * 256) == value * 256; }
 
 // The variance of a result's error, in units of one rounding's. `drift` is the mean square of a
 // tap's sum over the channels. The factors are fitted to measurements.
@@ -47,16 +50,18 @@ simd::Kernels FilterProfiler::kernels_of(const float* filter, int64_t source) co
   return {filter + source * targets_, taps_, sources_ * targets_, targets_};
 }
 
-// A kernel of zeros adds zeros, also in a shortcut.
+// Half of its taps are enough, as the others may fall on padding or on zeros. Weights of zero add
+// zeros, also in a shortcut.
 bool FilterProfiler::has_fixed_point_kernel(const float* filter) const {
   const int64_t kernels = sources_ * targets_;
   for (int64_t kernel = 0; kernel < kernels; ++kernel) {
-    bool is_zero = true;
-    int64_t tap = 0;
-    for (; tap < taps_ && is_fixed_point(filter[tap * kernels + kernel]); ++tap) {
-      is_zero = is_zero && filter[tap * kernels + kernel] == 0;
+    int64_t fixed = 0;
+    int64_t others = 0;
+    for (int64_t tap = 0; tap < taps_ && 2 * others <= taps_; ++tap) {
+      const float weight = filter[tap * kernels + kernel];
+      if (weight != 0) ++(is_fixed_point(weight) ? fixed : others);
     }
-    if (tap == taps_ && !is_zero) return true;
+    if (fixed > 0 && fixed >= others && 2 * others <= taps_) return true;
   }
   return false;
 }

@@ -27,32 +27,6 @@ int64_t stride_through(int64_t runs) {
   return stride;
 }
 
-// Which channels have shown a value that is not in fixed point.
-class Fractions {
- public:
-  Fractions(float* memory, int64_t channels) : seen_(memory), channels_(channels), left_(channels) {
-    std::fill_n(seen_, channels_, 0.0F);
-  }
-
-  bool everywhere() const { return left_ == 0; }
-  bool in(int64_t channel) const { return seen_[channel] != 0; }
-
-  void look_at(const float* values, int64_t rows) {
-    for (; left_ > 0 && rows > 0; --rows, values += channels_) {
-      for (int64_t channel = 0; channel < channels_; ++channel) {
-        if (in(channel) || is_fixed_point(values[channel])) continue;
-        seen_[channel] = 1;
-        --left_;
-      }
-    }
-  }
-
- private:
-  float* seen_;
-  int64_t channels_;
-  int64_t left_;
-};
-
 }  // namespace
 
 GradientGuard::GradientGuard(const ConvGeometry& geometry, double shortcut_cost)
@@ -94,23 +68,13 @@ bool GradientGuard::tap_passes(const KernelContext& context, int64_t tap, const 
   const int64_t outs = conv_.out_channels;
   const int64_t input_size = kRound * ins + kVector;
   const int64_t gradient_size = kRound * outs + 2 * kVector;
-  auto* const inputs = worker.scratch<float>(input_size + gradient_size + (ins + 1) * outs + ins);
+  const int64_t pairs = round_up(ins * outs, kVector);
+  auto* const inputs = worker.scratch<float>(input_size + gradient_size + 2 * pairs);
   float* const gradients = inputs + input_size;
   float* const floors = gradients + gradient_size;
-  Fractions input_fractions(floors + ins * outs, ins);
-  Fractions gradient_fractions(floors + ins * outs + ins, outs);
-  std::fill_n(floors, ins * outs, 0.0F);
-
-  // Where nothing says otherwise, both channels may hold integers, whose sum has to be exact.
-  const auto may_be_inexact = [&] {
-    if (input_fractions.everywhere() || gradient_fractions.everywhere()) return true;
-    for (int64_t in = 0; in < ins; ++in) {
-      for (int64_t out = 0; out < outs && !input_fractions.in(in); ++out) {
-        if (!gradient_fractions.in(out) && errors[in * outs + out] != 0) return false;
-      }
-    }
-    return true;
-  };
+  float* const open_errors = floors + pairs;
+  std::fill_n(floors, 2 * pairs, 0.0F);
+  std::copy_n(errors, ins * outs, open_errors);
 
   const std::array taps{tap / width.taps / height.taps, tap / width.taps % height.taps,
                         tap % width.taps};
@@ -135,13 +99,9 @@ bool GradientGuard::tap_passes(const KernelContext& context, int64_t tap, const 
                      gradients + taken * outs);
       taken += count;
     }
-    input_fractions.look_at(inputs, taken);
-    gradient_fractions.look_at(gradients, taken);
     sums_.sum_outer_products({inputs, ins, ins}, {gradients, outs, outs}, taken,
                              /*accumulate=*/true, floors);
-    if (routines_.are_within(errors, kTolerance, floors, results, ins * outs) && may_be_inexact()) {
-      return true;
-    }
+    if (routines_.certify(open_errors, kTolerance, floors, results, ins * outs)) return true;
   }
   return false;
 }

@@ -21,9 +21,8 @@ class GuardedConvolve final : public Kernel {
   }
 
   KernelTraits traits() const override {
-    KernelTraits traits = shortcut_->traits();
-    traits.cost += guard_.cost();
-    return traits;
+    return {.cost = shortcut_->traits().cost + guard_.cost(),
+            .table_bytes = direct_->traits().table_bytes};
   }
 
   void prepare(Preparation& preparation) override {
@@ -64,7 +63,8 @@ class GuardedFilterGradient final : public Kernel {
                        Buffer::kAlignment)) {}
 
   KernelTraits traits() const override {
-    return {.cost = shortcut_->traits().cost + guard_.cost()};
+    return {.cost = shortcut_->traits().cost + guard_.cost(),
+            .table_bytes = direct_->traits().table_bytes};
   }
 
   void prepare(Preparation& preparation) override {

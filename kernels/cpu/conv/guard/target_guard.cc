@@ -23,6 +23,10 @@ static_assert(sizeof(FilterProfile) <= kProfileHead * sizeof(float));
 // An error is taken to be at most this many times its estimated deviation.
 constexpr float kErrorDeviations = 5;
 
+// Chunks that are checked at once, so that a worker's scratch is bounded. It holds whole short
+// tiles.
+constexpr int64_t kStrip = 3072;
+
 constexpr double kCostPerChunk = 1;
 
 }  // namespace
@@ -59,6 +63,8 @@ double TargetGuard::cost() const {
   return cost_of_bytes(values * sizeof(float)) / 2 +
          kCostPerChunk * static_cast<double>(positions()) / static_cast<double>(chunk_);
 }
+
+int64_t TargetGuard::strips() const { return ceil_div(ceil_div(width().targets, chunk_), kStrip); }
 
 int64_t TargetGuard::profile_size() const {
   return kProfileHead + round_up(chunk_ * channels_, kVector);
@@ -101,7 +107,7 @@ int64_t TargetGuard::check(const KernelContext& context, uint8_t* failed) const 
   });
 
   std::atomic<int64_t> count = 0;
-  const int64_t rows = batch_ * axes_[0].tiles() * axes_[1].tiles();
+  const int64_t rows = batch_ * axes_[0].tiles() * axes_[1].tiles() * strips();
   const int64_t pieces = ceil_div(rows, grain_for(cost() / static_cast<double>(rows)));
   context.parallel_for(pieces, [&](int64_t piece, Worker& worker) {
     int64_t found = 0;
@@ -133,14 +139,16 @@ void TargetGuard::sum_line(const Run& run, int64_t line) const {
   for (float* spilled : {sums + next, sums + line_size_ + next}) std::fill_n(spilled, 4, 0.0F);
 }
 
-// The floor that each chunk of a line needs, but for the gains of the outer axes.
-void TargetGuard::find_needs(const Run& run, const float* squares, float* needs) const {
+// The floor that each of `chunks` needs, but for the gains of the outer axes. `squares` begins at
+// the chunk where the first of `tiles` does.
+void TargetGuard::find_needs(const Run& run, Interval chunks, Interval tiles, const float* squares,
+                             float* needs) const {
   const auto& [step, extent, gains, weights] = width().spread;
   const float factor = kErrorDeviations * kUnitRoundoff / kTolerance * run.profile.error_growth;
   if (extent <= ErrorSpread::kListed) {
     std::array<float, ErrorSpread::kListed> factors{};
     for (int64_t i = 0; i < step; ++i) factors[i] = factor * std::sqrt(gains[i]);
-    for (int64_t first = 0; first < width().targets; first += step) {
+    for (int64_t first = 0; first < chunks.size(); first += step) {
       float sum = 0;
       for (int64_t i = 0; i < extent; ++i) sum += weights[i] * squares[first + i];
       const float norm = std::sqrt(sum);
@@ -149,19 +157,31 @@ void TargetGuard::find_needs(const Run& run, const float* squares, float* needs)
     return;
   }
   // A chunk that two tiles share needs what both do.
-  std::fill_n(needs, line_size_, 0.0F);
-  for (int64_t first = 0; first < width().targets; first += step) {
+  std::fill_n(needs, chunks.size() + kVector, 0.0F);
+  const int64_t origin = tiles.begin * step / chunk_;
+  for (int64_t first = tiles.begin * step; first < tiles.end * step; first += step) {
     float sum = 0;
-    for (int64_t i = first / chunk_; i * chunk_ < first + extent; ++i) sum += squares[i];
+    for (int64_t i = first / chunk_; i * chunk_ < first + extent; ++i) sum += squares[i - origin];
     const float need = factor * std::sqrt(gains[0] * weights[0] * sum);
-    for (int64_t i = first / chunk_; i * chunk_ < first + step; ++i) needs[i] += need;
+    const int64_t end = std::min(ceil_div(first + step, chunk_), chunks.end);
+    for (int64_t i = std::max(first / chunk_, chunks.begin); i < end; ++i)
+      needs[i - chunks.begin] += need;
   }
 }
 
-// A row is the tiles at one place of the batch and the outer axes.
+// A row is the tiles of one strip, at one place of the batch and the outer axes.
 int64_t TargetGuard::check_tiles(const Run& run, int64_t row, Worker& worker) const {
   const Axis& depth = axes_[0];
   const Axis& height = axes_[1];
+  const int64_t targets = width().targets;
+  const int64_t start = row % strips() * kStrip;
+  const Interval chunks{start, std::min(start + kStrip, ceil_div(targets, chunk_))};
+  const Interval positions{chunks.begin * chunk_, std::min(chunks.end * chunk_, targets)};
+  const int64_t step = width().spread.step;
+  const Interval tiles{positions.begin / step, ceil_div(positions.end, step)};
+  const Interval read{tiles.begin * step / chunk_,
+                      ceil_div((tiles.end - 1) * step + width().spread.extent, chunk_)};
+  row /= strips();
   const int64_t image = row / height.tiles() / depth.tiles();
   const int64_t top = row / height.tiles() % depth.tiles() * depth.spread.step;
   const int64_t left = row % height.tiles() * height.spread.step;
@@ -185,27 +205,28 @@ int64_t TargetGuard::check_tiles(const Run& run, int64_t row, Worker& worker) co
     return std::span(lines).first(listed);
   };
 
-  auto* const work = worker.scratch<float>(4 * line_size_);
-  float* const needs = work + 2 * line_size_;
-  auto* const failed_chunks = reinterpret_cast<int32_t*>(needs + line_size_);
+  const int64_t size = std::max(read.size(), chunks.size() + 2 * kChunksInWindow) + 3 * kVector;
+  auto* const work = worker.scratch<float>(4 * size);
+  float* const needs = work + 2 * size;
+  auto* const failed_chunks = reinterpret_cast<int32_t*>(needs + size);
   std::array<float, kMaxLines> weights;
-  const auto tile = list(top, depth.spread.extent, left, height.spread.extent, line_size_,
-                         [&](size_t i, int64_t d, int64_t h) {
+  const auto tile = list(top, depth.spread.extent, left, height.spread.extent,
+                         line_size_ + read.begin, [&](size_t i, int64_t d, int64_t h) {
                            weights[i] = depth.spread.weights[d] * height.spread.weights[h];
                          });
-  routines_.mix_lines(tile, weights.data(), line_size_ - 2 * kVector, work);
-  find_needs(run, work, needs);
+  routines_.mix_lines(tile, weights.data(), read.size(), work);
+  find_needs(run, chunks, tiles, work, needs);
 
-  const int64_t targets = width().targets;
   const int64_t skipped = chunk_ > 1 ? 1 : 0;  // that chunk lies only in the first window
   int64_t count = 0;
   for (int64_t d = 0; d < std::min(depth.spread.step, depth.targets - top); ++d) {
     for (int64_t h = 0; h < std::min(height.spread.step, height.targets - left); ++h) {
       const int64_t found = routines_.check_windows(
-          {.lines = list(top + d, depth.taps, left + h, height.taps, skipped, [](auto...) {}),
+          {.lines = list(top + d, depth.taps, left + h, height.taps, chunks.begin + skipped,
+                         [](auto...) {}),
            .squares = line_size_,
            .taps = width().taps / chunk_ - skipped,
-           .windows = ceil_div(targets, chunk_),
+           .windows = chunks.size(),
            .floor = run.profile.floor,
            .needs = needs,
            .factor = std::sqrt(depth.spread.gains[d] * height.spread.gains[h]),
@@ -213,12 +234,12 @@ int64_t TargetGuard::check_tiles(const Run& run, int64_t row, Worker& worker) co
           failed_chunks);
       uint8_t* const failed =
           run.failed + ((image * depth.targets + top + d) * height.targets + left + h) * targets;
-      std::fill_n(failed, targets, 0);
+      std::fill_n(failed + positions.begin, positions.size(), 0);
       for (const int64_t chunk : std::span(failed_chunks, found)) {
-        for (int64_t i = chunk * chunk_; i < std::min((chunk + 1) * chunk_, targets);
-             ++i, ++count) {
-          failed[i] = 1;
-        }
+        const int64_t first = positions.begin + chunk * chunk_;
+        const int64_t length = std::min(chunk_, targets - first);
+        std::fill_n(failed + first, length, 1);
+        count += length;
       }
     }
   }

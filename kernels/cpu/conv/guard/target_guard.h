@@ -66,10 +66,12 @@ class TargetGuard {
 
   const Axis& width() const { return axes_.back(); }
   int64_t source_lines() const { return batch_ * axes_[0].sources * axes_[1].sources; }
+  int64_t strips() const;  // of a line
   int64_t profile_size() const;
   void write_profile(const float* filter, float* to, float* scratch) const;
   void sum_line(const Run& run, int64_t line) const;
-  void find_needs(const Run& run, const float* squares, float* needs) const;
+  void find_needs(const Run& run, Interval chunks, Interval tiles, const float* squares,
+                  float* needs) const;
   int64_t check_tiles(const Run& run, int64_t row, Worker& worker) const;
 
   Direction direction_;
