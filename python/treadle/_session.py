@@ -35,8 +35,8 @@ class Session(_native.Session):
 
     `device` is "cpu", "cuda", "cuda:K" or "auto". Within the thread budget, `inter_op` caps how
     many nodes work at once, and `intra_op` how many threads one node uses. `memory_limit` bounds
-    the bytes of tensor memory that a run may take. `allow_tf32` lets a GPU round the operands of
-    float32 products to 10 bits.
+    the bytes that the session holds, for all its callers together. `allow_tf32` lets a GPU round
+    the operands of float32 products to 10 bits.
 
     A session is immutable, and any number of threads may run it at once. Its pickle holds the graph
     and these options, and a subclass's attributes.
@@ -141,7 +141,8 @@ class PreparedCall(_native.Call, Generic[_Results]):
         self._arguments = (session, fetches, feeds)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PreparedCall, self._arguments
+        added = {name: value for name, value in vars(self).items() if name != "_arguments"}
+        return _unpickle_call, (type(self), *self._arguments), added or None
 
     if TYPE_CHECKING:
 
@@ -150,12 +151,18 @@ class PreparedCall(_native.Call, Generic[_Results]):
         ) -> _Results: ...
 
 
-# Stored pickles name this function.
+# Stored pickles name this function and the next.
 def _unpickle(kind: type[_Session], graph: bytes, options: dict[str, Any]) -> _Session:
     """Leaves out a subclass's own __init__, whose arguments are not known."""
     session = _native.Session.__new__(kind)
     Session.__init__(session, graph, **options)
     return session
+
+
+def _unpickle_call(kind: type[PreparedCall[Any]], *arguments: Any) -> PreparedCall[Any]:
+    call = _native.Call.__new__(kind)
+    PreparedCall.__init__(call, *arguments)
+    return call
 
 
 def _copy(session: _Session, memo: dict[int, Any] | None) -> _Session:

@@ -141,6 +141,17 @@ def test_a_subclass_keeps_its_class_and_attributes(duplicate):
     assert twin.lock is not original.lock
 
 
+class NamedCall(treadle.PreparedCall):
+    def __init__(self, name):
+        super().__init__(square(), "y", ["x"])
+        self.name = name
+
+
+def test_a_subclass_of_a_call_keeps_its_class_and_attributes():
+    twin = repickle(NamedCall("square"))
+    assert (type(twin), twin.name, twin([[3]])) == (NamedCall, "square", 9)
+
+
 def test_functions_and_methods_pickle():
     functions = treadle.set_num_threads, treadle.get_num_threads, treadle.thread_report
     for function in *functions, treadle.Session.run:
