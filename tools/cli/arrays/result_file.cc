@@ -54,10 +54,11 @@ void write_csv(const Array& array, OutputFile& file) {
 
 ResultFormat result_format(const std::filesystem::path& path) {
   constexpr auto kOtherFormats = std::to_array<std::string_view>(
-      {".arrow",  ".feather", ".gz",  ".h5",  ".hdf5",    ".jpeg",        ".jpg",
-       ".json",   ".jsonl",   ".mat", ".nc",  ".parquet", ".pb",          ".pbtxt",
-       ".pickle", ".pkl",     ".png", ".pt",  ".root",    ".safetensors", ".tif",
-       ".tiff",   ".tsv",     ".txt", ".xls", ".xlsx"});
+      {".7z",   ".arrow", ".bz2",    ".feather", ".fits", ".gz",  ".h5",  ".hdf",  ".hdf5",
+       ".jpeg", ".jpg",   ".json",   ".jsonl",   ".mat",  ".nc",  ".nii", ".onnx", ".parquet",
+       ".pb",   ".pbtxt", ".pickle", ".pkl",     ".png",  ".pt",  ".pth", ".root", ".safetensors",
+       ".tar",  ".tgz",   ".tif",    ".tiff",    ".tsv",  ".txt", ".wav", ".xls",  ".xlsx",
+       ".xml",  ".xz",    ".yaml",   ".yml",     ".zarr", ".zst"});
   std::string extension = path.extension();
   for (char& letter : extension)
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
