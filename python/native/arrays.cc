@@ -4,6 +4,7 @@
 #include <nanobind/stl/string_view.h>
 #include <numpy/arrayobject.h>
 
+#include <Eigen/Core>
 #include <cstring>
 
 #include "python/native/names.h"
@@ -58,6 +59,17 @@ class ScopedHandler {
 
 nb::handle convert;  // treadle._conversion.convert, once NumPy is imported
 
+// Leaves the bfloat16 values at the start of an array of float32.
+void narrow_to_bfloat16(nb::handle array) {
+  auto* bytes = static_cast<std::byte*>(data_of(array));
+  for (npy_intp i = 0; i < PyArray_SIZE(as_array(array)); ++i) {
+    float wide = 0;
+    std::memcpy(&wide, bytes + i * sizeof(wide), sizeof(wide));
+    const Eigen::bfloat16 narrow(wide);
+    std::memcpy(bytes + i * sizeof(narrow), &narrow, sizeof(narrow));
+  }
+}
+
 }  // namespace
 
 void import_numpy() {
@@ -72,6 +84,7 @@ Tensor view_feed(const TensorInfo& feed, nb::object& value) {
     value = convert(to_str(feed.name), value,
                     feed.dtype ? std::optional(name_of(*feed.dtype)) : std::nullopt);
     dtype = feed.dtype ? feed.dtype : readable_type(value);
+    if (dtype == DType::kBFloat16) narrow_to_bfloat16(value);
   }
   PyArrayObject* array = as_array(value);
   try {
@@ -98,9 +111,9 @@ void widen_bfloat16(nb::handle array) {
   auto* bytes = static_cast<std::byte*>(data_of(array));
   // From the end, so that each value is read before a wider one takes its place.
   for (npy_intp i = PyArray_SIZE(as_array(array)); i-- > 0;) {
-    uint16_t narrow = 0;
-    std::memcpy(&narrow, bytes + i * sizeof(narrow), sizeof(narrow));
-    const uint32_t wide = uint32_t{narrow} << 16;
+    Eigen::bfloat16 narrow;
+    std::memcpy(&narrow.value, bytes + i * sizeof(narrow), sizeof(narrow));
+    const auto wide = static_cast<float>(narrow);
     std::memcpy(bytes + i * sizeof(wide), &wide, sizeof(wide));
   }
 }

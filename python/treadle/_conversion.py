@@ -18,7 +18,7 @@ _FEEDABLE = frozenset(
 
 
 def convert(name: str, value: object, wanted: str | None) -> NDArray[Any]:
-    """An aligned C-ordered array of the type `wanted`. For bfloat16 it holds the bits.
+    """An aligned C-ordered array of the type `wanted`. For bfloat16 it is a new one of float32.
 
     Raises Error if an integer would not survive, a float would become an integer, or an element
     is missing.
@@ -26,7 +26,7 @@ def convert(name: str, value: object, wanted: str | None) -> NDArray[Any]:
     try:
         array = to_array(value)
         if wanted == "bfloat16":
-            return _bfloat16_bits(_cast(array, "float32"))
+            return _cast(array, "float32").copy()
         return _cast(array, wanted or array.dtype.name)
     except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"feed {name!r}: {error}") from error
@@ -50,11 +50,3 @@ def _cast(array: NDArray[Any], wanted: str) -> NDArray[Any]:
             if not limits[0] <= extreme <= limits[1]:
                 raise ValueError(f"the graph takes {wanted}, which cannot hold {extreme}")
     return converted
-
-
-def _bfloat16_bits(values: NDArray[np.float32]) -> NDArray[np.uint16]:
-    """Rounds to the nearest, and a tie to even."""
-    bits = values.reshape(-1).view(np.uint32)
-    rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
-    quiet_nan = 0x7FC0
-    return np.where(np.isnan(values), quiet_nan, rounded.reshape(values.shape)).astype(np.uint16)

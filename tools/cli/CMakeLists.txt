@@ -5,7 +5,7 @@ add_library(treadle_cli STATIC ${sources})
 target_include_directories(treadle_cli PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(treadle_cli
   PUBLIC treadle::treadle fmt::fmt
-  PRIVATE libzip::zip nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  PRIVATE Eigen3::Eigen libzip::zip nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 add_executable(treadle_command main.cc)
 target_link_libraries(treadle_command PRIVATE treadle_cli CLI11::CLI11)

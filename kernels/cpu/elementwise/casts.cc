@@ -1,5 +1,5 @@
+#include <Eigen/Core>
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -10,31 +10,6 @@
 
 namespace treadle {
 namespace {
-
-constexpr uint32_t kSignBit = 0x80000000;
-
-// bits / 2^shift, to the nearest and ties to even.
-constexpr uint32_t shift_rounding(uint32_t bits, int shift) {
-  return (bits + (1U << (shift - 1)) - 1 + ((bits >> shift) & 1)) >> shift;
-}
-
-BFloat16 to_bfloat16(float x) {
-  const auto bits = std::bit_cast<uint32_t>(x);
-  return {static_cast<uint16_t>(std::isnan(x) ? (bits >> 16) | 0x40 : shift_rounding(bits, 16))};
-}
-
-Float16 to_float16(float x) {
-  const float size = std::abs(x);
-  uint32_t bits = 0;
-  if (!(size < 0x1p16f)) {
-    bits = std::isnan(x) ? 0x7e00 : 0x7c00;
-  } else if (size < 0x1p-14f) {  // a denormal counts in 2^-24, as does the last place of 0.5
-    bits = std::bit_cast<uint32_t>(size + 0.5f) - std::bit_cast<uint32_t>(0.5f);
-  } else {
-    bits = shift_rounding(std::bit_cast<uint32_t>(size * 0x1p-112f), 13);
-  }
-  return {static_cast<uint16_t>(bits | (std::bit_cast<uint32_t>(x) & kSignBit) >> 16)};
-}
 
 // C++ leaves a float that does not fit its integer undefined. We do as TensorFlow does on x86: it
 // becomes the lowest int32 or int64, and a narrower type takes its nearest to that int32.
@@ -68,10 +43,10 @@ bool is_native(DType dtype) {
 
 simd::Loop plain_cast(DType from, DType to) {
   if (from == DType::kFloat32 && to == DType::kFloat16) {
-    return plain_loop<float>([](float x) { return to_float16(x); });
+    return plain_loop<float>([](float x) { return Eigen::half(x); });
   }
   if (from == DType::kFloat32 && to == DType::kBFloat16) {
-    return plain_loop<float>([](float x) { return to_bfloat16(x); });
+    return plain_loop<float>([](float x) { return Eigen::bfloat16(x); });
   }
   if (!is_native(from) || !is_native(to)) return nullptr;
   return for_native_type(from, [&]<class From>(From) {

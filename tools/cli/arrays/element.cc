@@ -1,7 +1,9 @@
 #include "tools/cli/arrays/element.h"
 
+#include <Eigen/Core>
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -40,37 +42,24 @@ struct Boolean : Native<bool> {
   static Number load(const std::byte* element) { return *element == std::byte{0} ? 0 : 1; }
 };
 
-// A 16-bit float in the IEEE layout: sign, exponent, then `kFractionBits`.
-template <int kFractionBits>
+template <class T>
 struct ShortFloat {
-  static constexpr size_t kSize = 2;
+  static constexpr size_t kSize = sizeof(T);
   static constexpr bool kFloating = true;
-  static constexpr int kSign = 0x8000;
-  static constexpr int kOne = 1 << kFractionBits;
-  static constexpr int kInfinity = kSign - kOne;
-  static constexpr int kBias = kInfinity / kOne / 2;
 
   static Number load(const std::byte* element) {
-    const auto bits = static_cast<int>(Native<uint16_t>::load(element));
-    const int magnitude = bits & ~kSign;
-    if (magnitude > kInfinity) return std::numeric_limits<Number>::quiet_NaN();
-    const int exponent = std::max(magnitude / kOne, 1);  // subnormals share the lowest
-    const Number significand = magnitude - (exponent - 1) * kOne;
-    const Number value = magnitude == kInfinity
-                             ? std::numeric_limits<Number>::infinity()
-                             : std::ldexp(significand, exponent - kBias - kFractionBits);
-    return bits == magnitude ? value : -value;
+    return static_cast<float>(
+        std::bit_cast<T>(static_cast<uint16_t>(Native<uint16_t>::load(element))));
   }
 
+  // Eigen takes a float32. Rounding to that towards an odd last bit cannot make a tie where there
+  // was none, so the two roundings give what one would.
   static void store(Number value, std::byte* element) {
-    int magnitude = std::isnan(value) ? kInfinity + kOne / 2 : kInfinity;
-    if (std::isfinite(value)) {
-      const int power = std::max(std::ilogb(value), 1 - kBias);
-      const auto significand = std::lrint(std::ldexp(std::abs(value), kFractionBits - power));
-      // A significand that rounds up to twice kOne carries into the exponent.
-      magnitude = std::min((power + kBias - 1) * kOne + static_cast<int>(significand), kInfinity);
+    auto wide = static_cast<float>(value);
+    if (wide != value && std::isfinite(wide) && std::bit_cast<uint32_t>(wide) % 2 == 0) {
+      wide = std::nexttoward(wide, value);
     }
-    Native<uint16_t>::store(magnitude | (std::signbit(value) ? kSign : 0), element);
+    Native<uint16_t>::store(std::bit_cast<uint16_t>(T(wide)), element);
   }
 };
 
@@ -90,9 +79,9 @@ constexpr std::array kElementTypes = {
     entry<Native<uint16_t>>("uint16", "u2", DType::kUInt16),
     entry<Native<uint32_t>>("uint32", "u4"),
     entry<Native<uint64_t>>("uint64", "u8"),
-    entry<ShortFloat<10>>("float16", "f2", DType::kFloat16),
+    entry<ShortFloat<Eigen::half>>("float16", "f2", DType::kFloat16),
     // NumPy has no bfloat16, and saves that of ml_dtypes as two raw bytes.
-    entry<ShortFloat<7>>("bfloat16", "V2", DType::kBFloat16),
+    entry<ShortFloat<Eigen::bfloat16>>("bfloat16", "V2", DType::kBFloat16),
     entry<Native<float>>("float32", "f4", DType::kFloat32),
     entry<Native<double>>("float64", "f8", DType::kFloat64),
     entry<Native<long double>>("longdouble", "f16"),
