@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-# A folder may include those before it. One that is not listed counts as the nearest above it that is.
+# A folder may include those before it. One that is not listed counts as its nearest listed parent.
 ORDER = (
     "graph/include",
     "graph/base",
