@@ -4,6 +4,7 @@
 #include <set>
 
 #include "runtime/api/call.h"
+#include "runtime/compile/notation.h"
 #include "runtime/compile/planner.h"
 #include "runtime/execute/trace_recorder.h"
 #include "runtime/plan/device_plan.h"
@@ -12,27 +13,6 @@
 
 namespace treadle {
 namespace {
-
-void add_step(const Plan& plan, const Plan::Label& label, const std::string& device, int stream,
-              Placement& placement) {
-  Trace::Event event = TraceRecorder::event_for(plan, label);
-  placement.steps.push_back(
-      {std::move(event.name), std::move(event.op), std::move(event.fused), device, stream});
-}
-
-void add_queue(const Plan& plan, const DevicePlan::Queue& queue, Placement& placement) {
-  const auto add_copies = [&](const std::vector<DevicePlan::Copy>& copies, const std::string& to) {
-    for (const DevicePlan::Copy& copy : copies) {
-      placement.copies.push_back({plan.stage->routine->function->nodes[copy.node].name, to,
-                                  static_cast<int64_t>(copy.bytes)});
-    }
-  };
-  add_copies(queue.uploads, placement.device.name);
-  add_copies(queue.downloads, "cpu");
-  for (const DevicePlan::Step& step : queue.steps) {
-    if (step.computes) add_step(plan, step.label, placement.device.name, step.stream, placement);
-  }
-}
 
 // Not the nodes that inlining has made up, nor constants.
 void add_undecided(const Node& node, std::vector<std::string>& names) {
@@ -58,11 +38,109 @@ std::set<NodeId> nodes_left(const Stage& stage) {
   return left;
 }
 
+// Writes a finished program into a Placement.
+class Listing {
+ public:
+  Listing(const Program& program, const Plan& plan, Placement& placement)
+      : program_(program), plan_(plan), placement_(placement), index_(program.steps.size()) {}
+
+  void run() {
+    for (const Program::Value& value : program_.values) {
+      // A storage's first value is all of it.
+      if (value.storage == std::ssize(placement_.buffers)) add_buffer(value);
+    }
+    program_.for_each_step([&](StepId id, const Program::Step& step) {
+      index_[id] = static_cast<int>(placement_.plan.size());
+      Placement::Step& listed = add_step(step, "cpu");
+      for (const StepId earlier : step.after) listed.after.push_back(index_[earlier]);
+      if (step.kind == StepKind::kWork || step.kind == StepKind::kLoop) {
+        placement_.steps.push_back(listed);
+      }
+      if (step.loop) add_undecided(nodes()[step.label.node], placement_.undecided);
+      if (step.kind == StepKind::kLaunch) add_segment(step);
+      if (step.kind == StepKind::kFinish) add_copies(step.outputs, "cpu");
+    });
+    std::ranges::stable_partition(placement_.steps,
+                                  [](const Placement::Step& step) { return step.device != "cpu"; });
+  }
+
+ private:
+  const std::vector<Node>& nodes() const { return plan_.stage->routine->function->nodes; }
+
+  void add_buffer(const Program::Value& value) {
+    constexpr std::array kKinds = {"constant", "arena",  "argument", "result",
+                                   "block",    "object", "dynamic"};
+    const Program::Storage& storage = program_.storages[value.storage];
+    const auto& [kind, slot, offset] = storage.place;
+    placement_.buffers.push_back(
+        {storage.space == MemorySpace::kDevice ? "device"
+         : storage.weights                     ? "weights"
+                                               : kKinds.at(static_cast<size_t>(kind)),
+         kind == Place::Kind::kArena ? static_cast<int64_t>(offset) : 0,
+         kind == Place::Kind::kArgument
+             ? nodes()[plan_.stage->routine->wiring.slots[slot].edge.node].name
+             : "",
+         value.type.dtype, value.type.shape});
+  }
+
+  Placement::Step& add_step(const Program::Step& step, const std::string& device) {
+    Placement::Step& listed = placement_.plan.emplace_back(Placement::Step{.device = device});
+    if (step.kind == StepKind::kWork || step.kind == StepKind::kLoop) {
+      Trace::Event event = TraceRecorder::event_for(plan_, step.label);
+      listed = {std::move(event.name), std::move(event.op), std::move(event.fused), device};
+    }
+    // A finish lists the uploads only to keep their bytes, and a branch reads what it hands over.
+    std::vector<ValueId> inputs =
+        step.kind == StepKind::kFinish ? std::vector<ValueId>() : step.inputs;
+    for (const auto& [value, output] : program_.exports) {
+      if (step.kind == StepKind::kBranch && value != kNone) inputs.push_back(value);
+    }
+    std::vector<std::string> names;
+    for (const ValueId input : inputs) {
+      const auto& [type, storage, offset] = program_.values[input];
+      names.push_back("$" + std::to_string(names.size()));
+      listed.inputs.push_back(
+          {storage, offset == 0 ? 0 : static_cast<int64_t>(offset / size_of(type.dtype)),
+           step.kind == StepKind::kLaunch ? placement_.buffers[storage].shape : type.shape});
+    }
+    listed.expression = expression_of(step, names);
+    for (const ValueId output : step.outputs) {
+      listed.outputs.push_back(program_.values[output].storage);
+      if (!listed.node.empty()) placement_.buffers[listed.outputs.back()].node = listed.node;
+    }
+    return listed;
+  }
+
+  void add_segment(const Program::Step& launch) {
+    add_copies(launch.inputs, placement_.device.name);
+    const std::vector<Program::Step>& steps = program_.offloaded[launch.segment];
+    for (size_t i = 0; i < steps.size(); ++i) {
+      if (steps[i].kind != StepKind::kWork) continue;
+      Placement::Step& listed = add_step(steps[i], placement_.device.name);
+      listed.stream = plan_.device->queues[launch.segment].steps[i + 1].stream;
+      placement_.steps.push_back(listed);
+    }
+  }
+
+  void add_copies(const std::vector<ValueId>& values, const std::string& to) {
+    for (const ValueId value : values) {
+      placement_.copies.push_back({placement_.buffers[program_.values[value].storage].node, to,
+                                   static_cast<int64_t>(program_.storage_of(value).bytes)});
+    }
+  }
+
+  const Program& program_;
+  const Plan& plan_;
+  Placement& placement_;
+  std::vector<int> index_;  // of each step, in the placement's plan
+};
+
 }  // namespace
 
 Placement placement_of(const Graph& graph, std::string_view device,
                        const std::vector<std::string>& fetches, const Session::Feeds& feeds) {
-  const Target target = target_without_device(device);
+  Target target = target_without_device(device);
+  target.tuning.verify = true;
   std::vector<std::string> names;
   names.reserve(feeds.size());
   for (const auto& [name, input] : feeds) names.push_back(name);
@@ -71,22 +149,17 @@ Placement placement_of(const Graph& graph, std::string_view device,
   for (size_t i = 0; i < feeds.size(); ++i) arguments[i] = call.argument_for(i, feeds[i].second);
   const KernelFloatMode float_mode;
   MemoryAccount memory(std::min(memory_allowed(), SIZE_MAX / 8));
-  const PlanRef plan = make_plan(call.stage, arguments, /*parallel=*/true,
-                                 Module::of(graph).weights, memory, target);
+  Plan plan{.stage = call.stage};
+  const Program program =
+      run_passes(plan, arguments, /*parallel=*/true, Module::of(graph).weights, memory, target);
 
-  Placement placement{target.info};
-  if (plan->device) {
-    for (const DevicePlan::Queue& queue : plan->device->queues) add_queue(*plan, queue, placement);
-  }
-  const std::vector<Node>& nodes = call.stage->routine->function->nodes;
-  for (size_t i = 0; i < plan->steps.size(); ++i) {
-    const Plan::Label& label = plan->labels[i];
-    if (!plan->steps[i].has_node()) continue;
-    add_step(*plan, label, "cpu", 0, placement);
-    if (nodes[label.node].loop) add_undecided(nodes[label.node], placement.undecided);
-  }
-  if (plan->next) {
-    for (const NodeId id : nodes_left(*plan->next)) add_undecided(nodes[id], placement.undecided);
+  Placement placement{.device = target.info,
+                      .arena_bytes = static_cast<int64_t>(program.arena_bytes),
+                      .parallel = program.parallel};
+  Listing(program, plan, placement).run();
+  if (program.next) {
+    const std::vector<Node>& nodes = call.stage->routine->function->nodes;
+    for (const NodeId id : nodes_left(*program.next)) add_undecided(nodes[id], placement.undecided);
   }
   return placement;
 }

@@ -6,6 +6,7 @@
 #include "runtime/compile/constants.h"
 #include "runtime/compile/memory_plan.h"
 #include "runtime/compile/streams.h"
+#include "runtime/compile/verifier.h"
 
 namespace treadle {
 namespace {
@@ -29,7 +30,9 @@ class DevicePlanner {
     plan_.constants = constants_.finish();
     inner_.parallel = plan_.num_streams > 1;
     inner_.find_readers();
-    plan_.arena_bytes = plan_memory(inner_);
+    plan_memory(inner_);
+    if (target_.tuning.verify) verify_lifetimes(inner_, "plan_device");
+    plan_.arena_bytes = inner_.arena_bytes;
     for (size_t i = 0; i < segments.size(); ++i) lay_out(segments[i], i);
     return std::move(plan_);
   }

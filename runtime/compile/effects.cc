@@ -1,25 +1,24 @@
-#include <map>
-
 #include "runtime/compile/effects.h"
+
+#include <map>
+#include <vector>
 
 namespace treadle {
 
-void order_effects(Program& program) {
+void for_each_conflict(const Program& program, FunctionRef<void(StepId, StepId)> visit) {
   struct Uses {
     StepId writer = kNone;
     std::vector<StepId> readers;  // since then
   };
   std::map<StorageId, Uses> uses_of;
-  for (StepId id = 0; id < std::ssize(program.steps); ++id) {
-    Program::Step& step = program.steps[id];
+  program.for_each_step([&](StepId id, const Program::Step& step) {
     const auto use = [&](ValueId state, bool writes) {
       Uses& uses = uses_of[program.values[state].storage];
-      if (uses.writer != kNone && uses.writer != id) step.after.push_back(uses.writer);
+      if (uses.writer != kNone && uses.writer != id) visit(uses.writer, id);
       if (!writes) return uses.readers.push_back(id);
-      step.after.insert(step.after.end(), uses.readers.begin(), uses.readers.end());
+      for (const StepId reader : uses.readers) visit(reader, id);
       uses = {id};
     };
-    if (!step.live) continue;
     if (step.kind == StepKind::kLoop) {  // which may do anything to the resources that it is given
       for (const ValueId input : step.inputs) {
         if (program.values[input].type.dtype == DType::kResource) use(input, true);
@@ -28,7 +27,14 @@ void order_effects(Program& program) {
                access != Effects::Access::kNone) {
       use(step.inputs[0], access == Effects::Access::kWrites);
     }
-  }
+  });
+}
+
+void order_effects(Program& program) {
+  for_each_conflict(program, [&](StepId earlier, StepId later) {
+    program.steps[later].after.push_back(earlier);
+  });
+  program.phase = Phase::kOrdered;
 }
 
 }  // namespace treadle

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/base/function_ref.h"
 #include "runtime/compile/program.h"
 
 namespace treadle {
@@ -8,5 +9,8 @@ namespace treadle {
 // those that read it may run side by side. So no result depends on the schedule, even if the graph
 // has no edge between them.
 void order_effects(Program& program);
+
+// Calls `visit` with each two such steps that must keep their order, the earlier one first.
+void for_each_conflict(const Program& program, FunctionRef<void(StepId, StepId)> visit);
 
 }  // namespace treadle

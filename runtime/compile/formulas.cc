@@ -134,6 +134,7 @@ void fuse_formulas(Program& program) {
     last.work = std::move(bound.formula);
     last.inputs = std::move(bound.inputs);
   }
+  program.phase = Phase::kFused;
 }
 
 }  // namespace treadle

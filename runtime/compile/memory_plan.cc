@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bitset>
+#include <deque>
 
 #include "runtime/compile/compaction.h"
 #include "runtime/plan/guards.h"
@@ -193,8 +194,9 @@ class MemoryPlanner {
 
 }  // namespace
 
-size_t plan_memory(Program& program) {
-  return compact_arena(program, MemoryPlanner(program).run());
+void plan_memory(Program& program) {
+  program.arena_bytes = compact_arena(program, MemoryPlanner(program).run());
+  program.phase = Phase::kAllocated;
 }
 
 }  // namespace treadle

@@ -40,13 +40,18 @@ class Rewrite {
     Program::Step finish = border(StepKind::kFinish, index, segment);
     finish.inputs = launch.inputs;
     finish.outputs = whole_values(segment.downloads);
-    for (const StorageId storage : segment.downloads)
+    for (const StorageId storage : segment.downloads) {
       program_.storages[storage].space = MemorySpace::kHost;
+    }
     finish.after.push_back(add(std::move(launch)));
     move(segment.beside);
     for (const StepId id : segment.beside) finish.after.push_back(moved_to_[id]);
     const StepId added = add(std::move(finish));
-    for (const StepId id : segment.steps) moved_to_[id] = added;
+    std::vector<Program::Step>& taken = program_.offloaded.emplace_back();
+    for (const StepId id : segment.steps) {
+      moved_to_[id] = added;
+      taken.push_back(std::move(old_[id]));
+    }
     return added;
   }
 
@@ -89,6 +94,7 @@ void offload(Program& program, Plan& plan, const Target& target, bool parallel,
              WeightCache& weights) {
   confirm_placement(program);
   const std::vector<Segment> segments = cut_into_segments(program);
+  program.phase = Phase::kOffloaded;
   if (segments.size() == 1) return;
   if (target.device != nullptr) check_not_forked();
   plan.device = std::make_shared<const DevicePlan>(

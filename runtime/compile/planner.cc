@@ -13,28 +13,43 @@
 #include "runtime/compile/placement.h"
 #include "runtime/compile/preparation.h"
 #include "runtime/compile/scheduling.h"
+#include "runtime/compile/verifier.h"
 
 namespace treadle {
 
+Program run_passes(Plan& plan, std::span<const Argument> arguments, bool parallel,
+                   WeightCache& weights, MemoryAccount& memory, const Target& target) {
+  const Function& function = *plan.stage->routine->function;
+  const Tuning& tuning = target.tuning;
+  Program program = lower(*plan.stage, arguments, weights, memory.limit(), target.plugin);
+  if (tuning.verify) verify(program, "lower");
+  const auto run = [&](std::string_view name, auto& pass, auto&&... more) {
+    pass(program, more...);
+    if (tuning.verify) verify(program, name);
+  };
+  run("order_effects", order_effects);
+  run("absorb_padding", absorb_padding);
+  if (target.plugin != nullptr) run("place_steps", place_steps);
+  run("fuse_epilogues", fuse_epilogues);
+  run("fuse_formulas", fuse_formulas);
+  run("place_results", place_results, function);
+  run("place_blocks", place_blocks);
+  if (target.plugin != nullptr) run("offload", offload, plan, target, parallel, weights);
+  run("add_branch", add_branch);
+  program.find_readers();
+  run("make_kernels", make_kernels, function,
+      KernelOptions{.take_every_shortcut = tuning.take_every_shortcut});
+  run("schedule", schedule, plan, parallel, tuning);
+  run("prepare_kernels", prepare_kernels, plan, weights, memory);
+  run("plan_memory", plan_memory);
+  plan.arena_bytes = program.arena_bytes;
+  return program;
+}
+
 PlanRef make_plan(const StageRef& stage, std::span<const Argument> arguments, bool parallel,
                   WeightCache& weights, MemoryAccount& memory, const Target& target) {
-  const Function& function = *stage->routine->function;
   Plan plan{.stage = stage};
-  Program program = lower(*stage, arguments, weights, memory.limit(), target.plugin);
-  order_effects(program);
-  absorb_padding(program);
-  if (target.plugin != nullptr) place_steps(program);
-  fuse_epilogues(program);
-  fuse_formulas(program);
-  place_results(program, function);
-  place_blocks(program);
-  if (target.plugin != nullptr) offload(program, plan, target, parallel, weights);
-  add_branch(program);
-  program.find_readers();
-  make_kernels(program, function, {.take_every_shortcut = target.tuning.take_every_shortcut});
-  schedule(program, plan, parallel, target.tuning);
-  prepare_kernels(program, plan, weights, memory);
-  plan.arena_bytes = plan_memory(program);
+  Program program = run_passes(plan, arguments, parallel, weights, memory, target);
   lay_out(program, plan);
   return std::make_shared<const Plan>(std::move(plan));
 }

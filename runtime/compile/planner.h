@@ -3,8 +3,8 @@
 #include <span>
 
 #include "graph/ir/weight_cache.h"
+#include "runtime/compile/program.h"
 #include "runtime/device/target.h"
-#include "runtime/plan/plan.h"
 
 namespace treadle {
 
@@ -14,5 +14,9 @@ namespace treadle {
 // be spread out or packed. One whose bytes() are over that limit must not run.
 PlanRef make_plan(const StageRef& stage, std::span<const Argument> arguments, bool parallel,
                   WeightCache& weights, MemoryAccount& memory, const Target& target = {});
+
+// The same for the stage of `plan`, but it stops short of the layout.
+Program run_passes(Plan& plan, std::span<const Argument> arguments, bool parallel,
+                   WeightCache& weights, MemoryAccount& memory, const Target& target);
 
 }  // namespace treadle

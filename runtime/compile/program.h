@@ -20,6 +20,15 @@ using StorageId = int32_t;
 
 enum class MemorySpace : uint8_t { kHost, kDevice };
 
+// How far the passes have come, and so what the verifier may expect. Each implies those before.
+enum class Phase : uint8_t {
+  kLowered,
+  kOrdered,    // edges order the steps that share state
+  kFused,      // no map is left
+  kOffloaded,  // no step of a device is left
+  kAllocated,  // each buffer of the arena has its offset
+};
+
 // Sums stop far above any memory limit, rather than wrap.
 inline void add_bytes(size_t& sum, size_t bytes) {
   sum = std::min(sum + std::min(bytes, SIZE_MAX / 8), SIZE_MAX / 8 + 1);
@@ -98,6 +107,11 @@ struct Program {
       if (steps[id].live) visit(id, steps[id]);
     }
   }
+  template <class Visit>
+  void for_each_step(const Visit& visit) const {
+    const_cast<Program*>(this)->for_each_step(
+        [&](StepId id, const Step& step) { visit(id, step); });
+  }
 
   // Whether the back end that is to run `step` has a kernel for `work`.
   bool supports(const Step& step, const Work& work) const;
@@ -134,13 +148,16 @@ struct Program {
   std::vector<Value> values;
   std::vector<std::vector<TensorType>> types;  // each is filled up to its capacity, and no further
   std::vector<Storage> storages;
-  std::vector<Step> steps;  // each after those that it needs
+  std::vector<Step> steps;                   // each after those that it needs
+  std::vector<std::vector<Step>> offloaded;  // those that each segment has taken away
   std::forward_list<Tensor> tensors;
 
   std::vector<ValueId> results;                           // of a call, in its last stage
-  std::vector<std::pair<ValueId, Plan::Export>> exports;  // the planner describes the values
+  std::vector<std::pair<ValueId, Plan::Export>> exports;  // layout describes the values
   StageRef next;
   PlanKey key;
+  Phase phase = Phase::kLowered;
+  size_t arena_bytes = 0;
   bool parallel = false;                // whether steps may run side by side
   const WorkSupport* device = nullptr;  // if steps may go to one
 };

@@ -9,10 +9,16 @@
 
 namespace treadle {
 
-// Overrules the cost models, so that small tests reach what only large work would.
+// For tests.
 struct Tuning {
+  // These overrule the cost models, so that small tests reach what only large work would.
   bool share_all_work = false;
   bool take_every_shortcut = false;
+#ifdef NDEBUG
+  bool verify = false;  // the program, after each pass
+#else
+  bool verify = true;
+#endif
 };
 
 // What plans are made for. Immutable.

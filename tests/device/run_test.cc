@@ -22,7 +22,7 @@ TEST_F(OnDevice, RandomGraphsGiveTheCpusBitsInAnyOrderAndWithAnyBorders) {
     const int64_t size = random_int(random, 1, 30);
     const auto [graph, fetches] = random_graph(random, size, false);
     device.refused = seed % 3 == 0 ? random() : 0;
-    const Session cpu(graph);
+    const Session cpu = verifying_session(graph);
     const Session session = on_device(
         graph, {.inter_op = seed % 5 == 0 ? 1 : 0, .tuning = forced ? &kShareAll : nullptr});
     for (int run = 0; run < 4; ++run) {  // launched, captured, and replayed twice

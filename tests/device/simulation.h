@@ -25,7 +25,7 @@ class OnDevice : public testing::Test {
 
   static Session on_device(Graph graph, SessionOptions options = {}) {
     options.device = "cuda";
-    return Session(std::move(graph), options);
+    return verifying_session(std::move(graph), options);
   }
 
   // How many calls of this name there have been since the last time of asking.

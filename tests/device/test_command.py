@@ -185,3 +185,17 @@ def test_all_floating_point_work_of_these_graphs_goes_to_the_gpu(treadle, cases,
     if nodes:
         outputs = treadle.json("inspect", graph, *(f"--fetch={node}" for node in nodes))["outputs"]
         assert {output["dtype"] for output in outputs} == {"int32"}
+
+
+def test_the_plan_shows_a_segment_between_its_launch_and_its_finish(treadle, simulated):
+    words = ("inspect", products(4), "--plan", "--device", "cuda")
+    assert [line.strip() for line in treadle(*words).stdout.splitlines()[2:] if line] == [
+        "#0  cpu",
+        "launch(%0)",
+        "#1  cuda:0 stream 0  ; y (MatMul)",
+        "%1: float32[4,4] = matmul(%0, %0)",
+        "#2  cpu",
+        "%1: float32[4,4] @result = finish() after #0",
+    ]
+    edges = re.findall(r"(\w)(\d+) -> s(\d) \[label", treadle(*words, "--dot").stdout)
+    assert edges == [("a", "0", "0"), ("s", "0", "1"), ("s", "1", "2")]

@@ -97,7 +97,8 @@ void plan_only(const Graph& graph, const std::vector<std::string>& fetches) {
     if (is_placeholder(node)) feeds.push_back(node.name);
   }
   if (!any_node(graph, is_large_constant)) inspect(graph);
-  Session(graph, {.memory_limit = kMemoryLimit}).prepare(fetches, feeds);
+  const Tuning tuning{.verify = true};
+  Session(graph, {.memory_limit = kMemoryLimit, .tuning = &tuning}).prepare(fetches, feeds);
 }
 
 void run_each_way(const Graph& graph) {
@@ -107,7 +108,7 @@ void run_each_way(const Graph& graph) {
     return plan_only(graph, fetches);
   }
   const auto run = [&](const Session::Feeds& given, int threads) {
-    const Tuning tuning{.share_all_work = threads > 1};
+    const Tuning tuning{.share_all_work = threads > 1, .verify = true};
     const Session session(graph, {.inter_op = threads,
                                   .intra_op = threads,
                                   .memory_limit = kMemoryLimit,

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "kernels/ops/lowering/arguments.h"
+#include "tests/support/verifying.h"
 
 namespace treadle {
 namespace {
@@ -31,7 +32,7 @@ std::vector<Tensor> run_node(const std::string& op, const std::vector<Tensor>& i
   builder.add("node", op, names, attributes);
   std::vector<std::string> fetches(num_outputs);
   for (int port = 0; port < num_outputs; ++port) fetches[port] = "node:" + std::to_string(port);
-  return Session(builder.build(), options).run(fetches, feeds);
+  return test::verifying_session(builder.build(), options).run(fetches, feeds);
 }
 
 testing::AssertionResult same_type(const Tensor& got, const Tensor& want) {

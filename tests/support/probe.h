@@ -11,6 +11,7 @@
 
 #include "runtime/device/target.h"
 #include "tests/support/ops.h"
+#include "tests/support/verifying.h"
 
 namespace treadle::test {
 
@@ -45,7 +46,7 @@ inline constexpr Tuning kShareAll{.share_all_work = true};
 // A session whose plans share all their work, however little it is.
 struct SharingSession : Session {
   explicit SharingSession(Graph graph, SessionOptions options = {})
-      : Session(std::move(graph), (options.tuning = &kShareAll, options)) {}
+      : Session(verifying_session(std::move(graph), (options.tuning = &kShareAll, options))) {}
 };
 
 // `branches` probes with these attributes, side by side on feed "x", summed into "y".

@@ -115,7 +115,7 @@ void add_graph(CLI::App& command, CallOptions& call) {
 }
 
 // With `implied_by`, they all need that option, and inputs that are not given are always made up.
-void add_feeds(CLI::App& command, FeedOptions& feeds, CLI::Option* implied_by = nullptr) {
+void add_feeds(CLI::App& command, FeedOptions& feeds, bool always_random = false) {
   command.option_defaults()->group("Inputs");
   CLI::Option* input = add_option(
       command, "--input", "NAME=VALUE",
@@ -124,24 +124,24 @@ void add_feeds(CLI::App& command, FeedOptions& feeds, CLI::Option* implied_by = 
   CLI::Option* inputs =
       add_option(command, "--inputs", "FILE.npz", "Feed each array to the tensor of its name",
                  onto(feeds.archives));
-  for (CLI::Option* option : {input, inputs}) {
-    repeatable(option);
-    if (implied_by != nullptr) option->needs(implied_by);
-  }
-  CLI::Option* random = implied_by != nullptr ? implied_by
-                                              : command.add_flag_callback(
-                                                    "--random-inputs", [&] { feeds.random = true; },
-                                                    "Make up the inputs that are not given");
-  add_option(command, "--batch", "N",
-             "Their first size, where the graph leaves it open (default: 1)",
-             [&](const std::string& value) { feeds.batch = parse_at_least<int64_t>(0, value); })
-      ->needs(random);
-  repeatable(add_option(command, "--shape", "NAME=1,3,4", "The whole shape of one of them",
-                        [&](const std::string& value) {
-                          const auto [name, sizes] = parse_assignment(value);
-                          feeds.shapes.emplace_back(name, parse_shape(sizes));
-                        }))
-      ->needs(random);
+  repeatable(input);
+  repeatable(inputs);
+  CLI::Option* random = always_random ? nullptr
+                                      : command.add_flag_callback(
+                                            "--random-inputs", [&] { feeds.random = true; },
+                                            "Make up the inputs that are not given");
+  CLI::Option* batch = add_option(
+      command, "--batch", "N", "Their first size, where the graph leaves it open (default: 1)",
+      [&](const std::string& value) { feeds.batch = parse_at_least<int64_t>(0, value); });
+  CLI::Option* shape = add_option(command, "--shape", "NAME=1,3,4",
+                                  "The whole shape of one of them", [&](const std::string& value) {
+                                    const auto [name, sizes] = parse_assignment(value);
+                                    feeds.shapes.emplace_back(name, parse_shape(sizes));
+                                  });
+  repeatable(shape);
+  if (always_random) return;
+  batch->needs(random);
+  shape->needs(random);
 }
 
 void add_resources(CLI::App& command, CallOptions& call) {
@@ -262,23 +262,35 @@ void define_inspect(CLI::App& app, Arguments& arguments) {
                  onto(arguments.feed_names));
   repeatable(feed);
   CLI::Option* json = add_json(command, arguments);
-  CLI::Option* dot =
-      add_format(command, arguments, "--dot", Format::kDot, "Draw the graph, for Graphviz")
-          ->excludes(json);
+  CLI::Option* dot = add_format(command, arguments, "--dot", Format::kDot,
+                                "Draw the graph or the plan, for Graphviz")
+                         ->excludes(json);
   CLI::Option* device =
       add_option(
           command, "--device", "DEVICE",
           "Also show where each step would run, for these or made-up inputs; needs no GPU",
           [&](const std::string& value) { arguments.call.session.device = parse_device(value); })
-          ->excludes(feed, dot);
-  add_feeds(command, arguments.call.feeds, device);
+          ->excludes(feed);
+  CLI::Option* plan =
+      command.add_flag("--plan")
+          ->description("Show the steps of a run instead, for these or made-up inputs")
+          ->excludes(feed, json);
+  add_feeds(command, arguments.call.feeds, /*always_random=*/true);
   command.footer(
       "Examples:\n"
       "  treadle inspect model.pb\n"
       "  treadle inspect model.pb --device cuda --batch 32\n"
+      "  treadle inspect model.pb --plan\n"
       "  treadle inspect model.pb --fetch logits --dot | dot -Tsvg > model.svg");
-  command.callback([&arguments, device] {
-    if (device->count() > 0) return inspect_placement_command(arguments.call, arguments.format);
+  command.callback([&arguments, &command, device, dot, plan] {
+    if (plan->count() > 0) return inspect_plan_command(arguments.call, arguments.format);
+    if (device->count() > 0) {
+      if (dot->count() > 0) throw CLI::RequiresError("--dot with --device", "--plan");
+      return inspect_placement_command(arguments.call, arguments.format);
+    }
+    for (const char* name : {"--input", "--inputs", "--batch", "--shape"}) {
+      if (command.count(name) > 0) throw CLI::RequiresError(name, "--device or --plan");
+    }
     inspect_command(arguments.call.graph, arguments.call.fetches, arguments.feed_names,
                     arguments.format);
   });

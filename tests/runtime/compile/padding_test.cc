@@ -1,12 +1,29 @@
 // Convolutions that take over the Pad, SpaceToBatchND and BatchToSpaceND around them.
 #include <algorithm>
 
+#include "runtime/compile/padding.h"
 #include "tests/support/ops.h"
+#include "tests/support/text_program.h"
+#include "tests/support/verifying.h"
 
 namespace treadle::test {
 namespace {
 
-class Reframing : public testing::Test {
+TEST(AbsorbPadding, OnlyAPadThatNothingElseReadsBecomesPartOfTheConvolution) {
+  const std::string steps = R"(
+    x: float32[1,4,4,2] = argument
+    zero: float32[] = weights
+    w: float32[3,5,2,2] = weights
+    padded: float32[1,6,8,2] = pad(x, zero)
+    y: float32[1,4,4,2] = convolution(padded, w)
+  )";
+  EXPECT_THAT(TextProgram(steps + "return y").run(absorb_padding).lines(),
+              testing::ElementsAre("y = convolution{3x5 pad=1x2}(x, w)"));
+  EXPECT_THAT(TextProgram(steps + "return y, padded").run(absorb_padding).lines(),
+              testing::ElementsAre("padded = copies(x, zero)", "y = convolution{3x5}(padded, w)"));
+}
+
+class PaddedConvolution : public testing::Test {
  protected:
   std::string draw(const Shape& shape) {
     return builder.constant(random_tensor(random, DType::kFloat32, shape));
@@ -24,7 +41,7 @@ class Reframing : public testing::Test {
 
   // Fetching the frame as well keeps it a step. Returns whether it is none otherwise.
   bool is_absorbed_rightly(const std::string& result) {
-    const Session session(std::exchange(builder, {}).build());
+    const Session session = verifying_session(std::exchange(builder, {}).build());
     Trace trace;
     const Tensor got = session.run({result}, {}, {.trace = &trace})[0];
     EXPECT_TRUE(near(got, session.run({result, "frame"})[0]));
@@ -35,7 +52,7 @@ class Reframing : public testing::Test {
   GraphBuilder builder;
 };
 
-TEST_F(Reframing, APadBecomesTheConvolutionsPadding) {
+TEST_F(PaddedConvolution, APadBecomesTheConvolutionsPadding) {
   int absorbed = 0;
   for (int round = 0; round < 60; ++round) {
     const int64_t channels = between(1, 9);
@@ -50,7 +67,7 @@ TEST_F(Reframing, APadBecomesTheConvolutionsPadding) {
   EXPECT_GT(absorbed, 40);
 }
 
-TEST_F(Reframing, APadOfTheBatchOrTheChannelsOrWithAValueStays) {
+TEST_F(PaddedConvolution, APadOfTheBatchOrTheChannelsOrWithAValueStays) {
   const auto pad = [&](const char* op, const Tensor& margins, int64_t channels) {
     std::vector inputs{draw({2, 5, 5, 3}), builder.constant(margins)};
     if (op == std::string("PadV2")) inputs.push_back(draw({}));
@@ -63,7 +80,7 @@ TEST_F(Reframing, APadOfTheBatchOrTheChannelsOrWithAValueStays) {
   EXPECT_FALSE(pad("PadV2", ints({4, 2}, {0, 0, 1, 1, 1, 1, 0, 0}), 3));
 }
 
-TEST_F(Reframing, SpaceToBatchAndBackBecomeADilation) {
+TEST_F(PaddedConvolution, SpaceToBatchAndBackBecomeADilation) {
   int absorbed = 0;
   for (int round = 0; round < 100; ++round) {
     const int32_t tall = between(1, 3);

@@ -28,6 +28,9 @@ void inspect_command(const std::string& graph_path, const std::vector<std::strin
 // `inspect --device`: the same, and where each step would run for these inputs.
 void inspect_placement_command(CallOptions options, Format format);
 
+// `inspect --plan`: the plan alone, as text or for Graphviz.
+void inspect_plan_command(CallOptions options, Format format);
+
 // Becomes the program of tools/repro, and gives it `words`: what to do, and then the flags.
 [[noreturn]] void repro_command(std::vector<std::string> words);
 

@@ -10,6 +10,7 @@
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/inspect/dot.h"
 #include "tools/cli/inspect/placement.h"
+#include "tools/cli/inspect/plan.h"
 
 namespace treadle::cli {
 namespace {
@@ -106,6 +107,18 @@ std::string as_text(const Inspection& inspection) {
                      format_bytes(static_cast<double>(inspection.weight_bytes)), verdict);
 }
 
+Placement placement_for(const Graph& graph, const CallOptions& options, const Feeds& feeds) {
+  Session::Feeds named;
+  for (size_t i = 0; i < feeds.names.size(); ++i) {
+    named.emplace_back(feeds.names[i], feeds.tensors[i]);
+  }
+  Placement placement =
+      placement_of(graph, options.session.device,
+                   options.fetches.empty() ? outputs_of(graph) : options.fetches, named);
+  note_fallback(placement.device);
+  return placement;
+}
+
 }  // namespace
 
 void inspect_command(const std::string& graph_path, const std::vector<std::string>& fetches,
@@ -127,14 +140,7 @@ void inspect_placement_command(CallOptions options, Format format) {
   Json json = as_json(inspection);
   std::string text = as_text(inspection);
   if (inspection.obstacles.empty()) {
-    Session::Feeds named;
-    for (size_t i = 0; i < feeds.names.size(); ++i) {
-      named.emplace_back(feeds.names[i], feeds.tensors[i]);
-    }
-    const Placement placement =
-        placement_of(graph, options.session.device,
-                     options.fetches.empty() ? outputs_of(graph) : options.fetches, named);
-    note_fallback(placement.device);
+    const Placement placement = placement_for(graph, options, feeds);
     json["placement"] = placement_as_json(placement);
     text += placement_as_text(placement);
   }
@@ -143,6 +149,14 @@ void inspect_placement_command(CallOptions options, Format format) {
   } else {
     print(text);
   }
+}
+
+void inspect_plan_command(CallOptions options, Format format) {
+  const Graph graph = Graph::load(options.graph);
+  options.feeds.random = true;
+  const Placement placement =
+      placement_for(graph, options, gather_feeds(options.feeds, graph, options.fetches));
+  print(format == Format::kDot ? plan_as_dot(placement) : plan_as_text(placement));
 }
 
 }  // namespace treadle::cli

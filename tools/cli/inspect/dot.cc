@@ -10,17 +10,6 @@
 namespace treadle::cli {
 namespace {
 
-// For a quoted label, in which Graphviz also reads backslash escapes and HTML entities.
-std::string escape(std::string_view text) {
-  std::string result;
-  for (const char symbol : printable(text)) {
-    if (symbol == '"' || symbol == '\\') result += '\\';
-    result += symbol;
-    if (symbol == '&') result += "amp;";
-  }
-  return result;
-}
-
 struct Endpoint {
   std::string_view node;
   int port = 0;
@@ -42,6 +31,16 @@ struct Box {
 
 }  // namespace
 
+std::string escape_for_dot(std::string_view text) {
+  std::string result;
+  for (const char symbol : printable(text)) {
+    if (symbol == '"' || symbol == '\\') result += '\\';
+    result += symbol;
+    if (symbol == '&') result += "amp;";
+  }
+  return result;
+}
+
 std::string to_dot(const Graph& graph, const Inspection& inspection) {
   std::unordered_map<std::string_view, Box> boxes;
   for (const std::string& name : inspection.nodes) boxes.emplace(name, Box{boxes.size()});
@@ -62,7 +61,7 @@ std::string to_dot(const Graph& graph, const Inspection& inspection) {
     const auto to = boxes.find(node.name);
     if (to == boxes.end()) continue;
     text += fmt::format("  n{} [label=\"{}\\n{}\", fillcolor={}];\n", to->second.id,
-                        escape(node.name), escape(node.op), to->second.colour);
+                        escape_for_dot(node.name), escape_for_dot(node.op), to->second.colour);
     for (const std::string& input : node.inputs) {
       const Endpoint source = parse_endpoint(input);
       const auto from = boxes.find(source.node);

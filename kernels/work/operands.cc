@@ -1,0 +1,170 @@
+#include "kernels/work/operands.h"
+
+namespace treadle {
+namespace work::operands {
+namespace {
+
+using enum DType;
+using Rule = OperandRule;
+using Rules = OperandRules;
+
+int64_t size(const AxisView& view) { return view.outer * view.length * view.inner; }
+int64_t lines(const AxisView& view) { return view.outer * view.inner; }
+int64_t volume(const Window& window, int64_t WindowAxis::* field) {
+  return window[0].*field * window[1].*field * window[2].*field;
+}
+Rule exactly(const TensorType& type) { return {type.dtype, type.shape.elements()}; }
+
+// Each stage that has an operand brings the next input.
+Rules with_epilogue(Rules rules, const Epilogue& epilogue, int64_t channels) {
+  const Rule output = rules.outputs[0];
+  for (const auto& [kind, input] : epilogue) {
+    if (kind == Epilogue::Kind::kRelu || kind == Epilogue::Kind::kRelu6) continue;
+    rules.inputs.push_back(kind == Epilogue::Kind::kAddTensor ? output
+                                                              : Rule{output.dtype, channels});
+  }
+  return rules;
+}
+
+// The table, the indices and the rows.
+std::array<Rule, 3> parts_of(const Selection& s) {
+  return {{{s.dtype, s.batches * s.planes * s.indexed.elements() * s.row},
+           {s.index_type, s.batches * s.count * s.indexed.rank()},
+           {s.dtype, s.batches * s.planes * s.count * s.row}}};
+}
+
+Rules unary(Rule input, Rule output) { return {{input}, {output}}; }
+
+Rules rules(const Formula& w) {
+  Rules found{{}, {{w.instructions.back().dtype, w.shape.elements()}}};
+  for (const auto& [dtype, shape] : w.inputs) found.inputs.push_back({dtype, shape.elements()});
+  return found;
+}
+Rules rules(const Matmul& w) {
+  return with_epilogue(
+      {{{w.dtype, w.a_index.matrices() * w.m * w.k}, {w.dtype, w.b_index.matrices() * w.k * w.n}},
+       {{w.dtype, w.batch * w.m * w.n}}},
+      w.epilogue, w.n);
+}
+Rules rules(const Convolution& w) {
+  const auto& [batch, window, in, out, groups] = w.geometry;
+  const Rule x{kFloat32, batch * volume(window, &WindowAxis::input) * in};
+  const Rule y{kFloat32, batch * volume(window, &WindowAxis::output) * out};
+  const Rule filter{kFloat32, volume(window, &WindowAxis::taps) * (in / groups) * out};
+  if (w.result == Convolution::Result::kFilterGradient) return {{x, y}, {filter}};
+  if (w.result == Convolution::Result::kOutput)
+    return with_epilogue({{x, filter}, {y}}, w.epilogue, out);
+  return with_epilogue({{y, filter}, {x}}, w.epilogue, in);
+}
+Rules rules(const Pool& w) {
+  const auto& [batch, window, channels] = w.geometry;
+  const Rule x{kFloat32, batch * volume(window, &WindowAxis::input) * channels};
+  const Rule y{kFloat32, batch * volume(window, &WindowAxis::output) * channels};
+  if (w.pooling == Pooling::kArgMax) return unary(x, {{}, y.elements});
+  if (w.pooling == Pooling::kRouteToArgMax) return {{y, {{}, y.elements}}, {x}};
+  if (w.pooling == Pooling::kRouteToTies) return {{y, y, x}, {x}};
+  return is_forward(w.pooling) ? unary(x, y) : unary(y, x);
+}
+Rules rules(const Resize& w) {
+  const auto& [batch, height, width, channels, alignment] = w.geometry;
+  const Rule x{w.dtype, batch * height.input * width.input * channels};
+  const Rule y{w.dtype, batch * height.output * width.output * channels};
+  return w.gradient ? unary(y, x) : unary(x, y);
+}
+Rules rules(const BatchNorm& w) {
+  const Rule x{kFloat32, size(w.view)};
+  const Rule c{kFloat32, w.view.length};
+  if (w.form == BatchNorm::Form::kInfer) return {{x, c, c, c, c}, {x}};
+  return {w.form == BatchNorm::Form::kTrain ? std::vector{x, c, c} : std::vector{x, x, c, c, c},
+          {x, c, c}};
+}
+Rules rules(const SparseLoss& w) {
+  const Rule all{w.dtype, w.rows * w.classes};
+  return {{all, all, {kInt64, w.rows}}, {{w.dtype, w.rows}, all}};
+}
+Rules rules(const SegmentSum& w) {
+  return {{{w.dtype, w.rows * w.width}, {kInt64, w.rows}}, {{w.dtype, w.segments * w.width}}};
+}
+Rules rules(const Locate& w) {
+  return {{{w.dtype, size(w.view)}, {w.dtype, lines(w.view)}}, {{kInt64, lines(w.view)}}};
+}
+Rules rules(const TopK& w) {
+  return {{{w.dtype, size(w.view)}},
+          {{w.dtype, lines(w.view) * w.k}, {kInt32, lines(w.view) * (w.k + 1)}}};
+}
+Rules rules(const Gather& w) {
+  const auto [table, indices, rows] = parts_of(w.selection);
+  return {{table, indices}, {rows}};
+}
+Rules rules(const Scatter& w) {
+  const auto [table, indices, rows] = parts_of(w.selection);
+  return {{rows, indices}, {table}};
+}
+Rules rules(const SlidingSlice& w) {
+  return {{{w.dtype}, {w.index_type}}, {{w.dtype, w.sliding.region.shape.elements()}}};
+}
+Rules rules(const SliceGradient& w) {
+  const DType dtype = w.whole.dtype;
+  return {{{dtype, w.gradient.elements()}, {w.index_type}, {w.index_type}, {dtype, 1}},
+          {exactly(w.whole)}};
+}
+Rules rules(const Stitch& w) {
+  Rules found{{}, {{w.row.dtype, w.rows.value_or(0) * w.row.shape.elements()}}};
+  for (const auto count : w.counts) found.inputs.push_back({kInt32, count});
+  for (const auto count : w.counts)
+    found.inputs.push_back({w.row.dtype, count * w.row.shape.elements()});
+  return found;
+}
+Rules rules(const OneHot& w) {
+  const Rule value{w.result.dtype, 1};
+  return {{{w.index_type, lines({w.result.shape, w.axis})}, value, value}, {exactly(w.result)}};
+}
+Rules rules(const Random& w) {
+  if (!w.seeds) return {{{{}, 1}, {}}, {{w.dtype, w.count}}};
+  return {std::vector(*w.seeds == Seeds{} ? 0 : 1, Rule{kInt64, 1}), {{w.dtype, w.count}}};
+}
+Rules rules(const Assert& w) {
+  Rules found;
+  for (const TensorType& type : w.inputs) found.inputs.push_back(exactly(type));
+  return found;
+}
+Rules rules(const Truncate& w) { return unary({w.dtype, w.count}, {w.dtype, w.count}); }
+Rules rules(const Reduce& w) { return unary({w.dtype, size(w.view)}, {w.dtype, lines(w.view)}); }
+Rules rules(const Cumsum& w) { return unary({w.dtype, size(w.view)}, {w.dtype, size(w.view)}); }
+Rules rules(const Band& w) { return unary({w.dtype, size(w.view)}, {w.dtype, size(w.view)}); }
+Rules rules(const Softmax& w) {
+  return unary({kFloat32, w.rows * w.length}, {kFloat32, w.rows * w.length});
+}
+Rules rules(const Slice& w) {
+  return {{exactly(w.input), {w.index_type}, {w.index_type}}, {Rule{}}};
+}
+Rules rules(const Range& w) { return {std::vector(3, Rule{w.dtype, 1}), {{w.dtype, w.length}}}; }
+Rules rules(const Where& w) { return unary({kBool, w.shape.elements()}, {kInt64}); }
+Rules rules(const InvertPermutation& w) { return unary({w.dtype, w.size}, {w.dtype, w.size}); }
+Rules rules(const ReversedPositions& w) {
+  return unary({w.index_type}, {kInt64, w.span.elements()});
+}
+Rules rules(const KeyAndCounter& /*w*/) { return {{{kInt64, 2}}, {{{}, 1}, {{}, 2}}}; }
+Rules rules(const RequireAll& w) { return {{{kBool, w.count}}, {}}; }
+Rules rules(const RangeCoefficients& w) {
+  const Rule each{kFloat32, w.ranges};
+  return {{each, each}, std::vector(w.mode == RangeCoefficients::Mode::kNudged ? 4 : 2, each)};
+}
+// These are not sized by the work alone. The verifier has more to ask of the first three.
+Rules rules(const Map& w) { return {{Rule{}}, {{w.result}}, true}; }
+Rules rules(const Copies& w) { return {{}, {{w.dtype}}, true}; }
+Rules rules(const Concatenation& w) { return {std::vector<Rule>(w.widths.size()), {Rule{}}}; }
+Rules rules(const List& /*w*/) { return {{Rule{}}, {Rule{}}, true}; }
+Rules rules(const Array& w) {
+  return {{{w.operation == Array::Operation::kCreate ? kInt32 : kResource}}, {}, true};
+}
+Rules rules(const Custom& /*w*/) { return {.open = true}; }
+
+}  // namespace
+}  // namespace work::operands
+
+OperandRules operands_of(const Work& work) {
+  return std::visit([](const auto& what) { return work::operands::rules(what); }, work);
+}
+
+}  // namespace treadle

@@ -1,0 +1,108 @@
+#include "runtime/compile/notation.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace treadle {
+namespace {
+
+// In the order of StepKind, Work and Elementwise.
+// clang-format off
+constexpr std::array kStepNames = {"", "join", "loop", "launch", "finish", "branch"};
+constexpr std::array kWorkNames = {
+    "map", "formula", "truncate", "range_coefficients", "matmul", "convolution", "pool", "resize",
+    "reduce", "cumsum", "segment_sum", "softmax", "sparse_loss", "batch_norm", "locate", "top_k",
+    "copies", "concatenation", "gather", "scatter", "sliding_slice", "slice", "slice_gradient",
+    "stitch", "band", "one_hot", "range", "where", "invert_permutation", "reversed_positions",
+    "list", "array", "random", "key_and_counter", "assert", "require_all", "custom"};
+constexpr std::array kFunctionNames = {
+    "copy", "cast", "abs", "neg", "sign", "square", "sqrt", "rsqrt", "reciprocal", "exp", "expm1",
+    "log", "log1p", "sin", "cos", "atan", "erf", "erfc", "floor", "ceil", "round", "is_nan",
+    "is_inf", "is_finite", "not", "relu", "relu6", "elu", "selu", "sigmoid", "tanh", "softplus",
+    "softsign", "add", "sub", "mul", "div", "div_no_nan", "floor_div", "floor_mod", "pow",
+    "maximum", "minimum", "squared_difference", "atan2", "equal", "not_equal", "less",
+    "less_equal", "and", "or", "leaky_relu", "select", "clip"};
+// clang-format on
+static_assert(kStepNames.size() == static_cast<size_t>(StepKind::kBranch) + 1);
+static_assert(kWorkNames.size() == std::variant_size_v<Work>);
+static_assert(kFunctionNames.size() == static_cast<size_t>(Elementwise::kClip) + 1);
+
+using Terms = std::span<const std::string>;
+
+std::string call(std::string_view name, Terms operands) {
+  return fmt::format("{}({})", name, fmt::join(operands, ", "));
+}
+
+// A result that is used twice gets a name, so that the text shows each instruction once.
+std::string formula_text(const Formula& formula, Terms inputs) {
+  std::vector<std::string> terms(inputs.begin(), inputs.end());
+  std::string bindings;
+  int named = 0;
+  for (const Formula::Instruction& instruction : formula.instructions) {
+    std::vector<std::string> operands;
+    for (const int operand : instruction.operands) {
+      if (operand >= 0) operands.push_back(terms[operand]);
+    }
+    int64_t uses = 0;
+    for (const auto& later : formula.instructions) {
+      uses += std::ranges::count(later.operands, std::ssize(terms));
+    }
+    terms.push_back(call(kFunctionNames[static_cast<size_t>(instruction.function)], operands));
+    if (uses < 2) continue;
+    bindings += fmt::format("let t{} = {} in ", named, terms.back());
+    terms.back() = fmt::format("t{}", named++);
+  }
+  return bindings + terms.back();
+}
+
+// It leaves out the axes that are not there, and what is as usual on all the others.
+std::string window_text(const Window& window, int64_t groups) {
+  const auto* first = std::find_if(window.begin(), window.end() - 1, [](const WindowAxis& axis) {
+    return axis.input > 1 || axis.taps > 1;
+  });
+  const auto field = [&](std::string_view name, int64_t WindowAxis::* member, int64_t usual) {
+    std::vector<int64_t> sizes;
+    for (const WindowAxis& axis : std::span(first, window.end())) sizes.push_back(axis.*member);
+    if (std::ranges::count(sizes, usual) == std::ssize(sizes)) return std::string();
+    return fmt::format("{}{}", name, fmt::join(sizes, "x"));
+  };
+  return "{" + field("", &WindowAxis::taps, 0) + field(" stride=", &WindowAxis::stride, 1) +
+         field(" dilation=", &WindowAxis::dilation, 1) + field(" pad=", &WindowAxis::pad, 0) +
+         (groups > 1 ? fmt::format(" groups={}}}", groups) : "}");
+}
+
+std::string product_text(std::string_view name, const Epilogue& epilogue, Terms inputs) {
+  constexpr std::array kNames = {"add", "mul", "add", "relu", "relu6"};
+  std::string text = call(name, inputs.first(2));
+  for (const auto& [kind, input] : epilogue) {
+    text = fmt::format("{}({}{})", kNames[static_cast<size_t>(kind)], text,
+                       input > 0 ? ", " + inputs[input] : "");
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string expression_of(const Program::Step& step, Terms inputs) {
+  std::string name = step.kind == StepKind::kWork ? kWorkNames[step.work.index()]
+                                                  : kStepNames[static_cast<size_t>(step.kind)];
+  if (const auto* formula = step.does<Formula>()) return formula_text(*formula, inputs);
+  if (const auto* map = step.does<work::Map>()) {
+    name = kFunctionNames[static_cast<size_t>(map->function)];
+  } else if (const auto* pool = step.does<work::Pool>()) {
+    name += window_text(pool->geometry.window, 1);
+  } else if (const auto* matmul = step.does<work::Matmul>()) {
+    if (matmul->transpose_a || matmul->transpose_b) {
+      name += matmul->transpose_a ? (matmul->transpose_b ? "{TT}" : "{TN}") : "{NT}";
+    }
+    return product_text(name, matmul->epilogue, inputs);
+  } else if (const auto* conv = step.does<work::Convolution>()) {
+    name += std::array{"", "_input_gradient", "_filter_gradient"}[static_cast<int>(conv->result)];
+    name += window_text(conv->geometry.window, conv->geometry.groups);
+    return product_text(name, conv->epilogue, inputs);
+  }
+  return call(name, inputs);
+}
+
+}  // namespace treadle

@@ -1,0 +1,50 @@
+#include "runtime/compile/epilogues.h"
+
+#include <gmock/gmock.h>
+
+#include "tests/support/text_program.h"
+
+namespace treadle::test {
+namespace {
+
+using testing::ElementsAre;
+
+std::vector<std::string> after_a_product(const std::string& rest) {
+  TextProgram text(R"(
+    x: float32[4,8] = argument
+    w: float32[8,2] = weights
+    bias: float32[2] = weights
+    column: float32[4,1] = argument
+    ok: bool[] = argument
+    p: float32[4,2] = matmul(x, w))" +
+                   rest);
+  return text.run(fuse_epilogues).lines();
+}
+
+TEST(FuseEpilogues, AChainJoinsTheProductWhereItsOperandsAreReady) {
+  EXPECT_THAT(after_a_product(R"(
+    scale: float32[2] = exp(bias)
+    check = require_all(ok)
+    a: float32[4,2] = mul(scale, p) after check
+    b: float32[4,2] = add(a, bias)
+    y: float32[4,2] = relu(b)
+    return y)"),
+              ElementsAre("scale = exp(bias)", "check = require_all(ok)",
+                          "y = relu(add(mul(matmul(x, w), scale), bias)) after check"));
+}
+
+TEST(FuseEpilogues, AProductThatIsFetchedAwaitedOrReadTwiceIsStored) {
+  for (const std::string use :
+       {"return p", "check = require_all(ok) after p", "z: float32[4,2] = neg(p)"}) {
+    EXPECT_THAT(after_a_product("\ny: float32[4,2] = relu(p)\n" + use),
+                testing::IsSupersetOf({"p = matmul(x, w)", "y = relu(p)"}));
+  }
+}
+
+TEST(FuseEpilogues, AnOperandMustGoByChannelOrByElement) {
+  EXPECT_THAT(after_a_product("\ny: float32[4,2] = add(p, column)"),
+              ElementsAre("p = matmul(x, w)", "y = add(p, column)"));
+}
+
+}  // namespace
+}  // namespace treadle::test
