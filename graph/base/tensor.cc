@@ -2,11 +2,33 @@
 
 #include <algorithm>
 #include <cstring>
+#include <forward_list>
+#include <string>
 
 #include "graph/base/buffer.h"
 #include "graph/base/fail.h"
 
 namespace treadle {
+namespace {
+
+// Points the elements of `strings` at copies. Repeats of one view share theirs, since a constant
+// repeats its last string to fill its shape.
+Tensor with_own_characters(Tensor& strings) {
+  const auto owner = std::make_shared<std::pair<Tensor, std::forward_list<std::string>>>();
+  owner->first = strings;
+  std::string_view source;
+  std::string_view copy;
+  for (std::string_view& element : strings.values<std::string_view>()) {
+    if (element.data() != source.data() || element.size() != source.size()) {
+      source = element;
+      copy = owner->second.emplace_front(element);
+    }
+    element = copy;
+  }
+  return Tensor::view(DType::kString, strings.shape(), strings.data(), owner);
+}
+
+}  // namespace
 
 Tensor Tensor::uninitialized(DType dtype, const Shape& shape) {
   const size_t bytes = static_cast<size_t>(shape.elements()) * size_of(dtype);
@@ -42,11 +64,7 @@ Tensor Tensor::view(DType dtype, const Shape& shape, void* data, std::shared_ptr
 }
 
 Tensor Tensor::clone() const {
-  Tensor copy = copy_of(dtype_, shape_, {static_cast<const std::byte*>(data_), bytes()});
-  if (dtype_ == DType::kString) {  // the characters stay where they are
-    copy.owner_ = std::make_shared<std::pair<Tensor, Tensor>>(copy, *this);
-  }
-  return copy;
+  return copy_of(dtype_, shape_, {static_cast<const std::byte*>(data_), bytes()});
 }
 
 Tensor Tensor::part(const Shape& shape, int64_t offset) const {
@@ -62,7 +80,7 @@ Tensor Tensor::copy_of(DType dtype, const Shape& shape, std::span<const std::byt
   }
   Tensor tensor = uninitialized(dtype, shape);
   std::ranges::copy(bytes, static_cast<std::byte*>(tensor.data()));
-  return tensor;
+  return dtype == DType::kString ? with_own_characters(tensor) : tensor;
 }
 
 void Tensor::require(DType dtype) const {

@@ -24,6 +24,16 @@ struct NamedNode {
   AttributeMap attributes;
 };
 
+// The annotations that the reader keeps, both bools. Freezing marks outputs with the first. With
+// the second, TensorFlow inlines the functions of an If or a While.
+inline constexpr std::string_view kIsOutputAttribute = "_is_output";
+inline constexpr std::string_view kInlinedAttribute = "_lower_using_switch_merge";
+
+inline bool is_marked(const Node& node, std::string_view attribute) {
+  const bool* mark = node.attributes.find_as<bool>(attribute);
+  return mark != nullptr && *mark;
+}
+
 // A broken function is an error only where it is called.
 using Library = std::map<std::string, std::variant<Function, Unusable>, std::less<>>;
 

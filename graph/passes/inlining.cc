@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <deque>
+#include <optional>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "graph/base/fail.h"
 #include "graph/passes/prune.h"
 #include "graph/passes/random_streams.h"
+#include "graph/passes/side_effects.h"
 
 namespace treadle {
 namespace {
@@ -32,12 +35,14 @@ AttributeMap frame_named(std::string name) {
 
 class Inliner {
  public:
-  Inliner(Function function, const Library& library)
+  Inliner(Function function, const Library& library, OpLookup ops)
       : function_(std::move(function)),
         library_(library),
+        ops_(ops),
         has_frames_(std::ranges::count(function_.nodes, "Enter", &Node::op) > 0) {}
 
   Function run(FunctionRef<void(const Node&)> on_replace) {
+    note_awaited(function_, 0);
     // Inlined nodes are appended, so this reaches the calls among them too.
     for (NodeId id = 0; id < std::ssize(function_.nodes); ++id) {
       if (!calls_functions(function_.nodes[id], library_)) continue;
@@ -55,6 +60,7 @@ class Inliner {
     const Function* function;
     const Scope* outer;
     std::string site;  // for each call, where its name ends and which of its functions this is
+    bool whole;        // see runs_whole()
   };
 
   struct Spliced {
@@ -62,9 +68,31 @@ class Inliner {
     NodeId done;  // follows the function's targets
   };
 
+  // For a function whose nodes are numbered from `base` on.
+  void note_awaited(const Function& function, NodeId base) {
+    const auto note = [&](NodeId id) {
+      if (is_call(function.nodes[id])) awaited_calls_.insert(id + base);
+    };
+    for (const Node& node : function.nodes) std::ranges::for_each(node.controls, note);
+    std::ranges::for_each(function.targets, note);
+  }
+
+  // Whether TensorFlow runs the functions of this node with all their side effects. Where it
+  // inlines one instead, it keeps only what the results and the listed targets need.
+  bool runs_whole(NodeId id) const {
+    if (is_call(call_)) return awaited_calls_.contains(id);
+    if (!is_if(call_) && !is_while(call_)) return true;
+    // It inlines an If or a While only in the graph itself, and in what it has inlined there.
+    for (const Scope* scope = scope_; scope != nullptr; scope = scope->outer) {
+      if (scope->whole) return true;
+    }
+    return !is_marked(call_, kInlinedAttribute);
+  }
+
   void replace(NodeId id) {
     call_ = function_.nodes[id];
     scope_ = scopes_of_calls_[id];
+    whole_ = runs_whole(id);
     try {
       const Spliced spliced = is_if(call_) ? branch() : is_while(call_) ? loop() : call();
       // The node itself stays, for the control edges that wait for it.
@@ -141,13 +169,16 @@ class Inliner {
   // Appends the function that `attribute` names, or the op if that is empty. All its nodes come
   // after `pivot`, and so share its frame and are dead if it is.
   Spliced splice(std::string_view attribute, const std::vector<Edge>& inputs, NodeId pivot) {
-    const Function& callee =
+    const Function& stored =
         find(attribute.empty() ? call_.op : named_by(attribute), inputs.size());
+    if (whole_ && !side_effects_) side_effects_.emplace(library_, ops_);
+    const Function& callee = whole_ ? side_effects_->kept_in(stored) : stored;
     const std::string site =
         fmt::format("{}{}{} ", scope_ != nullptr ? scope_->site : "", call_.name.size(), attribute);
-    const Scope* scope = &scopes_.emplace_back(Scope{&callee, scope_, site});
+    const Scope* scope = &scopes_.emplace_back(Scope{&stored, scope_, site, whole_});
     added_text_ += site.size();
     const auto base = static_cast<NodeId>(function_.nodes.size());
+    note_awaited(callee, base);
     for (Node node : callee.nodes) {
       const size_t index = function_.nodes.size() - base;
       node.name = fmt::format("{}/{}", call_.name, node.name);
@@ -158,7 +189,7 @@ class Inliner {
         node = {node.name, "Identity", {inputs[index]}, {pivot}};
       } else if (const auto* frame = node.attributes.find_as<std::string>("frame_name")) {
         node.attributes = frame_named(fmt::format("{}:{}", *frame, base));
-      } else if (is_random(node)) {
+      } else if (has_trait(ops_, node.op, kDrawsFromStream)) {
         node.attributes = with_attribute(node.attributes, kCallSiteAttribute, site);
         added_text_ += site.size();
       }
@@ -223,6 +254,9 @@ class Inliner {
 
   Function function_;
   const Library& library_;
+  OpLookup ops_;
+  std::optional<SideEffects> side_effects_;
+  std::unordered_set<NodeId> awaited_calls_;  // by a control edge
   size_t added_nodes_ = 0;
   size_t added_text_ = 0;
   bool has_frames_;
@@ -232,15 +266,16 @@ class Inliner {
 
   Node call_;  // the node being replaced
   const Scope* scope_ = nullptr;
+  bool whole_ = false;
 };
 
 }  // namespace
 
-Function inline_functions(Function function, const Library& library,
+Function inline_functions(Function function, const Library& library, OpLookup ops,
                           FunctionRef<void(const Node&)> on_replace) {
   const auto calls = [&](const Node& node) { return calls_functions(node, library); };
   if (std::ranges::none_of(function.nodes, calls)) return function;
-  return Inliner(std::move(function), library).run(on_replace);
+  return Inliner(std::move(function), library, ops).run(on_replace);
 }
 
 }  // namespace treadle

@@ -19,7 +19,6 @@
 
 #include "graph/base/fail.h"
 #include "graph/passes/prune.h"
-#include "graph/passes/random_streams.h"
 
 namespace treadle {
 namespace {
@@ -43,8 +42,6 @@ struct Frame {
   std::set<Edge> shared;
   std::set<NodeId> awaited;
 };
-
-bool has_state(const Node& node) { return is_random(node) || node.op.starts_with("TensorArray"); }
 
 // Appends a copy of `callee` that runs after `controls`, and returns its results. Whatever uses one
 // of them waits for the callee's targets too.
@@ -78,9 +75,11 @@ std::vector<Edge> append_call(Function& function, const Function& callee,
 
 class Recovery {
  public:
-  explicit Recovery(Function function)
+  Recovery(Function function, OpLookup ops)
       : function_(std::move(function)),
-        has_state_(std::ranges::any_of(function_.nodes, has_state)),
+        ops_(ops),
+        has_state_(
+            std::ranges::any_of(function_.nodes, [&](const Node& at) { return has_state(at); })),
         places_(function_.nodes.size(), {&root_}) {}
 
   Function run() {
@@ -108,6 +107,7 @@ class Recovery {
     bool stateful = false;  // it has state, or follows a node of its frame that has
   };
 
+  bool has_state(const Node& at) const { return has_trait(ops_, at.op, kHasState); }
   Node& node(NodeId id) { return function_.nodes[id]; }
 
   Edge skip_identities(Edge edge) {
@@ -292,6 +292,7 @@ class Recovery {
   }
 
   Function function_;
+  OpLookup ops_;
   bool has_state_;
   Frame root_;
   std::map<std::string, Frame> frames_;
@@ -305,9 +306,9 @@ bool marks_a_loop(const Node& node) {
          node.op == "NextIteration";
 }
 
-Function recover_loops(Function function) {
+Function recover_loops(Function function, OpLookup ops) {
   const bool has_loops = std::ranges::any_of(function.nodes, marks_a_loop);
-  return has_loops ? Recovery(std::move(function)).run() : std::move(function);
+  return has_loops ? Recovery(std::move(function), ops).run() : std::move(function);
 }
 
 }  // namespace treadle

@@ -6,11 +6,9 @@
 
 namespace treadle {
 
-bool is_random(const Node& node) { return node.op.starts_with("Random"); }
-
-void RandomStreams::bind(Function& function) {
+void RandomStreams::bind(Function& function, OpLookup ops) {
   for (Node& node : function.nodes) {
-    if (!is_random(node)) continue;
+    if (!has_trait(ops, node.op, kDrawsFromStream)) continue;
     const auto* site = node.attributes.find_as<std::string>(kCallSiteAttribute);
     const Tensor position = position_of({site != nullptr ? *site : "", node.name});
     node.attributes = with_attribute(node.attributes, kStreamPositionAttribute,

@@ -2,12 +2,13 @@
 
 #include <treadle_graphdef.pb.h>
 
+#include <algorithm>
 #include <charconv>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 
 #include "graph/base/fail.h"
-#include "graph/reader/output_names.h"
 #include "graph/reader/same_function.h"
 #include "graph/reader/wire.h"
 
@@ -41,12 +42,26 @@ std::vector<std::string_view> argument_names(std::string_view signature, int num
   return names;
 }
 
+// The ports of one output: a single one, or those of a list.
+struct Ports {
+  int64_t first = 0;
+  std::optional<int64_t> count = 1;  // none if it is not known
+  bool list = false;
+};
+
+int64_t port_among(std::span<const std::string_view> names, std::string_view op,
+                   std::string_view output) {
+  const auto found = std::ranges::find(names, output);
+  if (found == names.end()) fail("{} has no output '{}'", op, output);
+  return found - names.begin();
+}
+
 // Rewrites the names that a function has for its tensors as "node:port".
 class PortNumbering {
  public:
   // `signatures` are those of the library's functions, by name.
-  PortNumbering(const std::vector<NamedNode>& nodes, const Names& signatures)
-      : signatures_(signatures), nodes_(nodes.size()) {
+  PortNumbering(const std::vector<NamedNode>& nodes, const Names& signatures, OpLookup ops)
+      : signatures_(signatures), ops_(ops), nodes_(nodes.size()) {
     for (const NamedNode& node : nodes) nodes_.emplace(node.name, &node);
   }
 
@@ -105,15 +120,22 @@ class PortNumbering {
     return index;
   }
 
-  // TensorFlow 1 calls a function by using its name as an op.
   Ports find_ports(const NamedNode& node, std::string_view output) const {
-    const auto callee = signatures_.find(node.op);
-    if (callee == signatures_.end()) return ports_of(node, output);
-    return ports_among(argument_names(callee->second, OpDef::kOutputArgFieldNumber), node.op,
-                       output);
+    // TensorFlow 1 calls a function by using its name as an op.
+    if (const auto callee = signatures_.find(node.op); callee != signatures_.end()) {
+      const auto names = argument_names(callee->second, OpDef::kOutputArgFieldNumber);
+      return {port_among(names, node.op, output)};
+    }
+    // An op that has one output or is not supported is judged once the node is needed.
+    const OpDeclaration* op = ops_(node.op);
+    if (op == nullptr || op->signature.output_names().empty()) return {.count = std::nullopt};
+    const int64_t first = port_among(op->signature.output_names(), node.op, output);
+    if (!op->signature.outputs_repeat()) return {first};
+    return {first, op->signature.num_outputs(node.attributes), /*list=*/true};
   }
 
   const Names& signatures_;
+  OpLookup ops_;
   std::unordered_map<std::string_view, const NamedNode*> nodes_;
   int64_t listed_ = 0;
 };
@@ -126,7 +148,8 @@ std::string_view name_of_function(std::string_view function_def) {
   return wire::bytes_of(signature_of(function_def), OpDef::kNameFieldNumber);
 }
 
-Function read_function(std::string_view function_def, const Names& signatures, NodeReader& reader) {
+Function read_function(std::string_view function_def, const Names& signatures, NodeReader& reader,
+                       OpLookup ops) {
   const std::string_view signature = signature_of(function_def);
   std::vector<NamedNode> nodes;
   for (const std::string_view name : argument_names(signature, OpDef::kInputArgFieldNumber)) {
@@ -151,7 +174,7 @@ Function read_function(std::string_view function_def, const Names& signatures, N
     }
   }
 
-  PortNumbering numbering(nodes, signatures);
+  PortNumbering numbering(nodes, signatures, ops);
   for (NamedNode& node : nodes) {
     for (const std::string& input : std::exchange(node.inputs, {}))
       numbering.append(input, node.inputs);
@@ -185,7 +208,8 @@ Function read_function(std::string_view function_def, const Names& signatures, N
 
 }  // namespace
 
-Library read_functions(std::span<const std::string_view> libraries, NodeReader& reader) {
+Library read_functions(std::span<const std::string_view> libraries, NodeReader& reader,
+                       OpLookup ops) {
   std::vector<std::string_view> function_defs;
   Names signatures;
   for (const std::string_view library : libraries) {
@@ -200,7 +224,7 @@ Library read_functions(std::span<const std::string_view> libraries, NodeReader& 
   for (const std::string_view function_def : function_defs) {
     Library::mapped_type function;
     try {
-      function = read_function(function_def, signatures, reader);
+      function = read_function(function_def, signatures, reader, ops);
     } catch (const Error& error) {
       function = Unusable{error.what()};
     }

@@ -4,12 +4,14 @@
 #include <string_view>
 
 #include "graph/ir/module.h"
+#include "graph/ir/op_declaration.h"
 #include "graph/reader/node_def.h"
 
 namespace treadle {
 
 // The functions of all of a graph's FunctionDefLibrary messages. Throws wire::Malformed, and Error
 // if two different functions have one name.
-Library read_functions(std::span<const std::string_view> libraries, NodeReader& reader);
+Library read_functions(std::span<const std::string_view> libraries, NodeReader& reader,
+                       OpLookup ops);
 
 }  // namespace treadle

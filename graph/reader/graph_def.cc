@@ -5,7 +5,6 @@
 #include "graph/base/fail.h"
 #include "graph/reader/function_def.h"
 #include "graph/reader/node_def.h"
-#include "graph/reader/side_effects.h"
 #include "graph/reader/wire.h"
 
 namespace treadle {
@@ -46,7 +45,7 @@ void read_versions(std::string_view version_def, int64_t& producer) {
 
 }  // namespace
 
-GraphDefContent read_graph_def(std::string_view graph_def,
+GraphDefContent read_graph_def(std::string_view graph_def, OpLookup ops,
                                std::span<const std::string> later_types) {
   using graphdef::GraphDef;
 
@@ -73,8 +72,7 @@ GraphDefContent read_graph_def(std::string_view graph_def,
     if (field.number() == GraphDef::kNodeFieldNumber)
       content.nodes.push_back(reader.read(field.bytes()));
   }
-  content.library = read_functions(libraries, reader);
-  keep_side_effects(content.library);
+  content.library = read_functions(libraries, reader, ops);
   return content;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/ir/module.h"
+#include "graph/ir/op_declaration.h"
 
 namespace treadle {
 
@@ -17,7 +18,7 @@ struct GraphDefContent {
 
 // Reads the binary form. Throws wire::Malformed, also if there is no node, and Error for a graph
 // that TensorFlow would refuse as a whole. `later_types` are those of text_to_binary.
-GraphDefContent read_graph_def(std::string_view graph_def,
+GraphDefContent read_graph_def(std::string_view graph_def, OpLookup ops,
                                std::span<const std::string> later_types = {});
 
 }  // namespace treadle

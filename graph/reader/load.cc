@@ -1,4 +1,6 @@
 // From a path or bytes to a Graph: unpack, tell text from binary, read, link.
+#include "graph/reader/load.h"
+
 #include <system_error>
 
 #include "graph/base/fail.h"
@@ -9,7 +11,6 @@
 #include "graph/reader/text_encoding.h"
 #include "graph/reader/text_format.h"
 #include "graph/reader/wire.h"
-#include "treadle/graph.h"
 
 namespace treadle {
 namespace {
@@ -27,9 +28,9 @@ bool starts_with_node(std::string_view bytes) {
   return take_opening() && (bytes.empty() || take_opening());
 }
 
-GraphDefContent read_binary(std::string_view bytes) {
+GraphDefContent read_binary(std::string_view bytes, OpLookup ops) {
   try {
-    return read_graph_def(bytes);
+    return read_graph_def(bytes, ops);
   } catch (const wire::Malformed& malformed) {
     const auto offset = static_cast<size_t>(malformed.where - bytes.data());
     if (!starts_with_node(bytes)) fail("it is not a GraphDef, or one without nodes");
@@ -40,37 +41,37 @@ GraphDefContent read_binary(std::string_view bytes) {
   }
 }
 
-GraphDefContent read_text(std::string_view text) {
+GraphDefContent read_text(std::string_view text, OpLookup ops) {
   std::vector<std::string> later_types;
   const std::string binary = text_to_binary(text, &later_types);
   if (binary.empty()) fail("it is text, but no GraphDef: it has no `node {{ ... }}`");
   try {
-    return read_graph_def(binary, later_types);
+    return read_graph_def(binary, ops, later_types);
   } catch (const wire::Malformed&) {
     fail("it is text, but no valid GraphDef: it must have nodes, each with a name and an op");
   }
 }
 
-GraphDefContent read_unpacked(std::string_view bytes) {
+GraphDefContent read_unpacked(std::string_view bytes, OpLookup ops) {
   try {
-    return is_text(bytes) ? read_text(bytes) : read_binary(bytes);
+    return is_text(bytes) ? read_text(bytes, ops) : read_binary(bytes, ops);
   } catch (const Error&) {
     if (const auto other = recognize_content(bytes)) fail("{}", *other);
     throw;
   }
 }
 
-GraphDefContent read_content(std::string_view bytes) {
+GraphDefContent read_content(std::string_view bytes, OpLookup ops) {
   check_size(bytes.size());
-  return is_gzip(bytes) ? read_unpacked(gunzip(bytes).view()) : read_unpacked(bytes);
+  return is_gzip(bytes) ? read_unpacked(gunzip(bytes).view(), ops) : read_unpacked(bytes, ops);
 }
 
-GraphDefContent read_path(const std::filesystem::path& path) {
+GraphDefContent read_path(const std::filesystem::path& path, OpLookup ops) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored)) fail("{}", describe_directory(path));
   Bytes bytes = read_file(path);
   if (is_gzip(bytes.view())) bytes = gunzip(bytes.view());  // here, to free the packed bytes early
-  return read_unpacked(bytes.view());
+  return read_unpacked(bytes.view(), ops);
 }
 
 Graph make_graph(GraphDefContent content) {
@@ -79,17 +80,17 @@ Graph make_graph(GraphDefContent content) {
 
 }  // namespace
 
-Graph Graph::load(const std::filesystem::path& path) {
+Graph load_graph(const std::filesystem::path& path, OpLookup ops) {
   try {
-    return make_graph(read_path(path));
+    return make_graph(read_path(path, ops));
   } catch (const Error& error) {
     fail("cannot load '{}': {}", path.native(), recognize_name(path).value_or(error.what()));
   }
 }
 
-Graph Graph::parse(std::span<const std::byte> bytes) {
+Graph parse_graph(std::string_view bytes, OpLookup ops) {
   try {
-    return make_graph(read_content({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+    return make_graph(read_content(bytes, ops));
   } catch (const Error& error) {
     fail("cannot load the graph: {}", error.what());
   }

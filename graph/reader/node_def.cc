@@ -106,7 +106,8 @@ AttributeMap read_attributes(std::string_view fields, std::span<const std::strin
   for (const Field& field : Fields(fields)) {
     if (field.number() != NodeDef::kAttrFieldNumber) continue;
     const std::string_view name = wire::bytes_of(field.bytes(), AttrEntry::kKeyFieldNumber);
-    if (name.starts_with('_')) continue;  // an annotation, which cannot change a result
+    // The other annotations cannot change what a run does.
+    if (name.starts_with('_') && name != kIsOutputAttribute && name != kInlinedAttribute) continue;
     stored.emplace_back(name, wire::message_of(field.bytes(), AttrEntry::kValueFieldNumber));
   }
   // Of two with one name the later counts, so it goes first.

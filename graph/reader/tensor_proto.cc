@@ -128,23 +128,6 @@ std::vector<std::string_view> raw_strings(std::string_view content, const Shape&
   }
 }
 
-// Strings are spread here, because the tensor that is spread must also own the characters.
-Tensor own_strings(std::vector<std::string_view> strings, const Shape& shape, bool spread) {
-  struct Owner {
-    std::string characters;
-    std::vector<std::string_view> elements;
-  };
-  const auto owner = std::make_shared<Owner>();
-  const Shape kept = spread ? shape : kept_shape(shape, std::ssize(strings));
-  for (const std::string_view string : strings) owner->characters += string;
-  std::string_view rest = owner->characters;
-  for (std::string_view& string : strings) string = wire::take_bytes(rest, string.size());
-  const std::string_view last = strings.empty() ? rest : strings.back();
-  strings.resize(kept.elements(), last);
-  owner->elements = std::move(strings);
-  return Tensor::view(DType::kString, kept, owner->elements.data(), owner);
-}
-
 }  // namespace
 
 UnknownType::UnknownType(int64_t number)
@@ -214,7 +197,10 @@ Literal read_literal(std::string_view tensor_proto) {
   if (content.empty()) check_value_list(tensor_proto, dtype);
   if (dtype == DType::kString) {
     auto strings = content.empty() ? listed_strings(tensor_proto) : raw_strings(content, shape);
-    return {own_strings(std::move(strings), shape, small), shape};
+    const Shape kept = small ? shape : kept_shape(shape, std::ssize(strings));
+    const std::string_view last = strings.empty() ? std::string_view() : strings.back();
+    strings.resize(kept.elements(), last);
+    return {Tensor::of<std::string_view>(kept, strings), shape};
   }
   if (!content.empty()) return {raw_numbers(content, dtype, shape), shape};
 

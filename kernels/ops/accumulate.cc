@@ -16,6 +16,7 @@ struct Cumsum {
     const AxisView view(x.shape(), normalize_axis(resolve_int(op, op.input(1)), x.rank()));
     op.output(op.emit(work::Cumsum{x.dtype(), view, exclusive, reverse}, {x}, x.type()));
   }
+  static constexpr auto infer = like_first_input;
 
   bool exclusive;
   bool reverse;
@@ -41,9 +42,11 @@ struct UnsortedSegmentSum {
 
 }  // namespace
 
-void add_accumulate_ops(OpTable& table) {
-  table.add<Cumsum>("Cumsum", "T, Tidx -> T");
-  table.add<UnsortedSegmentSum>("UnsortedSegmentSum", "T, Tindices, Tnumsegments -> T");
+template <>
+void add_ops<OpFamily::kAccumulate>(OpTable& table) {
+  table.add<Cumsum>("Cumsum", "T, Tidx -> T").with(kCpuOnly);
+  table.add<UnsortedSegmentSum>("UnsortedSegmentSum", "T, Tindices, Tnumsegments -> T")
+      .with(kCpuOnly);
 }
 
 }  // namespace treadle

@@ -14,13 +14,15 @@ struct LeakyRelu {
     const Value x = op.input(0);
     op.output(map(op, kLeakyRelu, {x, scalar(op, x.dtype(), alpha)}));
   }
+  static constexpr auto infer = like_first_input;
 
   float alpha;
 };
 
 }  // namespace
 
-void add_activation_ops(OpTable& table) {
+template <>
+void add_ops<OpFamily::kActivation>(OpTable& table) {
   table.add<LeakyRelu>("LeakyRelu", "T -> T");
   table.add<Mapped>("Relu", "T -> T", kRelu);
   table.add<Mapped>("Relu6", "T -> T", kRelu6);

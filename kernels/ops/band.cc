@@ -25,12 +25,14 @@ struct MatrixBandPart {
     op.output(op.emit(work::Band{input.dtype(), {input.shape(), input.rank() - 2}, lower, upper},
                       {input}, input.type()));
   }
+  static constexpr auto infer = like_first_input;
 };
 
 }  // namespace
 
-void add_band_ops(OpTable& table) {
-  table.add<MatrixBandPart>("MatrixBandPart", "T, Tindex, Tindex -> T");
+template <>
+void add_ops<OpFamily::kBand>(OpTable& table) {
+  table.add<MatrixBandPart>("MatrixBandPart", "T, Tindex, Tindex -> T").with(kCpuOnly);
 }
 
 }  // namespace treadle

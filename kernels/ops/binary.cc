@@ -18,6 +18,7 @@ struct AddN {
     }
     op.output(sum);
   }
+  static constexpr auto infer = like_first_input;
 };
 
 struct BiasAdd {
@@ -36,6 +37,7 @@ struct BiasAdd {
     }
     op.output(map(op, kAdd, {x, along_axis(op, bias, axis, x.rank())}));
   }
+  static constexpr auto infer = like_first_input;
 
   bool channels_first;
 };
@@ -51,11 +53,13 @@ struct ClipByValue {
     }
     op.output(map(op, kClip, op.inputs()));
   }
+  static constexpr auto infer = like_first_input;
 };
 
 }  // namespace
 
-void add_binary_ops(OpTable& table) {
+template <>
+void add_ops<OpFamily::kBinary>(OpTable& table) {
   table.add<Mapped>("Add", "T, T -> T", kAdd);
   table.add<Mapped>("AddV2", "T, T -> T", kAdd);
   table.add<AddN>("AddN", "N*any:T -> T");

@@ -27,6 +27,7 @@ struct Cast {
   void lower(Lowering& op) const {
     op.output(cast(op, truncate ? truncate_for(op, op.input(0), to) : op.input(0), to));
   }
+  static constexpr auto infer = like_first_input;
 
   DType to;
   bool truncate;
@@ -34,6 +35,9 @@ struct Cast {
 
 }  // namespace
 
-void add_cast_ops(OpTable& table) { table.add<Cast>("Cast", "SrcT -> DstT"); }
+template <>
+void add_ops<OpFamily::kCast>(OpTable& table) {
+  table.add<Cast>("Cast", "SrcT -> DstT");
+}
 
 }  // namespace treadle

@@ -18,6 +18,7 @@ struct EnsureShape {
     if (!shape.admits(x.shape())) fail("shape {} does not fit the expected {}", x.shape(), shape);
     op.output(x);
   }
+  static constexpr auto infer = like_first_input;
 
   PartialShape shape;
 };
@@ -50,15 +51,18 @@ struct CheckNumerics {
             {&finite, 1}, {}, {});
     op.output(x);
   }
+  static constexpr auto infer = like_first_input;
 
   std::string message;
 };
 
 }  // namespace
 
-void add_check_ops(OpTable& table) {
-  table.add<Assert>("Assert", "bool, T... ->");
-  table.add<CheckNumerics>("CheckNumerics", "T -> T");
+template <>
+void add_ops<OpFamily::kCheck>(OpTable& table) {
+  table.add<Assert>("Assert", "bool, T... ->").with(kCpuOnly | kHasSideEffect);
+  table.add<CheckNumerics>("CheckNumerics", "T -> T").with(kCpuOnly | kHasSideEffect);
+  table.add<CheckNumerics>("CheckNumericsV2", "T -> T").with(kCpuOnly | kHasSideEffect);
   table.add<EnsureShape>("EnsureShape", "T -> T");
 }
 

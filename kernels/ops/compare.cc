@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/mapped.h"
@@ -19,6 +21,15 @@ struct Equality {
     }
   }
 
+  OpenSizes infer(Inference& op) const {
+    const OpenSizes a = op.sizes(0);
+    const OpenSizes b = op.sizes(1);
+    const auto fit = [](int64_t x, int64_t y) { return x == 1 || y == 1 || (x == y && x >= 0); };
+    const auto [in_a, in_b] = std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend(), fit);
+    if (!strict && in_a != a.rend() && in_b != b.rend()) throw UnknownRank();  // it may be a scalar
+    return like_broadcast_inputs(op);
+  }
+
   Elementwise function;
   bool strict;
 };
@@ -28,6 +39,7 @@ struct Swapped {
   Elementwise function;
 
   void lower(Lowering& op) const { op.output(map(op, function, {op.input(1), op.input(0)})); }
+  static constexpr auto infer = like_broadcast_inputs;
 };
 
 // Unlike SelectV2 it does not broadcast, except that a vector chooses along the first axis.
@@ -46,11 +58,14 @@ struct Select {
     }
     op.output(map(op, kSelect, {condition, x, op.input(2)}));
   }
+
+  static OpenSizes infer(Inference& op) { return op.sizes(1); }
 };
 
 }  // namespace
 
-void add_compare_ops(OpTable& table) {
+template <>
+void add_ops<OpFamily::kCompare>(OpTable& table) {
   table.add<Equality>("Equal", "T, T -> bool", kEqual);
   table.add<Equality>("NotEqual", "T, T -> bool", kNotEqual);
   table.add<Mapped>("Less", "T, T -> bool", kLess);

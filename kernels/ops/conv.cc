@@ -188,6 +188,14 @@ struct Conv : ConvOp {
     const Layer layer = layer_of(input.shape(), filter.shape());
     op.output(window().to_data_format(op, convolve(op, layer, Direction::kForward, input, filter)));
   }
+
+  OpenSizes infer(Inference& op) const {
+    const OpenSizes filter = op.sizes(1, window().rank());
+    WindowAttributes::Sizes taps{1, 1, 1};
+    std::copy_backward(filter.begin(), filter.end() - 2, taps.end());
+    const int64_t groups = form() == Form::kDepthwise ? filter.end()[-2] : 1;
+    return window().infer(op, taps, size_product(groups, filter.back()));
+  }
 };
 
 struct InputGradient : ConvOp {
@@ -206,6 +214,12 @@ struct InputGradient : ConvOp {
     op.output(
         window().to_data_format(op, convolve(op, layer, Direction::kBackward, gradient, filter)));
   }
+
+  OpenSizes infer(Inference& op) const {
+    OpenSizes sizes = op.elements_as_sizes(0);
+    if (std::ssize(sizes) != window().rank()) sizes.assign(window().rank(), kOpenSize);
+    return sizes;
+  }
 };
 
 struct FilterGradient : ConvOp {
@@ -218,11 +232,13 @@ struct FilterGradient : ConvOp {
     const Layer layer = layer_of(input.shape(), resolve_shape(op, op.input(1)), gradient.shape());
     op.output(filter_gradient(op, layer, input, gradient));
   }
+  static constexpr auto infer = as_given_by<1>;
 };
 
 }  // namespace
 
-void add_conv_ops(OpTable& table) {
+template <>
+void add_ops<OpFamily::kConv>(OpTable& table) {
   table.add<Conv>("Conv2D", "T, T -> T; use_cudnn_on_gpu", Form::k2D);
   table.add<Conv>("Conv3D", "T, T -> T", Form::k3D);
   table.add<Conv>("DepthwiseConv2dNative", "T, T -> T", Form::kDepthwise);

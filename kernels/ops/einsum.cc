@@ -243,6 +243,26 @@ class Einsum {
     op.output(contraction.finish(contraction.multiply(a, b, result), result));
   }
 
+  OpenSizes infer(Inference& op) const {
+    if (op.num_inputs() != std::ssize(operands_)) throw UnknownRank();
+    std::map<char, OpenSizes> by_label;
+    int ellipsis_rank = 0;
+    for (int i = 0; i < op.num_inputs(); ++i) {
+      const OpenSizes sizes = op.sizes(i);
+      const auto extra = static_cast<int>(std::ssize(sizes) - std::ssize(operands_[i].named));
+      if (extra < 0 || (extra > 0 && !(operands_[i].has_ellipsis() && result_.has_ellipsis()))) {
+        throw UnknownRank();
+      }
+      ellipsis_rank = std::max(ellipsis_rank, extra);
+      for (int axis = 0; const char label : operands_[i].labels(extra)) {
+        by_label[label] = broadcast_sizes(by_label[label], {sizes[axis++]});
+      }
+    }
+    OpenSizes sizes;
+    for (const char label : result_.labels(ellipsis_rank)) sizes.push_back(by_label[label][0]);
+    return sizes;
+  }
+
  private:
   std::string equation_;
   std::vector<Subscript> operands_;
@@ -251,6 +271,9 @@ class Einsum {
 
 }  // namespace
 
-void add_einsum_ops(OpTable& table) { table.add<Einsum>("Einsum", "N*T -> T"); }
+template <>
+void add_ops<OpFamily::kEinsum>(OpTable& table) {
+  table.add<Einsum>("Einsum", "N*T -> T");
+}
 
 }  // namespace treadle

@@ -88,6 +88,7 @@ struct ActivationGrad {
     require_same_shape(op.input(0), op.input(1));
     op.output(derivative({op, op.input(0).dtype()}, op.input(0), op.input(1)));
   }
+  static constexpr auto infer = like_first_input;
 };
 
 struct LeakyReluGrad {
@@ -101,6 +102,7 @@ struct LeakyReluGrad {
     const Algebra a{op, dy.dtype()};
     op.output(a.select(a.less(a.number(0), x), dy, a.mul(dy, a.number(alpha))));
   }
+  static constexpr auto infer = like_first_input;
 
   float alpha;
 };
@@ -116,11 +118,13 @@ struct FunctionGrad {
     if (y.elements() != dy.elements()) require_same_shape(y, dy);
     op.output(derivative({op, y.dtype()}, op.reshape(dy, y.shape()), y));
   }
+  static constexpr auto infer = like_first_input;
 };
 
 }  // namespace
 
-void add_elementwise_gradient_ops(OpTable& table) {
+template <>
+void add_ops<OpFamily::kElementwiseGradient>(OpTable& table) {
   table.add<ActivationGrad>("ReluGrad", "T, T -> T", &relu);
   table.add<ActivationGrad>("Relu6Grad", "T, T -> T", &relu6);
   table.add<LeakyReluGrad>("LeakyReluGrad", "T, T -> T");

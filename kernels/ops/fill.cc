@@ -1,4 +1,5 @@
 // Ops that make a large tensor from a few values.
+#include <algorithm>
 #include <array>
 #include <optional>
 
@@ -22,6 +23,7 @@ struct Fill {
     const Value value = as_scalar(op, op.input(1), "the value");
     op.output(broadcast(op, value, resolve_shape(op, op.input(0))));
   }
+  static constexpr auto infer = as_given_by<0>;
 };
 
 struct ZerosLike {
@@ -31,18 +33,21 @@ struct ZerosLike {
                   ? op.emit(work::List{work::List::Operation::kZerosLike}, {x}, x.type())
                   : broadcast(op, zero(op, x.dtype()), x.shape()));
   }
+  static constexpr auto infer = like_first_input;
 };
 
 struct OnesLike {
   void lower(Lowering& op) const {
     op.output(broadcast(op, scalar(op, op.input(0).dtype(), 1), op.input(0).shape()));
   }
+  static constexpr auto infer = like_first_input;
 };
 
 struct BroadcastTo {
   void lower(Lowering& op) const {
     op.output(broadcast(op, op.input(0), resolve_shape(op, op.input(1))));
   }
+  static constexpr auto infer = as_given_by<1>;
 };
 
 struct Range {
@@ -60,6 +65,8 @@ struct Range {
     const int64_t length = range_length(dtype, first->data(), last->data(), step->data());
     op.output(op.emit(work::Range{dtype, length}, {start, limit, delta}, {dtype, {length}}));
   }
+
+  static OpenSizes infer(Inference& /*op*/) { return {kOpenSize}; }
 };
 
 struct OneHot {
@@ -79,18 +86,23 @@ struct OneHot {
                       {indices, op.input(2), op.input(3)}, type));
   }
 
+  OpenSizes infer(Inference& op) const {
+    return with_new_axis(op.sizes(0), given_axis, std::max(op.one_int(1), kOpenSize));
+  }
+
   int64_t given_axis;
 };
 
 }  // namespace
 
-void add_fill_ops(OpTable& table) {
+template <>
+void add_ops<OpFamily::kFill>(OpTable& table) {
   table.add<Fill>("Fill", "index_type, T -> T");
   table.add<ZerosLike>("ZerosLike", "any:T -> T");
   table.add<OnesLike>("OnesLike", "T -> T");
   table.add<BroadcastTo>("BroadcastTo", "T, Tidx -> T");
-  table.add<Range>("Range", "Tidx, Tidx, Tidx -> Tidx");
-  table.add<OneHot>("OneHot", "TI, int32, T, T -> T");
+  table.add<Range>("Range", "Tidx, Tidx, Tidx -> Tidx").with(kCpuOnly);
+  table.add<OneHot>("OneHot", "TI, int32, T, T -> T").with(kCpuOnly);
 }
 
 }  // namespace treadle

@@ -65,6 +65,16 @@ struct Gather {
     op.output(gather(op, table, indices, axis, batch_axes));
   }
 
+  OpenSizes infer(Inference& op) const {
+    OpenSizes sizes = op.sizes(0);
+    const OpenSizes picks = op.sizes(1);
+    const int64_t batch = batch_dims < 0 ? batch_dims + std::ssize(picks) : batch_dims;
+    if (batch < 0 || batch > std::ssize(picks)) throw UnknownRank();
+    const auto axis = sizes.erase(axis_of(sizes, op.num_inputs() > 2 ? op.one_int(2) : 0));
+    sizes.insert(axis, picks.begin() + batch, picks.end());
+    return sizes;
+  }
+
   int64_t batch_dims;
 };
 
@@ -131,6 +141,7 @@ struct ScatterNd {
     }
     op.output(op.emit(work::Scatter{selection}, {updates, indices}, table));
   }
+  static constexpr auto infer = as_given_by<2>;
 
   NdIndexing indexing;
 };
@@ -161,6 +172,7 @@ struct ReverseSequence {
                                   {lengths}, {DType::kInt64, {span.elements()}});
     op.output(op.reshape(gather(op, table, sources, 1, 0), shape));
   }
+  static constexpr auto infer = like_first_input;
 
   int64_t seq_dim;
   int64_t batch_dim;
@@ -175,13 +187,15 @@ struct Where {
 
 }  // namespace
 
-void add_gather_ops(OpTable& table) {
-  table.add<Gather>("Gather", "Tparams, Tindices -> Tparams; validate_indices");
-  table.add<Gather>("GatherV2", "Tparams, Tindices, Taxis -> Tparams");
+template <>
+void add_ops<OpFamily::kGather>(OpTable& table) {
+  table.add<Gather>("Gather", "Tparams, Tindices -> Tparams; validate_indices")
+      .with(kMovesElements);
+  table.add<Gather>("GatherV2", "Tparams, Tindices, Taxis -> Tparams").with(kMovesElements);
   table.add<GatherNd>("GatherNd", "Tparams, Tindices -> Tparams");
-  table.add<ScatterNd>("ScatterNd", "Tindices, T, Tindices -> T");
-  table.add<ReverseSequence>("ReverseSequence", "T, Tlen -> T");
-  table.add<Where>("Where", "T -> int64");
+  table.add<ScatterNd>("ScatterNd", "Tindices, T, Tindices -> T").with(kCpuOnly);
+  table.add<ReverseSequence>("ReverseSequence", "T, Tlen -> T").with(kCpuOnly);
+  table.add<Where>("Where", "T -> int64").with(kCpuOnly);
 }
 
 }  // namespace treadle

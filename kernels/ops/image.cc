@@ -49,6 +49,13 @@ struct Resize {
     op.output(op.emit(work::Resize{geometry, method, output.dtype}, {images}, output));
   }
 
+  static OpenSizes infer(Inference& op) {
+    const OpenSizes sizes = op.sizes(0, 4);
+    const OpenSizes image = op.elements_as_sizes(1);
+    if (image.size() != 2) throw UnknownRank();
+    return {sizes[0], image[0], image[1], sizes[3]};
+  }
+
   Interpolation method;
   Alignment alignment;
 };
@@ -56,6 +63,7 @@ struct Resize {
 // After the gradient comes the original image for bilinear interpolation, and else its size.
 struct ResizeGrad : Resize {
   using Resize::Resize;
+  static void infer() = delete;
 
   void lower(Lowering& op) const {
     const Value dy = op.input(0);
@@ -84,11 +92,16 @@ struct ResizeGrad : Resize {
 
 }  // namespace
 
-void add_image_ops(OpTable& table) {
-  table.add<Resize>("ResizeBilinear", "T, int32 -> float32", Interpolation::kBilinear);
-  table.add<Resize>("ResizeNearestNeighbor", "T, int32 -> T", Interpolation::kNearest);
-  table.add<ResizeGrad>("ResizeBilinearGrad", "float32, T -> T", Interpolation::kBilinear);
-  table.add<ResizeGrad>("ResizeNearestNeighborGrad", "T, int32 -> T", Interpolation::kNearest);
+template <>
+void add_ops<OpFamily::kImage>(OpTable& table) {
+  table.add<Resize>("ResizeBilinear", "T, int32 -> float32", Interpolation::kBilinear)
+      .with(kCpuOnly);
+  table.add<Resize>("ResizeNearestNeighbor", "T, int32 -> T", Interpolation::kNearest)
+      .with(kCpuOnly);
+  table.add<ResizeGrad>("ResizeBilinearGrad", "float32, T -> T", Interpolation::kBilinear)
+      .with(kCpuOnly);
+  table.add<ResizeGrad>("ResizeNearestNeighborGrad", "T, int32 -> T", Interpolation::kNearest)
+      .with(kCpuOnly);
 }
 
 }  // namespace treadle

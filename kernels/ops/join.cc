@@ -41,6 +41,19 @@ struct Concat {
     op.output(concatenate(op, values, normalize_axis(axis, values[0].rank())));
   }
 
+  OpenSizes infer(Inference& op) const {
+    const int first = axis_first ? 1 : 0;
+    const int64_t axis = op.one_int(axis_first ? 0 : op.num_inputs() - 1);
+    OpenSizes sizes = op.sizes(first);
+    for (int i = 1; i < op.num_inputs() - 1; ++i) {
+      OpenSizes next = op.sizes(first + i, static_cast<int>(sizes.size()));
+      const int64_t joined = size_sum(*axis_of(sizes, axis), *axis_of(next, axis));
+      std::ranges::transform(sizes, next, sizes.begin(), std::ranges::max);
+      *axis_of(sizes, axis) = joined;
+    }
+    return sizes;
+  }
+
   bool axis_first;
 };
 
@@ -60,6 +73,10 @@ struct Pack {
     op.output(concatenate(op, layers, axis));
   }
 
+  OpenSizes infer(Inference& op) const {
+    return with_new_axis(op.sizes(0), given_axis, op.num_inputs());
+  }
+
   int64_t given_axis;
 };
 
@@ -77,6 +94,12 @@ struct Unpack {
     for (int64_t i = 0; i < count; ++i) op.output(op.reshape(part_of(op, input, axis, i, 1), item));
   }
 
+  OpenSizes infer(Inference& op) const {
+    OpenSizes sizes = op.sizes(0);
+    sizes.erase(axis_of(sizes, given_axis));
+    return sizes;
+  }
+
   int64_t count;
   int64_t given_axis;
 };
@@ -92,6 +115,13 @@ struct Split {
     }
     const int64_t size = input.shape()[axis] / count;
     for (int64_t i = 0; i < count; ++i) op.output(part_of(op, input, axis, i * size, size));
+  }
+
+  OpenSizes infer(Inference& op) const {
+    OpenSizes sizes = op.sizes(1);
+    int64_t& size = *axis_of(sizes, op.one_int(0));
+    size = size_quotient(size, count);
+    return sizes;
   }
 
   int64_t count;
@@ -126,18 +156,26 @@ struct SplitV {
     }
   }
 
+  static OpenSizes infer(Inference& op) {
+    OpenSizes sizes = op.sizes(0);
+    const OpenSizes parts = op.elements_as_sizes(1);
+    *axis_of(sizes, op.one_int(2)) = op.port() < std::ssize(parts) ? parts[op.port()] : kOpenSize;
+    return sizes;
+  }
+
   int64_t count;
 };
 
 }  // namespace
 
-void add_join_ops(OpTable& table) {
-  table.add<Concat>("Concat", "int32, N*T -> T", /*axis_first=*/true);
-  table.add<Concat>("ConcatV2", "N*T, Tidx -> T", /*axis_first=*/false);
-  table.add<Pack>("Pack", "N*T -> T");
-  table.add<Unpack>("Unpack", "T -> num*T");
-  table.add<Split>("Split", "int32, T -> num_split*T");
-  table.add<SplitV>("SplitV", "T, Tlen, int32 -> num_split*T");
+template <>
+void add_ops<OpFamily::kJoin>(OpTable& table) {
+  table.add<Concat>("Concat", "int32, N*T -> T", /*axis_first=*/true).with(kMovesElements);
+  table.add<Concat>("ConcatV2", "N*T, Tidx -> T", /*axis_first=*/false).with(kMovesElements);
+  table.add<Pack>("Pack", "N*T -> T").with(kMovesElements);
+  table.add<Unpack>("Unpack", "T -> num*T (output)").with(kMovesElements);
+  table.add<Split>("Split", "int32, T -> num_split*T (output)");
+  table.add<SplitV>("SplitV", "T, Tlen, int32 -> num_split*T (output)");
 }
 
 }  // namespace treadle

@@ -1,4 +1,5 @@
 // Ops that put a tensor's elements in another order.
+#include <algorithm>
 #include <vector>
 
 #include "kernels/ops/families.h"
@@ -23,6 +24,14 @@ struct Transpose {
     const auto order = resolve_per_axis(op, op.input(1), input.shape(), "the permutation");
     op.output(transpose(op, input, distinct_axes(order, input.rank())));
   }
+
+  static OpenSizes infer(Inference& op) {
+    const std::vector<int64_t> order = op.ints(1);
+    OpenSizes input = op.sizes(0, static_cast<int>(order.size()));
+    OpenSizes sizes = order;
+    for (int64_t& axis : sizes) axis = *axis_of(input, axis);
+    return sizes;
+  }
 };
 
 struct Reverse {
@@ -39,6 +48,7 @@ struct Reverse {
     }
     op.output(strided(op, input, input.shape(), strides, offset));
   }
+  static constexpr auto infer = like_first_input;
 };
 
 struct Tile {
@@ -63,11 +73,19 @@ struct Tile {
     }
     op.output(copy_or_view(op, input, shape, geometry));
   }
+
+  static OpenSizes infer(Inference& op) {
+    OpenSizes sizes = op.elements_as_sizes(1);
+    std::ranges::transform(sizes, op.sizes(0, static_cast<int>(sizes.size())), sizes.begin(),
+                           size_product);
+    return sizes;
+  }
 };
 
 }  // namespace
 
-void add_layout_ops(OpTable& table) {
+template <>
+void add_ops<OpFamily::kLayout>(OpTable& table) {
   table.add<Transpose>("Transpose", "T, Tperm -> T");
   table.add<Reverse>("ReverseV2", "T, Tidx -> T");
   table.add<Tile>("Tile", "T, Tmultiples -> T");

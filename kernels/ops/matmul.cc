@@ -21,6 +21,10 @@ struct MatMul {
     op.output(matmul(op, op.input(0), op.input(1), transpose_a, transpose_b));
   }
 
+  OpenSizes infer(Inference& op) const {
+    return {op.sizes(0, 2)[transpose_a ? 1 : 0], op.sizes(1, 2)[transpose_b ? 0 : 1]};
+  }
+
   bool transpose_a;
   bool transpose_b;
 };
@@ -44,6 +48,15 @@ struct BatchMatMul {
     op.output(matmul(op, x, y, adjoint_x, adjoint_y));
   }
 
+  OpenSizes infer(Inference& op) const {
+    const OpenSizes x = op.sizes(0);
+    const OpenSizes y = op.sizes(1);
+    if (x.size() < 2 || y.size() < 2) throw UnknownRank();
+    OpenSizes sizes = broadcast_sizes({x.begin(), x.end() - 2}, {y.begin(), y.end() - 2});
+    sizes.insert(sizes.end(), {x.end()[adjoint_x ? -1 : -2], y.end()[adjoint_y ? -2 : -1]});
+    return sizes;
+  }
+
   static Shape batch_of(Value value) {
     return value.shape().slice(0, std::max(0, value.rank() - 2));
   }
@@ -56,7 +69,8 @@ struct BatchMatMul {
 
 }  // namespace
 
-void add_matmul_ops(OpTable& table) {
+template <>
+void add_ops<OpFamily::kMatmul>(OpTable& table) {
   table.add<MatMul>("MatMul", "T, T -> T; grad_a, grad_b");
   table.add<BatchMatMul>("BatchMatMul", "T, T -> T; grad_x, grad_y", 1);
   table.add<BatchMatMul>("BatchMatMulV2", "T, T -> T; grad_x, grad_y", 2);

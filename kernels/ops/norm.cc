@@ -107,14 +107,15 @@ class BatchNorm : NormAttributes {
     if (training) {
       train(op, channels);
     } else {
-      infer(op, channels);
+      apply_statistics(op, channels);
     }
     if (version_ == 3) op.output(scalar(op, DType::kFloat32, 0));
   }
+  static constexpr auto infer = like_first_input;
 
  private:
   // As in TensorFlow, the running statistics after an empty batch are NaN.
-  void infer(Lowering& op, const Channels& channels) const {
+  void apply_statistics(Lowering& op, const Channels& channels) const {
     const Value x = op.input(0);
     const Value mean = channels.input(3, "the mean");
     const Value variance = channels.input(4, "the variance");
@@ -203,6 +204,7 @@ struct BatchNormGrad : NormAttributes {
     channels.output(gradients[2]);
     for (int unused = 0; unused < 2; ++unused) op.output(op.constant(Tensor()));
   }
+  static constexpr auto infer = like_first_input;
 
   std::vector<Value> differentiate(Lowering& op, const Channels& channels, Value scale, Value mean,
                                    Value inverse) const {
@@ -227,11 +229,23 @@ struct BatchNormGrad : NormAttributes {
 
 }  // namespace
 
-void add_norm_ops(OpTable& table) {
-  table.add<BatchNorm>("FusedBatchNorm", "T, T, T, T, T -> T, T, T, T, T", 1);
-  table.add<BatchNorm>("FusedBatchNormV2", "T, U, U, U, U -> T, U, U, U, U", 2);
-  table.add<BatchNorm>("FusedBatchNormV3", "T, U, U, U, U -> T, U, U, U, U, U", 3);
-  table.add<BatchNormGrad>("FusedBatchNormGradV3", "T, T, float32, U, U, U -> T, U, U, U, U");
+template <>
+void add_ops<OpFamily::kNorm>(OpTable& table) {
+  table.add<BatchNorm>("FusedBatchNorm",
+                       "T, T, T, T, T -> T, T, T, T, T (y | batch_mean, batch_variance, "
+                       "reserve_space_1, reserve_space_2)",
+                       1);
+  table.add<BatchNorm>("FusedBatchNormV2",
+                       "T, U, U, U, U -> T, U, U, U, U (y | batch_mean, batch_variance, "
+                       "reserve_space_1, reserve_space_2)",
+                       2);
+  table.add<BatchNorm>("FusedBatchNormV3",
+                       "T, U, U, U, U -> T, U, U, U, U, U (y | batch_mean, batch_variance, "
+                       "reserve_space_1, reserve_space_2, reserve_space_3)",
+                       3);
+  table.add<BatchNormGrad>("FusedBatchNormGradV3",
+                           "T, T, float32, U, U, U -> T, U, U, U, U (x_backprop, scale_backprop, "
+                           "offset_backprop | reserve_space_4, reserve_space_5)");
 }
 
 }  // namespace treadle

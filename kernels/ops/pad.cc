@@ -52,6 +52,15 @@ struct Frame {
   Strides strides{};
 };
 
+OpenSizes padded_sizes(Inference& op) {
+  const OpenSizes paddings = op.elements_as_sizes(1);
+  OpenSizes sizes = op.sizes(0, static_cast<int>(paddings.size() / 2));
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    sizes[axis] = size_sum(sizes[axis], size_sum(paddings[2 * axis], paddings[2 * axis + 1]));
+  }
+  return sizes;
+}
+
 // Pad and PadV2.
 struct Pad {
   void lower(Lowering& op) const {
@@ -75,6 +84,7 @@ struct Pad {
                                            std::span(frame.before).subspan(1), Padding::Way::kInto);
     op.output(assemble(op, {input, filler}, frame.outer, copies, padding));
   }
+  static constexpr auto infer = padded_sizes;
 };
 
 struct MirrorPad {
@@ -106,13 +116,15 @@ struct MirrorPad {
     }
     op.output(frame.outer == frame.inner ? input : assemble(op, {input}, frame.outer, copies));
   }
+  static constexpr auto infer = padded_sizes;
 
   int64_t skip;  // 1 if the edge itself is not repeated
 };
 
 }  // namespace
 
-void add_pad_ops(OpTable& table) {
+template <>
+void add_ops<OpFamily::kPad>(OpTable& table) {
   table.add<Pad>("Pad", "T, Tpaddings -> T");
   table.add<Pad>("PadV2", "T, Tpaddings, T -> T");
   table.add<MirrorPad>("MirrorPad", "T, Tpaddings -> T");

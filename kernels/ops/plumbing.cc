@@ -27,18 +27,24 @@ struct Identity {
   void lower(Lowering& op) const {
     for (const Value input : op.inputs()) op.output(input);
   }
+
+  static OpenSizes infer(Inference& op) {
+    if (op.port() >= op.num_inputs()) throw UnknownRank();
+    return op.sizes(op.port());
+  }
 };
 
 }  // namespace
 
-void add_plumbing_ops(OpTable& table) {
-  table.add<Const>("Const", "-> dtype");
+template <>
+void add_ops<OpFamily::kPlumbing>(OpTable& table) {
+  table.add<Const>("Const", "-> dtype").with(kIsConstant);
   table.add<Placeholder>("Placeholder", "-> dtype; shape");
   table.add<Placeholder>("PlaceholderV2", "-> dtype; shape");
   table.add<Identity>("PlaceholderWithDefault", "dtype -> dtype; shape");
-  table.add<Identity>("Identity", "any:T -> T");
-  table.add<Identity>("IdentityN", "any:T... -> T...");
-  table.add<Identity>("NoOp", "->");
+  table.add<Identity>("Identity", "any:T -> T").with(kMovesElements);
+  table.add<Identity>("IdentityN", "any:T... -> T... (output)");
+  table.add<Identity>("NoOp", "->").with(kCpuOnly);
   table.add<Identity>("StopGradient", "any:T -> T");
   table.add<Identity>("PreventGradient", "any:T -> T; message");
   table.add<Identity>("Snapshot", "any:T -> T");

@@ -29,6 +29,8 @@ class PoolOp {
       : format_(attributes, spatial_rank, /*dilated=*/false),
         taps_(format_.spatial("ksize", attributes.get<Ints>("ksize"))) {}
 
+  OpenSizes infer(Inference& op) const { return format_.infer(op, taps_); }
+
  protected:
   Placement place(const Shape& shape) const {
     const Shape input = format_.to_channels_last(shape, "the input");
@@ -121,6 +123,11 @@ class MaxPool {
     op.output(op.reshape(reduce(op, Reduction::kMax, groups, std::array{1}), shape));
   }
 
+  OpenSizes infer(Inference& op) const {
+    if (!spatial_) throw UnknownRank();
+    return spatial_->infer(op);
+  }
+
  private:
   std::optional<SpatialMaxPool> spatial_;
   int64_t group_ = 1;
@@ -159,6 +166,7 @@ struct MaxPoolGrad : PoolOp {
                                     {dy, pool(op, Pooling::kArgMax, placement, {x})});
     op.output(to_data_format(op, dx));
   }
+  static constexpr auto infer = like_first_input;
 };
 
 struct AvgPoolGrad : PoolOp {
@@ -182,6 +190,7 @@ struct AvgPoolGrad : PoolOp {
     const auto scale = static_cast<float>(1 / fixed);
     op.output(to_data_format(op, pool(op, Pooling::kScaledSum, placement, {dy}, scale)));
   }
+  static constexpr auto infer = as_given_by<0>;
 
   static Tensor window_sizes(const WindowAxis& axis, const Shape& inner) {
     // These are made before the plan's size has been judged.
@@ -202,7 +211,8 @@ struct AvgPoolGrad : PoolOp {
 
 }  // namespace
 
-void add_pool_ops(OpTable& table) {
+template <>
+void add_ops<OpFamily::kPool>(OpTable& table) {
   table.add<MaxPool>("MaxPool", "T -> T; explicit_paddings");
   table.add<SpatialMaxPool>("MaxPool3D", "T -> T", 3);
   table.add<AvgPool>("AvgPool", "T -> T", 2);

@@ -75,6 +75,7 @@ struct Dequantize {
     if (mode != Mode::kScaled) x = map(op, kAdd, {x, spread(offset)});
     op.output(cast(op, x, dtype));
   }
+  static constexpr auto infer = like_first_input;
 
   Mode mode;
   bool narrow_range;
@@ -99,15 +100,18 @@ struct FakeQuant {
     x = map(op, kAdd, {map(op, kSub, {x, below_zero}), scalar(op, DType::kFloat32, 0.5)});
     op.output(map(op, kMul, {map(op, kFloor, {x}), step}));
   }
+  static constexpr auto infer = like_first_input;
 
   Levels levels{};
 };
 
 }  // namespace
 
-void add_quantization_ops(OpTable& table) {
-  table.add<Dequantize>("Dequantize", "T, float32, float32 -> dtype=float32");
-  table.add<FakeQuant>("FakeQuantWithMinMaxVars", "float32, float32, float32 -> float32");
+template <>
+void add_ops<OpFamily::kQuantization>(OpTable& table) {
+  table.add<Dequantize>("Dequantize", "T, float32, float32 -> dtype=float32").with(kCpuOnly);
+  table.add<FakeQuant>("FakeQuantWithMinMaxVars", "float32, float32, float32 -> float32")
+      .with(kCpuOnly);
 }
 
 }  // namespace treadle

@@ -21,6 +21,7 @@ struct Random {
     op.output(op.emit(work::Random{distribution, dtype, type.shape.elements(), seeds},
                       {op.constant(position)}, type));
   }
+  static constexpr auto infer = as_given_by<0>;
 
   Distribution distribution;
   DType dtype;
@@ -64,6 +65,7 @@ struct StatelessRandom {
     op.output(
         op.emit(work::Random{distribution, dtype, type.shape.elements()}, {key, counter}, type));
   }
+  static constexpr auto infer = as_given_by<0>;
 
   Distribution distribution;
   DType dtype;
@@ -71,13 +73,19 @@ struct StatelessRandom {
 
 }  // namespace
 
-void add_random_ops(OpTable& table) {
-  table.add<Random>("RandomUniform", "T -> dtype", Distribution::kUniform);
-  table.add<Random>("RandomStandardNormal", "T -> dtype", Distribution::kNormal);
-  table.add<KeyAndCounter>("StatelessRandomGetKeyCounter", "Tseed -> int64, int64");
+template <>
+void add_ops<OpFamily::kRandom>(OpTable& table) {
+  table.add<Random>("RandomUniform", "T -> dtype", Distribution::kUniform)
+      .with(kCpuOnly | kHasState | kDrawsFromStream);
+  table.add<Random>("RandomStandardNormal", "T -> dtype", Distribution::kNormal)
+      .with(kCpuOnly | kHasState | kDrawsFromStream);
+  table.add<KeyAndCounter>("StatelessRandomGetKeyCounter", "Tseed -> int64, int64 (key, counter)")
+      .with(kCpuOnly);
   constexpr std::string_view kStateless = "Tshape, int64, int64, int32 -> dtype=float32";
-  table.add<StatelessRandom>("StatelessRandomUniformV2", kStateless, Distribution::kUniform);
-  table.add<StatelessRandom>("StatelessRandomNormalV2", kStateless, Distribution::kNormal);
+  table.add<StatelessRandom>("StatelessRandomUniformV2", kStateless, Distribution::kUniform)
+      .with(kCpuOnly);
+  table.add<StatelessRandom>("StatelessRandomNormalV2", kStateless, Distribution::kNormal)
+      .with(kCpuOnly);
 }
 
 }  // namespace treadle

@@ -37,6 +37,12 @@ struct ArgExtreme {
     op.output(cast(op, indices, output_type));
   }
 
+  static OpenSizes infer(Inference& op) {
+    OpenSizes sizes = op.sizes(0);
+    sizes.erase(axis_of(sizes, op.one_int(1)));
+    return sizes;
+  }
+
   Reduction extreme;
   DType output_type;
 };
@@ -70,16 +76,23 @@ struct TopK {
     op.output(cast(op, op.reshape(indices, shape), output_type));
   }
 
+  static OpenSizes infer(Inference& op) {
+    OpenSizes sizes = op.sizes(0);
+    *axis_of(sizes, -1) = std::max(op.one_int(1), kOpenSize);
+    return sizes;
+  }
+
   DType output_type;
   bool sorted;
 };
 
 }  // namespace
 
-void add_ranking_ops(OpTable& table) {
-  table.add<ArgExtreme>("ArgMax", "T, Tidx -> output_type=int64", Reduction::kMax);
-  table.add<ArgExtreme>("ArgMin", "T, Tidx -> output_type=int64", Reduction::kMin);
-  table.add<TopK>("TopKV2", "T, Tk -> T, index_type=int32");
+template <>
+void add_ops<OpFamily::kRanking>(OpTable& table) {
+  table.add<ArgExtreme>("ArgMax", "T, Tidx -> output_type=int64", Reduction::kMax).with(kCpuOnly);
+  table.add<ArgExtreme>("ArgMin", "T, Tidx -> output_type=int64", Reduction::kMin).with(kCpuOnly);
+  table.add<TopK>("TopKV2", "T, Tk -> T, index_type=int32 (values, indices)").with(kCpuOnly);
 }
 
 }  // namespace treadle

@@ -31,6 +31,14 @@ struct Reduce {
     op.output(keep_dims ? y : op.reshape(y, without_axes(x.shape(), axes)));
   }
 
+  OpenSizes infer(Inference& op) const {
+    OpenSizes sizes = op.sizes(0);
+    constexpr int64_t kGone = kOpenSize - 1;
+    for (const int64_t axis : op.ints(1)) *axis_of(sizes, axis) = keep_dims ? 1 : kGone;
+    std::erase(sizes, kGone);
+    return sizes;
+  }
+
   Reduction reduction;
   bool keep_dims;
 };
@@ -52,7 +60,8 @@ struct BiasAddGrad {
 
 }  // namespace
 
-void add_reduce_ops(OpTable& table) {
+template <>
+void add_ops<OpFamily::kReduce>(OpTable& table) {
   table.add<Reduce>("Sum", "T, Tidx -> T", Reduction::kSum);
   table.add<Reduce>("Mean", "T, Tidx -> T", Reduction::kMean);
   table.add<Reduce>("Prod", "T, Tidx -> T", Reduction::kProd);

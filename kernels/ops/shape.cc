@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <vector>
 
 #include "graph/base/axes.h"
@@ -33,6 +34,14 @@ struct ShapeOf {
 
   void lower(Lowering& op) const {
     for (const Value input : op.inputs()) op.output(int_vector(op, type, input.shape()));
+  }
+
+  static OpenSizes infer(Inference& op) {
+    if (op.port() >= op.num_inputs()) throw UnknownRank();
+    const std::optional<OpenSizes>& sizes = op.shape(op.port()).sizes;
+    if (!sizes) return {kOpenSize};
+    op.set_elements(*sizes);
+    return {std::ssize(*sizes)};
   }
 
   DType type;
@@ -78,6 +87,17 @@ struct Reshape {
     }
     op.output(op.reshape(input, shape));
   }
+
+  static OpenSizes infer(Inference& op) {
+    OpenSizes sizes = op.elements_as_sizes(1);
+    if (std::ranges::count(sizes, kOpenSize) != 1 || !op.shape(0).sizes) return sizes;
+    const auto product = [](const OpenSizes& all) {
+      return std::accumulate(all.begin(), all.end(), int64_t{1}, size_product);
+    };
+    int64_t& open = *std::ranges::find(sizes, kOpenSize) = 1;
+    open = size_quotient(product(op.sizes(0)), product(sizes));
+    return sizes;
+  }
 };
 
 struct Squeeze {
@@ -99,6 +119,16 @@ struct Squeeze {
     op.output(op.reshape(op.input(0), shape));
   }
 
+  OpenSizes infer(Inference& op) const {
+    OpenSizes sizes = op.sizes(0);
+    // An open size may be 1.
+    if (axes.empty() && std::ranges::count(sizes, kOpenSize) > 0) throw UnknownRank();
+    const int64_t gone = axes.empty() ? 1 : kOpenSize - 1;
+    for (const int64_t axis : axes) *axis_of(sizes, axis) = gone;
+    std::erase(sizes, gone);
+    return sizes;
+  }
+
   std::vector<int64_t> axes;
 };
 
@@ -108,6 +138,8 @@ struct ExpandDims {
     const int axis = normalize_axis(resolve_int(op, op.input(1)), input.rank() + 1);
     op.output(op.reshape(input, with_axis(input.shape(), axis, 1)));
   }
+
+  static OpenSizes infer(Inference& op) { return with_new_axis(op.sizes(0), op.one_int(1), 1); }
 };
 
 struct BroadcastArgs {
@@ -153,17 +185,19 @@ struct ConcatOffset {
 
 }  // namespace
 
-void add_shape_ops(OpTable& table) {
-  table.add<ShapeOf>("Shape", "T -> out_type=int32");
-  table.add<ShapeOf>("ShapeN", "N*T -> N*out_type=int32");
-  table.add<Size>("Size", "T -> out_type=int32");
-  table.add<Rank>("Rank", "T -> int32");
-  table.add<Reshape>("Reshape", "T, Tshape -> T");
-  table.add<Squeeze>("Squeeze", "T -> T");
-  table.add<ExpandDims>("ExpandDims", "T, Tdim -> T");
-  table.add<BroadcastArgs>("BroadcastArgs", "T, T -> T");
-  table.add<BroadcastGradientArgs>("BroadcastGradientArgs", "T, T -> T, T");
-  table.add<ConcatOffset>("ConcatOffset", "int32, N*shape_type -> N*shape_type");
+template <>
+void add_ops<OpFamily::kShape>(OpTable& table) {
+  table.add<ShapeOf>("Shape", "T -> out_type=int32").with(kCpuOnly);
+  table.add<ShapeOf>("ShapeN", "N*T -> N*out_type=int32 (output)").with(kCpuOnly);
+  table.add<Size>("Size", "T -> out_type=int32").with(kCpuOnly);
+  table.add<Rank>("Rank", "T -> int32").with(kCpuOnly);
+  table.add<Reshape>("Reshape", "T, Tshape -> T").with(kMovesElements);
+  table.add<Squeeze>("Squeeze", "T -> T").with(kMovesElements);
+  table.add<ExpandDims>("ExpandDims", "T, Tdim -> T").with(kMovesElements);
+  table.add<BroadcastArgs>("BroadcastArgs", "T, T -> T").with(kCpuOnly);
+  table.add<BroadcastGradientArgs>("BroadcastGradientArgs", "T, T -> T, T (r0, r1)").with(kCpuOnly);
+  table.add<ConcatOffset>("ConcatOffset", "int32, N*shape_type -> N*shape_type (offset)")
+      .with(kCpuOnly);
 }
 
 }  // namespace treadle

@@ -1,6 +1,8 @@
 // Slices, and the gradient of one. Bounds that are fed or computed are read as the step runs: a
 // loop over x[:, i] has one plan, not one for each i.
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <optional>
 #include <utility>
 
@@ -51,6 +53,17 @@ struct Slice {
     const Value begin = as_indices(op, op.input(1));
     lower_slice(op, {begin, begin}, SliceRule(input, resolve_ints(op, op.input(2))));
   }
+
+  static OpenSizes infer(Inference& op) {
+    const auto asked = op.elements(2);
+    const OpenSizes begin = op.elements_as_sizes(1);
+    OpenSizes sizes = op.sizes(0, static_cast<int>(asked.size()));
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      const bool has_rest = asked[i] == -1 && i < begin.size() && begin[i] >= 0;
+      sizes[i] = std::max(has_rest ? sizes[i] - begin[i] : asked[i].value_or(kOpenSize), kOpenSize);
+    }
+    return sizes;
+  }
 };
 
 // What StridedSlice and its gradient share: the masks, and inputs 1 to 3.
@@ -74,7 +87,45 @@ class StridedSliceArguments {
             {whole, masks_, resolve_ints(op, as_indices(op, op.input(3)))}};
   }
 
+  OpenSizes infer(Inference& op) const {
+    const OpenSizes whole = op.sizes(0);
+    const auto begin = op.elements(1);
+    const auto end = op.elements(2);
+    const std::vector<int64_t> steps = op.ints(3);
+    if (steps.size() >= 32 || begin.size() != steps.size() || end.size() != steps.size()) {
+      throw UnknownRank();
+    }
+    const uint32_t named = ((1U << steps.size()) - 1) & ~masks_.ellipsis & ~masks_.new_axis;
+    int64_t unnamed = std::ssize(whole) - std::popcount(named);
+    if (unnamed < 0) throw UnknownRank();
+    OpenSizes sizes;
+    auto axis = whole.begin();
+    for (size_t entry = 0; entry < steps.size(); ++entry) {
+      const auto in = [&](uint32_t mask) { return mask >> entry & 1; };
+      if (in(masks_.ellipsis) != 0) {
+        for (; unnamed > 0; --unnamed) sizes.push_back(*axis++);
+      } else if (in(masks_.new_axis) != 0) {
+        sizes.push_back(1);
+      } else if (const int64_t size = *axis++; in(masks_.shrink) == 0) {
+        sizes.push_back(length(size, {in(masks_.begin), in(masks_.end)}, begin[entry], end[entry],
+                               steps[entry]));
+      }
+    }
+    sizes.insert(sizes.end(), axis, whole.end());
+    return sizes;
+  }
+
  private:
+  // Of a range along one axis. Bounds are clamped to the axis, so it is open if the axis is.
+  static int64_t length(int64_t size, const SliceMasks& masks, std::optional<int64_t> begin,
+                        std::optional<int64_t> end, int64_t step) {
+    if (masks.begin != 0) begin = 0;
+    if (masks.end != 0) end = 0;
+    if (size < 0 || !begin || !end) return kOpenSize;
+    const StridedSliceRule rule({size}, masks, {&step, 1});
+    return rule.region({DType::kInt64, &*begin}, {DType::kInt64, &*end}).shape[0];
+  }
+
   SliceMasks masks_;
 };
 
@@ -85,6 +136,8 @@ struct StridedSlice {
     const auto [bounds, rule] = arguments.read(op, op.input(0).shape());
     lower_slice(op, bounds, rule);
   }
+
+  OpenSizes infer(Inference& op) const { return arguments.infer(op); }
 
   StridedSliceArguments arguments;
 };
@@ -105,15 +158,17 @@ struct StridedSliceGrad {
     op.output(op.emit(work::SliceGradient{type, gradient.shape(), bounds.begin.dtype(), rule},
                       {gradient, bounds.begin, bounds.end, zero(op, type.dtype)}, type));
   }
+  static constexpr auto infer = as_given_by<0>;
 
   StridedSliceArguments arguments;
 };
 
 }  // namespace
 
-void add_slice_ops(OpTable& table) {
-  table.add<Slice>("Slice", "T, Index, Index -> T");
-  table.add<StridedSlice>("StridedSlice", "T, Index, Index, Index -> T");
+template <>
+void add_ops<OpFamily::kSlice>(OpTable& table) {
+  table.add<Slice>("Slice", "T, Index, Index -> T").with(kMovesElements);
+  table.add<StridedSlice>("StridedSlice", "T, Index, Index, Index -> T").with(kMovesElements);
   table.add<StridedSliceGrad>("StridedSliceGrad", "Index, Index, Index, Index, T -> T");
 }
 

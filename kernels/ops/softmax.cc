@@ -37,6 +37,7 @@ struct Softmax {
     require_min_rank(op.input(0), 1, "the logits");
     op.output(softmax(op, op.input(0), logarithm));
   }
+  static constexpr auto infer = like_first_input;
 
   bool logarithm;
 };
@@ -78,11 +79,13 @@ struct SparseCrossEntropy {
 
 }  // namespace
 
-void add_softmax_ops(OpTable& table) {
+template <>
+void add_ops<OpFamily::kSoftmax>(OpTable& table) {
   table.add<Softmax>("Softmax", "T -> T", /*logarithm=*/false);
   table.add<Softmax>("LogSoftmax", "T -> T", /*logarithm=*/true);
-  table.add<CrossEntropy>("SoftmaxCrossEntropyWithLogits", "T, T -> T, T");
-  table.add<SparseCrossEntropy>("SparseSoftmaxCrossEntropyWithLogits", "T, Tlabels -> T, T");
+  table.add<CrossEntropy>("SoftmaxCrossEntropyWithLogits", "T, T -> T, T (loss | backprop)");
+  table.add<SparseCrossEntropy>("SparseSoftmaxCrossEntropyWithLogits",
+                                "T, Tlabels -> T, T (loss | backprop)");
 }
 
 }  // namespace treadle

@@ -59,6 +59,16 @@ struct BlockShuffle {
                   : copy_or_view(op, input, image(h * block, w * block, c), geometry.reversed()));
   }
 
+  OpenSizes infer(Inference& op) const {
+    OpenSizes sizes = op.sizes(0, 4);
+    for (int axis = 1; axis < 4; ++axis) {
+      const bool depth = axis == (channels_last ? 3 : 1);
+      const int64_t factor = depth ? size_product(block, block) : block;
+      sizes[axis] = (depth == to_depth ? size_product : size_quotient)(sizes[axis], factor);
+    }
+    return sizes;
+  }
+
   int64_t block;
   bool channels_last;
   bool to_depth;
@@ -157,6 +167,26 @@ class BatchBlocks {
   std::vector<int64_t> margins_;
 };
 
+template <bool kToBatch>
+OpenSizes blocked_sizes(Inference& op) {
+  OpenSizes sizes = op.sizes(0);
+  const OpenSizes block = op.elements_as_sizes(1);
+  const OpenSizes margins = op.elements_as_sizes(2);
+  if (block.size() >= sizes.size() || margins.size() != 2 * block.size()) throw UnknownRank();
+  for (size_t i = 0; i < block.size(); ++i) {
+    const int64_t margin = size_sum(margins[2 * i], margins[2 * i + 1]);
+    int64_t& size = sizes[i + 1];
+    if constexpr (kToBatch) {
+      sizes[0] = size_product(sizes[0], block[i]);
+      size = size_quotient(size_sum(size, margin), block[i]);
+    } else {
+      sizes[0] = size_quotient(sizes[0], block[i]);
+      size = margin < 0 ? kOpenSize : std::max(size_product(size, block[i]) - margin, kOpenSize);
+    }
+  }
+  return sizes;
+}
+
 struct SpaceToBatch {
   void lower(Lowering& op) const {
     const Value space = op.input(0);
@@ -166,6 +196,7 @@ struct SpaceToBatch {
                        embedding(space.shape(), batch, blocks.copies(space.shape(), batch)),
                        blocks.padding(space.shape(), batch, Padding::Way::kInto)));
   }
+  static constexpr auto infer = blocked_sizes<true>;
 };
 
 struct BatchToSpace {
@@ -180,11 +211,13 @@ struct BatchToSpace {
     op.output(assemble(op, {batch}, space, copies,
                        blocks.padding(space, batch.shape(), Padding::Way::kOutOf)));
   }
+  static constexpr auto infer = blocked_sizes<false>;
 };
 
 }  // namespace
 
-void add_space_ops(OpTable& table) {
+template <>
+void add_ops<OpFamily::kSpace>(OpTable& table) {
   table.add<BlockShuffle>("SpaceToDepth", "T -> T", /*to_depth=*/true);
   table.add<BlockShuffle>("DepthToSpace", "T -> T", /*to_depth=*/false);
   table.add<SpaceToBatch>("SpaceToBatchND", "T, Tblock_shape, Tpaddings -> T");

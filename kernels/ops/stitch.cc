@@ -60,9 +60,10 @@ struct InvertPermutation {
 
 }  // namespace
 
-void add_stitch_ops(OpTable& table) {
-  table.add<DynamicStitch>("DynamicStitch", "N*int32, N*T -> T");
-  table.add<InvertPermutation>("InvertPermutation", "T -> T");
+template <>
+void add_ops<OpFamily::kStitch>(OpTable& table) {
+  table.add<DynamicStitch>("DynamicStitch", "N*int32, N*T -> T").with(kCpuOnly);
+  table.add<InvertPermutation>("InvertPermutation", "T -> T").with(kCpuOnly);
 }
 
 }  // namespace treadle

@@ -1,4 +1,6 @@
 #include "kernels/ops/table.h"
+#include <utility>
+
 #include "kernels/ops/families.h"
 
 namespace treadle {
@@ -7,7 +9,9 @@ OpTable& op_table() {
   // Never destroyed: other threads may still run while the process exits.
   static OpTable* const table = [] {
     auto ops = std::make_unique<OpTable>();
-    for (const auto add_family : kFamilies) add_family(*ops);
+    [&]<int... kFamilies>(std::integer_sequence<int, kFamilies...>) {
+      (add_ops<static_cast<OpFamily>(kFamilies)>(*ops), ...);
+    }(std::make_integer_sequence<int, static_cast<int>(OpFamily::kCount)>());
     return ops.release();
   }();
   return *table;

@@ -8,4 +8,7 @@ namespace treadle {
 // add ops of its own before it starts any thread.
 OpTable& op_table();
 
+// The OpLookup of that table.
+inline const OpDeclaration* find_op(std::string_view op) { return op_table().find(op); }
+
 }  // namespace treadle

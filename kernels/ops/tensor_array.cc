@@ -80,13 +80,20 @@ struct ArraySize {
 
 }  // namespace
 
-void add_tensor_array_ops(OpTable& table) {
-  table.add<Array>("TensorArrayV3", "int32 -> resource, float32; tensor_array_name");
-  table.add<ArrayRead>("TensorArrayReadV3", "resource, int32, float32 -> dtype");
-  table.add<ArrayStore>("TensorArrayWriteV3", "resource, int32, T, float32 -> float32", kWrite);
-  table.add<ArrayStore>("TensorArrayScatterV3", "resource, int32, T, float32 -> float32", kScatter);
-  table.add<ArrayGather>("TensorArrayGatherV3", "resource, int32, float32 -> dtype");
-  table.add<ArraySize>("TensorArraySizeV3", "resource, float32 -> int32");
+template <>
+void add_ops<OpFamily::kTensorArray>(OpTable& table) {
+  table.add<Array>("TensorArrayV3", "int32 -> resource, float32 (handle | flow); tensor_array_name")
+      .with(kCpuOnly | kHasState);
+  table.add<ArrayRead>("TensorArrayReadV3", "resource, int32, float32 -> dtype")
+      .with(kCpuOnly | kHasState);
+  table.add<ArrayStore>("TensorArrayWriteV3", "resource, int32, T, float32 -> float32", kWrite)
+      .with(kCpuOnly | kHasState | kHasSideEffect);
+  table.add<ArrayStore>("TensorArrayScatterV3", "resource, int32, T, float32 -> float32", kScatter)
+      .with(kCpuOnly | kHasState | kHasSideEffect);
+  table.add<ArrayGather>("TensorArrayGatherV3", "resource, int32, float32 -> dtype")
+      .with(kCpuOnly | kHasState);
+  table.add<ArraySize>("TensorArraySizeV3", "resource, float32 -> int32")
+      .with(kCpuOnly | kHasState);
 }
 
 }  // namespace treadle

@@ -93,17 +93,23 @@ struct Length {
 
 }  // namespace
 
-void add_tensor_list_ops(OpTable& table) {
-  table.add<Reserve>("TensorListReserve", "shape_type, int32 -> list", kReserve);
-  table.add<Reserve>("EmptyTensorList", "shape_type, int32 -> list", kEmpty);
-  table.add<FromTensor>("TensorListFromTensor", "element_dtype, shape_type -> list");
-  table.add<Read>("TensorListGetItem", "list, int32, int32 -> element_dtype", kGet);
-  table.add<SetItem>("TensorListSetItem", "list, int32, element_dtype -> list");
-  table.add<PushBack>("TensorListPushBack", "list, element_dtype -> list");
-  table.add<Read>("TensorListPopBack", "list, int32 -> list, element_dtype", kPop);
-  table.add<ElementShape>("TensorListElementShape", "list -> shape_type");
-  table.add<Read>("TensorListStack", "list, int32 -> element_dtype", kStack);
-  table.add<Length>("TensorListLength", "list -> int32");
+template <>
+void add_ops<OpFamily::kTensorList>(OpTable& table) {
+  table.add<Reserve>("TensorListReserve", "shape_type, int32 -> list", kReserve).with(kCpuOnly);
+  table.add<Reserve>("EmptyTensorList", "shape_type, int32 -> list", kEmpty).with(kCpuOnly);
+  table.add<FromTensor>("TensorListFromTensor", "element_dtype, shape_type -> list").with(kCpuOnly);
+  table.add<Read>("TensorListGetItem", "list, int32, int32 -> element_dtype", kGet).with(kCpuOnly);
+  table.add<SetItem>("TensorListSetItem", "list, int32, element_dtype -> list")
+      .with(kCpuOnly | kChangesList);
+  table.add<PushBack>("TensorListPushBack", "list, element_dtype -> list")
+      .with(kCpuOnly | kChangesList);
+  table
+      .add<Read>("TensorListPopBack", "list, int32 -> list, element_dtype (output_handle, tensor)",
+                 kPop)
+      .with(kCpuOnly | kChangesList);
+  table.add<ElementShape>("TensorListElementShape", "list -> shape_type").with(kCpuOnly);
+  table.add<Read>("TensorListStack", "list, int32 -> element_dtype", kStack).with(kCpuOnly);
+  table.add<Length>("TensorListLength", "list -> int32").with(kCpuOnly);
 }
 
 }  // namespace treadle

@@ -3,7 +3,8 @@
 
 namespace treadle {
 
-void add_unary_ops(OpTable& table) {
+template <>
+void add_ops<OpFamily::kUnary>(OpTable& table) {
   using enum Elementwise;
   table.add<Mapped>("Abs", "T -> T", kAbs);
   table.add<Mapped>("Neg", "T -> T", kNeg);

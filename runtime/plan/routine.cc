@@ -54,14 +54,10 @@ void judge(const Node& node, std::vector<Obstacle>& obstacles, FunctionRef<void(
   }
 }
 
-bool changes_a_list(const Node& node) {
-  return node.op == "TensorListSetItem" || node.op == "TensorListPushBack" ||
-         node.op == "TensorListPopBack";
-}
-
 // A list is changed in place only by its last user, so each change waits for every node that does
 // not depend on as many changes.
-std::vector<NodeId> lowering_order(const Function& function) {
+std::vector<NodeId> lowering_order(const Function& function,
+                                   std::span<const Routine::Entry> entries) {
   std::vector<int32_t> changes(function.nodes.size());
   std::vector<NodeId> order;
   for (NodeId id = function.num_arguments; id < std::ssize(function.nodes); ++id) {
@@ -70,7 +66,7 @@ std::vector<NodeId> lowering_order(const Function& function) {
     for (const NodeId control : node.controls) {
       changes[id] = std::max(changes[id], changes[control]);
     }
-    changes[id] += changes_a_list(node) ? 1 : 0;
+    changes[id] += entries[id].has(kChangesList) ? 1 : 0;
     order.push_back(id);
   }
   std::ranges::sort(order, {}, [&](NodeId id) { return std::pair(changes[id], id); });
@@ -85,11 +81,10 @@ class RoutineReader {
     std::shared_ptr<const Routine>& known = routines_[function.get()];
     if (known) return known;
     check_ports(*function, function->results);
-    Routine routine{function, std::vector<Routine::Entry>(function->nodes.size()),
-                    lowering_order(*function)};
+    std::vector<Routine::Entry> entries(function->nodes.size());
     for (size_t id = function->num_arguments; id < function->nodes.size(); ++id) {
       const Node& node = function->nodes[id];
-      Routine::Entry& entry = routine.entries[id];
+      Routine::Entry& entry = entries[id];
       if (node.loop) {
         entry.condition = read({node.loop, &node.loop->condition});
         entry.body = read({node.loop, &node.loop->body});
@@ -100,7 +95,9 @@ class RoutineReader {
         });
       }
     }
-    known = std::make_shared<const Routine>(std::move(routine));
+    std::vector<NodeId> order = lowering_order(*function, entries);
+    known =
+        std::make_shared<const Routine>(Routine{function, std::move(entries), std::move(order)});
     return known;
   }
 
@@ -138,14 +135,14 @@ std::shared_ptr<const Routine> compile(Function selected, const Library& library
     }
     if (!library.contains(node.op)) judge(node, obstacles, [&] { read_node(node); });
   };
-  Function flat = inline_functions(std::move(selected), library, check_attributes);
+  Function flat = inline_functions(std::move(selected), library, find_op, check_attributes);
   for (const Node& node : flat.nodes) {
     if (marks_a_loop(node)) check_attributes(node);
   }
   RandomStreams fresh;
-  (streams != nullptr ? *streams : fresh).bind(flat);
+  (streams != nullptr ? *streams : fresh).bind(flat, find_op);
   return RoutineReader(obstacles).read(
-      std::make_shared<const Function>(recover_loops(std::move(flat))));
+      std::make_shared<const Function>(recover_loops(std::move(flat), find_op)));
 }
 
 }  // namespace treadle

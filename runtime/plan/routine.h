@@ -18,6 +18,8 @@ namespace treadle {
 // once for some feeds and fetches, whatever their shapes. Immutable.
 struct Routine {
   struct Entry {
+    bool has(OpTrait trait) const { return definition != nullptr && definition->has(trait); }
+
     const OpDefinition* definition = nullptr;  // null for an argument or a loop
     std::unique_ptr<const Op> op;
     std::shared_ptr<const Routine> condition;  // of a loop
@@ -27,7 +29,8 @@ struct Routine {
   std::shared_ptr<const Function> function;
   std::vector<Entry> entries;  // one per node
   std::vector<NodeId> order;   // of lowering, without the arguments
-  Wiring wiring{*function, order};
+  Wiring wiring{*function, order,
+                [this](NodeId id, OpTrait trait) { return entries[id].has(trait); }};
 };
 
 // The part of `module` between these names, as its author wrote it. Throws Error for an unknown

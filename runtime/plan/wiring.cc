@@ -8,7 +8,7 @@ namespace treadle {
 namespace {
 
 // Each with its reader, in the order of Ports::inputs and of the results.
-std::vector<std::pair<Edge, NodeId>> list_edges(const Function& function) {
+std::vector<std::pair<Edge, NodeId>> list_edges(const Function& function, Wiring::HasTrait has) {
   std::vector<std::pair<Edge, NodeId>> edges;
   std::vector<bool> idle(function.nodes.size());
   std::vector<std::optional<Edge>> forwarded(function.nodes.size());
@@ -24,7 +24,7 @@ std::vector<std::pair<Edge, NodeId>> list_edges(const Function& function) {
     const bool is_identity = node.op == "Identity" && node.inputs.size() == 1;
     if (is_identity && edges.size() == first + 1) forwarded[id] = edges.back().first;
     idle[id] = id < function.num_arguments ||
-               (edges.size() == first && (node.op == "Const" || node.op == "NoOp")) ||
+               (edges.size() == first && (has(id, kIsConstant) || node.op == "NoOp")) ||
                (forwarded[id] && idle[forwarded[id]->node]);
   }
   for (const Edge result : function.results) edges.emplace_back(result, Wiring::kReturn);
@@ -33,9 +33,9 @@ std::vector<std::pair<Edge, NodeId>> list_edges(const Function& function) {
 
 }  // namespace
 
-Wiring::Wiring(const Function& function, std::span<const NodeId> order)
+Wiring::Wiring(const Function& function, std::span<const NodeId> order, HasTrait has)
     : nodes(function.nodes.size()) {
-  const std::vector<std::pair<Edge, NodeId>> read = list_edges(function);
+  const std::vector<std::pair<Edge, NodeId>> read = list_edges(function, has);
   std::vector<Edge> edges(function.num_arguments);
   for (NodeId id = 0; id < function.num_arguments; ++id) edges[id].node = id;
   for (const auto& [edge, reader] : read) edges.push_back(edge);
@@ -55,7 +55,8 @@ Wiring::Wiring(const Function& function, std::span<const NodeId> order)
   }
 
   for (const NodeId id : order) {
-    nodes[id].on_demand = function.nodes[id].op == "Const" && nodes[id].inputs.empty();
+    nodes[id].on_demand = has(id, kIsConstant) && nodes[id].inputs.empty();
+    nodes[id].merges = has(id, kMerges);
   }
   for (const Edge result : function.results) nodes[result.node].on_demand = false;
   for (const NodeId target : function.targets) nodes[target].target = true;

@@ -4,7 +4,9 @@
 #include <span>
 #include <vector>
 
+#include "graph/base/function_ref.h"
 #include "graph/ir/function.h"
+#include "graph/ir/op_declaration.h"
 
 namespace treadle {
 
@@ -31,10 +33,12 @@ struct Wiring {
     SlotId end_slot = 0;
     int32_t position = 0;  // in the order of lowering
     bool target = false;
+    bool merges = false;     // it runs unless all its tensors are dead
     bool on_demand = false;  // a constant, which each stage that reads it lowers for itself
   };
 
-  Wiring(const Function& function, std::span<const NodeId> order);
+  using HasTrait = FunctionRef<bool(NodeId, OpTrait)>;
+  Wiring(const Function& function, std::span<const NodeId> order, HasTrait has);
 
   bool is_on_demand(SlotId slot) const { return nodes[slots[slot].edge.node].on_demand; }
 

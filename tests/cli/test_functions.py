@@ -63,6 +63,42 @@ def test_an_assert_runs_though_nothing_names_it(treadle, nodes):
     assert "assertion failed" in treadle.fault(graph, "--input", "x=-2")
 
 
+INLINED = {"_lower_using_switch_merge": "b: true"}
+NEGATIVE = function(
+    "negative", constant("zero", 0), node("is", "Less", "x", "zero:output"), z="is:z"
+)
+CHECKED_ABS = function("g", *CHECK, node("abs", "Abs", "x"), z="abs:y")
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes"),
+    [
+        ("If", ["x", "x"], {"then_branch": G, "else_branch": G, "Tin": FLOAT, "Tout": FLOAT}),
+        ("While", ["x"], {"cond": 'func { name: "negative" }', "body": G, "T": FLOAT}),
+    ],
+)
+def test_an_unused_assert_in_inlined_control_flow_is_dropped(treadle, op, inputs, attributes):
+    def graph(**marks):
+        call = node("y", op, *inputs, **attributes, **marks)
+        return save(placeholder("x"), call, f"library {{ {CHECKED_ABS} {NEGATIVE} }}")
+
+    assert treadle.results(graph(**INLINED), "--input", "x=-2")["y"] == 2
+    assert "assertion failed" in treadle.fault(graph(), "--input", "x=-2")
+    inner = function("f", node("n", op, *inputs, **attributes, **INLINED), z="n:output:0")
+    nested = calling(inner, CHECKED_ABS, NEGATIVE)
+    assert "assertion failed" in treadle.fault(nested, "--input", "x=-2")
+
+
+def test_a_partitioned_call_runs_an_unused_assert_only_if_it_is_waited_for(treadle):
+    def graph(*waits):
+        call = node("call", "StatefulPartitionedCall", "x", f=G, Tin=FLOAT, Tout=FLOAT)
+        y = node("y", "Neg", "call", *waits)
+        return save(placeholder("x"), call, y, f"library {{ {CHECKED} }}")
+
+    assert treadle.results(graph(), "--input", "x=-2")["y"] == 2
+    assert "assertion failed" in treadle.fault(graph("^call"), "--input", "x=-2")
+
+
 def test_an_assert_that_its_loop_does_not_wait_for_is_refused(treadle):
     graph = calling(function("f", *loop(), z="exit:output"))
     assert "control_dependencies" in treadle.fault(graph, "--input", "x=-2")

@@ -33,6 +33,65 @@ def test_inputs_outputs_ops_and_weights_are_listed(treadle, graph):
     assert text.endswith("3 nodes, with 24 B of weights.\nThe graph will run.\n")
 
 
+def ints(name, *values):
+    sizes = f"dim {{ size: {len(values)} }}"
+    tensor = f"tensor {{ dtype: DT_INT32 tensor_shape {{ {sizes} }} int_val: {list(values)} }}"
+    return node(name, "Const", dtype="type: DT_INT32", value=tensor)
+
+
+def report_on(treadle, shape, *nodes):
+    """Of the node `y`."""
+    return treadle.json("inspect", save(placeholder("x", shape=shape), *nodes), "--fetch", "y")
+
+
+def capped(name):
+    """x[:, :10]"""
+    bounds = ints("begin", 0, 0), ints("end", 0, 10), ints("steps", 1, 1)
+    return *bounds, node(name, "StridedSlice", "x", "begin", "end", "steps", end_mask="i: 1")
+
+
+def test_a_capped_size_of_an_open_axis_is_open(treadle):
+    assert report_on(treadle, [2, -1], *capped("y"))["outputs"][0]["shape"] == [2, None]
+    assert report_on(treadle, [-1, 50], *capped("y"))["outputs"][0]["shape"] == [None, 10]
+
+
+def test_a_fault_that_some_size_avoids_is_no_obstacle(treadle):
+    reshape = ints("sizes", 6), node("y", "Reshape", "part", "sizes")
+    assert report_on(treadle, [2, -1], *capped("part"), *reshape)["will_run"]
+    assert not report_on(treadle, [2, 50], *capped("part"), *reshape)["will_run"]
+
+
+def test_known_sizes_pass_through_a_vector_with_open_ones(treadle):
+    nodes = (
+        node("shape", "Shape", "x"),
+        ints("order", 2, 0),
+        node("picked", "Gather", "shape", "order"),
+        constant("one", 1),
+        node("y", "Fill", "picked", "one"),
+    )
+    assert report_on(treadle, [-1, 3, 5], *nodes)["outputs"][0]["shape"] == [5, None]
+
+
+def test_an_op_with_no_rule_gives_an_unknown_shape(treadle):
+    (output,) = report_on(treadle, [-1, 3], node("y", "Where", "x"))["outputs"]
+    assert (output["dtype"], output["shape"]) == ("int64", None)
+
+
+def test_a_type_that_only_the_kernel_refuses_is_an_obstacle(treadle):
+    half = node("half", "Cast", "x", DstT="type: DT_HALF")
+    report = report_on(treadle, [-1, 3], half, ints("axis", 0), node("y", "Cumsum", "half", "axis"))
+    (obstacle,) = report["obstacles"]
+    assert "'y'" in obstacle["cause"]
+    assert "float16" in obstacle["cause"]
+
+
+@pytest.mark.parametrize(("mark", "outputs"), [("true", ["y", "z"]), ("false", ["z"])])
+def test_a_node_marked_as_an_output_is_one_though_another_uses_it(treadle, mark, outputs):
+    y = node("y", "Neg", "x", _is_output=f"b: {mark}")
+    report = treadle.json("inspect", save(placeholder("x"), y, node("z", "Neg", "y")))
+    assert [output["name"] for output in report["outputs"]] == outputs
+
+
 def test_every_obstacle_is_listed_at_once(treadle, graph):
     report = treadle.json("inspect", graph)
     assert not report["will_run"]

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/inference.h"
 #include "kernels/ops/lowering/map.h"
 
 namespace treadle {
@@ -10,6 +11,7 @@ struct Mapped {
   Elementwise function;
 
   void lower(Lowering& op) const { op.output(map(op, function, op.inputs())); }
+  static constexpr auto infer = like_broadcast_inputs;
 };
 
 // The same, where TensorFlow's op refuses the integers that the function would take.
@@ -20,6 +22,7 @@ struct MappedFloats {
     require_floating(op.input(0));
     Mapped{function}.lower(op);
   }
+  static constexpr auto infer = like_broadcast_inputs;
 };
 
 // Leaky ReLU's slope below zero.

@@ -7,9 +7,10 @@ const OpDefinition* OpTable::find(std::string_view name) const {
   return found == definitions_.end() ? nullptr : &found->second;
 }
 
-void OpTable::insert(std::string_view name, std::string_view signature,
-                     std::function<std::unique_ptr<const Op>(Attributes&)> make) {
-  definitions_.insert_or_assign(name, OpDefinition{Signature(signature), std::move(make)});
+OpDeclaration& OpTable::insert(std::string_view name, std::string_view signature,
+                               std::function<std::unique_ptr<const Op>(Attributes&)> make) {
+  OpDefinition definition{{Signature(signature)}, std::move(make)};
+  return definitions_.insert_or_assign(name, std::move(definition)).first->second;
 }
 
 }  // namespace treadle

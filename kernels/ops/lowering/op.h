@@ -1,10 +1,11 @@
 // What an op is, and the table of them.
 //
-// An op is a type with two members:
+// An op is a type with up to three members:
 //
 //   struct Softmax {
 //     explicit Softmax(Attributes& attributes);   // once per node; left out if it reads none
 //     void lower(Lowering& op) const;             // once per plan: checks shapes, emits steps
+//     OpenSizes infer(Inference& op) const;       // for inspect; without it, the shape is unknown
 //   };
 #pragma once
 
@@ -14,9 +15,10 @@
 #include <string_view>
 #include <type_traits>
 
+#include "graph/ir/op_declaration.h"
 #include "kernels/ops/lowering/attributes.h"
+#include "kernels/ops/lowering/inference.h"
 #include "kernels/ops/lowering/lowering.h"
-#include "kernels/ops/lowering/signature.h"
 
 namespace treadle {
 
@@ -25,20 +27,20 @@ class Op {
  public:
   virtual ~Op() = default;
   virtual void lower(Lowering& op) const = 0;
+  virtual OpenSizes infer(Inference& op) const = 0;
 };
 
-struct OpDefinition {
-  Signature signature;
+struct OpDefinition : OpDeclaration {
   std::function<std::unique_ptr<const Op>(Attributes&)> make;
 };
 
 class OpTable {
  public:
   // Adds `name`, made as T(attributes, extra...), or as T{extra...} if T reads no attribute. See
-  // Signature for the text, which must be a literal.
+  // Signature for the text, which must be a literal. Traits follow, as in add(...).with(kCpuOnly).
   template <class T, class... Extra>
-  void add(std::string_view name, std::string_view signature, Extra... extra) {
-    insert(name, signature, [=](Attributes& attributes) -> std::unique_ptr<const Op> {
+  OpDeclaration& add(std::string_view name, std::string_view signature, Extra... extra) {
+    return insert(name, signature, [=](Attributes& attributes) -> std::unique_ptr<const Op> {
       return std::make_unique<const Holder<T>>(attributes, extra...);
     });
   }
@@ -53,6 +55,10 @@ class OpTable {
     template <class... Extra>
     explicit Holder(Attributes& attributes, Extra... extra) : op_(make(attributes, extra...)) {}
     void lower(Lowering& op) const override { op_.lower(op); }
+    OpenSizes infer(Inference& op) const override {
+      if constexpr (requires { op_.infer(op); }) return op_.infer(op);
+      throw UnknownRank();
+    }
 
    private:
     template <class... Extra>
@@ -67,8 +73,8 @@ class OpTable {
     T op_;
   };
 
-  void insert(std::string_view name, std::string_view signature,
-              std::function<std::unique_ptr<const Op>(Attributes&)> make);
+  OpDeclaration& insert(std::string_view name, std::string_view signature,
+                        std::function<std::unique_ptr<const Op>(Attributes&)> make);
 
   std::map<std::string_view, OpDefinition> definitions_;
 };

@@ -106,30 +106,46 @@ Shape WindowAttributes::to_data_format(const Shape& shape) const {
   return moved;
 }
 
+WindowAxis WindowAttributes::slide_along(int index, int64_t input, int64_t taps) const {
+  WindowAxis axis{input, taps, strides_[index], dilations_[index], pad_before_[index], 0};
+  const int64_t extent = (taps - 1) * axis.dilation + 1;
+  if (same_) {
+    axis.output = ceil_div(input, axis.stride);
+    axis.pad = std::max<int64_t>((axis.output - 1) * axis.stride + extent - input, 0) / 2;
+  } else {
+    // As in TensorFlow the division truncates, so a window slightly too large gives size 0.
+    const int64_t padded = pad_before_[index] + input + pad_after_[index];
+    axis.output = (padded - extent + axis.stride) / axis.stride;
+  }
+  return axis;
+}
+
 Window WindowAttributes::slide(const Shape& input, const Sizes& taps) const {
   Window window;
   const auto sizes = [&] { return listed(std::span(taps).subspan(first_axis())); };
   for (int i = first_axis(); i < kWindowAxes; ++i) {
-    WindowAxis& axis = window[i];
-    axis = {input[1 + i - first_axis()], taps[i], strides_[i], dilations_[i], pad_before_[i], 0};
-    if (axis.taps < 1 || axis.taps > kMaxEntry) {
+    if (taps[i] < 1 || taps[i] > kMaxEntry) {
       fail("the window is {}, but each size must be from 1 to {}", sizes(), kMaxEntry);
     }
-    const int64_t extent = (axis.taps - 1) * axis.dilation + 1;
-    if (same_) {
-      axis.output = ceil_div(axis.input, axis.stride);
-      axis.pad = std::max<int64_t>((axis.output - 1) * axis.stride + extent - axis.input, 0) / 2;
-    } else {
-      // As in TensorFlow the division truncates, so a window slightly too large gives size 0.
-      const int64_t padded = pad_before_[i] + axis.input + pad_after_[i];
-      axis.output = (padded - extent + axis.stride) / axis.stride;
-    }
+    const WindowAxis& axis = window[i] = slide_along(i, input[1 + i - first_axis()], taps[i]);
     if (axis.output < 0) {
       fail("the output size would be negative: a window of {} spans {} where the input {} has {}",
-           sizes(), extent, to_data_format(input), axis.input);
+           sizes(), (axis.taps - 1) * axis.dilation + 1, to_data_format(input), axis.input);
     }
   }
   return window;
+}
+
+OpenSizes WindowAttributes::infer(const Inference& op, const Sizes& taps,
+                                  std::optional<int64_t> channels) const {
+  OpenSizes sizes = op.sizes(0, rank());
+  if (channels) sizes[channels_first_ ? 1 : rank() - 1] = *channels;
+  for (int i = first_axis(); i < kWindowAxes; ++i) {
+    int64_t& size = sizes[i - first_axis() + (channels_first_ ? 2 : 1)];
+    const bool known = size >= 0 && size <= kMaxEntry && taps[i] > 0 && taps[i] <= kMaxEntry;
+    size = known ? std::max(slide_along(i, size, taps[i]).output, kOpenSize) : kOpenSize;
+  }
+  return sizes;
 }
 
 Shape WindowAttributes::output_shape(const Window& window, int64_t batch, int64_t channels) const {

@@ -2,10 +2,12 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
 #include "kernels/ops/lowering/attributes.h"
+#include "kernels/ops/lowering/inference.h"
 #include "kernels/ops/lowering/lowering.h"
 #include "kernels/work/window.h"
 
@@ -36,8 +38,13 @@ class WindowAttributes {
   Window slide(const Shape& input, const Sizes& taps) const;
   Shape output_shape(const Window& window, int64_t batch, int64_t channels) const;
 
+  // The same over input 0, in data_format. Without `channels`, they are the input's.
+  OpenSizes infer(const Inference& op, const Sizes& taps,
+                  std::optional<int64_t> channels = {}) const;
+
  private:
   int first_axis() const { return kWindowAxes - spatial_rank_; }
+  WindowAxis slide_along(int index, int64_t input, int64_t taps) const;
   void read_explicit_paddings(std::span<const int64_t> values);
 
   int spatial_rank_;

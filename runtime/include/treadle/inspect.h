@@ -46,7 +46,7 @@ TREADLE_API Inspection inspect(const Graph& graph, const std::vector<std::string
                                const std::vector<std::string>& feeds = {});
 
 // The tensors of the nodes that no other node uses, as "node", "node:1" and so on. Auxiliary ones,
-// such as the statistics of a batch norm, are left out. A node with the attribute `_is_output`
+// such as the statistics of a batch norm, are left out. A node whose attribute `_is_output` is true
 // gives its first tensor, used or not. Throws Error if there are over a million.
 TREADLE_API std::vector<std::string> outputs_of(const Graph& graph);
 

@@ -1,6 +1,7 @@
 #include <array>
 #include <cmath>
 
+#include "graph/ir/signature.h"
 #include "tests/support/ops.h"
 
 namespace treadle::test {
@@ -11,8 +12,9 @@ using testing::HasSubstr;
 
 TEST(Plumbing, IdentitiesPassTheirInputsOn) {
   const Tensor x = floats({2}, {1, -2});
-  for (const char* op : {"Identity", "StopGradient", "PreventGradient", "Snapshot",
-                         "PlaceholderWithDefault", "CheckNumerics", "EnsureShape"}) {
+  for (const char* op :
+       {"Identity", "StopGradient", "PreventGradient", "Snapshot", "PlaceholderWithDefault",
+        "CheckNumerics", "CheckNumericsV2", "EnsureShape"}) {
     EXPECT_TRUE(identical(run_op(op, {x}), x)) << op;
   }
   const auto both = run_op("IdentityN", {x, ints({7})}, {}, 2);
@@ -62,6 +64,13 @@ TEST(Signature, RefusesTheWrongNumberOrTypesOfInputs) {
   EXPECT_THAT(error_of("Neg", {x}, {{"T", DType::kFloat64}}), HasSubstr("must be float64"));
   EXPECT_THAT(error_of("AddN", {x, x}, {{"N", int64_t{3}}}), HasSubstr("'N' is 3"));
   EXPECT_THAT(error_of("LeakyRelu", {x}, {{"alpha", true}}), HasSubstr("'alpha'"));
+}
+
+TEST(Signature, SeveralOutputsMustHaveNames) {
+  for (const char* text : {"T -> T, T", "T -> T, T (one)", "T -> N*T", "T... -> T...; ignored"}) {
+    EXPECT_THAT(error_of([&] { static_cast<void>(Signature(text)); }), HasSubstr("must name"));
+  }
+  EXPECT_EQ(Signature("T -> T, T (loss | backprop); ignored").num_results({}), 1);
 }
 
 TEST(Signature, RefusesARunOfNoInputs) {

@@ -1,24 +1,11 @@
-#include "graph/reader/side_effects.h"
+#include "graph/passes/side_effects.h"
 
 #include <algorithm>
-#include <array>
-#include <map>
-#include <set>
 
 #include "graph/base/fail.h"
 
 namespace treadle {
 namespace {
-
-using FunctionNames = std::set<std::string_view>;
-
-// The other stateful ops only give a tensor, such as random numbers, or print.
-bool has_side_effect(const Node& node) {
-  constexpr auto kOps = std::to_array<std::string_view>(
-      {"Assert", "CheckNumerics", "CheckNumericsV2", "TensorArrayScatterV3", "TensorArraySplitV3",
-       "TensorArrayWriteV3"});
-  return std::ranges::count(kOps, node.op) > 0;
-}
 
 // The functions that a stateful node calls.
 std::vector<std::string_view> callees(const Node& node, const Library& library) {
@@ -29,32 +16,6 @@ std::vector<std::string_view> callees(const Node& node, const Library& library) 
     if (const auto* named = std::get_if<FunctionName>(&attribute)) names.push_back(named->name);
   }
   return names;
-}
-
-// With those that call them. Nothing is known of an unusable one, so it counts.
-FunctionNames functions_with_side_effects(const Library& library) {
-  std::multimap<std::string_view, std::string_view> callers;
-  std::vector<std::string_view> open;
-  for (const auto& [name, entry] : library) {
-    const auto* function = std::get_if<Function>(&entry);
-    if (function == nullptr || std::ranges::any_of(function->nodes, has_side_effect)) {
-      open.push_back(name);
-      continue;
-    }
-    for (const Node& node : function->nodes) {
-      for (const std::string_view callee : callees(node, library)) callers.emplace(callee, name);
-    }
-  }
-  FunctionNames found;
-  while (!open.empty()) {
-    const std::string_view name = open.back();
-    open.pop_back();
-    if (!found.insert(name).second) continue;
-    for (auto [caller, end] = callers.equal_range(name); caller != end; ++caller) {
-      open.push_back(caller->second);
-    }
-  }
-  return found;
 }
 
 // For each node, those at the other end of its data and control edges.
@@ -142,25 +103,45 @@ void add_targets(Function& function, std::vector<NodeId> effects) {
 
 }  // namespace
 
-void keep_side_effects(Library& library) {
-  const FunctionNames effectful = functions_with_side_effects(library);
-  const auto is_effectful = [&](std::string_view name) { return effectful.contains(name); };
-  for (auto& [name, entry] : library) {
-    auto* function = std::get_if<Function>(&entry);
-    if (function == nullptr || !is_effectful(name)) continue;
-    std::vector<NodeId> effects;
-    for (NodeId id = 0; id < std::ssize(function->nodes); ++id) {
-      const Node& node = function->nodes[id];
-      if (has_side_effect(node) || std::ranges::any_of(callees(node, library), is_effectful)) {
-        effects.push_back(id);
-      }
+SideEffects::SideEffects(const Library& library, OpLookup ops) : library_(library), ops_(ops) {
+  std::multimap<std::string_view, std::string_view> callers;
+  std::vector<std::string_view> open;
+  for (const auto& [name, entry] : library) {
+    const auto* function = std::get_if<Function>(&entry);
+    if (function == nullptr) {  // nothing is known of an unusable one, so it counts
+      open.push_back(name);
+      continue;
     }
-    try {
-      add_targets(*function, std::move(effects));
-    } catch (const Error& error) {
-      entry = Unusable{error.what()};
+    for (const Node& node : function->nodes) {
+      if (has_trait(ops, node.op, kHasSideEffect)) open.push_back(name);
+      for (const std::string_view callee : callees(node, library)) callers.emplace(callee, name);
     }
   }
+  while (!open.empty()) {
+    const std::string_view name = open.back();
+    open.pop_back();
+    if (!effectful_.insert(name).second) continue;
+    for (auto [caller, end] = callers.equal_range(name); caller != end; ++caller) {
+      open.push_back(caller->second);
+    }
+  }
+}
+
+const Function& SideEffects::kept_in(const Function& function) {
+  if (const auto known = kept_.find(&function); known != kept_.end()) return known->second;
+  const auto is_effectful = [&](std::string_view name) { return effectful_.contains(name); };
+  std::vector<NodeId> effects;
+  for (NodeId id = 0; id < std::ssize(function.nodes); ++id) {
+    const Node& node = function.nodes[id];
+    if (has_trait(ops_, node.op, kHasSideEffect) ||
+        std::ranges::any_of(callees(node, library_), is_effectful)) {
+      effects.push_back(id);
+    }
+  }
+  if (effects.empty()) return function;
+  Function& kept = kept_[&function] = function;
+  add_targets(kept, std::move(effects));
+  return kept;
 }
 
 }  // namespace treadle

@@ -1,4 +1,4 @@
-#include "kernels/ops/lowering/signature.h"
+#include "graph/ir/signature.h"
 
 #include <algorithm>
 #include <utility>
@@ -17,11 +17,12 @@ std::pair<std::string_view, std::string_view> cut(std::string_view text,
 }
 
 std::vector<std::string_view> words(std::string_view text) {
+  constexpr std::string_view kSeparators = ", |)";
   std::vector<std::string_view> found;
   for (size_t end = 0;;) {
-    const size_t begin = text.find_first_not_of(", ", end);
+    const size_t begin = text.find_first_not_of(kSeparators, end);
     if (begin == std::string_view::npos) return found;
-    end = text.find_first_of(", ", begin);
+    end = text.find_first_of(kSeparators, begin);
     found.push_back(text.substr(begin, end - begin));
   }
 }
@@ -35,10 +36,16 @@ std::optional<DType> dtype_named(std::string_view name) {
 
 }  // namespace
 
-Signature::Signature(std::string_view text) : text_(cut(text, ";").first) {
+Signature::Signature(std::string_view text) : text_(cut(cut(text, ";").first, " (").first) {
   inputs_ = parse(cut(text_, "->").first);
   outputs_ = parse(cut(text_, "->").second);
   ignored_ = words(cut(text, ";").second);
+  const std::string_view names = cut(cut(text, ";").first, " (").second;
+  names_ = words(names);
+  num_auxiliary_ = std::ssize(words(cut(names, "|").second));
+  if ((outputs_.size() > 1 || outputs_repeat()) && names_.size() != outputs_.size()) {
+    fail("signature '{}' must name each output, as functions refer to them by name", text);
+  }
 }
 
 std::vector<Signature::Term> Signature::parse(std::string_view text) {
@@ -150,12 +157,20 @@ std::optional<DType> Signature::output_type(const AttributeMap& attributes, int 
 }
 
 std::optional<int64_t> Signature::num_outputs(const AttributeMap& attributes) const {
-  if (outputs_.empty() || !outputs_.back().repeats()) return std::ssize(outputs_);
+  if (!outputs_repeat()) return std::ssize(outputs_);
   const Term& run = outputs_.back();
   if (const auto* count = attributes.find_as<int64_t>(run.count)) return *count;
   if (const auto* types = attributes.find_as<std::vector<DType>>(run.type)) return types->size();
   if (attributes.find_as<EmptyList>(run.type) != nullptr) return 0;
   return std::nullopt;
+}
+
+std::optional<int64_t> Signature::num_results(const AttributeMap& attributes) const {
+  return outputs_repeat() ? num_outputs(attributes) : std::ssize(outputs_) - num_auxiliary_;
+}
+
+bool Signature::types_output(int input, int num_inputs) const {
+  return term_of(input, num_inputs).first->type == outputs_[0].type;
 }
 
 }  // namespace treadle

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -18,13 +19,16 @@ namespace treadle {
 //   "any, int32 -> any"             `any` is not checked, and alone may be a list
 //   "any:T -> T"                    the same, with an attribute that states it for feeds
 //   "T, T -> T; grad_a, grad_b"     after the semicolon, attributes that change nothing here
+//   "T, Tk -> T, int32 (values, indices)"   TensorFlow's names, if there can be several outputs
+//   "T, T -> T, T (loss | backprop)"        after the bar, those that are no results of a graph
 //
 // So an op need not count its inputs, compare their types, or read these attributes.
 class Signature {
  public:
+  // Throws Error if there can be several outputs, and not all have names.
   explicit Signature(std::string_view text);
 
-  // Without the ignored attributes.
+  // Without the names and the ignored attributes.
   std::string_view text() const { return text_; }
 
   bool mentions(std::string_view attribute) const;
@@ -37,6 +41,16 @@ class Signature {
   std::optional<DType> input_type(const AttributeMap& attributes, int input, int num_inputs) const;
   std::optional<DType> output_type(const AttributeMap& attributes, int port) const;
   std::optional<int64_t> num_outputs(const AttributeMap& attributes) const;
+
+  // Empty for an op with one output.
+  std::span<const std::string_view> output_names() const { return names_; }
+  bool outputs_repeat() const { return !outputs_.empty() && outputs_.back().repeats(); }
+
+  // Without the auxiliary outputs, which serve a gradient or the executor.
+  std::optional<int64_t> num_results(const AttributeMap& attributes) const;
+
+  // Whether the input's type attribute is also the first output's.
+  bool types_output(int input, int num_inputs) const;
 
  private:
   struct Term {
@@ -59,6 +73,8 @@ class Signature {
   std::string_view text_;
   std::vector<Term> inputs_;
   std::vector<Term> outputs_;
+  std::vector<std::string_view> names_;
+  int64_t num_auxiliary_ = 0;
   std::vector<std::string_view> ignored_;
 };
 
