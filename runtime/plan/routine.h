@@ -27,8 +27,8 @@ struct Routine {
   };
 
   std::shared_ptr<const Function> function;
-  std::vector<Entry> entries;  // one per node
-  std::vector<NodeId> order;   // of lowering, without the arguments
+  std::vector<Entry> entries = std::vector<Entry>(function->nodes.size());
+  std::vector<NodeId> order;  // of lowering, without the arguments
   Wiring wiring{*function, order,
                 [this](NodeId id, OpTrait trait) { return entries[id].has(trait); }};
 };
