@@ -8,8 +8,6 @@
 namespace treadle::python {
 namespace {
 
-constexpr size_t kMaxEntries = 32;
-
 bool is_name(nb::handle object) { return PyUnicode_Check(object.ptr()); }
 
 bool is_list_or_tuple(nb::handle object) {
@@ -61,15 +59,16 @@ nb::object CachingSession::run(nb::handle fetches, nb::handle feeds, const Keywo
   }
   if (!PyDict_CheckExact(feeds.ptr())) return run(fetches, to_dict(feeds), keywords);
 
-  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
+  const Entry* found = entries_.find([&](const Entry& entry) {
     return same_fetches(entry.fetches, fetches) && same_feeds(entry.feeds, feeds);
   });
-  if (found == entries_.end()) {
-    remember(fetches, feeds);
+  if (found == nullptr) {
+    const nb::object names = is_list_or_tuple(fetches) ? nb::tuple(fetches) : nb::borrow(fetches);
+    const nb::tuple keys(feeds);
+    entries_.insert({names, keys, std::make_shared<Call>(prepare(names, keys))});
     return run(fetches, feeds, keywords);  // searches again, as other threads have run meanwhile
   }
-  std::rotate(entries_.begin(), found, found + 1);
-  const std::shared_ptr<Call> call = entries_.front().call;
+  const std::shared_ptr<Call> call = found->call;
   return (*call)(
       [&, position = Py_ssize_t{0}]() mutable {
         PyObject* value = nullptr;
@@ -77,15 +76,6 @@ nb::object CachingSession::run(nb::handle fetches, nb::handle feeds, const Keywo
         return value;
       },
       keywords);
-}
-
-void CachingSession::remember(nb::handle fetches, nb::handle feeds) {
-  const nb::object names = is_list_or_tuple(fetches) ? nb::tuple(fetches) : nb::borrow(fetches);
-  const nb::tuple keys(feeds);
-  Entry entry{names, keys, std::make_shared<Call>(prepare(names, keys))};
-  // The oldest entry dies with this scope, when the others are in order.
-  if (entries_.size() < kMaxEntries) entries_.emplace_back();
-  std::swap(entry, entries_.back());
 }
 
 Call CachingSession::prepare(nb::handle fetches, nb::handle feeds) const {

@@ -3,8 +3,8 @@
 #include <nanobind/nanobind.h>
 
 #include <memory>
-#include <vector>
 
+#include "graph/base/recent_cache.h"
 #include "python/native/call.h"
 
 namespace treadle::python {
@@ -29,10 +29,8 @@ class CachingSession {
     std::shared_ptr<Call> call;
   };
 
-  void remember(nb::handle fetches, nb::handle feeds);
-
   Session session_;
-  std::vector<Entry> entries_;  // the most recently used first
+  RecentCache<Entry> entries_{32};
 };
 
 }  // namespace treadle::python

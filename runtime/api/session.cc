@@ -1,9 +1,10 @@
 #include "treadle/session.h"
 
 #include <algorithm>
-#include <list>
+#include <optional>
 
 #include "graph/base/fork_safety.h"
+#include "graph/base/recent_cache.h"
 #include "runtime/api/engine.h"
 
 namespace treadle {
@@ -14,28 +15,24 @@ struct Session::State {
   // As with plans, no lock is held while one is compiled.
   std::shared_ptr<const Call> find_call(const std::vector<std::string>& fetches,
                                         const std::vector<std::string>& feeds) {
-    constexpr size_t kMaxCalls = 32;
     const auto matches = [&](const std::shared_ptr<const Call>& call) {
       return call->fetches == fetches &&
              std::ranges::equal(call->feeds, feeds, {}, &TensorInfo::name);
     };
     {
       const auto lock = lock_briefly(this);
-      if (const auto found = std::ranges::find_if(calls, matches); found != calls.end()) {
-        calls.splice(calls.begin(), calls, found);
-        return calls.front();
-      }
+      if (const auto* found = calls.find(matches)) return *found;
     }
-    std::list outside = {std::make_shared<const Call>(engine.graph(), fetches, feeds, &streams)};
+    auto call = std::make_shared<const Call>(engine.graph(), fetches, feeds, &streams);
+    std::optional<std::shared_ptr<const Call>> oldest;  // destroyed after the lock is released
     const auto lock = lock_briefly(this);
-    calls.splice(calls.begin(), outside);
-    if (calls.size() > kMaxCalls) outside.splice(outside.end(), calls, std::prev(calls.end()));
-    return calls.front();
+    oldest = calls.insert(call);
+    return call;
   }
 
   Engine engine;
   RandomStreams streams;
-  std::list<std::shared_ptr<const Call>> calls;  // the most recently used first
+  RecentCache<std::shared_ptr<const Call>> calls{32};
 };
 
 struct PreparedCall::State {

@@ -8,7 +8,6 @@
 namespace treadle {
 namespace {
 
-constexpr size_t kMaxBound = 16;
 // A capture also fails if some other thread happens to wait for the whole device meanwhile.
 constexpr int kMaxCaptures = 3;
 
@@ -38,7 +37,7 @@ bool DeviceRunner::give_way() noexcept {
 }
 
 void DeviceRunner::free_arena() noexcept {
-  recent_.clear();  // their addresses are in it
+  while (recent_.take_oldest()) continue;  // their addresses are in it
   arena_.reset();
   arena_bytes_ = 0;
 }
@@ -46,7 +45,7 @@ void DeviceRunner::free_arena() noexcept {
 void DeviceRunner::run(const PlanRef& plan, FunctionRef<void()> execute) {
   check_not_forked();
   bind(plan);
-  // So that the pool knows what this state holds. As there, a lost update does no harm.
+  // This tells RunPool when to free the state. It is a hint, so a lost update does no harm.
   run_.footprint = std::max<size_t>(run_.footprint, plan->device->arena_bytes);
   try {
     execute();
@@ -57,21 +56,17 @@ void DeviceRunner::run(const PlanRef& plan, FunctionRef<void()> execute) {
 }
 
 void DeviceRunner::bind(const PlanRef& plan) {
-  auto found = std::ranges::find(recent_, plan, &Bound::plan);
-  if (found == recent_.end()) {
-    reserve(*plan);
-    Bound bound{plan};
-    bound.replays.resize(plan->device->queues.size());
-    for (const Place& place : plan->device->operands) {
-      const bool in_arena = place.kind == Place::Kind::kArena && arena_;
-      const uintptr_t base = in_arena ? reinterpret_cast<uintptr_t>(arena_->data()) : 0;
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): a constant's offset is its address
-      bound.operands.push_back(reinterpret_cast<void*>(base + place.offset));
-    }
-    if (recent_.size() == kMaxBound) recent_.pop_back();
-    found = recent_.insert(recent_.end(), std::move(bound));
+  if (recent_.find([&](const Bound& bound) { return bound.plan == plan; }) != nullptr) return;
+  reserve(*plan);
+  Bound bound{plan};
+  bound.replays.resize(plan->device->queues.size());
+  for (const Place& place : plan->device->operands) {
+    const bool in_arena = place.kind == Place::Kind::kArena && arena_;
+    const uintptr_t base = in_arena ? reinterpret_cast<uintptr_t>(arena_->data()) : 0;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a constant's offset is its address
+    bound.operands.push_back(reinterpret_cast<void*>(base + place.offset));
   }
-  std::rotate(recent_.begin(), found, found + 1);
+  recent_.insert(std::move(bound));
 }
 
 void DeviceRunner::reserve(const Plan& plan) {
@@ -119,7 +114,7 @@ void DeviceRunner::enqueue_or_replay(size_t index, const StopSignal* stop) {
   const DevicePlan::Queue& queue = plan().device->queues[index];
   constexpr size_t kOneStep = 3;  // with the first and the last, which only wait
   if (run_.trace != nullptr || queue.steps.size() <= kOneStep) return enqueue(queue, stop);
-  Bound::Replay& replay = recent_.front().replays[index];
+  Bound::Replay& replay = recent_.latest().replays[index];
   if (!replay.work && replay.runs > 0 && replay.runs <= kMaxCaptures) {
     replay.work = streams_[0]->capture([&] { enqueue(queue, nullptr); });
   }
@@ -140,7 +135,7 @@ void DeviceRunner::enqueue(const DevicePlan::Queue& queue, const StopSignal* sto
     }
     if (step.computes) {
       if (stop != nullptr) stop->poll();
-      void* const* first = &recent_.front().operands[step.first];
+      void* const* first = &recent_.latest().operands[step.first];
       DeviceOperands operands{.inputs = {first + 1 + step.num_outputs, step.num_inputs},
                               .outputs = {first + 1, step.num_outputs},
                               .workspace = *first};
@@ -181,7 +176,7 @@ void DeviceRunner::finish(size_t index, const KernelContext& context) {
                     std::span(faults_).size_bytes());
   }
   if (!queue.downloads.empty() || !faults_.empty()) wait(queue);
-  // The steps after a faulty one have run on its leavings, so the first is the cause.
+  // Steps after a faulty one have read its undefined outputs, so the first fault is the cause.
   for (const DevicePlan::Step& step : queue.steps) {
     if (step.fault != kNone && faults_[step.fault] != 0) {
       fail_at(node(step.label.node), step.kernel->explain(faults_[step.fault]));

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "graph/base/recent_cache.h"
 #include "runtime/execute/device_trace.h"
 #include "runtime/execute/run.h"
 #include "runtime/plan/device_plan.h"
@@ -49,7 +50,7 @@ class DeviceRunner {
   void enqueue(const DevicePlan::Queue& queue, const StopSignal* stop);
   void enqueue_or_replay(size_t queue, const StopSignal* stop);
   void wait(const DevicePlan::Queue& queue);
-  const Plan& plan() const { return *recent_.front().plan; }
+  const Plan& plan() const { return *recent_.latest().plan; }
   const Node& node(NodeId id) const { return plan().stage->routine->function->nodes[id]; }
 
   Run& run_;
@@ -60,7 +61,7 @@ class DeviceRunner {
   Charge charge_;
   DeviceOwned<DeviceMemory> arena_;
   size_t arena_bytes_ = 0;
-  std::vector<Bound> recent_;  // the latest first
+  RecentCache<Bound> recent_{16};
   std::vector<uint64_t> faults_;
   DeviceTrace trace_;
 };

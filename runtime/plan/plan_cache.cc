@@ -1,6 +1,6 @@
 #include "runtime/plan/plan_cache.h"
 
-#include <algorithm>
+#include <optional>
 
 #include "graph/base/fork_safety.h"
 #include "runtime/plan/device_plan.h"
@@ -53,18 +53,15 @@ size_t estimate_bytes(const Plan& plan) {
 PlanRef PlanCache::find(const Stage& stage, std::span<const Argument> arguments, bool parallel) {
   const uint64_t hash = hash_of(stage, arguments);
   const auto lock = lock_briefly(this);
-  for (auto [at, end] = index_.equal_range(hash); at != end; ++at) {
-    const auto entry = at->second;
-    if (entry->parallel == parallel && entry->plan->is_for(stage, arguments)) {
-      entries_.splice(entries_.begin(), entries_, entry);
-      return entry->plan;
-    }
-  }
-  return nullptr;
+  const auto matches = [&](const Entry& entry) {
+    return entry.parallel == parallel && entry.plan->is_for(stage, arguments);
+  };
+  const Entry* found = entries_.find(matches, hash);
+  return found != nullptr ? found->plan : nullptr;
 }
 
 void PlanCache::insert(const PlanRef& plan, std::span<const Argument> arguments, bool parallel) {
-  while (drop_oldest(kMaxPlans - 1, kMaxBytes)) continue;
+  while (drop_oldest(kMaxBytes)) continue;
   size_t bytes = estimate_bytes(*plan);
   // A plan keeps its routine alive, long after the session has forgotten those fetches.
   const Routine& routine = *plan->stage->routine;
@@ -72,31 +69,25 @@ void PlanCache::insert(const PlanRef& plan, std::span<const Argument> arguments,
   std::optional<Charge> charge = account_.take_if_free(bytes);
   while (!charge && drop_oldest()) charge = account_.take_if_free(bytes);
   if (!charge) return;
-  std::list<Entry> outside;  // made before the lock is taken
-  outside.push_back({plan, hash_of(*plan->stage, arguments), parallel, *std::move(charge)});
+  const uint64_t hash = hash_of(*plan->stage, arguments);
+  std::optional<Entry> oldest;  // destroyed after the lock is released
   const auto lock = lock_briefly(this);
-  index_.emplace(outside.front().hash, outside.begin());
-  bytes_ += bytes + plan->table_bytes;
-  entries_.splice(entries_.begin(), outside);
+  oldest = entries_.insert({plan, parallel, *std::move(charge)}, hash);
+  bytes_ += entries_.latest().bytes() - (oldest ? oldest->bytes() : 0);
 }
 
 bool PlanCache::holds(const Routine& routine) const {
   const auto lock = lock_briefly(this);
-  return std::ranges::any_of(
-      entries_, [&](const Entry& entry) { return entry.plan->stage->routine.get() == &routine; });
+  return entries_.contains(
+      [&](const Entry& entry) { return entry.plan->stage->routine.get() == &routine; });
 }
 
-bool PlanCache::drop_oldest(size_t kept_plans, size_t kept_bytes) noexcept {
-  std::list<Entry> outside;  // destroyed after the lock is released
+bool PlanCache::drop_oldest(size_t kept_bytes) noexcept {
+  std::optional<Entry> oldest;  // destroyed after the lock is released
   const auto lock = lock_briefly(this);
-  if (entries_.size() <= kept_plans && bytes_ <= kept_bytes) return false;
-  const auto oldest = std::prev(entries_.end());
-  auto at = index_.equal_range(oldest->hash).first;
-  while (at->second != oldest) ++at;
-  index_.erase(at);
-  bytes_ -= oldest->charge.bytes() + oldest->plan->table_bytes;
-  outside.splice(outside.end(), entries_, oldest);
-  return true;
+  if (bytes_ > kept_bytes) oldest = entries_.take_oldest();
+  if (oldest) bytes_ -= oldest->bytes();
+  return oldest.has_value();
 }
 
 }  // namespace treadle

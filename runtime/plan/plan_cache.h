@@ -1,10 +1,8 @@
 #pragma once
 
-#include <cstdint>
-#include <list>
 #include <span>
-#include <unordered_map>
 
+#include "graph/base/recent_cache.h"
 #include "runtime/plan/plan.h"
 
 namespace treadle {
@@ -20,16 +18,17 @@ class PlanCache {
   // Keeps the plan only if the memory limit has room.
   void insert(const PlanRef& plan, std::span<const Argument> arguments, bool parallel);
 
-  // Drops one plan, if there are more than these, and returns whether it did.
-  bool drop_oldest(size_t kept_plans = 0, size_t kept_bytes = 0) noexcept;
+  // Drops one plan if they take more than `kept_bytes`, and returns whether it did.
+  bool drop_oldest(size_t kept_bytes = 0) noexcept;
 
  private:
   static constexpr size_t kMaxPlans = 512;
   static constexpr size_t kMaxBytes = size_t{32} << 20;  // besides the latest
 
   struct Entry {
+    size_t bytes() const { return charge.bytes() + plan->table_bytes; }
+
     PlanRef plan;
-    uint64_t hash;
     bool parallel;
     Charge charge;
   };
@@ -37,8 +36,7 @@ class PlanCache {
   bool holds(const Routine& routine) const;
 
   MemoryAccount& account_;
-  std::list<Entry> entries_;  // the most recently used first
-  std::unordered_multimap<uint64_t, std::list<Entry>::iterator> index_;
+  RecentCache<Entry> entries_{kMaxPlans};
   size_t bytes_ = 0;
 };
 
