@@ -4,6 +4,7 @@
 #include <climits>
 #include <cstring>
 #include <new>
+#include <ranges>
 
 #include "graph/base/fail.h"
 #include "graph/base/scope_exit.h"
@@ -152,14 +153,13 @@ void Engine::run(const Call& call, std::span<const Tensor> inputs, Results& resu
   std::unique_ptr<RunState> state = states_.take();
   if (!state) state = std::make_unique<RunState>(session_, crew());
   const ScopeExit give_back([&] {
+    for (Argument& feed : state->slots | std::views::take(inputs.size())) feed.clear();
     state->run.job->end();
     states_.give_back(std::move(state));
   });
 
-  state->arguments.resize(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    state->arguments[i] = call.argument_for(i, inputs[i]);
-  }
+  if (state->slots.size() < inputs.size()) state->slots.resize(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) state->slots[i] = call.argument_for(i, inputs[i]);
 
   const StopQuestion question(options.should_stop);
   const StopSignal stop(options.stop, options.deadline, question);
@@ -173,10 +173,10 @@ void Engine::run(const Call& call, std::span<const Tensor> inputs, Results& resu
   const WorkingCaller working;
   const KernelFloatMode float_mode;
   try {
-    state->runner.run(call.stage, state->arguments, results,
-                      allows_parallel(run.job->concurrency()),
+    state->runner.run(call.stage, &results, allows_parallel(run.job->concurrency()),
                       {.worker = &run.job->caller(), .stop = run.stop, .memory = run.memory.get()});
   } catch (...) {
+    state->runner.abandon();
     if (trace) trace->finish();
     throw;
   }

@@ -13,7 +13,11 @@ class Layout {
   Layout(Program& program, Plan& plan) : program_(program), plan_(plan) {}
 
   void run() {
-    plan_.labels.reserve(std::ranges::count_if(program_.steps, &Program::Step::live));
+    const size_t steps = std::ranges::count_if(program_.steps, &Program::Step::live);
+    plan_.labels.reserve(steps);
+    plan_.steps.reserve(steps);
+    plan_.kernels.reserve(steps);
+    plan_.operands.reserve(4 * steps);
     program_.for_each_step([&](StepId id, Program::Step& step) {
       describe_for_trace(id, step);
       lay_out(id, step);
@@ -60,9 +64,6 @@ class Layout {
   void add_operand(const Place& place, size_t written_bytes = 0) {
     if constexpr (kGuardBytes > 0) {
       plan_.guarded.push_back(place.kind == Place::Kind::kArena ? written_bytes : 0);
-    }
-    if (place.is_external()) {
-      plan_.external.push_back(static_cast<uint32_t>(plan_.operands.size()));
     }
     plan_.operands.push_back(place);
   }

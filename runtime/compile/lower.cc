@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <map>
 #include <memory>
-#include <queue>
 
 #include "graph/base/fail.h"
 #include "runtime/compile/node_lowering.h"
@@ -14,6 +14,11 @@ namespace {
 
 // Lowers a node once all that it waits for has been, and so looks no further than the readers of
 // the nodes that it lowers.
+//
+// Memory is freed between stages, so a stage also ends early rather than hold over `room_` bytes:
+// - once that much waits for the next stage;
+// - once it has finished with that much of what earlier stages left, and wants little of its own;
+// - before a step that allocates as it runs, if it has finished with that much of anything.
 class StageLowering {
  public:
   StageLowering(const Stage& stage, std::span<const Argument> arguments, WeightCache& weights,
@@ -23,21 +28,31 @@ class StageLowering {
         wiring_(stage.routine->wiring),
         arguments_(arguments),
         op_(program_, function_, arguments, weights, memory_limit),
-        pages_(wiring_.slots.size() / kPage + 1) {
+        agenda_(function_.nodes.size() / 64 + 1),
+        pages_(wiring_.slots.size() / kPage + 1),
+        room_(std::min(memory_limit / 8, size_t{32} << 20)) {
     if (!stage.first) return;  // which mostly is the only one
     program_.steps.reserve(function_.nodes.size() + function_.results.size());
     program_.storages.reserve(function_.nodes.size() * 3 / 2);
+    program_.values.reserve(function_.nodes.size() * 2);
+    sources_.reserve(wiring_.slots.size());
   }
 
   Program run(const WorkSupport* device) {
     program_.device = device;
     std::vector<NodeId> deferred;
-    for (const NodeId id : stage_.nodes) agenda_.push(wiring_.nodes[id].position);
-    while (!agenda_.empty()) {
-      const int32_t position = agenda_.top();
-      while (!agenda_.empty() && agenda_.top() == position) agenda_.pop();
-      const NodeId id = stage_.routine->order[position];
-      if (is_ready(id) && !visit(id)) deferred.push_back(id);
+    for (const NodeId id : stage_.nodes) add_to_agenda(id);
+    for (size_t word = 0; word < agenda_.size(); ++word) {
+      while (agenda_[word] != 0) {
+        const NodeId id = stage_.routine->order[word * 64 + std::countr_zero(agenda_[word])];
+        agenda_[word] &= agenda_[word] - 1;
+        const bool ready = is_ready(id);
+        const bool lowered = ready && !full_ && visit(id);
+        if (ready && !lowered) deferred.push_back(id);
+        const bool ends = wanted_bytes_ > room_ ? !lowered || op_.allocates()
+                                                : dead_input_bytes_ > room_ && !stage_.first;
+        full_ |= ends && !program_.steps.empty();
+      }
     }
     // Without a step, another stage would bring the first deferred node nothing new.
     if (!deferred.empty() && program_.steps.empty()) {
@@ -47,7 +62,8 @@ class StageLowering {
     if (!deferred.empty() ||
         (!stage_.in_loop && std::ranges::any_of(wiring_.results, is_pending_result))) {
       program_.next = std::make_shared<const Stage>(
-          Stage{stage_.routine, std::move(deferred), false, stage_.in_loop});
+          Stage{stage_.routine, std::move(deferred), false, stage_.in_loop, stage_.num_variables,
+                stage_.is_body, large_});
     } else if (!stage_.in_loop) {
       for (const SlotId slot : wiring_.results) add_result(source_of(slot));
     }
@@ -67,10 +83,16 @@ class StageLowering {
     bool dead = false;
     StepId after = kNone;  // what a reader must wait for, besides the value's writer
     int32_t reads = 0;
-    int32_t input = kNone;  // in the key, if an earlier stage has left it
+    bool imported = false;  // an earlier stage has left it
+    size_t bytes = 0;       // a guess, for a list or a pending tensor
   };
 
   using Page = std::array<Source, kPage>;
+
+  void add_to_agenda(NodeId id) {
+    const int32_t position = wiring_.nodes[id].position;
+    agenda_[position / 64] |= uint64_t{1} << position % 64;
+  }
 
   // From the back, as a node with many inputs mostly lists the latest last.
   bool is_ready(NodeId id) const {
@@ -110,12 +132,12 @@ class StageLowering {
     Source& source = add_source({.slot = slot,
                                  .dead = argument.kind == Kind::kDead,
                                  .reads = argument.reads,
-                                 .input = static_cast<int32_t>(program_.key.inputs.size())});
+                                 .imported = true});
     PlanKey::Input& input = program_.key.inputs.emplace_back(PlanKey::Input{slot, argument.kind});
     if (source.dead || argument.kind == Kind::kFinished) return source;
     input.type = {argument.dtype, argument.shape};
     if (is_object(argument.dtype)) {
-      // As two values, neither could be its last use.
+      // Two slots that hold one list must be one value, or no step could change it in place.
       const Source& first = *objects_.try_emplace(argument.block.get(), &source).first->second;
       if (&first != &source) input.same_object = first.slot;
       source.value = first.value;
@@ -132,6 +154,8 @@ class StageLowering {
           program_.add_constant(program_.hold(contents), argument.kind == Kind::kWeights);
     } else if (source.value == kNone) {
       source.value = program_.add_value(input.type, {Place::Kind::kArgument, slot});
+      source.bytes = is_object(argument.dtype) && stage_.large ? room_ + 1 : input.type.bytes();
+      large_ |= source.bytes > room_;
     }
     return source;
   }
@@ -143,8 +167,8 @@ class StageLowering {
     read_.clear();
     for (const SlotId slot : ports.inputs) read_.push_back(&source_of(slot));
     const auto tensors = std::span(read_).first(node.inputs.size());
-    if (node.op == "Merge" ? std::ranges::all_of(tensors, &Source::dead)
-                           : std::ranges::any_of(read_, &Source::dead)) {
+    if (std::ranges::any_of(read_, &Source::dead) &&
+        (node.op != "Merge" || std::ranges::all_of(tensors, &Source::dead))) {
       for (SlotId slot = ports.first_slot; slot < ports.end_slot; ++slot) {
         add_source({.slot = slot, .dead = true});
       }
@@ -157,13 +181,35 @@ class StageLowering {
       for (const Source* source : tensors) inputs_.push_back(source->value);
       if (!lower_node(id, inputs_, join(id))) return false;
     }
-    for (Source* source : read_) ++source->reads;
+    for (Source* source : read_) count_read(*source);
     for (SlotId slot = ports.first_slot; slot < ports.end_slot; ++slot) {
       for (const NodeId reader : wiring_.slots[slot].readers) {
-        if (reader != Wiring::kReturn) agenda_.push(wiring_.nodes[reader].position);
+        if (reader != Wiring::kReturn) add_to_agenda(reader);
       }
     }
     return true;
+  }
+
+  void count_read(Source& source) {
+    if (++source.reads < std::ssize(wiring_.slots[source.slot].readers)) return;
+    if (source.imported) {
+      dead_input_bytes_ += source.bytes;
+    } else {  // in the arena, where one takes the place of another
+      wanted_bytes_ -= source.bytes;
+      dead_arena_bytes_ = std::max(dead_arena_bytes_, source.bytes);
+    }
+  }
+
+  // Of an output of the node in hand. What has no size yet is taken to be as large as an input.
+  size_t count_bytes(ValueId value) {
+    const Program::Storage& storage = program_.storage_of(value);
+    size_t bytes = storage.place.kind == Place::Kind::kConstant ? 0 : storage.bytes;
+    if (storage.place.kind == Place::Kind::kBox || is_object(program_.values[value].type.dtype)) {
+      for (const Source* source : read_) bytes = std::max(bytes, source->bytes);
+    }
+    wanted_bytes_ += bytes;
+    large_ |= bytes > room_;
+    return bytes;
   }
 
   bool lower_node(NodeId id, std::span<const ValueId> inputs, StepId after) {
@@ -173,7 +219,9 @@ class StageLowering {
     op_.begin(id, inputs, after);
     try {
       if (node.loop) {
-        op_.emit_loop({first_stage(entry.condition, true), first_stage(entry.body, true)});
+        const auto variables = static_cast<SlotId>(entry.body->function->results.size());
+        op_.emit_loop({first_stage(entry.condition, true, variables),
+                       first_stage(entry.body, true, variables, /*is_body=*/true)});
       } else {
         if (std::ranges::count(inputs, kNone) == 0) check_types(node, entry);
         entry.op->lower(op_);
@@ -183,6 +231,11 @@ class StageLowering {
       return false;
     } catch (const Error& error) {
       fail_at(node, error.what());
+    }
+    if (op_.allocates() && dead_input_bytes_ + dead_arena_bytes_ > room_ && first_step > 0) {
+      program_.steps.resize(first_step);
+      full_ = true;
+      return false;
     }
     record_outputs(id, after, first_step);
     return true;
@@ -217,7 +270,10 @@ class StageLowering {
       } else if (outputs[port] == kNone) {
         add_source({.slot = slot, .dead = true});
       } else {
-        add_source({.slot = slot, .value = outputs[port], .after = after});
+        add_source({.slot = slot,
+                    .value = outputs[port],
+                    .after = after,
+                    .bytes = count_bytes(outputs[port])});
       }
     }
   }
@@ -271,18 +327,30 @@ class StageLowering {
     const auto is_wanted = [&](const Source& source) {
       return source.reads < std::ssize(wiring_.slots[source.slot].readers);
     };
-    for (const Source* each : sources_) {
-      const Source& source = *each;
-      if (source.input == kNone) continue;
-      PlanKey::Input& input = program_.key.inputs[source.input];
-      input.reads_after = source.reads;
-      input.stays = is_wanted(source);
-      if (input.stays) keep(source);
+    const auto varies = [&](SlotId slot) {
+      return !stage_.in_loop || slot < stage_.num_variables || slot >= function_.num_arguments;
+    };
+    PlanKey& key = program_.key;
+    for (const PlanKey::Input& input : key.inputs) {
+      const Source& source = *find_source(input.slot);
+      const bool may_free = stage_.is_body
+                                ? varies(input.slot)
+                                : !stage_.in_loop || input.slot >= function_.num_arguments;
+      if (!may_free || is_wanted(source)) keep(source);
+      if (may_free) {
+        key.uses.push_back(
+            {input.slot, source.reads, is_wanted(source), input.same_object.has_value()});
+      }
     }
+    const auto may_differ = [&](const PlanKey::Input& input) {
+      return varies(input.slot) || input.same_object;
+    };
+    key.invariant_inputs = std::ssize(std::ranges::partition(key.inputs, may_differ));
+    key.invariant_guards =
+        std::ssize(std::ranges::partition(key.guards, varies, &PlanKey::Guard::slot));
     for (const Source* each : sources_) {
       const Source& source = *each;
-      if (source.input != kNone || wiring_.is_on_demand(source.slot) || !is_wanted(source))
-        continue;
+      if (source.imported || wiring_.is_on_demand(source.slot) || !is_wanted(source)) continue;
       const Kind kind = source.dead ? Kind::kDead : Kind::kFinished;
       program_.exports.push_back(
           {source.value, {source.slot, source.reads, {kind, !keep(source)}}});
@@ -297,10 +365,17 @@ class StageLowering {
   std::span<const Argument> arguments_;
   Program program_;
   NodeLowering op_;
-  std::priority_queue<int32_t, std::vector<int32_t>, std::greater<>> agenda_;  // nodes' positions
+  std::vector<uint64_t> agenda_;              // a bit for each position in the order of lowering
   std::vector<std::unique_ptr<Page>> pages_;  // by slot; a stage mostly needs few of them
   std::vector<Source*> sources_;              // in order of appearance
   std::map<const void*, const Source*> objects_;
+
+  size_t room_;
+  size_t wanted_bytes_ = 0;  // of the values that it has made, and that have readers to come
+  size_t dead_input_bytes_ = 0;
+  size_t dead_arena_bytes_ = 0;
+  bool full_ = false;  // all further nodes wait for the next stage
+  bool large_ = stage_.large;
 
   std::vector<Source*> read_;  // by the node in hand
   std::vector<ValueId> inputs_;

@@ -12,6 +12,7 @@ namespace treadle {
 void NodeLowering::begin(NodeId node, std::span<const ValueId> inputs, StepId after) {
   node_ = node;
   after_ = after;
+  allocates_ = false;
   inputs_.clear();
   outputs_.clear();
   for (const ValueId input : inputs) inputs_.push_back(handle(input));
@@ -93,8 +94,8 @@ void NodeLowering::emit_dynamic(Work&& work, std::span<const Value> inputs, int 
   for (int i = 0; i < num_outputs; ++i) output(add_output({}, Place::Kind::kBox));
 }
 
-// The passes are unknown. The cost makes a loop worth running beside other work, and the one with
-// the most to read the most urgent, so that it does not wait for a helper to wake.
+// How often a loop will run is unknown, so its cost is a guess: enough to be worth a helper, and
+// more for larger inputs, so that the caller starts on the largest loop itself.
 void NodeLowering::emit_loop(Plan::Loop loop) {
   Program::Step& step = add_step(StepKind::kLoop, inputs_);
   double bytes = 0;
@@ -133,6 +134,7 @@ Value NodeLowering::add_output(const TensorType& type, Place::Kind kind) {
   const ValueId id =
       program_.add_value(type, {kind}, static_cast<StepId>(program_.steps.size() - 1));
   step.outputs.push_back(id);
+  allocates_ |= kind != Place::Kind::kArena;
   // Resolving one output computes them all, so one that cannot be resolved rules out the others.
   if (step.fixed && (kind != Place::Kind::kArena || type.shape.elements() > kMaxResolvedElements)) {
     step.fixed = false;

@@ -25,6 +25,8 @@ class NodeLowering final : public Lowering {
   // Starts on a node, all of whose steps follow `after`. Dead inputs and outputs are kNone.
   void begin(NodeId node, std::span<const ValueId> inputs, StepId after);
   const std::vector<ValueId>& outputs() const { return outputs_; }
+  // Whether the node's steps take memory as they run, which no plan can foresee.
+  bool allocates() const { return allocates_; }
 
   std::span<const Value> inputs() const override { return inputs_; }
   void output(Value value) override { outputs_.push_back(value.dead() ? kNone : value.id()); }
@@ -58,6 +60,7 @@ class NodeLowering final : public Lowering {
 
   NodeId node_ = 0;
   StepId after_ = kNone;
+  bool allocates_ = false;
   std::vector<Value> inputs_;
   std::vector<ValueId> outputs_;
 };

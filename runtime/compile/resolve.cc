@@ -1,7 +1,7 @@
 #include "runtime/compile/resolve.h"
 
-#include <set>
 #include <utility>
+#include <vector>
 
 #include "kernels/cpu/backend.h"
 #include "runtime/compile/formulas.h"
@@ -41,15 +41,17 @@ void evaluate(Program& program, StepId id) {
 
 Tensor resolve_fixed(Program& program, ValueId value, const Function& function) {
   if (program.storage_of(value).contents != nullptr) return program.contents_of(value);
-  std::set<StepId> needed;
   for (std::vector<ValueId> open = {value}; !open.empty();) {
-    const Program::Storage& storage = program.storage_of(open.back());
-    open.pop_back();
-    if (storage.contents != nullptr || !needed.insert(storage.writer).second) continue;
-    const std::vector<ValueId>& inputs = program.steps[storage.writer].inputs;
-    open.insert(open.end(), inputs.begin(), inputs.end());
-  }
-  for (const StepId step : needed) {
+    const size_t waiting = open.size();
+    const StepId step = program.storage_of(open.back()).writer;
+    if (program.storage_of(open.back()).contents != nullptr) {
+      open.pop_back();
+      continue;
+    }
+    for (const ValueId input : program.steps[step].inputs) {
+      if (program.storage_of(input).contents == nullptr) open.push_back(input);
+    }
+    if (open.size() > waiting) continue;
     try {
       evaluate(program, step);
     } catch (const Error& error) {

@@ -2,6 +2,8 @@
 
 #include "kernels/cpu/base/first_error.h"
 #include "kernels/cpu/base/stop_signal.h"
+#include "runtime/execute/device_runner.h"
+#include "runtime/execute/frame.h"
 #include "runtime/execute/step_pool.h"
 #include "runtime/plan/guards.h"
 
@@ -11,7 +13,7 @@ namespace {
 struct Steps {
   const Plan& plan;
   void* const* operands;
-  Controller& controller;
+  Frame& frame;
   Run& run;
 
   void bind(const Plan::Step& step, KernelContext& context) const {
@@ -30,7 +32,7 @@ struct Steps {
     const Plan::Step& step = plan.steps[index];
     if (step.kind == StepKind::kJoin) return true;
     if (step.kind == StepKind::kBranch) {
-      controller.branch();
+      frame.branch();
       return true;
     }
     if (context.stop != nullptr) context.stop->poll();
@@ -38,11 +40,11 @@ struct Steps {
     const int64_t start = run.trace != nullptr ? TraceRecorder::now() : 0;
     int64_t pieces = 1;
     if (step.kind == StepKind::kLoop) {
-      if (!controller.loop(plan.parts[index], context)) return false;
+      if (!frame.loop(plan.parts[index], context)) return false;
     } else if (step.kind == StepKind::kLaunch) {
-      controller.launch(plan.parts[index], context);
+      frame.device().launch(plan.parts[index], context);
     } else if (step.kind == StepKind::kFinish) {
-      controller.finish(plan.parts[index], context);
+      frame.device().finish(plan.parts[index], context);
     } else if (step.shared) {
       pieces = run_shared(plan, index, run, context);
     } else {
@@ -189,10 +191,10 @@ class ParallelExecution {
 
 }  // namespace
 
-void execute(const Plan& plan, void* const* operands, std::span<Progress> progress,
-             Controller& controller, Run& run, const KernelContext& context) {
+void execute(const Plan& plan, void* const* operands, std::span<Progress> progress, Frame& frame,
+             Run& run, const KernelContext& context) {
   run.job->widen(plan.long_shares);
-  const Steps steps{plan, operands, controller, run};
+  const Steps steps{plan, operands, frame, run};
   if (plan.vertices.empty()) {
     execute_serially(steps, context);
   } else {

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <memory>
 #include <span>
 
 #include "runtime/execute/run.h"
@@ -10,30 +9,19 @@
 
 namespace treadle {
 
+class Frame;
+
 // The parallel executor's state for one step. Kept between runs, so that a run allocates none.
 struct Progress {
   std::atomic<int32_t> waiting_for;  // predecessors that have not finished
   int32_t next;                      // in the list of steps that a thread runs itself
 };
 
-// Runs the steps that are no kernels. `part` is the step's entry of Plan::parts.
-class Controller {
- public:
-  // False if the loop has yielded: the step is then offered again.
-  virtual bool loop(int32_t part, const KernelContext& context) = 0;
-  virtual void launch(int32_t part, const KernelContext& context) = 0;
-  virtual void finish(int32_t part, const KernelContext& context) = 0;
-  virtual void branch() = 0;
-
- protected:
-  ~Controller() = default;
-};
-
 // Runs the steps of `plan` on `operands`. `context` gives the thread's worker, the stop signal and
 // the run's memory; `progress` has an element per vertex. Throws what the first step in serial
 // order to fail throws, with the node's name put to an Error, and only once no thread is in a step
 // any more.
-void execute(const Plan& plan, void* const* operands, std::span<Progress> progress,
-             Controller& controller, Run& run, const KernelContext& context);
+void execute(const Plan& plan, void* const* operands, std::span<Progress> progress, Frame& frame,
+             Run& run, const KernelContext& context);
 
 }  // namespace treadle

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <array>
 #include <memory>
-#include <span>
 #include <vector>
 
+#include "graph/base/recent_cache.h"
 #include "runtime/execute/executor.h"
 
 namespace treadle {
@@ -23,10 +22,10 @@ class Results {
 };
 
 // What one stage of one call works with. Between runs it keeps its latest plans, but no tensor.
-class Frame final : Controller {
+class Frame {
  public:
   // `slots` is the table of its Runner.
-  Frame(Run& run, std::vector<Argument>& slots, DeviceRunner* device);
+  Frame(Run& run, std::vector<Argument>& slots, DeviceRunner* device, bool in_loop);
   ~Frame();
 
   // Takes up the plan for what is in the slots: one that this frame has lately run, or one from the
@@ -40,37 +39,52 @@ class Frame final : Controller {
   // plan is taken up. `results` is null in a loop.
   const StageRef& run(Results* results, const KernelContext& context);
 
-  // Gives back what a failed reserve() or run() still holds.
+  // Gives back all memory: after a failed reserve() or run(), or after the last pass of a loop.
   void abandon() noexcept;
 
+  // The steps that are no kernels, for the executor. `part` is the step's entry of Plan::parts.
+  // False if the loop has yielded: the step is then offered again.
+  bool loop(int32_t part, const KernelContext& context);
+  void branch();
+  DeviceRunner& device() { return *device_; }
+
  private:
+  // An operand that moves from run to run, and where to find its base address.
+  struct Relocation {
+    void** operand;
+    void* const* base;
+    uintptr_t offset;
+  };
+
   struct Recent {
     PlanRef plan;
-    // Instead, if its tables are large: they must be able to give way with the session's cache.
+    // Set instead of `plan` if its tables are large, so that the session's cache can free them.
     std::weak_ptr<const Plan> large;
     bool parallel = false;
   };
 
-  const PlanRef& plan() const { return large_ ? large_ : recent_.front().plan; }
+  const PlanRef& plan_ref() const { return large_ ? large_ : recent_.latest().plan; }
   void bind();
+  void* const* base_of(const Place& place);
   void* address_of(const Place& place);
   void transfer(const Plan::Transfer& from, Argument& to);
-  bool loop(int32_t part, const KernelContext& context) override;
-  void launch(int32_t part, const KernelContext& context) override;
-  void finish(int32_t part, const KernelContext& context) override;
-  void branch() override;
-  void release() noexcept;
+  void release(bool keep_small) noexcept;
 
   Run& run_;
   std::vector<Argument>& slots_;
   DeviceRunner* device_;
-  std::array<Recent, 4> recent_;  // the latest first
-  PlanRef large_;                 // the latest, while it runs
+  bool in_loop_;
+  const Plan* plan_ = nullptr;
+  bool same_invariants_ = false;  // as when `plan_` was found
+  RecentCache<Recent> recent_{4};
+  PlanRef large_;  // holds `plan_` while it runs, if `recent_` does not
   StageRef after_large_;
 
   std::byte* arena_ = nullptr;
   size_t arena_bytes_ = 0;  // 0 while it has none
   bool bound_ = false;      // whether `operands_` were worked out for this plan and `arena_`
+  const Argument* bound_slots_ = nullptr;  // which move when another stage adds some
+  std::vector<Relocation> relocations_;
   std::vector<void*> operands_;
   std::vector<void*> results_;
   std::vector<Progress> progress_;

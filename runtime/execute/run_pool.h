@@ -16,8 +16,8 @@ struct RunState {
       : run{session, std::make_shared<Job>(std::move(crew), process_cpus())} {}
 
   Run run;
-  Runner runner{run};
-  std::vector<Argument> arguments;
+  std::vector<Argument> slots;  // all absent between runs
+  Runner runner{run, slots, /*in_loop=*/false};
 
   const uint32_t born = fork_depth();
   size_t largest_footprint = 0;  // about what it holds

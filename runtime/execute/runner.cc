@@ -2,69 +2,28 @@
 
 #include "graph/base/fail.h"
 #include "kernels/cpu/base/stop_signal.h"
-#include "runtime/compile/lower.h"
 #include "runtime/execute/device_runner.h"
 
 namespace treadle {
 
-Runner::Runner(Run& run) : run_(run) {
+Runner::Runner(Run& run, std::vector<Argument>& slots, bool in_loop)
+    : run_(run), slots_(slots), in_loop_(in_loop) {
   if (run.session.target.device != nullptr) device_ = std::make_unique<DeviceRunner>(run);
 }
 
 Runner::~Runner() = default;
 
-void Runner::run(const StageRef& first, std::span<Argument> arguments, Results& results,
-                 bool parallel, const KernelContext& context) {
-  run_stages(first, arguments, 0, &results, parallel, context);
-}
-
-void Runner::run(const StageRef& first, std::span<Argument> arguments, size_t taken,
-                 std::span<Argument> results, const KernelContext& context) {
-  run_stages(first, arguments, taken, nullptr, false, context);
-  const Wiring& wiring = first->routine->wiring;
-  for (size_t i = 0; i < results.size(); ++i) {
-    const SlotId slot = wiring.results[i];
-    Argument& result = slots_[slot];
-    if (result.kind == Argument::Kind::kDead) {
-      clear_slots();
-      fail_as_dead(*first->routine, slot);
-    }
-    if (++result.reads < std::ssize(wiring.slots[slot].readers)) {
-      static_cast<Box&>(results[i]) = result;
-    } else {
-      static_cast<Box&>(results[i]) = std::move(static_cast<Box&>(result));
-      result.kind = Argument::Kind::kAbsent;
-    }
-  }
-}
-
-void Runner::run_stages(const StageRef& first, std::span<Argument> arguments, size_t taken,
-                        Results* results, bool parallel, const KernelContext& context) {
-  if (slots_.size() < arguments.size()) slots_.resize(arguments.size());
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (first->routine->wiring.slots[i].readers.empty()) {
-      if (i < taken) arguments[i].release();
-    } else if (i < taken) {
-      slots_[i] = std::move(arguments[i]);
-    } else {
-      slots_[i] = arguments[i];
-    }
-  }
+void Runner::run(const StageRef& first, Results* results, bool parallel,
+                 const KernelContext& context) {
   size_t depth = 0;
-  try {
-    for (const StageRef* stage = &first; *stage; ++depth) {
-      // Plans too short for a checkpoint can add up.
-      if (context.stop != nullptr && (first->in_loop || depth > 0)) context.stop->poll();
-      if (depth == frames_.size()) {
-        frames_.push_back(std::make_unique<Frame>(run_, slots_, device_.get()));
-      }
-      reserve(*frames_[depth], *stage, parallel);
-      stage = &frames_[depth]->run(results, context);
+  for (const StageRef* stage = &first; *stage; ++depth) {
+    // Plans too short for a checkpoint can add up.
+    if (context.stop != nullptr && depth > 0) context.stop->poll();
+    if (depth == frames_.size()) {
+      frames_.push_back(std::make_unique<Frame>(run_, slots_, device_.get(), in_loop_));
     }
-  } catch (...) {
-    if (depth < frames_.size()) frames_[depth]->abandon();
-    clear_slots();
-    throw;
+    reserve(*frames_[depth], *stage, parallel);
+    stage = &frames_[depth]->run(results, context);
   }
 }
 
@@ -100,7 +59,8 @@ void Runner::reserve(Frame& frame, const StageRef& stage, bool parallel) {
 
 bool Runner::give_way() noexcept { return device_ && device_->give_way(); }
 
-void Runner::clear_slots() noexcept {
+void Runner::abandon() noexcept {
+  for (const auto& frame : frames_) frame->abandon();
   for (Argument& slot : slots_) slot.clear();
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "runtime/execute/frame.h"
@@ -11,31 +10,29 @@ namespace treadle {
 // Runs a routine, one stage after another. For one thread at a time.
 class Runner {
  public:
-  explicit Runner(Run& run);
+  // Borrows `slots`, the table of values.
+  Runner(Run& run, std::vector<Argument>& slots, bool in_loop);
   ~Runner();
 
-  // For a call. `context` gives the thread's worker, the stop signal and the run's memory. Throws
-  // Error if not even a serial plan of some stage fits in the memory limit.
-  void run(const StageRef& first, std::span<Argument> arguments, Results& results, bool parallel,
-           const KernelContext& context);
+  // Starts from the arguments in the first slots; all others must be absent. The results of a call
+  // go to `results`, and those in a loop stay in their slots. `context` gives the thread's worker,
+  // the stop signal and the run's memory. Throws Error if not even a serial plan of some stage fits
+  // in the memory limit.
+  void run(const StageRef& first, Results* results, bool parallel, const KernelContext& context);
 
-  // For a loop. It takes the first `taken` arguments, so that it may free or change them, and
-  // shares the rest. `results` may be those same ones.
-  void run(const StageRef& first, std::span<Argument> arguments, size_t taken,
-           std::span<Argument> results, const KernelContext& context);
+  // Empties the slots and gives back all memory, after a failure or the last pass of a loop.
+  void abandon() noexcept;
 
   // Frees the device's arena, which no other thread could, and returns whether it counted.
   bool give_way() noexcept;
 
  private:
-  void run_stages(const StageRef& first, std::span<Argument> arguments, size_t taken,
-                  Results* results, bool parallel, const KernelContext& context);
   void reserve(Frame& frame, const StageRef& stage, bool parallel);
-  void clear_slots() noexcept;
 
   Run& run_;
+  std::vector<Argument>& slots_;
+  bool in_loop_;
   std::unique_ptr<DeviceRunner> device_;  // null on the CPU
-  std::vector<Argument> slots_;           // all absent between runs
   std::vector<std::unique_ptr<Frame>> frames_;
 };
 

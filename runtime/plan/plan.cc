@@ -5,7 +5,7 @@
 
 namespace treadle {
 
-bool PlanKey::matches(std::span<const Argument> arguments) const {
+bool PlanKey::matches(std::span<const Argument> arguments, bool same_invariants) const {
   const auto is_alike = [&](const Input& input) {
     using Kind = Argument::Kind;
     const Argument& argument = arguments[input.slot];
@@ -20,7 +20,10 @@ bool PlanKey::matches(std::span<const Argument> arguments) const {
     return data != nullptr &&
            std::memcmp(data + guard.offset, guard.contents.data(), guard.contents.bytes()) == 0;
   };
-  return std::ranges::all_of(inputs, is_alike) && std::ranges::all_of(guards, holds);
+  return std::all_of(inputs.begin(), inputs.end() - (same_invariants ? invariant_inputs : 0),
+                     is_alike) &&
+         std::all_of(guards.begin(), guards.end() - (same_invariants ? invariant_guards : 0),
+                     holds);
 }
 
 }  // namespace treadle

@@ -37,17 +37,11 @@ struct Place {
     kArena,
     kArgument,  // `index` is its slot
     kResult,
-    // These three lie in a Box of the frame: a tensor that outlives the arena or enters a loop, a
-    // list or a resource, and a tensor whose step sizes it.
-    kBlock,
-    kObject,
-    kBox,
+    // For these, `index` is that of a Box in the frame.
+    kBlock,   // a tensor that outlives the arena or enters a loop
+    kObject,  // a list or a resource
+    kBox,     // a tensor whose shape is known only once its step has run
   };
-
-  // Whether it changes from run to run.
-  bool is_external() const {
-    return kind == Kind::kArgument || kind == Kind::kResult || kind == Kind::kBlock;
-  }
 
   Kind kind = Kind::kConstant;
   int32_t index = 0;
@@ -61,29 +55,38 @@ struct PlanKey {
     Argument::Kind kind;
     TensorType type;
     const void* weights = nullptr;
-    std::optional<SlotId> same_object;  // the steps read it from that slot instead
-    // What the plan leaves in the slot.
-    bool stays = false;
-    int32_t reads_after = 0;
+    std::optional<SlotId> same_object;  // another slot with the same list, which the steps use
   };
 
-  // Contents that an op resolved, or those of a constant.
+  // What becomes of an input that the plan may free: the others stay as they are.
+  struct Use {
+    SlotId slot;
+    int32_t reads_after;  // how many of its readers have then run
+    bool stays;
+    bool duplicate;  // it has a `same_object`
+  };
+
+  // Bytes of an argument that the plan has built in, such as an axis. They must match too.
   struct Guard {
     SlotId slot;
     size_t offset;
     Tensor contents;
   };
 
-  bool matches(std::span<const Argument> arguments) const;
+  // With `same_invariants`, a loop's invariants are known to match.
+  bool matches(std::span<const Argument> arguments, bool same_invariants) const;
 
   std::vector<Input> inputs;
   std::vector<Guard> guards;
+  std::vector<Use> uses;
+  ptrdiff_t invariant_inputs = 0;  // these come last
+  ptrdiff_t invariant_guards = 0;
 };
 
 // One stage, ready to run for one set of shapes. Immutable, and shared by all callers.
 struct Plan {
   struct Step {
-    // A segment names the nodes of its own steps, in errors and in the trace.
+    // Whether errors and the trace name its label's node. A device's segment has many nodes.
     bool has_node() const { return kind == StepKind::kWork || kind == StepKind::kLoop; }
 
     const Kernel* kernel;  // of a kWork
@@ -102,8 +105,8 @@ struct Plan {
     int32_t id = 0;  // in `edges`
   };
 
-  // For the trace. Its ids also count the steps that only join control edges, which a serial plan
-  // leaves out.
+  // For the trace: step `later` waits for step `earlier`. Both are a Label::id, or else the id of a
+  // kJoin that a serial plan has left out.
   struct Edge {
     int32_t later;
     int32_t earlier;
@@ -143,8 +146,9 @@ struct Plan {
     size_t bytes;
   };
 
-  bool is_for(const Stage& other, std::span<const Argument> arguments) const {
-    return (stage.get() == &other || *stage == other) && key.matches(arguments);
+  bool is_for(const Stage& other, std::span<const Argument> arguments,
+              bool same_invariants = false) const {
+    return (stage.get() == &other || *stage == other) && key.matches(arguments, same_invariants);
   }
 
   // The memory that a run of this plan is known to need.
@@ -160,9 +164,8 @@ struct Plan {
   std::vector<int32_t> parts;  // for each step, its index among the loops or the device's queues
   std::vector<Edge> edges;     // in order of `later`
   std::vector<Place> operands;
-  std::vector<size_t> guarded;     // for each, the bytes of arena that it opens; see guards.h
-  std::vector<uint32_t> external;  // the operands whose places are external
-  std::vector<Vertex> vertices;    // none if the steps run in a plain loop
+  std::vector<size_t> guarded;   // for each, the bytes of arena that it opens; see guards.h
+  std::vector<Vertex> vertices;  // none if the steps run in a plain loop
   std::vector<Loop> loops;
   std::vector<Block> blocks;
 

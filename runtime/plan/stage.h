@@ -28,8 +28,8 @@ struct Argument : Box {
     kDead,
   };
 
-  void clear() {
-    release();
+  void clear(bool keep_small = false) {
+    release(keep_small);
     kind = Kind::kAbsent;
   }
 
@@ -47,12 +47,18 @@ struct Stage {
   std::vector<NodeId> nodes;
   bool first = false;
   bool in_loop = false;  // the routine is a condition or a body, whose results stay in their slots
+  // In a loop, the arguments after these are invariants. Only the body may free or change any.
+  SlotId num_variables = 0;
+  bool is_body = false;
+  bool large = false;  // an earlier stage has met a large tensor, so lists may be large too
 };
 
 using StageRef = std::shared_ptr<const Stage>;
 
-inline StageRef first_stage(const std::shared_ptr<const Routine>& routine, bool in_loop) {
-  return std::make_shared<const Stage>(Stage{routine, routine->wiring.roots, true, in_loop});
+inline StageRef first_stage(const std::shared_ptr<const Routine>& routine, bool in_loop,
+                            SlotId num_variables = 0, bool is_body = false) {
+  return std::make_shared<const Stage>(
+      Stage{routine, routine->wiring.roots, true, in_loop, num_variables, is_body});
 }
 
 }  // namespace treadle

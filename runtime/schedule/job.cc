@@ -175,7 +175,8 @@ void Job::run_step(int32_t step, Seat& seat) noexcept {
 
 void Job::run_share(Share& share, bool last, const Seat& seat) noexcept {
   share.task();
-  // A thread that must go may have left pieces for another. Otherwise none is left to call for.
+  // The task returns when no piece is left, and then the share wants no more threads. It also
+  // returns if the budget has no more room for this thread, and then another must take its place.
   if (const bool goes = !may_stay(seat); goes || !last) {
     {
       const Lock lock(lock_);

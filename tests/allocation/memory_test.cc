@@ -144,16 +144,14 @@ TEST(Memory, OfPlansTablesIsBoundedOverManyLengths) {
 
 TEST(Memory, OfTablesGivesWayToARunThatNeedsTheWholeLimit) {
   GraphBuilder b;
-  b.add("pool", "MaxPool", {b.placeholder("x", DType::kFloat32)},
-        {{"ksize", Ints{1, 1, 2, 1}},
-         {"strides", Ints{1, 1, 1, 1}},
-         {"padding", std::string("SAME")}});
+  b.add("resized", "ResizeBilinear",
+        {b.placeholder("x", DType::kFloat32), b.constant(ints({1, 200'000}))});
   b.add("negated", "Neg", {"x"});
   const Session session(b.build(), {.memory_limit = kLimit});
   const Tensor all = Tensor::zeros(DType::kFloat32, {kLimit / 4 * 15 / 16});
   const Growth growth;
-  session.run({"pool"}, {{"x", all.part({1, 1, 300'000, 1})}});
-  EXPECT_GT(growth.bytes(), kLimit / 2);
+  session.run({"resized"}, {{"x", all.part({1, 1, 300'000, 1})}});
+  EXPECT_GT(growth.bytes(), kLimit / 4);
   const std::vector<Tensor> negated = session.run({"negated"}, {{"x", all}});
   EXPECT_LT(growth.bytes(), kLimit + kUncounted);
 }
@@ -183,29 +181,116 @@ std::string add_thrice(GraphBuilder& b, const std::string& frame, const std::str
       [&](const Names& v) -> Names { return {b.add("", "AddV2", {v[0], v[3]}), step(v[1])}; })[1];
 }
 
-// "y" is the least of "x" plus 30, by ten loops in a row.
-Graph ten_loops() {
-  GraphBuilder b;
-  std::string last = b.placeholder("x", DType::kFloat32);
-  for (int i = 0; i < 10; ++i) {
-    last = add_thrice(b, "loop" + std::to_string(i), last, [&](const std::string& x) {
-      return b.add("", "AddV2", {x, b.constant(floats({}, {1}))});
-    });
+// Ten rounds of something on "x", a vector of zeros, and then "y", the least of what they give.
+struct Rounds {
+  std::string plus(const std::string& value, float term) {
+    return b.add("", "AddV2", {value, b.constant(floats({}, {term}))});
   }
-  b.add("y", "Min", {last, b.constant(ints({0}))});
-  return b.build();
+  std::string least(const std::string& value) { return b.add("", "Min", {value, axis}); }
+  std::string frame() { return "loop" + std::to_string(frames++); }
+
+  // These three add 3.
+  std::string loop(const std::string& value) {
+    return add_thrice(b, frame(), value, [&](const std::string& v) { return plus(v, 1); });
+  }
+  std::string branch(const std::string& value) {
+    const std::string negative = b.add("", "Less", {least(value), b.constant(floats({}, {0}))});
+    const std::string side = b.add("", "Switch", {value, negative});
+    return b.add("", "Merge", {plus(side, 3), side + ":1"});
+  }
+  std::string map(const std::string& value) {  // as tf.map_fn does, on 96 rows
+    const Attrs of_floats = {{"element_dtype", DType::kFloat32}};
+    const std::string any = b.constant(number(-1));
+    const std::string length = b.constant(number(96));
+    const std::string rows = b.add("", "Reshape", {value, b.constant(ints({96, -1}))});
+    const Names exits = add_loop(
+        b, frame(),
+        {b.constant(number(0)), b.add("", "TensorListReserve", {any, length}, of_floats)},
+        {length, b.constant(number(1)), any,
+         b.add("", "TensorListFromTensor", {rows, any}, of_floats)},
+        [&](const Names& v) { return b.add("", "Less", {v[0], v[2]}); },
+        [&](const Names& v) -> Names {
+          const std::string row = b.add("", "TensorListGetItem", {v[5], v[0], v[4]}, of_floats);
+          return {b.add("", "AddV2", {v[0], v[3]}),
+                  b.add("", "TensorListSetItem", {v[1], v[0], plus(row, 3)}, of_floats)};
+        });
+    return b.add(
+        "", "Reshape",
+        {b.add("", "TensorListStack", {exits[1], any}, of_floats), b.constant(ints({-1}))});
+  }
+
+  using Round = std::function<std::string(Rounds&, const std::string& last)>;
+
+  // The first round is given `first`: "x" or "zero".
+  static Graph of(const std::string& first, const Round& round) {
+    Rounds r;
+    r.b.placeholder("x", DType::kFloat32);
+    r.b.add("zero", "Identity", {r.b.constant(floats({1}, {0}))});
+    std::string last = first;
+    for (int i = 0; i < 10; ++i) last = round(r, last);
+    r.b.add("y", "Min", {r.b.add("", "Reshape", {last, r.b.constant(ints({-1}))}), r.axis});
+    return r.b.build();
+  }
+
+  GraphBuilder b;
+  std::string axis = b.constant(ints({0}));
+  int frames = 0;
+};
+
+Graph ten_loops() { return Rounds::of("x", &Rounds::loop); }
+
+// "x" has 3 MB, so the limit has room for two such tensors and no third.
+void expect_the_memory_of_one_round(const Graph& graph, float want, size_t limit = kLimit) {
+  const Tensor x = Tensor::zeros(DType::kFloat32, {3 * kMegabyte / 4});
+  for (const int threads : {1, 2}) {
+    const ScopedNumThreads budget(threads);
+    const Session session(graph, {.memory_limit = limit});
+    for (int run = 0; run < 2; ++run) {
+      EXPECT_TRUE(identical(session.run({"y"}, {{"x", x}})[0], floats({}, {want})));
+    }
+  }
 }
 
 TEST(Memory, OfLoopsInARowIsThatOfOne) {
+  expect_the_memory_of_one_round(ten_loops(), 30);
   const Tensor x = Tensor::zeros(DType::kFloat32, {3 * kMegabyte / 4});
-  for (const size_t limit : {kLimit, int64_t{0}}) {
-    const Session session(ten_loops(), {.memory_limit = limit});
-    const Growth growth;
-    for (int run = 0; run < 2; ++run) {
-      EXPECT_TRUE(identical(session.run({"y"}, {{"x", x}})[0], floats({}, {30})));
-      EXPECT_LT(growth.bytes(), kLimit);
+  const Session unlimited(ten_loops());
+  const Growth growth;
+  unlimited.run({"y"}, {{"x", x}});
+  EXPECT_LT(growth.bytes(), kLimit);
+}
+
+TEST(Memory, OfWhatAStageHasReadIsFreeBeforeItsLoop) {
+  const auto between = [](Rounds& r, const std::string& x) { return r.plus(r.loop(x), 1); };
+  expect_the_memory_of_one_round(Rounds::of("x", between), 40);
+  const auto through_a_scalar = [](Rounds& r, const std::string& t) {
+    return r.least(r.loop(r.b.add("", "AddV2", {"x", t})));
+  };
+  expect_the_memory_of_one_round(Rounds::of("zero", through_a_scalar), 30);
+  expect_the_memory_of_one_round(Rounds::of("x", &Rounds::map), 30);
+}
+
+TEST(Memory, OfIndependentLoopsOrBranchesIsThatOfOne) {
+  for (const Rounds::Round inner : {&Rounds::loop, &Rounds::branch, &Rounds::map}) {
+    for (const bool own_input : {false, true}) {
+      const auto round = [&](Rounds& r, const std::string& sum) {
+        return r.b.add("", "AddV2", {sum, r.least(inner(r, own_input ? r.plus("x", 1) : "x"))});
+      };
+      expect_the_memory_of_one_round(Rounds::of("zero", round), own_input ? 40 : 30);
     }
   }
+}
+
+// A round needs its input, its output, and twice their size for the indices and the kernel's
+// offsets.
+TEST(Memory, OfMasksInARowIsThatOfOne) {
+  const auto mask = [](Rounds& r, const std::string& x) {
+    const std::string kept = r.b.add("", "Less", {x, r.b.constant(floats({}, {1}))});
+    const std::string indices =
+        r.b.add("", "Reshape", {r.b.add("", "Where", {kept}), r.b.constant(ints({-1}))});
+    return r.b.add("", "Gather", {x, indices});
+  };
+  expect_the_memory_of_one_round(Rounds::of("x", mask), 0, 20 * kMegabyte);
 }
 
 TEST(Memory, OfWhatARunHoldsAtOnceIsSummed) {

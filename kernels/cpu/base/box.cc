@@ -12,12 +12,19 @@ std::shared_ptr<void> allocate_block(size_t bytes, std::pmr::memory_resource* me
                                                     (bytes + sizeof(Line) - 1) / sizeof(Line));
 }
 
+void Box::allocate(size_t bytes, std::pmr::memory_resource* memory) {
+  if (bytes > reusable || reusable == 0 || block.use_count() > 1) {
+    release();
+    block = allocate_block(bytes, memory);
+    reusable = bytes <= kSmall ? static_cast<uint32_t>(bytes) : 0;
+  }
+  data = block.get();
+}
+
 void* Box::resize(DType new_dtype, const Shape& new_shape, std::pmr::memory_resource* memory) {
-  release();
   dtype = new_dtype;
   shape = new_shape;
-  if (!is_object(dtype)) block = allocate_block(shape.elements() * size_of(dtype), memory);
-  data = block.get();
+  is_object(dtype) ? release() : allocate(shape.elements() * size_of(dtype), memory);
   return operand();
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <memory_resource>
+#include <utility>
 
 #include "treadle/dtype.h"
 #include "treadle/shape.h"
@@ -21,15 +23,38 @@ struct Box {
   // Returns new room for the elements, or the ObjectRef of an object.
   void* resize(DType new_dtype, const Shape& new_shape, std::pmr::memory_resource* memory);
 
+  // Points `data` at room for `bytes`: in the block that it has kept, if that will do.
+  void allocate(size_t bytes, std::pmr::memory_resource* memory);
+
+  // Take on the memory of `other`, which must not be read after take().
+  void share(const Box& other) {
+    block = other.block;
+    reusable = 0;
+  }
+  void take(Box& other) {
+    if (other.reusable == 0) release();
+    block.swap(other.block);
+    std::swap(reusable, other.reusable);
+  }
+
   void* operand() { return is_object(dtype) ? &block : data; }
 
-  void release() { block.reset(); }
+  // Ends the value. In a loop a small block is worth keeping, for the next pass to use again.
+  void release(bool keep_small = false) {
+    if (keep_small && reusable > 0) return;
+    block.reset();
+    reusable = 0;
+  }
+
+  static constexpr size_t kSmall = 4096;
 
   DType dtype = DType::kFloat32;
   Shape shape;
   void* data = nullptr;
-  std::shared_ptr<void>
-      block;  // or the object; null if `data` outlives the run, as a feed or weights do
+  // The owner of `data`, or the object. A feed and weights outlive the run, and need none.
+  std::shared_ptr<void> block;
+  // The bytes of `block`, if it is small and no other thread can be sharing it. Else 0.
+  uint32_t reusable = 0;
 };
 
 }  // namespace treadle

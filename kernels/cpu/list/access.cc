@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <memory>
 #include <optional>
-#include <utility>
 
 #include "graph/base/axes.h"
 #include "graph/base/dispatch.h"

@@ -154,6 +154,37 @@ TEST(Loop, IsHandedBackByAHelperThatTheBudgetHasNoMoreRoomFor) {
   EXPECT_EQ(sightings.back().thread, gettid());
 }
 
+TEST(Loop, RunsBesideAnIndependentOneIfThereIsRoom) {
+  const Probing probing(2);
+  GraphBuilder b;
+  b.placeholder("x", DType::kFloat32);
+  const Names counts = {b.constant(number(0)), b.constant(number(1)), b.constant(number(1))};
+  Names ends;
+  for (const std::string frame : {"left", "right"}) {
+    ends.push_back(b.add("", "Neg", {add_counted_loop(b, frame, counts, "x", [&](const Names& v) {
+                           return b.add("", "Probe", {v[1]}, {{"meet", int64_t{2}}});
+                         })}));
+  }
+  SharingSession(b.build()).run(ends, {{"x", Tensor::zeros(DType::kFloat32, {1 << 20})}});
+  const std::vector<Sighting> sightings = take_sightings();
+  EXPECT_NE(sightings.front().thread, sightings.back().thread);
+}
+
+// A pass writes to small blocks that earlier passes have used, but to none that is still wanted.
+TEST(Loop, KeepsValuesOfEarlierPassesIntact) {
+  GraphBuilder b;
+  const std::string x = b.add("", "Neg", {b.placeholder("x", DType::kInt32)});
+  const Names exits = add_loop(
+      b, "loop", {x, x, x, x, x, x}, {b.constant(number(20)), b.constant(number(1))},
+      [&](const Names& v) { return b.add("", "Less", {v[0], v[6]}); },
+      [&](const Names& v) -> Names {
+        return {b.add("", "AddV2", {v[0], v[7]}), v[0], v[1], v[2], v[3], v[5]};
+      });
+  const std::string y = b.add("", "Pack", exits);
+  EXPECT_TRUE(identical(Session(b.build()).run({y}, {{"x", number(5)}})[0],
+                        ints({20, 19, 18, 17, 16, -5})));
+}
+
 TEST(Loop, ReadsAListBeforeItChangesIt) {
   GraphBuilder b;
   const Attrs of_ints = {{"element_dtype", DType::kInt32}};
