@@ -54,7 +54,7 @@ class BatchNorm {
 
 }  // namespace
 
-// What is declined comes back as maps and folds. One sample has no unbiased variance.
+// What is declined comes back as maps and reductions. One sample has no unbiased variance.
 bool takes(const work::BatchNorm& work) {
   const AxisView& view = work.view;
   return fits({view.outer, view.length, view.inner}) &&

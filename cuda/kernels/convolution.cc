@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "cuda/kernels/fold.h"
 #include "cuda/kernels/padding.h"
+#include "cuda/kernels/reduce.h"
 
 namespace treadle::cuda {
 namespace {
@@ -58,7 +58,7 @@ CudnnConvolution for_cudnn(const ConvGeometry& g, Result result) {
 }
 
 // A tensor that cuDNN needs in another form, and so gets in the workspace.
-struct Staged {
+struct Converted {
   size_t offset;
   size_t bytes;
   Move move;  // in for an operand, out for the result
@@ -77,19 +77,20 @@ KernelPtr cudnn_kernel(const ConvGeometry& g, Result result, const Setting& sett
 
   Workspace workspace;
   workspace.add(engine->workspace_bytes());
-  const auto stage = [&](size_t bytes, const Move& move) {
-    return Staged{workspace.add(bytes), bytes, move};
+  const auto convert = [&](size_t bytes, const Move& move) {
+    return Converted{workspace.add(bytes), bytes, move};
   };
   const Sizes sizes(g);
-  std::optional<Staged> padded;
-  std::optional<Staged> turned;  // cuDNN's filters have their outputs first, and ours last
+  std::optional<Converted> padded;
+  std::optional<Converted> turned;  // cuDNN's filters have their outputs first, and ours last
   if (even.copy_bytes() > 0) {
-    padded = stage(even.copy_bytes(), even.move(result == Result::kInputGradient));
+    padded = convert(even.copy_bytes(), even.move(result == Result::kInputGradient));
   }
   if (sizes.terms > 1 && g.out_channels > 1) {
-    turned = stage(sizes.filter * sizeof(float), result == Result::kFilterGradient
-                                                     ? transposition(g.out_channels, sizes.terms)
-                                                     : transposition(sizes.terms, g.out_channels));
+    turned =
+        convert(sizes.filter * sizeof(float), result == Result::kFilterGradient
+                                                  ? transposition(g.out_channels, sizes.terms)
+                                                  : transposition(sizes.terms, g.out_channels));
   }
 
   auto attempt = [=, engine = std::move(engine)](Stream& stream, const DeviceOperands& operands) {
@@ -136,7 +137,7 @@ KernelPtr direct_filter_gradient(const DirectConvolution& direct, const Sizes& s
   const FilterGradientTask task{direct, weights, static_cast<Index>(pixels), shares};
   Workspace workspace;
   workspace.add(sizeof(float) * shares * weights);
-  const Folding sum({.length = shares, .inner = weights}, 1, workspace);
+  const TreeReduction sum({.length = shares, .inner = weights}, 1, workspace);
   return kernel_of({workspace.bytes()}, [=](Stream& stream, const DeviceOperands& operands) {
     run_direct(stream, task, operands, operands.workspace, int64_t{shares} * weights);
     sum.launch(stream, operands.workspace, operands);

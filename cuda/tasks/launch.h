@@ -5,16 +5,16 @@
 #include <variant>
 
 #include "cuda/tasks/convolution.h"
-#include "cuda/tasks/fold.h"
 #include "cuda/tasks/formula.h"
 #include "cuda/tasks/loss.h"
 #include "cuda/tasks/matmul.h"
 #include "cuda/tasks/move.h"
 #include "cuda/tasks/pool.h"
+#include "cuda/tasks/reduce.h"
 
 namespace treadle::cuda {
 
-using Task = std::variant<FormulaTask, CopyTask, GatherTask, FoldTask, PoolTask, ConvolveTask,
+using Task = std::variant<FormulaTask, CopyTask, GatherTask, ReduceTask, PoolTask, ConvolveTask,
                           InputGradientTask, FilterGradientTask, MatmulTask, SparseLossTask<float>,
                           SparseLossTask<double>>;
 

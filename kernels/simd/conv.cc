@@ -33,14 +33,14 @@ constexpr int64_t kSpareRows = 3;
 
 constexpr int64_t kTilesAhead = 2;  // for prefetches
 
-struct ScatteredPlace {
+struct ScatteredPosition {
   const Offsets* rows;
   int64_t channel;
   int last_lanes;
 };
 
-HWY_INLINE int64_t row_offset(const ScatteredPlace& place, int row) {
-  return place.rows[row].other;
+HWY_INLINE int64_t row_offset(const ScatteredPosition& position, int row) {
+  return position.rows[row].other;
 }
 
 // Sums one row of a product term by term, leaving out the gaps.
@@ -63,8 +63,8 @@ HWY_NOINLINE void sum_around_gaps(const GridProduct& product, int64_t row, float
 }
 
 template <int kRows, int kVectors>
-struct GridTile : Tile<float, kRows, kVectors, ScatteredPlace> {
-  using Tile<float, kRows, kVectors, ScatteredPlace>::sums;
+struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
+  using Tile<float, kRows, kVectors, ScatteredPosition>::sums;
 
   // `ahead` is the row whose terms are prefetched.
   template <bool kPrefetchTerms>
@@ -109,10 +109,10 @@ template <int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(const GridProduct& product, const Offsets* rows, int64_t tiles) {
   const int last_lanes = ((product.columns - 1) & (kLanes<float> - 1)) + 1;
   for (; tiles > 0; --tiles, rows += kRows) {
-    const ScatteredPlace place{rows, product.channel, last_lanes};
+    const ScatteredPosition position{rows, product.channel, last_lanes};
     GridTile<kRows, kVectors> tile;
     tile.clear();
-    if (product.prefetch_sums) tile.prefetch(product.sums, place);
+    if (product.prefetch_sums) tile.prefetch(product.sums, position);
     if (product.prefetch == Prefetch::kTerms) {
       tile.template accumulate<true>(product, rows,
                                      rows[std::min(kTilesAhead, tiles - 1) * kRows].left);
@@ -120,9 +120,9 @@ HWY_NOINLINE void multiply_tiles(const GridProduct& product, const Offsets* rows
       tile.template accumulate<false>(product, rows, 0);
     }
     if (product.gaps) tile.mend_gaps(product, rows);
-    if (product.accumulate) tile.add(product.sums, place);
-    tile.apply(*product.epilogue, product.operands, place);
-    tile.store(product.sums, place);
+    if (product.accumulate) tile.add(product.sums, position);
+    tile.apply(*product.epilogue, product.operands, position);
+    tile.store(product.sums, position);
   }
 }
 
@@ -147,12 +147,12 @@ void multiply_rows(const GridProduct& product, Offsets* rows, int64_t count) {
 }
 
 // The same rows of a tensor, from some column on.
-struct ShiftedPlace : ScatteredPlace {
+struct ShiftedPosition : ScatteredPosition {
   int64_t column;
 };
 
-HWY_INLINE int64_t row_offset(const ShiftedPlace& place, int row) {
-  return place.rows[row].other + place.column;
+HWY_INLINE int64_t row_offset(const ShiftedPosition& position, int row) {
+  return position.rows[row].other + position.column;
 }
 
 // The last vector is partial if `kRagged`.
@@ -162,7 +162,7 @@ HWY_INLINE void lanewise_tile(const GridProduct& product, const Offsets* rows, i
   const auto read = [&](const float* from, int v) TREADLE_INLINE {
     return kRagged ? load_first(D(), from, last_lanes) : hn::LoadU(D(), from + v * kWidth);
   };
-  Tile<float, kRows, kVectors, ShiftedPlace> tile;
+  Tile<float, kRows, kVectors, ShiftedPosition> tile;
   tile.clear();
   const Offsets step = product.terms.step;
   const int64_t reach = (product.terms.count - 1) * step.other;
@@ -181,10 +181,10 @@ HWY_INLINE void lanewise_tile(const GridProduct& product, const Offsets* rows, i
       if (from == last) break;
     }
   }
-  const ShiftedPlace place{{rows, product.channel + column, last_lanes}, column};
-  if (product.accumulate) tile.add(product.sums, place);
-  tile.apply(*product.epilogue, product.operands, place);
-  tile.store(product.sums, place);
+  const ShiftedPosition position{{rows, product.channel + column, last_lanes}, column};
+  if (product.accumulate) tile.add(product.sums, position);
+  tile.apply(*product.epilogue, product.operands, position);
+  tile.store(product.sums, position);
 }
 
 // Each tile of rows goes through all the columns, so that memory is read in the order it lies in.

@@ -150,7 +150,7 @@ void correlate(const float* spectra, const float* gradient, int64_t points, int6
 
 }  // namespace
 
-FftRoutines describe_fft() {
+FftMicrokernels describe_fft() {
   return {kLanes<float>, &run_pass<false>, &run_pass<true>, &weigh, &correlate};
 }
 
@@ -160,7 +160,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace treadle::simd {
 
-FftRoutines fft_routines() { return TREADLE_FOR_ACTIVE_ISA(describe_fft)(); }
+FftMicrokernels fft_microkernels() { return TREADLE_FOR_ACTIVE_ISA(describe_fft)(); }
 
 }  // namespace treadle::simd
 #endif

@@ -21,7 +21,7 @@ struct FftStage {
   const float* twiddles;  // [length / radix][radix - 1], complex
 };
 
-struct FftRoutines {
+struct FftMicrokernels {
   using Pass = void (*)(const FftStage& stage, int64_t points, const ComplexRows& from,
                         const ComplexRows& to);
 
@@ -42,6 +42,6 @@ struct FftRoutines {
                     float* sums);
 };
 
-FftRoutines fft_routines();
+FftMicrokernels fft_microkernels();
 
 }  // namespace treadle::simd

@@ -220,7 +220,7 @@ bool certify(float* errors, float factor, const float* floors, const float* resu
 
 }  // namespace
 
-MagnitudeRoutines describe_magnitudes() {
+MagnitudeMicrokernels describe_magnitudes() {
   return {kWidth,       &sum_runs, &mix_lines,   &check_windows, &measure_kernels,
           &sum_weights, &raise,    &sum_squares, &copy,          &certify};
 }
@@ -231,7 +231,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace treadle::simd {
 
-MagnitudeRoutines magnitude_routines(int64_t length) {
+MagnitudeMicrokernels magnitude_microkernels(int64_t length) {
   return TREADLE_FOR_ISA(narrowest_isa_for(length), describe_magnitudes)();
 }
 

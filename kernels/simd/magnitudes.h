@@ -64,7 +64,7 @@ struct WeightSums {
   float* tap_magnitudes;
 };
 
-struct MagnitudeRoutines {
+struct MagnitudeMicrokernels {
   int64_t lanes;
 
   void (*sum_runs)(const RunSums& runs);
@@ -97,6 +97,6 @@ struct MagnitudeRoutines {
 };
 
 // For runs of this length.
-MagnitudeRoutines magnitude_routines(int64_t length);
+MagnitudeMicrokernels magnitude_microkernels(int64_t length);
 
 }  // namespace treadle::simd

@@ -132,11 +132,11 @@ int64_t multiply_tiles(const MatmulBlock& block, const T* left, T* output, void*
   for (; row + kRows <= block.rows; row += kRows) {
     const T* a = left + row * block.a_row_stride;
     for (int64_t panel = 0; panel * kColumns < block.columns; ++panel) {
-      const TilePlace place{block.offset + row * block.row_stride + panel * kColumns,
-                            block.row_stride, block.channel + panel * kColumns, last_lanes};
+      const TilePosition position{block.offset + row * block.row_stride + panel * kColumns,
+                                  block.row_stride, block.channel + panel * kColumns, last_lanes};
       Tile<T, kRows, kVectors> tile;
       if constexpr (kIsDeep) {
-        tile.prefetch(output, place);
+        tile.prefetch(output, position);
         if (panel < kPrefetchShares && block.columns >= kPrefetchShares * kColumns &&
             block.a_column_stride == 1 && row + int64_t{2} * kRows <= block.rows) {
           prefetch_share(block, a + kRows * block.a_row_stride, kRows, panel);
@@ -152,10 +152,10 @@ int64_t multiply_tiles(const MatmulBlock& block, const T* left, T* output, void*
           sum_terms(tile, block, depth, a + first * block.a_column_stride,
                     b + first * block.b.row_stride);
         }
-        if (block.accumulate || first > 0) tile.add(output, place);
+        if (block.accumulate || first > 0) tile.add(output, position);
         const bool is_last = first + depth == block.depth;
-        if (is_last && block.epilogue != nullptr) tile.apply(*block.epilogue, inputs, place);
-        tile.store(output, place);
+        if (is_last && block.epilogue != nullptr) tile.apply(*block.epilogue, inputs, position);
+        tile.store(output, position);
         if (is_last) break;
       }
     }
@@ -281,7 +281,7 @@ void dots(const DotBlock& block) {
 }
 
 template <class T>
-MatmulRoutines routines_of() {
+MatmulMicrokernels microkernels_of() {
   constexpr int64_t kPanelColumns = int64_t{kPanelVectors} * kLanes<T>;
   return {.lanes = kLanes<T>,
           .panel_columns = kPanelColumns,
@@ -295,12 +295,12 @@ MatmulRoutines routines_of() {
 
 }  // namespace
 
-MatmulRoutines routines_for(DType dtype) {
+MatmulMicrokernels microkernels_for(DType dtype) {
   switch (dtype) {
-    case DType::kFloat32: return routines_of<float>();
-    case DType::kFloat64: return routines_of<double>();
-    case DType::kInt32: return routines_of<uint32_t>();  // unsigned, so that overflow wraps
-    case DType::kInt64: return routines_of<uint64_t>();
+    case DType::kFloat32: return microkernels_of<float>();
+    case DType::kFloat64: return microkernels_of<double>();
+    case DType::kInt32: return microkernels_of<uint32_t>();  // unsigned, so that overflow wraps
+    case DType::kInt64: return microkernels_of<uint64_t>();
     default: fail("type {} is not supported", dtype);
   }
 }
@@ -311,7 +311,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace treadle::simd {
 
-MatmulRoutines matmul_routines(DType dtype) { return TREADLE_FOR_ACTIVE_ISA(routines_for)(dtype); }
+MatmulMicrokernels matmul_microkernels(DType dtype) {
+  return TREADLE_FOR_ACTIVE_ISA(microkernels_for)(dtype);
+}
 
 }  // namespace treadle::simd
 #endif

@@ -15,8 +15,8 @@ struct Matrix {
   int64_t column_stride;
 };
 
-// A right operand cut into panels of MatmulRoutines::panel_columns. A row of a panel is contiguous,
-// and can be read to the end of its last vector.
+// A right operand cut into panels of MatmulMicrokernels::panel_columns. A row of a panel is
+// contiguous, and can be read to the end of its last vector.
 struct Panels {
   const void* data;
   int64_t row_stride;
@@ -49,7 +49,7 @@ struct DotBlock {
   int64_t row_stride;  // of the output
 };
 
-struct MatmulRoutines {
+struct MatmulMicrokernels {
   // Every tile's height divides this, so rows cut at its multiples leave no short tile.
   static constexpr int64_t kRowMultiple = 24;
 
@@ -73,6 +73,6 @@ struct MatmulRoutines {
 };
 
 // For float32, float64, int32 and int64; throws Error for any other type.
-MatmulRoutines matmul_routines(DType dtype);
+MatmulMicrokernels matmul_microkernels(DType dtype);
 
 }  // namespace treadle::simd

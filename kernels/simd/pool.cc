@@ -67,12 +67,12 @@ class Combiner {
     V other;  // an offset's bits, or for kRouteToTies the value to match
   };
 
-  Combiner(const PoolBoxes& boxes, void* const* inputs, void* target)
+  Combiner(const PoolWindows& windows, void* const* inputs, void* target)
       : source_(static_cast<const float*>(inputs[0])),
         choices_(kPooling >= Pooling::kRouteToArgMax ? static_cast<float*>(inputs[1]) : nullptr),
         original_(kPooling == Pooling::kRouteToTies ? static_cast<float*>(inputs[2]) : nullptr),
         target_(static_cast<float*>(target)),
-        constant_(boxes.constant) {}
+        constant_(windows.constant) {}
 
   HWY_INLINE State start(int64_t from, int64_t to) const {
     const V zero = hn::Zero(D());
@@ -132,13 +132,13 @@ class Combiner {
 
 // What the pixels of one row of the target share.
 struct Row {
-  int64_t origin;  // of their boxes' first row, in the source
+  int64_t origin;  // of their windows' first row, in the source
   int64_t depth, plane_stride;
   int64_t height, row_stride;
   int64_t channels, first_channel, end_channel;
 };
 
-// Neighbours whose boxes are equally wide go together: that spreads the cost of the short loops,
+// Neighbours whose windows are equally wide go together: that spreads the cost of the short loops,
 // and hides the latency of each sum.
 template <int kPixels, Pooling kPooling, class D>
 HWY_INLINE void pool_pixels(const Combiner<kPooling, D>& combiner, const Row& row,
@@ -187,17 +187,17 @@ template <Pooling kPooling>
 struct Pool {
   template <class D>
   struct Loop {
-    static void run(const PoolBoxes& boxes, const PoolPiece& piece, void* const* inputs,
+    static void run(const PoolWindows& windows, const PoolPiece& piece, void* const* inputs,
                     void* target) {
-      const Combiner<kPooling, D> combiner(boxes, inputs, target);
+      const Combiner<kPooling, D> combiner(windows, inputs, target);
       constexpr bool kForward = is_forward(kPooling);
       constexpr auto kTarget = kForward ? &WindowAxis::output : &WindowAxis::input;
       constexpr auto kSource = kForward ? &WindowAxis::input : &WindowAxis::output;
-      const auto& [planes, rows, columns] = boxes.window;
+      const auto& [planes, rows, columns] = windows.window;
       const int64_t depth = planes.*kTarget;
       const int64_t height = rows.*kTarget;
       const int64_t width = columns.*kTarget;
-      const int64_t row_stride = columns.*kSource * boxes.channels;
+      const int64_t row_stride = columns.*kSource * windows.channels;
       const int64_t plane_stride = rows.*kSource * row_stride;
       std::array<Span, 128> spans;
       Interval listed;  // their columns, which mostly are those of the next row too
@@ -214,16 +214,16 @@ struct Pool {
                       plane_stride,
                       line.count,
                       row_stride,
-                      boxes.channels,
+                      windows.channels,
                       piece.first_channel,
                       piece.end_channel};
         const int64_t count = std::min({width - x, piece.end_pixel - pixel, std::ssize(spans)});
         if (x != listed.begin || count > listed.size()) {
-          Cursor<kForward> cursor(columns, boxes.channels, x);
+          Cursor<kForward> cursor(columns, windows.channels, x);
           for (int64_t i = 0; i < count; ++i) spans[i] = cursor.next();
           listed = {x, x + count};
         }
-        pool_row(combiner, row, spans.data(), spans.data() + count, pixel * boxes.channels);
+        pool_row(combiner, row, spans.data(), spans.data() + count, pixel * windows.channels);
         pixel += count;
         x += count;
         if (x < width) continue;

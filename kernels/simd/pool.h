@@ -10,7 +10,7 @@
 namespace treadle::simd {
 
 // Source and target are [batch, depth, height, width, channels].
-struct PoolBoxes {
+struct PoolWindows {
   Window window;
   int64_t channels = 0;
   float constant = 0;  // the factor of kScaledSum, or the least that kMax gives
@@ -22,8 +22,8 @@ struct PoolPiece {
   int64_t first_channel, end_channel;
 };
 
-using PoolFunction = void (*)(const PoolBoxes& boxes, const PoolPiece& piece, void* const* inputs,
-                              void* target);
+using PoolFunction = void (*)(const PoolWindows& windows, const PoolPiece& piece,
+                              void* const* inputs, void* target);
 
 // For pieces of at least this many channels.
 PoolFunction pool_function(Pooling pooling, int64_t channels);

@@ -38,7 +38,7 @@ void softmax(const SoftmaxRows& rows, const float* in, float* out, float* scratc
   float* const shifted = scratch;
   float* const powers = shifted + SoftmaxRows::padded(size);
   float* const per_row = powers + SoftmaxRows::padded(size);
-  const FoldBlock block{rows.count, rows.length};
+  const ReduceBlock block{rows.count, rows.length};
   const auto subtract = [](V a, V b) TREADLE_INLINE { return hn::Sub(a, b); };
   const auto multiply = [](V a, V b) TREADLE_INLINE { return hn::Mul(a, b); };
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/simd/fold.h"
+#include "kernels/simd/reduce.h"
 
 namespace treadle::simd {
 
@@ -12,8 +12,8 @@ struct SoftmaxRows {
   int64_t count;
   int64_t length;
   bool logarithm;
-  FoldFunction max;  // both for a stride of 1
-  FoldFunction sum;
+  ReduceFunction max;  // both for a stride of 1
+  ReduceFunction sum;
 
   // Three arrays, each with room for a whole vector past its end.
   static constexpr int64_t padded(int64_t size) { return (size / 16 + 2) * 16; }

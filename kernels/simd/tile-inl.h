@@ -18,23 +18,23 @@
 HWY_BEFORE_NAMESPACE();
 namespace treadle::simd::HWY_NAMESPACE {
 
-// A tile's Place is a TilePlace or, if its rows are unevenly spaced, another type with `channel`,
-// `last_lanes` and an overload of this.
-HWY_INLINE int64_t row_offset(const TilePlace& place, int row) {
-  return place.offset + row * place.row_stride;
+// A tile's Position is a TilePosition or, if its rows are unevenly spaced, another type with
+// `channel`, `last_lanes` and an overload of this.
+HWY_INLINE int64_t row_offset(const TilePosition& position, int row) {
+  return position.offset + row * position.row_stride;
 }
 
-// Hides a place's values from the compiler. It would otherwise work out every address that any
-// stage might need before the first, and keep them on the stack: a hundred instructions a tile.
-template <class Place>
-HWY_INLINE Place afresh(Place place) {
-  if constexpr (std::is_same_v<Place, TilePlace>) {
-    asm volatile("" : "+r"(place.offset), "+r"(place.row_stride));
+// Hides a position's values from the compiler. It would otherwise work out every address that any
+// post-op might need before the first, and keep them on the stack: a hundred instructions a tile.
+template <class Position>
+HWY_INLINE Position afresh(Position position) {
+  if constexpr (std::is_same_v<Position, TilePosition>) {
+    asm volatile("" : "+r"(position.offset), "+r"(position.row_stride));
   }
-  return place;
+  return position;
 }
 
-template <class T, int kRows, int kVectors, class Place = TilePlace>
+template <class T, int kRows, int kVectors, class Position = TilePosition>
 struct Tile {
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
@@ -57,38 +57,38 @@ struct Tile {
                  TREADLE_INLINE { sum = hn::Add(sum, other.sums[row][vector]); });
   }
 
-  // Adds what lies at the tile's place in a tensor of the output's shape.
-  HWY_INLINE void add(const T* tensor, const Place& where) {
-    const Place place = afresh(where);
+  // Adds what lies at the tile's position in a tensor of the output's shape.
+  HWY_INLINE void add(const T* tensor, const Position& where) {
+    const Position position = afresh(where);
     for_each([&](V& sum, int row, int vector) TREADLE_INLINE {
-      sum = hn::Add(sum, read(tensor + row_offset(place, row), vector, place));
+      sum = hn::Add(sum, read(tensor + row_offset(position, row), vector, position));
     });
   }
 
   // Asks for the tile's cache lines, so that they arrive while it is being summed.
-  static HWY_INLINE void prefetch(const T* output, const Place& where) {
-    const Place place = afresh(where);
+  static HWY_INLINE void prefetch(const T* output, const Position& where) {
+    const Position position = afresh(where);
     constexpr int kLine = 64 / sizeof(T);
-    const int columns = (kVectors - 1) * kLanes<T> + place.last_lanes;
+    const int columns = (kVectors - 1) * kLanes<T> + position.last_lanes;
     for (int row = 0; row < kRows; ++row) {
-      const T* first = output + row_offset(place, row);
+      const T* first = output + row_offset(position, row);
       for (int column = 0; column < columns; column += kLine) __builtin_prefetch(first + column);
       __builtin_prefetch(first + columns - 1);
     }
   }
 
   // `inputs` are the step's, from KernelContext.
-  HWY_INLINE void apply(const Epilogue& epilogue, void* const* inputs, const Place& place) {
-    for (const Epilogue::Stage& stage : epilogue) {
-      const T* operand = static_cast<const T*>(inputs[stage.input]);
-      switch (stage.kind) {
+  HWY_INLINE void apply(const Epilogue& epilogue, void* const* inputs, const Position& position) {
+    for (const Epilogue::PostOp& post_op : epilogue) {
+      const T* operand = static_cast<const T*>(inputs[post_op.input]);
+      switch (post_op.kind) {
         case Epilogue::Kind::kAddChannel:
-          by_channel(operand, place, [](V sum, V v) TREADLE_INLINE { return hn::Add(sum, v); });
+          by_channel(operand, position, [](V sum, V v) TREADLE_INLINE { return hn::Add(sum, v); });
           break;
         case Epilogue::Kind::kMulChannel:
-          by_channel(operand, place, [](V sum, V v) TREADLE_INLINE { return hn::Mul(sum, v); });
+          by_channel(operand, position, [](V sum, V v) TREADLE_INLINE { return hn::Mul(sum, v); });
           break;
-        case Epilogue::Kind::kAddTensor: add(operand, place); break;
+        case Epilogue::Kind::kAddTensor: add(operand, position); break;
         case Epilogue::Kind::kRelu6:
           for_each([](V& sum, int, int) TREADLE_INLINE { sum = at_most(sum, hn::Set(D(), 6)); });
           [[fallthrough]];
@@ -99,30 +99,31 @@ struct Tile {
     }
   }
 
-  HWY_INLINE void store(T* output, const Place& place) {
-    if (HWY_LIKELY(place.last_lanes == kLanes<T>)) return store<true>(output, afresh(place));
-    store<false>(output, afresh(place));
+  HWY_INLINE void store(T* output, const Position& position) {
+    if (HWY_LIKELY(position.last_lanes == kLanes<T>)) return store<true>(output, afresh(position));
+    store<false>(output, afresh(position));
   }
 
  private:
   template <bool kWhole>
-  HWY_INLINE void store(T* output, const Place& place) {
+  HWY_INLINE void store(T* output, const Position& position) {
     for_each([&](V& sum, int row, int vector) TREADLE_INLINE {
-      T* to = output + row_offset(place, row) + vector * kLanes<T>;
+      T* to = output + row_offset(position, row) + vector * kLanes<T>;
       if (kWhole || vector + 1 < kVectors) return hn::StoreU(sum, D(), to);
-      store_first(sum, D(), to, place.last_lanes);
+      store_first(sum, D(), to, position.last_lanes);
     });
   }
 
-  static HWY_INLINE V read(const T* row, int vector, const Place& place) {
+  static HWY_INLINE V read(const T* row, int vector, const Position& position) {
     const T* from = row + vector * kLanes<T>;
-    return vector + 1 < kVectors ? hn::LoadU(D(), from) : load_first(D(), from, place.last_lanes);
+    return vector + 1 < kVectors ? hn::LoadU(D(), from)
+                                 : load_first(D(), from, position.last_lanes);
   }
 
   template <class Combine>
-  HWY_INLINE void by_channel(const T* operand, const Place& place, const Combine& combine) {
+  HWY_INLINE void by_channel(const T* operand, const Position& position, const Combine& combine) {
     unroll<kVectors>([&](int vector) TREADLE_INLINE {
-      const V v = read(operand + place.channel, vector, place);
+      const V v = read(operand + position.channel, vector, position);
       unroll<kRows>([&](int row)
                         TREADLE_INLINE { sums[row][vector] = combine(sums[row][vector], v); });
     });

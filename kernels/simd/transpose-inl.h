@@ -21,7 +21,7 @@ namespace treadle::simd::HWY_NAMESPACE {
 template <class T>
 inline constexpr int kSide = 16 / sizeof(T);
 
-// Transposes a square in each 16 bytes of D, which lie side by side in the destination. Cells are
+// Transposes a square in each 16 bytes of D, which lie side by side in the destination. Chunks are
 // loaded and stored as bytes, since they need not be aligned to their size.
 template <class D>
 HWY_INLINE void transpose_squares(D d, const uint8_t* from, int64_t from_stride, uint8_t* to,
@@ -39,7 +39,7 @@ HWY_INLINE void transpose_squares(D d, const uint8_t* from, int64_t from_stride,
       v[i] = hn::BitCast(d, hn::Combine(bytes, high, low));
     }
   });
-  // A perfect shuffle rotates the bits of a cell's number by one; log2(kRows) swap row and column.
+  // A perfect shuffle rotates the bits of a chunk's number by one; log2(kRows) swap row and column.
   unroll<std::countr_zero(unsigned{kRows})>([&](int) TREADLE_INLINE {
     hn::Vec<D> shuffled[kRows];
     unroll<kRows / 2>([&](ptrdiff_t i) TREADLE_INLINE {

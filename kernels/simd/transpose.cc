@@ -59,19 +59,20 @@ void transpose(const Block& block, const std::byte* from, std::byte* to) {
   }
   // Lines that lie a large power of two apart share a cache set, and would evict each other before
   // they are used up. Gathering them first makes 1024 by 1024 floats three times as fast.
-  HWY_ALIGN std::byte staged[kBlockBytes];
+  HWY_ALIGN std::byte gathered[kBlockBytes];
   Block dense = block;
   dense.columns.from = block.rows.size * int64_t{sizeof(T)};
   for (int64_t i = 0; i < block.columns.size; ++i) {
-    std::memcpy(staged + i * dense.columns.from, from + i * block.columns.from, dense.columns.from);
+    std::memcpy(gathered + i * dense.columns.from, from + i * block.columns.from,
+                dense.columns.from);
   }
-  transpose_directly<T>(dense, staged, to);
+  transpose_directly<T>(dense, gathered, to);
 }
 
 }  // namespace
 
-CopyBlock transpose_of_cells(size_t cell) {
-  switch (cell) {
+CopyBlock transpose_of_chunks(size_t chunk) {
+  switch (chunk) {
     case 1: return transpose<uint8_t>;
     case 2: return transpose<uint16_t>;
     case 4: return transpose<uint32_t>;
@@ -87,9 +88,9 @@ HWY_AFTER_NAMESPACE();
 namespace treadle::simd {
 
 CopyBlock transpose_loops(const Block& block) {
-  if (std::min(block.rows.size, block.columns.size) * block.cell < 16) return nullptr;
-  if (block.rows.size * block.columns.size * block.cell > kBlockBytes) return nullptr;
-  return TREADLE_FOR_ACTIVE_ISA(transpose_of_cells)(block.cell);
+  if (std::min(block.rows.size, block.columns.size) * block.chunk < 16) return nullptr;
+  if (block.rows.size * block.columns.size * block.chunk > kBlockBytes) return nullptr;
+  return TREADLE_FOR_ACTIVE_ISA(transpose_of_chunks)(block.chunk);
 }
 
 }  // namespace treadle::simd

@@ -332,16 +332,16 @@ void multiply_along(const Separable::Matrix& matrix, int outer, int inner, const
 void separable(const Separable& matrices, const float* from, int64_t from_stride, float* to,
                int64_t to_stride) {
   constexpr int kStride = Separable::kWidth;
-  HWY_ALIGN float stages[2][Separable::kMaxElements * kStride];
+  HWY_ALIGN float between[2][Separable::kMaxElements * kStride];
   const auto& [a, b, c] = matrices.matrices;
-  multiply_along(a, 1, b.columns * c.columns, from, from_stride, stages[0], kStride);
-  multiply_along(b, a.rows, c.columns, stages[0], kStride, stages[1], kStride);
-  multiply_along(c, a.rows * b.rows, 1, stages[1], kStride, to, to_stride);
+  multiply_along(a, 1, b.columns * c.columns, from, from_stride, between[0], kStride);
+  multiply_along(b, a.rows, c.columns, between[0], kStride, between[1], kStride);
+  multiply_along(c, a.rows * b.rows, 1, between[1], kStride, to, to_stride);
 }
 
 }  // namespace
 
-WinogradRoutines describe_winograd() {
+WinogradMicrokernels describe_winograd() {
   return {kLanes<float>, kMaxVectors, &transforms, &multiply, &separable};
 }
 
@@ -351,7 +351,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace treadle::simd {
 
-WinogradRoutines winograd_routines(int64_t channels) {
+WinogradMicrokernels winograd_microkernels(int64_t channels) {
   return TREADLE_FOR_ISA(narrowest_isa_for(channels), describe_winograd)();
 }
 

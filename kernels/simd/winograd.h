@@ -1,4 +1,4 @@
-// The micro-kernels of Winograd's convolution; see kernels/cpu/conv/winograd/tessellation.h. Sizes
+// The micro-kernels of Winograd's convolution; see kernels/cpu/conv/winograd/tiling.h. Sizes
 // and strides count floats. Scratch may be read and written to the end of its last vector.
 #pragma once
 
@@ -98,7 +98,7 @@ struct PointProduct {
 // Multiplies an array of three axes by a matrix along each. Its elements are kWidth floats.
 struct Separable {
   static constexpr int kWidth = 32;
-  static constexpr int kMaxElements = 216;  // of the array, at any stage
+  static constexpr int kMaxElements = 216;  // of the array, after any pass
 
   struct Matrix {
     int rows = 1;
@@ -108,7 +108,7 @@ struct Separable {
   std::array<Matrix, 3> matrices;
 };
 
-struct WinogradRoutines {
+struct WinogradMicrokernels {
   int lanes;
   int max_vectors;  // of a PointProduct
 
@@ -119,6 +119,6 @@ struct WinogradRoutines {
 };
 
 // For vectors that hold this many channels.
-WinogradRoutines winograd_routines(int64_t channels);
+WinogradMicrokernels winograd_microkernels(int64_t channels);
 
 }  // namespace treadle::simd

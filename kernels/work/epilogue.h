@@ -6,10 +6,10 @@
 
 namespace treadle {
 
-// The output is seen as rows of its channels, or of a product's columns. Each stage rounds as its
+// The output is seen as rows of its channels, or of a product's columns. Each post-op rounds as its
 // node would have, so fusing changes no bit.
 struct Epilogue {
-  static constexpr int kMaxStages = 6;
+  static constexpr int kMaxPostOps = 6;
 
   enum class Kind : uint8_t {
     kAddChannel,  // + operand[channel]
@@ -19,20 +19,20 @@ struct Epilogue {
     kRelu6,
   };
 
-  struct Stage {
+  struct PostOp {
     Kind kind = Kind::kRelu;
     int input = 0;  // the operand's index among the step's inputs
   };
 
   int size = 0;
-  std::array<Stage, kMaxStages> stages{};
+  std::array<PostOp, kMaxPostOps> post_ops{};
 
-  const Stage* begin() const { return stages.data(); }
-  const Stage* end() const { return stages.data() + size; }
+  const PostOp* begin() const { return post_ops.data(); }
+  const PostOp* end() const { return post_ops.data() + size; }
 };
 
 // Where a tile lies in the step's output, in elements.
-struct TilePlace {
+struct TilePosition {
   int64_t offset;      // of its first element
   int64_t row_stride;  // from one of its rows to the next
   int64_t channel;     // of its first column

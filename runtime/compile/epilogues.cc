@@ -7,9 +7,9 @@
 namespace treadle {
 namespace {
 
-// The epilogue stage that does what `map` does with `other`, if there is one.
-std::optional<Epilogue::Kind> stage_for(Elementwise map, const TensorType& output,
-                                        const Shape& other, int64_t channels) {
+// The post-op that does what `map` does with `other`, if there is one.
+std::optional<Epilogue::Kind> post_op_for(Elementwise map, const TensorType& output,
+                                          const Shape& other, int64_t channels) {
   const bool by_channel =
       other.elements() == channels &&
       (channels == 1 || (other.back() == channels && output.shape.back() == channels));
@@ -28,7 +28,7 @@ std::optional<Epilogue::Kind> stage_for(Elementwise map, const TensorType& outpu
 // ready. The caller's loop meets it again there, and so a chain is absorbed link by link.
 void absorb_into_epilogue(Program& program, Program::Step& producer) {
   Epilogue* epilogue = epilogue_of(producer.work);
-  if (epilogue == nullptr || epilogue->size == Epilogue::kMaxStages ||
+  if (epilogue == nullptr || epilogue->size == Epilogue::kMaxPostOps ||
       !program.is_private(producer)) {
     return;
   }
@@ -38,13 +38,13 @@ void absorb_into_epilogue(Program& program, Program::Step& producer) {
   const bool comes_first =
       program.values[map.inputs[0]].storage == program.values[producer.outputs[0]].storage;
   const ValueId other = comes_first ? map.inputs.back() : map.inputs[0];
-  const auto kind = stage_for(map.does<work::Map>()->function, program.output_type(map),
-                              program.values[other].type.shape, epilogue_channels(producer.work));
+  const auto kind = post_op_for(map.does<work::Map>()->function, program.output_type(map),
+                                program.values[other].type.shape, epilogue_channels(producer.work));
   if (!kind) return;
 
   const bool has_operand = map.inputs.size() == 2;
-  epilogue->stages[epilogue->size++] = {*kind,
-                                        has_operand ? static_cast<int>(producer.inputs.size()) : 0};
+  epilogue->post_ops[epilogue->size++] = {
+      *kind, has_operand ? static_cast<int>(producer.inputs.size()) : 0};
   if (!program.supports(producer, producer.work)) {
     --epilogue->size;
     return;

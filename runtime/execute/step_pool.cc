@@ -82,7 +82,7 @@ int64_t run_shared(const Plan& plan, size_t step, Run& run, KernelContext contex
   }
   StepPool pool(plan, step, run, static_cast<Job::Seat&>(*context.worker), threads);
   with_device(pool, [&](const Eigen::ThreadPoolDevice& device) {
-    context.device = &device;
+    context.thread_pool = &device;
     kernel.run(context);
   });
   if (pool.lost_event()) throw std::bad_alloc();

@@ -55,7 +55,7 @@ struct Probe {
                       this_thread_name(),
                       &worker == context.worker,
                       worker.seat() != 0 && tbb::task::current_context() != nullptr,
-                      context.device != nullptr,
+                      context.thread_pool != nullptr,
                       tiny + tiny == 0,
                       at_once};
     {

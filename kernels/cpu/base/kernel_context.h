@@ -61,9 +61,9 @@ struct KernelContext {
   void* const* inputs = nullptr;
   void* const* outputs = nullptr;
   void* step_scratch = nullptr;
-  Worker* worker = nullptr;                         // the thread that runs the step
-  const Eigen::ThreadPoolDevice* device = nullptr;  // null if the step is not to be shared
-  const StopSignal* stop = nullptr;                 // null if nothing can stop the run
+  Worker* worker = nullptr;                              // the thread that runs the step
+  const Eigen::ThreadPoolDevice* thread_pool = nullptr;  // null if the step is not to be shared
+  const StopSignal* stop = nullptr;                      // null if nothing can stop the run
   // For boxes and lists. It throws Error rather than pass the memory limit.
   std::pmr::memory_resource* memory = nullptr;
 

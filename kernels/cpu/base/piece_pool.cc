@@ -88,7 +88,7 @@ template <int kMostRanges>
 
 // `most_threads` is how many the work could occupy, which a trace reports.
 void run(const KernelContext& context, int64_t count, int64_t most_threads, Body body) {
-  if (context.device == nullptr || most_threads <= 1) {
+  if (context.thread_pool == nullptr || most_threads <= 1) {
     context.worker->begin_pieces();
     for (int64_t piece = 0; piece < count; ++piece) {
       if (context.stop != nullptr) context.stop->poll();
@@ -99,9 +99,9 @@ void run(const KernelContext& context, int64_t count, int64_t most_threads, Body
   // Two sizes, so that with few threads all that they share lies close together on the stack.
   constexpr int kFew = 4;
   constexpr int kMany = 64;
-  (context.device->numThreads() <= kFew ? share<kFew> : share<kMany>)(count, most_threads, body,
-                                                                      *context.device,
-                                                                      context.stop);
+  (context.thread_pool->numThreads() <= kFew
+       ? share<kFew>
+       : share<kMany>)(count, most_threads, body, *context.thread_pool, context.stop);
 }
 
 // Whether threads that take equal pieces would idle for over an eighth of the time.
@@ -119,7 +119,7 @@ void KernelContext::run_pieces(int64_t count, Body body) const { run(*this, coun
 
 void KernelContext::parallel_parts(int64_t count, int64_t most_parts,
                                    FunctionRef<void(const Part&, Worker&)> body) const {
-  const int threads = device != nullptr ? device->numThreads() : 1;
+  const int threads = thread_pool != nullptr ? thread_pool->numThreads() : 1;
   int64_t parts = 1;
   while (parts < most_parts && leaves_idle(count * parts, threads)) ++parts;
   run(*this, count * parts, count * most_parts,

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "graph/base/interval.h"
+#include "kernels/cpu/elementwise/compiled_formula.h"
 #include "kernels/cpu/elementwise/tile_grid.h"
-#include "kernels/cpu/elementwise/tile_program.h"
 
 namespace treadle {
 namespace {
@@ -52,14 +52,14 @@ class FormulaKernel final : public Kernel {
   }
 
  private:
-  using Places = TileProgram::Places;
+  using Addresses = CompiledFormula::Addresses;
 
   // An input's bytes from one index to the next, for each axis of the grid.
   using Strides = std::array<int64_t, Shape::kMaxRank>;
 
   // An operand of the output's shape, to be fetched ahead.
   struct Stream {
-    TileProgram::Slot slot;
+    CompiledFormula::Location location;
     size_t element_size;
   };
 
@@ -67,9 +67,9 @@ class FormulaKernel final : public Kernel {
   void run_tiles(const KernelContext& context, Worker& worker, int64_t first, int64_t last) const;
 
   // In line, or g++ takes it for a function without effect and drops the call.
-  [[gnu::always_inline]] void prefetch(const Places& at, int64_t count) const {
-    for (const auto& [slot, size] : streams_) {
-      const std::byte* ahead = static_cast<const std::byte*>(at[slot]) + kElementsAhead * size;
+  [[gnu::always_inline]] void prefetch(const Addresses& at, int64_t count) const {
+    for (const auto& [location, size] : streams_) {
+      const std::byte* ahead = static_cast<const std::byte*>(at[location]) + kElementsAhead * size;
       for (size_t i = 0; i < count * size; i += Buffer::kAlignment) {
         __builtin_prefetch(ahead + i, 0, 2);
       }
@@ -77,7 +77,7 @@ class FormulaKernel final : public Kernel {
   }
 
   TileGrid grid_;
-  TileProgram program_;
+  CompiledFormula program_;
   size_t num_inputs_;
   int64_t elements_;
   size_t output_size_;
@@ -95,8 +95,8 @@ FormulaKernel::FormulaKernel(const Formula& formula)
       output_size_(size_of(formula.instructions.back().dtype)),
       strides_(num_inputs_) {
   const bool streamed = is_streamed(formula);
-  if (streamed) streams_.push_back({TileProgram::kOutput, output_size_});
-  for (TileProgram::Slot i = 0; const auto& [dtype, shape] : formula.inputs) {
+  if (streamed) streams_.push_back({CompiledFormula::kOutput, output_size_});
+  for (CompiledFormula::Location i = 0; const auto& [dtype, shape] : formula.inputs) {
     auto stride = static_cast<int64_t>(size_of(dtype));
     for (int axis = grid_.rank - 1; axis >= 0; --axis) {
       if (!grid_.is_broadcast(i, axis)) {
@@ -117,11 +117,11 @@ FormulaKernel::FormulaKernel(const Formula& formula)
 }
 
 void FormulaKernel::run_only_tile(const KernelContext& context) const {
-  Places places;
-  program_.place_registers(*context.worker, places);
-  for (size_t i = 0; i < num_inputs_; ++i) places[i] = context.inputs[i];
-  places[TileProgram::kOutput] = context.outputs[0];
-  program_.run(places, grid_.rows, elements_, ~0U);
+  Addresses addresses;
+  program_.bind_registers(*context.worker, addresses);
+  for (size_t i = 0; i < num_inputs_; ++i) addresses[i] = context.inputs[i];
+  addresses[CompiledFormula::kOutput] = context.outputs[0];
+  program_.run(addresses, grid_.rows, elements_, ~0U);
 }
 
 void FormulaKernel::run_tiles(const KernelContext& context, Worker& worker, int64_t first,
@@ -136,23 +136,23 @@ void FormulaKernel::run_tiles(const KernelContext& context, Worker& worker, int6
     line /= grid_.sizes[axis];
   }
 
-  Places places;
-  std::fill_n(places.begin(), num_inputs_, nullptr);
-  program_.place_registers(worker, places);
+  Addresses addresses;
+  std::fill_n(addresses.begin(), num_inputs_, nullptr);
+  program_.bind_registers(worker, addresses);
   for (int64_t tile = first; tile < last; ++tile) {
     uint32_t moved = 0;
     for (size_t i = 0; i < num_inputs_; ++i) {
       auto* part = static_cast<std::byte*>(context.inputs[i]);
       for (int axis = 0; axis <= cut; ++axis) part += index[axis] * strides_[i][axis];
-      if (part != places[i]) moved |= 1U << i;
-      places[i] = part;
+      if (part != addresses[i]) moved |= 1U << i;
+      addresses[i] = part;
     }
-    places[TileProgram::kOutput] = context.output() + position * output_size_;
+    addresses[CompiledFormula::kOutput] = context.output() + position * output_size_;
     const int64_t rows = std::min(grid_.rows, grid_.sizes[cut] - index[cut]);
     const int64_t count = rows * grid_.row_elements;
     position += count;
-    if (position + kElementsAhead <= elements_) prefetch(places, count);
-    program_.run(places, rows, count, moved);
+    if (position + kElementsAhead <= elements_) prefetch(addresses, count);
+    program_.run(addresses, rows, count, moved);
 
     index[cut] += rows;
     for (int axis = cut; axis > 0 && index[axis] == grid_.sizes[axis]; --axis) {

@@ -27,7 +27,7 @@ class PoolKernel final : public Kernel {
       : function_(simd::pool_function(pooling, geometry.channels)),
         pixels_(geometry.batch),
         strips_(std::max<int64_t>(geometry.channels / kStrip, 1)),
-        boxes_{geometry.window, geometry.channels, constant} {
+        windows_{geometry.window, geometry.channels, constant} {
     const bool forward = is_forward(pooling);
     double box = 1;
     for (const WindowAxis& axis : geometry.window) {
@@ -49,8 +49,8 @@ class PoolKernel final : public Kernel {
       const int64_t pixel = piece / strips_ * grain_;
       const int64_t strip = piece % strips_;
       // The last strip takes the remainder, so that none is shorter than a vector.
-      const int64_t end_channel = strip + 1 == strips_ ? boxes_.channels : (strip + 1) * kStrip;
-      function_(boxes_, {pixel, std::min(pixel + grain_, pixels_), strip * kStrip, end_channel},
+      const int64_t end_channel = strip + 1 == strips_ ? windows_.channels : (strip + 1) * kStrip;
+      function_(windows_, {pixel, std::min(pixel + grain_, pixels_), strip * kStrip, end_channel},
                 context.inputs, context.output());
     });
   }
@@ -59,7 +59,7 @@ class PoolKernel final : public Kernel {
   simd::PoolFunction function_;
   int64_t pixels_;  // of the result
   int64_t strips_;
-  simd::PoolBoxes boxes_;
+  simd::PoolWindows windows_;
   double pixel_cost_;
   int64_t grain_;
 };

@@ -7,7 +7,7 @@
 #include "graph/base/axes.h"
 #include "graph/base/dispatch.h"
 #include "kernels/cpu/base/box.h"
-#include "kernels/cpu/move/cell.h"
+#include "kernels/cpu/move/chunk.h"
 
 namespace treadle {
 namespace {
@@ -53,7 +53,7 @@ void stack_items(const KernelContext& context, const TensorList& list, const Sha
   const size_t bytes = shape.elements() * size_of(dtype);
   auto* out = static_cast<std::byte*>(
       context.box().resize(dtype, with_axis(shape, 0, count), context.memory));
-  context.parallel_ranges(count, grain_for(10 + cost_of_cell(bytes)), [&](int64_t i, int64_t end) {
+  context.parallel_ranges(count, grain_for(10 + cost_of_chunk(bytes)), [&](int64_t i, int64_t end) {
     for (; i < end; ++i) {
       const std::optional<TensorList::Item> item = list.find(index_of(i));
       if (item && !std::ranges::equal(item->sizes, shape)) {

@@ -23,7 +23,7 @@ class TensorArray {
   // The plan orders the steps that take one handle. Two handles may still name one array, so each
   // step holds a lock. Nothing may wait under that, so it neither shares its work nor asks to stop.
   void use(const work::Array& work, KernelContext context) {
-    context.device = nullptr;
+    context.thread_pool = nullptr;
     context.stop = nullptr;
     const std::scoped_lock lock(mutex_);
     if (work.operation == kSize) {

@@ -35,19 +35,20 @@ Cut::Cut(int64_t total, int64_t most, int64_t multiple)
       step(round_up(ceil_div(total, ceil_div(total, round_up(most, multiple))), multiple)),
       count(ceil_div(total, step)) {}
 
-MatmulBlocking::MatmulBlocking(const MatmulGeometry& g, const simd::MatmulRoutines& routines)
+MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
+                               const simd::MatmulMicrokernels& microkernels)
     : depth(g.k, kMaxDepth, g.k > kMaxDepth ? 16 : 1) {
   const auto work = [&](int64_t m, int64_t n, int64_t k) {
     return static_cast<double>(std::max(m, kRowsPerRead)) *
-           static_cast<double>(ceil_div(n, routines.lanes)) * static_cast<double>(k);
+           static_cast<double>(ceil_div(n, microkernels.lanes)) * static_cast<double>(k);
   };
   const double product_work = work(g.m, g.n, g.k);
   const double target = std::clamp(static_cast<double>(g.batch) * product_work / kWantedPieces,
                                    kLeastWork, kMostWork);
-  const int64_t panel = routines.panel_columns;
+  const int64_t panel = microkernels.panel_columns;
   const int64_t panel_bytes = depth.step * panel * static_cast<int64_t>(size_of(g.dtype));
   // A shallow product would fit thousands of columns, but then even a few rows make a long piece.
-  const int64_t cached_panels = std::clamp<int64_t>(routines.cached_bytes / panel_bytes, 1, 32);
+  const int64_t cached_panels = std::clamp<int64_t>(microkernels.cached_bytes / panel_bytes, 1, 32);
 
   is_cached = cached_panels * panel >= g.n;
 
@@ -64,13 +65,13 @@ MatmulBlocking::MatmulBlocking(const MatmulGeometry& g, const simd::MatmulRoutin
   // fewest rows are still too much.
   partitions = Cut(depth.count, depth.count);
   products = Cut(g.batch, fitting(target, product_work, g.batch));
-  constexpr int64_t kMultiple = simd::MatmulRoutines::kRowMultiple;
+  constexpr int64_t kMultiple = simd::MatmulMicrokernels::kRowMultiple;
   const double band_work = work(kMultiple, std::min(g.n, cached_panels * panel), depth.step);
   const int64_t bands = fitting(target, band_work, ceil_div(g.m, kMultiple));
   rows = Cut(g.m, product_work <= target ? g.m : bands * kMultiple, kMultiple);
   const double panel_work =
       rows.count > 1 ? work(rows.step, panel, depth.step) : work(g.m, panel, g.k);
-  const int64_t tile = g.m <= 2 ? routines.wide_columns : panel;
+  const int64_t tile = g.m <= 2 ? microkernels.wide_columns : panel;
   columns = Cut(g.n, fitting(2 * target, panel_work, cached_panels) * panel, tile);
 }
 

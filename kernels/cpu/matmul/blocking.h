@@ -27,7 +27,7 @@ struct Cut {
 };
 
 struct MatmulBlocking {
-  MatmulBlocking(const MatmulGeometry& geometry, const simd::MatmulRoutines& routines);
+  MatmulBlocking(const MatmulGeometry& geometry, const simd::MatmulMicrokernels& microkernels);
 
   // One block of depth by one of columns is the part of the right operand that is kept in the
   // cache. `depth` follows from k alone, since packed weights serve every number of rows.

@@ -10,9 +10,9 @@ namespace {
 
 class DotMatmul final : public Kernel {
  public:
-  DotMatmul(const MatmulGeometry& geometry, const simd::MatmulRoutines& routines)
+  DotMatmul(const MatmulGeometry& geometry, const simd::MatmulMicrokernels& microkernels)
       : g_(geometry),
-        routines_(routines),
+        microkernels_(microkernels),
         element_(static_cast<int64_t>(size_of(geometry.dtype))),
         transposes_b_(!geometry.transpose_b && geometry.n > 1) {
     const int64_t dots = grain_for(g_.cost() / static_cast<double>(g_.batch * g_.m * g_.n));
@@ -46,7 +46,7 @@ class DotMatmul final : public Kernel {
       const Interval columns = columns_[columns_.count > 1 ? piece % parts : 0];
       for (int64_t i = products.begin; i < products.end; ++i) {
         const int64_t first = (i * g_.m + rows.begin) * g_.n + columns.begin;
-        routines_.dots(
+        microkernels_.dots(
             {.a = context.input(0) + (g_.a_index(i) * g_.m + rows.begin) * g_.k * element_,
              .b = b + (g_.b_index(i) * g_.n + columns.begin) * g_.k * element_,
              .a_rows = rows.size(),
@@ -62,13 +62,13 @@ class DotMatmul final : public Kernel {
   void transpose_b(const void* from, void* to) const {
     const int64_t bytes = g_.k * g_.n * element_;
     for (int64_t at = 0; at < g_.b_index.matrices() * bytes; at += bytes) {
-      routines_.copy({static_cast<const std::byte*>(from) + at, 1, g_.n}, g_.n, g_.k,
-                     static_cast<std::byte*>(to) + at, g_.k);
+      microkernels_.copy({static_cast<const std::byte*>(from) + at, 1, g_.n}, g_.n, g_.k,
+                         static_cast<std::byte*>(to) + at, g_.k);
     }
   }
 
   MatmulGeometry g_;
-  simd::MatmulRoutines routines_;
+  simd::MatmulMicrokernels microkernels_;
   int64_t element_;  // bytes
   bool transposes_b_;
   Cut products_;
@@ -79,17 +79,17 @@ class DotMatmul final : public Kernel {
 
 }  // namespace
 
-bool prefers_dots(const MatmulGeometry& g, const simd::MatmulRoutines& routines) {
-  if (g.transpose_a || g.k < 2 * routines.lanes) return false;
-  if (g.transpose_b && g.m <= 2 && g.k >= 8 * routines.lanes) return true;
+bool prefers_dots(const MatmulGeometry& g, const simd::MatmulMicrokernels& microkernels) {
+  if (g.transpose_a || g.k < 2 * microkernels.lanes) return false;
+  if (g.transpose_b && g.m <= 2 && g.k >= 8 * microkernels.lanes) return true;
   // Cycles per row. A dot product loads both factors of each term and ends by adding its lanes, and
   // it leaves the epilogue to another step.
-  return g.n < routines.lanes && g.n * (3 * ceil_div(g.k, routines.lanes) / 2 + 8) < g.k;
+  return g.n < microkernels.lanes && g.n * (3 * ceil_div(g.k, microkernels.lanes) / 2 + 8) < g.k;
 }
 
 std::unique_ptr<Kernel> make_dot_matmul(const MatmulGeometry& geometry,
-                                        const simd::MatmulRoutines& routines) {
-  return std::make_unique<DotMatmul>(geometry, routines);
+                                        const simd::MatmulMicrokernels& microkernels) {
+  return std::make_unique<DotMatmul>(geometry, microkernels);
 }
 
 }  // namespace treadle

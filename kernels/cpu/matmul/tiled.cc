@@ -51,15 +51,15 @@ struct Block {
 class TiledMatmul final : public Kernel {
  public:
   TiledMatmul(const work::Matmul& geometry, const MatmulBlocking& blocking,
-              const simd::MatmulRoutines& routines)
+              const simd::MatmulMicrokernels& microkernels)
       : g_(geometry),
         cuts_(blocking),
-        routines_(routines),
+        microkernels_(microkernels),
         a_(g_.m, g_.k, g_.transpose_a),
         b_(g_.k, g_.n, g_.transpose_b),
         element_(static_cast<int64_t>(size_of(g_.dtype))),
-        padded_n_(round_up(g_.n, routines.lanes)),
-        panels_end_(g_.n - g_.n % routines.panel_columns),
+        padded_n_(round_up(g_.n, microkernels.lanes)),
+        panels_end_(g_.n - g_.n % microkernels.panel_columns),
         gathers_a_(g_.transpose_a && g_.m * element_ > kNearBytes && cuts_.rows.count > 1),
         epilogue_(geometry.epilogue) {}
 
@@ -69,7 +69,7 @@ class TiledMatmul final : public Kernel {
     const int64_t row_bytes = g_.b_index.matrices() * padded_n_ * element_;
     weights_ = preparation.pack(
         1,
-        fmt::format("panels of {}x{}: {} {}x{}", routines_.panel_columns, routines_.lanes,
+        fmt::format("panels of {}x{}: {} {}x{}", microkernels_.panel_columns, microkernels_.lanes,
                     g_.transpose_b ? "transposed" : "plain", g_.k, g_.n),
         g_.k * row_bytes, [this](const void* b, void* packed) { pack_weights(b, packed); });
     source_ = weights_ ? Source::kWeights : source_of_fed();
@@ -87,7 +87,7 @@ class TiledMatmul final : public Kernel {
   void run(const KernelContext& context) const override {
     if (whole_.empty()) return run_rounds(context);
     for (const simd::MatmulBlock& block : whole_) {
-      routines_.multiply(block, context.input(0), context.output(), context.inputs);
+      microkernels_.multiply(block, context.input(0), context.output(), context.inputs);
     }
   }
 
@@ -101,8 +101,8 @@ class TiledMatmul final : public Kernel {
   // Packs `columns` of one block of depth.
   void pack(const void* b, int64_t matrix, Interval depth, Interval columns, void* to) const {
     const int64_t offset = b_.offset(matrix, depth.begin, columns.begin) * element_;
-    routines_.pack({static_cast<const std::byte*>(b) + offset, b_.row_stride, b_.column_stride},
-                   depth.size(), columns.size(), to);
+    microkernels_.pack({static_cast<const std::byte*>(b) + offset, b_.row_stride, b_.column_stride},
+                       depth.size(), columns.size(), to);
   }
 
   // Where the panel of `column` lies, in bytes, in a packed block that starts at packed row `row`.
@@ -111,7 +111,7 @@ class TiledMatmul final : public Kernel {
   }
 
   int64_t panel_width(int64_t column) const {
-    return std::min(routines_.panel_columns, padded_n_ - column);
+    return std::min(microkernels_.panel_columns, padded_n_ - column);
   }
 
   simd::Panels packed_panels(const std::byte* packed, int64_t row, Interval depth,
@@ -204,7 +204,7 @@ class TiledMatmul final : public Kernel {
     const std::byte* a = context.input(0) + offset * element_;
     if (gathers_a_) {
       const int64_t rows = block.rows.size();
-      routines_.copy({a, g_.m, 1}, depth.size(), rows, own + own_bytes, rows);
+      microkernels_.copy({a, g_.m, 1}, depth.size(), rows, own + own_bytes, rows);
       a = own + own_bytes;
     }
     for_each_strip(block, [&](Interval strip) {
@@ -215,7 +215,7 @@ class TiledMatmul final : public Kernel {
         const int64_t width = panel_width(strip.begin);
         b = {panels, width, width * depth.size()};
       }
-      routines_.multiply(describe(block, strip, *b), a, context.output(), context.inputs);
+      microkernels_.multiply(describe(block, strip, *b), a, context.output(), context.inputs);
     });
   }
 
@@ -238,7 +238,7 @@ class TiledMatmul final : public Kernel {
 
   MatmulGeometry g_;
   MatmulBlocking cuts_;
-  simd::MatmulRoutines routines_;
+  simd::MatmulMicrokernels microkernels_;
   Layout a_;
   Layout b_;
   int64_t element_;     // bytes
@@ -257,8 +257,8 @@ class TiledMatmul final : public Kernel {
 
 std::unique_ptr<Kernel> make_tiled_matmul(const work::Matmul& geometry,
                                           const MatmulBlocking& blocking,
-                                          const simd::MatmulRoutines& routines) {
-  return std::make_unique<TiledMatmul>(geometry, blocking, routines);
+                                          const simd::MatmulMicrokernels& microkernels) {
+  return std::make_unique<TiledMatmul>(geometry, blocking, microkernels);
 }
 
 }  // namespace treadle

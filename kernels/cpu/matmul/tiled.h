@@ -12,6 +12,6 @@ namespace treadle {
 // product of one partition may have an epilogue.
 std::unique_ptr<Kernel> make_tiled_matmul(const work::Matmul& geometry,
                                           const MatmulBlocking& blocking,
-                                          const simd::MatmulRoutines& routines);
+                                          const simd::MatmulMicrokernels& microkernels);
 
 }  // namespace treadle

@@ -6,7 +6,7 @@
 
 #include "graph/base/interval.h"
 #include "kernels/cpu/move/block.h"
-#include "kernels/cpu/move/cell.h"
+#include "kernels/cpu/move/chunk.h"
 
 namespace treadle {
 namespace {
@@ -20,7 +20,7 @@ class Concatenate final : public Kernel {
     for (const int64_t width : widths) {
       parts_.push_back({width_, width, nullptr});
       width_ += width;
-      row_cost_ += cost_of_cell(width);
+      row_cost_ += cost_of_chunk(width);
     }
     for (Part& part : parts_) part.loops = choose_loops(block_of(part, rows));
     band_ = std::max<int64_t>(kBlockBytes / width_, 1);

@@ -7,7 +7,7 @@
 #include "graph/base/axes.h"
 #include "kernels/cpu/base/box.h"
 #include "kernels/cpu/base/kernel_for.h"
-#include "kernels/cpu/move/cell.h"
+#include "kernels/cpu/move/chunk.h"
 #include "kernels/cpu/move/strided_copy.h"
 
 namespace treadle {
@@ -73,7 +73,7 @@ KernelPtr kernel_for(const work::Stitch& work) {
   const size_t row_bytes = work.row.bytes();
   KernelTraits traits{.cost = 20};
   for (const size_t count : work.counts) {
-    traits.cost += static_cast<double>(count) * (3 + 2 * cost_of_cell(row_bytes));
+    traits.cost += static_cast<double>(count) * (3 + 2 * cost_of_chunk(row_bytes));
   }
   return make_kernel(traits, [=](const KernelContext& context) {
     const int parts = static_cast<int>(work.counts.size());
@@ -102,7 +102,7 @@ KernelPtr kernel_for(const work::Band& work) {
   const int64_t width = work.view.inner;
   const int64_t rows = work.view.outer * height;
   const size_t element = size_of(work.dtype);
-  const double row_cost = 10 + cost_of_cell(width * element);
+  const double row_cost = 10 + cost_of_chunk(width * element);
   const auto run = [=](const KernelContext& context) {
     context.parallel_ranges(rows, grain_for(row_cost), [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {

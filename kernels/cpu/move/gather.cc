@@ -7,7 +7,7 @@
 
 #include "graph/base/dispatch.h"
 #include "graph/base/interval.h"
-#include "kernels/cpu/move/cell.h"
+#include "kernels/cpu/move/chunk.h"
 
 namespace treadle {
 namespace {
@@ -78,14 +78,14 @@ class IndexedKernel : public Kernel {
   void (*locate_)(const Selection&, const void*, int64_t, int64_t, int64_t*);
 };
 
-template <class Cell>
+template <class Chunk>
 void gather_rows(const std::byte* table, const int64_t* rows, int64_t count, size_t bytes,
                  std::byte* out) {
   for (int64_t i = 0; i < count; ++i, out += bytes) {
     if (rows[i] == kNoRow) [[unlikely]] {
       std::memset(out, 0, bytes);
     } else {
-      Cell::copy(table + rows[i] * bytes, out, bytes);
+      Chunk::copy(table + rows[i] * bytes, out, bytes);
     }
   }
 }
@@ -95,9 +95,10 @@ class Gather final : public IndexedKernel {
   explicit Gather(const Selection& selection)
       : IndexedKernel(selection),
         total_(selection.batches * selection.planes * selection.count),
-        row_cost_(0.5 + cost_of_cell(row_bytes())),
+        row_cost_(0.5 + cost_of_chunk(row_bytes())),
         grain_(grain_for(row_cost_)),
-        gather_(dispatch_cell(row_bytes(), []<class Cell>(Cell) { return &gather_rows<Cell>; })) {}
+        gather_(
+            dispatch_chunk(row_bytes(), []<class Chunk>(Chunk) { return &gather_rows<Chunk>; })) {}
 
   KernelTraits traits() const override {
     return {.cost = locating_cost() + static_cast<double>(total_) * row_cost_};
@@ -126,7 +127,7 @@ class Gather final : public IndexedKernel {
   int64_t total_;
   double row_cost_;
   int64_t grain_;
-  decltype(&gather_rows<LongCell>) gather_;
+  decltype(&gather_rows<LongChunk>) gather_;
 };
 
 // A caller's bool may be any byte, which a C++ bool may not.
@@ -154,7 +155,7 @@ class Scatter final : public IndexedKernel {
   explicit Scatter(const Selection& selection)
       : IndexedKernel(selection),
         cost_(static_cast<double>(selection.indexed.elements() + selection.count) *
-              cost_of_cell(row_bytes())) {
+              cost_of_chunk(row_bytes())) {
     // Looking through the indices again must stay cheap beside a piece's share of the work.
     const double pieces = cost_ / (5000 + 4 * locating_cost());
     grain_ = ceil_div(selection.indexed.elements(),

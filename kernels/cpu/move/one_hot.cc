@@ -1,7 +1,7 @@
 #include "kernels/cpu/base/kernel_for.h"
 
 #include "graph/base/axes.h"
-#include "kernels/cpu/move/cell.h"
+#include "kernels/cpu/move/chunk.h"
 #include "kernels/cpu/move/strided_copy.h"
 #include "kernels/work/indices.h"
 
@@ -16,7 +16,7 @@ KernelPtr kernel_for(const work::OneHot& work) {
   const int64_t outer = result.shape.slice(0, axis).elements();
   const int64_t inner = axes_from(result.shape, axis + 1).elements();
   const double row_cost = kIndexCost * static_cast<double>(inner);
-  const auto mark = dispatch_cell(bytes, []<class Cell>(Cell) { return &Cell::copy; });
+  const auto mark = dispatch_chunk(bytes, []<class Chunk>(Chunk) { return &Chunk::copy; });
   const auto run = [=, index_type = index_type](const KernelContext& context) {
     fill.run(context, context.input(2), context.output());
     const Indices indices(index_type, context.input(0));

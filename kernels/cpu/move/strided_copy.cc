@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "graph/base/interval.h"
-#include "kernels/cpu/move/cell.h"
+#include "kernels/cpu/move/chunk.h"
 
 namespace treadle {
 namespace {
@@ -48,35 +48,35 @@ StridedCopy::StridedCopy(DType dtype, const CopyGeometry& geometry) {
     axis.to *= element;
   }
 
-  // A dense innermost axis becomes the cell, unless it is so long that it must be cut.
-  int64_t cell = element;
+  // A dense innermost axis becomes the chunk, unless it is so long that it must be cut.
+  int64_t chunk = element;
   CopyAxis columns = rest.remove(rest.rank - 1);
   const bool dense = columns.from == element && columns.to == element;
   if (dense && columns.size * element <= kBlockBytes) {
-    cell *= columns.size;
+    chunk *= columns.size;
     columns = rest.remove(rest.rank - 1);
   }
 
   // In a transpose, square blocks use up each cache line that they touch, on both sides.
-  const int across = cell < kCacheLine ? densest_source_axis(rest, std::abs(columns.from)) : -1;
+  const int across = chunk < kCacheLine ? densest_source_axis(rest, std::abs(columns.from)) : -1;
   const CopyAxis rows = rest.remove(across >= 0 ? across : rest.rank - 1);
-  const int64_t cells = kBlockBytes / cell;
-  const int64_t side = int64_t{1} << (std::countr_zero(std::bit_floor<uint64_t>(cells)) / 2);
+  const int64_t chunks = kBlockBytes / chunk;
+  const int64_t side = int64_t{1} << (std::countr_zero(std::bit_floor<uint64_t>(chunks)) / 2);
 
   rows_ = rows.size;
   columns_ = columns.size;
-  block_ = {rows, columns, static_cast<size_t>(cell)};
-  outer_[depth_++] = cut(block_.columns, across >= 0 ? std::max(side, cells / rows_) : cells);
-  outer_[depth_++] = cut(block_.rows, cells / block_.columns.size);
+  block_ = {rows, columns, static_cast<size_t>(chunk)};
+  outer_[depth_++] = cut(block_.columns, across >= 0 ? std::max(side, chunks / rows_) : chunks);
+  outer_[depth_++] = cut(block_.rows, chunks / block_.columns.size);
   while (rest.rank > 0) outer_[depth_++] = rest.axes[--rest.rank];
 
   blocks_ = 1;
   for (int i = 0; i < depth_; ++i) blocks_ *= outer_[i].size;
   loops_ = choose_loops(block_);
   const int64_t count = block_.rows.size * block_.columns.size;
-  const bool streams = columns.to == cell && (columns.from == cell || columns.from == 0);
-  block_cost_ = 3 + (streams ? cost_of_cell(count * cell)
-                             : static_cast<double>(count) * cost_of_cell(block_.cell));
+  const bool streams = columns.to == chunk && (columns.from == chunk || columns.from == 0);
+  block_cost_ = 3 + (streams ? cost_of_chunk(count * chunk)
+                             : static_cast<double>(count) * cost_of_chunk(block_.chunk));
   grain_ = grain_for(block_cost_);
 }
 

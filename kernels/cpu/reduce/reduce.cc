@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/base/composite.h"
 #include "kernels/cpu/base/kernel_for.h"
-#include "kernels/simd/fold.h"
+#include "kernels/simd/reduce.h"
 
 namespace treadle {
 namespace {
@@ -16,10 +16,10 @@ constexpr int64_t kMinChunk = 128;  // so that the next level has little left to
 class ReduceChunks final : public Kernel {
  public:
   ReduceChunks(Reducer reducer, DType dtype, const AxisView& view)
-      : function_(simd::fold_function(reducer, dtype, view.inner)),
+      : function_(simd::reduce_function(reducer, dtype, view.inner)),
         view_(view),
         element_(static_cast<int64_t>(size_of(dtype))),
-        width_(std::min(view.inner, simd::kMaxFoldBytes / element_)),
+        width_(std::min(view.inner, simd::kMaxReduceBytes / element_)),
         strips_(ceil_div(view.inner, width_)),
         chunk_(std::min(view.length, std::max(kMinChunk, kPieceElements / width_))),
         chunks_(ceil_div(view.length, chunk_)),
@@ -53,7 +53,7 @@ class ReduceChunks final : public Kernel {
   }
 
  private:
-  simd::FoldFunction function_;
+  simd::ReduceFunction function_;
   AxisView view_;
   int64_t element_;  // bytes
   // A piece takes one strip of `inner`, one chunk of `length` and one group of `outer`.

@@ -36,8 +36,8 @@ KernelPtr make_sparse_loss_kernel(int64_t rows, int64_t classes) {
 KernelPtr kernel_for(const work::Softmax& work) {
   const simd::SoftmaxRows block{std::max<int64_t>(kBlockElements / work.length, 1), work.length,
                                 work.logarithm,
-                                simd::fold_function(Reducer::kMax, DType::kFloat32, 1),
-                                simd::fold_function(Reducer::kAdd, DType::kFloat32, 1)};
+                                simd::reduce_function(Reducer::kMax, DType::kFloat32, 1),
+                                simd::reduce_function(Reducer::kAdd, DType::kFloat32, 1)};
   const int64_t count = work.rows;
   const int64_t grain = block.count * ceil_div(8 * kBlockElements, block.count * block.length);
   const int64_t pieces = ceil_div(count, grain);

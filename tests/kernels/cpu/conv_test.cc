@@ -79,7 +79,7 @@ TEST(Conv, LayersOfManyPiecesMatchTheReference) {
   for (const ConvProblem& problem : std::vector<ConvProblem>{
            {2, {{5, 3}, {6, 3}, {9, 3}}, 8, 16},   // several regions
            {1, {{9, 3, 2}, {9, 3, 2}}, 70, 100},   // a piece for each panel
-           {1, {{7, 3, 2}, {40, 3, 2}}, 30, 330},  // more panels than are staged at once
+           {1, {{7, 3, 2}, {40, 3, 2}}, 30, 330},  // more panels than are packed at once
            {3, {{3}, {4}, {120, 125}}, 1, 8},      // a long filter, all edges
            {1, {{1}, {9000, 5}}, 2, 16},           // one long line
            {1, {{70, 3}, {70, 3}}, 1, 1, 40},      // depthwise

@@ -9,25 +9,25 @@
 namespace treadle {
 namespace {
 
-// Calls visit(position in the cell, tap, source position) for each term of the cell at `first`, as
-// if the source had no ends.
+// Calls visit(position in the pixel, filter tap, source position) for each term of the pixel at
+// `first`, as if the source had no ends.
 template <class Visit>
 void for_each_term(const WindowAxis& axis, Direction direction, int64_t first, int64_t fold,
                    const Visit& visit) {
   for (int64_t position = 0; position < fold; ++position) {
-    for (int64_t tap = 0; tap < axis.taps; ++tap) {
+    for (int64_t filter_tap = 0; filter_tap < axis.taps; ++filter_tap) {
       if (direction == Direction::kForward) {
-        visit(position, tap, axis.source(first + position, tap));
-      } else if (const int64_t ahead = first + position - axis.source(0, tap);
+        visit(position, filter_tap, axis.source(first + position, filter_tap));
+      } else if (const int64_t ahead = first + position - axis.source(0, filter_tap);
                  ahead % axis.stride == 0) {
-        visit(position, tap, ahead / axis.stride);
+        visit(position, filter_tap, ahead / axis.stride);
       }
     }
   }
 }
 
-// The slots of the cell at `first`, as the taps of a forward window over the source.
-WindowAxis slots_of(const WindowAxis& axis, Direction direction, int64_t first, int64_t fold) {
+// The taps of the pixel at `first`, as those of a forward window over the source.
+WindowAxis taps_of(const WindowAxis& axis, Direction direction, int64_t first, int64_t fold) {
   int64_t low = std::numeric_limits<int64_t>::max();
   int64_t high = std::numeric_limits<int64_t>::min();
   int64_t spacing = 0;
@@ -41,12 +41,12 @@ WindowAxis slots_of(const WindowAxis& axis, Direction direction, int64_t first, 
   return {.taps = (high - low) / spacing + 1, .dilation = spacing, .pad = -low};
 }
 
-// The first cell after `cell`, and at most `limit`, that reads other slots.
-int64_t end_of_stretch(const WindowAxis& slots, int64_t cell, int64_t limit) {
-  const Interval inside = slots.taps_inside(cell);
-  // Most stretches are a single cell at an edge, so the bisection starts with the neighbour.
-  for (int64_t probe = cell + 1; probe < limit; probe = std::midpoint(cell + 1, limit)) {
-    (slots.taps_inside(probe) == inside ? cell : limit) = probe;
+// The first pixel after `pixel`, and at most `limit`, that reads other taps.
+int64_t end_of_stretch(const WindowAxis& phase, int64_t pixel, int64_t limit) {
+  const Interval inside = phase.taps_inside(pixel);
+  // Most stretches are a single pixel at an edge, so the bisection starts with the neighbour.
+  for (int64_t probe = pixel + 1; probe < limit; probe = std::midpoint(pixel + 1, limit)) {
+    (phase.taps_inside(probe) == inside ? pixel : limit) = probe;
   }
   return limit;
 }
@@ -60,69 +60,72 @@ AxisWalk::AxisWalk(const WindowAxis& axis, Direction direction, int64_t fold)
   const bool forward = direction == Direction::kForward;
   const int64_t period = forward || fold > 1 ? fold : axis.stride;
   for (int64_t first = 0; first < std::min(period, targets); first += fold) {
-    WindowAxis phase = slots_of(axis, direction, first, fold);
+    WindowAxis phase = taps_of(axis, direction, first, fold);
     phase.input = sources;
     phase.stride = forward ? period * axis.stride : period / axis.stride;
     phase.output = ceil_div(targets - first, period);
 
-    const int64_t first_slot = slots();
-    taps.resize((first_slot + phase.taps) * fold, kNoTap);
-    for_each_term(axis, direction, first, fold, [&](int64_t position, int64_t tap, int64_t source) {
-      const int64_t slot = first_slot + (source + phase.pad) / phase.dilation;
-      taps[slot * fold + position] = static_cast<int32_t>(tap);
-    });
+    const int64_t first_tap = taps();
+    filter_taps.resize((first_tap + phase.taps) * fold, kNoTap);
+    for_each_term(axis, direction, first, fold,
+                  [&](int64_t position, int64_t filter_tap, int64_t source) {
+                    const int64_t tap = first_tap + (source + phase.pad) / phase.dilation;
+                    filter_taps[tap * fold + position] = static_cast<int32_t>(filter_tap);
+                  });
 
-    const int64_t whole_cells = phase.output - (targets % fold == 0 ? 0 : 1);
-    for (int64_t cell = 0; cell < phase.output; cell += stretches.back().cells) {
-      const Interval inside = phase.taps_inside(cell);
+    const int64_t whole_pixels = phase.output - (targets % fold == 0 ? 0 : 1);
+    for (int64_t pixel = 0; pixel < phase.output; pixel += stretches.back().pixels) {
+      const Interval inside = phase.taps_inside(pixel);
       Stretch& stretch = stretches.emplace_back();
-      stretch.cells = cell < whole_cells ? end_of_stretch(phase, cell, whole_cells) - cell : 1;
-      stretch.target = first + cell * period;
+      stretch.pixels =
+          pixel < whole_pixels ? end_of_stretch(phase, pixel, whole_pixels) - pixel : 1;
+      stretch.target = first + pixel * period;
       stretch.width = std::min(fold, targets - stretch.target);
-      stretch.slots = {first_slot + inside.begin, first_slot + inside.end};
+      stretch.taps = {first_tap + inside.begin, first_tap + inside.end};
       // What leads nowhere stays 0, so that all of these can be scaled to elements safely.
-      if (stretch.cells > 1) stretch.target_step = period;
-      if (inside.size() > 0) stretch.source = phase.source(cell, inside.begin);
-      if (inside.size() > 0 && stretch.cells > 1) stretch.source_step = phase.stride;
-      if (inside.size() > 1) stretch.slot_step = phase.dilation;
+      if (stretch.pixels > 1) stretch.target_step = period;
+      if (inside.size() > 0) stretch.source = phase.source(pixel, inside.begin);
+      if (inside.size() > 0 && stretch.pixels > 1) stretch.source_step = phase.stride;
+      if (inside.size() > 1) stretch.tap_step = phase.dilation;
     }
   }
 }
 
-int64_t AxisWalk::cells() const {
+int64_t AxisWalk::pixels() const {
   int64_t count = 0;
-  for (const Stretch& stretch : stretches) count += stretch.cells;
+  for (const Stretch& stretch : stretches) count += stretch.pixels;
   return count;
 }
 
-double AxisWalk::mean_slots() const {
+double AxisWalk::mean_taps() const {
   double sum = 0;
   for (const Stretch& stretch : stretches) {
-    sum += static_cast<double>(stretch.cells) * static_cast<double>(stretch.slots.size());
+    sum += static_cast<double>(stretch.pixels) * static_cast<double>(stretch.taps.size());
   }
-  return sum / static_cast<double>(cells());
+  return sum / static_cast<double>(pixels());
 }
 
 void AxisWalk::fold_lanewise(int64_t positions) {
   std::vector<int32_t> repeated;
-  repeated.reserve(taps.size() * positions);
-  for (const int32_t tap : taps) repeated.insert(repeated.end(), positions, tap);
+  repeated.reserve(filter_taps.size() * positions);
+  for (const int32_t filter_tap : filter_taps)
+    repeated.insert(repeated.end(), positions, filter_tap);
 
   std::vector<Stretch> folded;
   for (const Stretch& stretch : stretches) {
-    const auto add = [&](int64_t first, int64_t cells, int64_t width) {
-      if (cells == 0 || width == 0) return;
-      folded.push_back({cells, width, stretch.slots, stretch.target + first * stretch.target_step,
+    const auto add = [&](int64_t first, int64_t pixels, int64_t width) {
+      if (pixels == 0 || width == 0) return;
+      folded.push_back({pixels, width, stretch.taps, stretch.target + first * stretch.target_step,
                         stretch.source + first * stretch.source_step, stretch.target_step * width,
-                        stretch.source_step * width, stretch.slot_step});
+                        stretch.source_step * width, stretch.tap_step});
     };
-    const int64_t rest = stretch.cells % positions;
-    add(0, stretch.cells / positions, positions);
-    add(stretch.cells - rest, 1, rest);
+    const int64_t rest = stretch.pixels % positions;
+    add(0, stretch.pixels / positions, positions);
+    add(stretch.pixels - rest, 1, rest);
   }
 
   fold = positions;
-  taps = std::move(repeated);
+  filter_taps = std::move(repeated);
   stretches = std::move(folded);
 }
 

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "graph/base/interval.h"
+#include "kernels/cpu/conv/direct/blocking.h"
 #include "kernels/cpu/conv/direct/packed_filter.h"
-#include "kernels/cpu/conv/direct/sweep.h"
 #include "kernels/cpu/conv/direct/tiling.h"
 
 namespace treadle {
@@ -33,20 +33,20 @@ bool is_cached(const Tiling& tiling, int64_t AxisWalk::* size, int64_t channels)
 // pass over the source, and where that comes from memory it takes 64 columns to cover the wait.
 int64_t count_passes(const Tiling& tiling) {
   const Panel& panel = tiling.panels.front();
-  if (tiling.outer_slots() * tiling.slab_size(panel) < 4096) return 1;
+  if (tiling.outer_taps() * tiling.slab_size(panel) < 4096) return 1;
   const bool cached = is_cached(tiling, &AxisWalk::sources, tiling.source_channels);
   return ceil_div(std::ssize(tiling.panels),
                   cached ? 1 : std::max<int64_t>(64 / panel.row_length, 1));
 }
 
-// A step's epilogue for cells of several positions, which need their channels' operands repeated.
-class CellEpilogue {
+// A step's epilogue for pixels of several positions, which need their channels' operands repeated.
+class PixelEpilogue {
  public:
-  CellEpilogue(const Epilogue& epilogue, const KernelContext& context, const Tiling& tiling)
+  PixelEpilogue(const Epilogue& epilogue, const KernelContext& context, const Tiling& tiling)
       : epilogue_(epilogue) {
     for (int i = 0; i < epilogue.size; ++i) {
-      const auto [kind, input] = epilogue.stages[i];
-      epilogue_.stages[i].input = i;
+      const auto [kind, input] = epilogue.post_ops[i];
+      epilogue_.post_ops[i].input = i;
       operands_[i] = context.inputs[input];
       if (tiling.inner().fold == 1 ||
           (kind != Epilogue::Kind::kAddChannel && kind != Epilogue::Kind::kMulChannel)) {
@@ -59,39 +59,39 @@ class CellEpilogue {
       }
     }
   }
-  CellEpilogue(const CellEpilogue&) = delete;
-  CellEpilogue& operator=(const CellEpilogue&) = delete;
+  PixelEpilogue(const PixelEpilogue&) = delete;
+  PixelEpilogue& operator=(const PixelEpilogue&) = delete;
 
   const Epilogue* epilogue() const { return &epilogue_; }
   void* const* operands() const { return operands_.data(); }
 
  private:
   Epilogue epilogue_;
-  std::array<void*, Epilogue::kMaxStages> operands_;
-  std::array<std::array<float, simd::kMaxGridColumns>, Epilogue::kMaxStages> repeated_;
+  std::array<void*, Epilogue::kMaxPostOps> operands_;
+  std::array<std::array<float, simd::kMaxGridColumns>, Epilogue::kMaxPostOps> repeated_;
 };
 
-// Visits, as patches of their own, the cells of `patch` that have a wanted position. With a stride
-// of 1, the cells of a line follow one another in the target.
-void for_wanted_cells(const Tiling& tiling, Patch patch, const uint8_t* wanted,
-                      FunctionRef<void(const Patch&)> visit) {
-  const auto [lines, count, step] = patch.cells;
+// Visits, as patches of their own, the pixels of `patch` that have a wanted position. With a stride
+// of 1, the pixels of a line follow one another in the target.
+void for_wanted_pixels(const Tiling& tiling, Patch patch, const uint8_t* wanted,
+                       FunctionRef<void(const Patch&)> visit) {
+  const auto [lines, count, step] = patch.pixels;
   const int64_t channels = tiling.target_channels;
   const int64_t width = ceil_div(patch.columns, channels);
-  std::array<simd::Offsets, 96> cells;
+  std::array<simd::Offsets, 96> pixels;
   size_t listed = 0;
   const auto flush = [&] {
-    patch.cells = {{cells.data(), std::exchange(listed, 0)}, 1, {}};
+    patch.pixels = {{pixels.data(), std::exchange(listed, 0)}, 1, {}};
     visit(patch);
   };
   for (const simd::Offsets& line : lines) {
     const uint8_t* const first = wanted + line.other / channels;
-    for (int64_t cell = 0; cell < count; ++cell) {
-      const void* found = std::memchr(first + cell * width, 1, (count - cell) * width);
+    for (int64_t pixel = 0; pixel < count; ++pixel) {
+      const void* found = std::memchr(first + pixel * width, 1, (count - pixel) * width);
       if (found == nullptr) break;
-      cell = (static_cast<const uint8_t*>(found) - first) / width;
-      cells[listed++] = {line.left + cell * step.left, line.other + cell * step.other};
-      if (listed == cells.size()) flush();
+      pixel = (static_cast<const uint8_t*>(found) - first) / width;
+      pixels[listed++] = {line.left + pixel * step.left, line.other + pixel * step.other};
+      if (listed == pixels.size()) flush();
     }
   }
   if (listed > 0) flush();
@@ -103,7 +103,8 @@ class Convolve final : public ConvolveKernel {
       : tiling_(geometry, direction),
         cost_(tiling_.cost()),
         passes_(count_passes(tiling_)),
-        sweep_(tiling_, piece_cost(cost_) * static_cast<double>(passes_), tiling_.kernel.tile_rows),
+        blocking_(tiling_, piece_cost(cost_) * static_cast<double>(passes_),
+                  tiling_.kernel.tile_rows),
         cached_target_(is_cached(tiling_, &AxisWalk::targets, tiling_.target_channels)),
         epilogue_(epilogue) {}
 
@@ -126,18 +127,18 @@ class Convolve final : public ConvolveKernel {
   void run_at(const KernelContext& context, const uint8_t* wanted) const override {
     float* filter = packed_ ? packed_->data<float>() : context.scratch<float>();
     if (!packed_) pack_filter(tiling_, context.input<float>(kFilter), filter, &context);
-    const CellEpilogue epilogue(epilogue_, context, tiling_);
+    const PixelEpilogue epilogue(epilogue_, context, tiling_);
 
     const auto multiply = [&](const Patch& patch) {
       tiling_.kernel.multiply({.left = context.input<float>(kSource),
                                .right = filter,
                                .sums = context.output<float>(),
-                               .rows = patch.cells,
+                               .rows = patch.pixels,
                                .terms = patch.weights,
                                .columns = patch.columns,
                                .lanewise = tiling_.lanewise,
                                .gaps = tiling_.gaps,
-                               .prefetch = tiling_.outer_slots() > kFollowedStreams
+                               .prefetch = tiling_.outer_taps() > kFollowedStreams
                                                ? simd::Prefetch::kRuns
                                                : simd::Prefetch::kNothing,
                                .prefetch_sums = !cached_target_,
@@ -147,13 +148,14 @@ class Convolve final : public ConvolveKernel {
     };
     const auto multiply_wanted = [&](const Patch& patch) {
       if (wanted == nullptr) return multiply(patch);
-      for_wanted_cells(tiling_, patch, wanted, multiply);
+      for_wanted_pixels(tiling_, patch, wanted, multiply);
     };
-    context.parallel_for(passes_ * sweep_.blocks(), [&](int64_t piece, Worker& worker) {
+    context.parallel_for(passes_ * blocking_.blocks(), [&](int64_t piece, Worker& worker) {
       const Interval panels =
-          share_of(std::ssize(tiling_.panels), piece / sweep_.blocks(), passes_);
-      sweep_.for_each_patch(piece % sweep_.blocks(), panels, {0, tiling_.outer_slots()},
-                            worker.scratch<simd::Offsets>(sweep_.scratch_size()), multiply_wanted);
+          share_of(std::ssize(tiling_.panels), piece / blocking_.blocks(), passes_);
+      blocking_.for_each_patch(piece % blocking_.blocks(), panels, {0, tiling_.outer_taps()},
+                               worker.scratch<simd::Offsets>(blocking_.scratch_size()),
+                               multiply_wanted);
     });
   }
 
@@ -161,7 +163,7 @@ class Convolve final : public ConvolveKernel {
   Tiling tiling_;
   double cost_;
   int64_t passes_;  // over the source
-  Sweep sweep_;
+  ConvBlocking blocking_;
   bool cached_target_;
   Epilogue epilogue_;
   std::shared_ptr<const Buffer> packed_;

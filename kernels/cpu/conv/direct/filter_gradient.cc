@@ -7,10 +7,10 @@
 #include <new>
 
 #include "kernels/cpu/base/stop_signal.h"
+#include "kernels/cpu/conv/direct/blocking.h"
 #include "kernels/cpu/conv/direct/packed_filter.h"
 #include "kernels/cpu/conv/direct/patch_gradient.h"
 #include "kernels/cpu/conv/direct/sums.h"
-#include "kernels/cpu/conv/direct/sweep.h"
 #include "kernels/cpu/conv/direct/tiling.h"
 
 namespace treadle {
@@ -38,9 +38,9 @@ class FilterGradient final : public Kernel {
       : tiling_(geometry, Direction::kForward),
         cost_(tiling_.cost()),
         partials_(most_partials(tiling_, cost_)),
-        sweep_(tiling_, std::min(cost_ / static_cast<double>(partials_), kMaxBlockCost),
-               kBlockLines) {
-    partials_ = std::min(partials_, sweep_.blocks());
+        blocking_(tiling_, std::min(cost_ / static_cast<double>(partials_), kMaxBlockCost),
+                  kBlockLines) {
+    partials_ = std::min(partials_, blocking_.blocks());
   }
 
   KernelTraits traits() const override {
@@ -52,17 +52,17 @@ class FilterGradient final : public Kernel {
   }
 
   void run(const KernelContext& context) const override {
-    // A part takes some of a partial's slabs: those of whole outer slots, as far as it can.
+    // A part takes some of a partial's slabs: those of whole outer taps, as far as it can.
     const int64_t panels = std::ssize(tiling_.panels);
-    const int64_t slabs = tiling_.outer_slots() * panels;
+    const int64_t slabs = tiling_.outer_taps() * panels;
     const auto most_parts = static_cast<int64_t>(std::clamp(
         cost_ / static_cast<double>(partials_) / kMinPieceCost, 1.0, static_cast<double>(slabs)));
     context.parallel_parts(partials_, most_parts, [&](const Part& part, Worker& worker) {
       for (auto [slab, end] = part.of(slabs); slab < end;) {
         const Interval some{slab % panels, std::min(panels, slab % panels + end - slab)};
-        const int64_t slots = some.size() == panels ? (end - slab) / panels : 1;
-        sum(context, part.piece, some, {slab / panels, slab / panels + slots}, worker);
-        slab += slots * some.size();
+        const int64_t taps = some.size() == panels ? (end - slab) / panels : 1;
+        sum(context, part.piece, some, {slab / panels, slab / panels + taps}, worker);
+        slab += taps * some.size();
       }
     });
     sums_.add_partials(context.scratch<float>(), partials_, tiling_.packed_size(), context);
@@ -70,25 +70,25 @@ class FilterGradient final : public Kernel {
   }
 
  private:
-  void sum(const KernelContext& context, int64_t partial, Interval panels, Interval slots,
+  void sum(const KernelContext& context, int64_t partial, Interval panels, Interval taps,
            Worker& worker) const {
     float* sums = context.scratch<float>() + partial * tiling_.packed_size();
     for (const Panel& panel : std::span(tiling_.panels).subspan(panels.begin, panels.size())) {
-      std::fill(sums + tiling_.slab_offset(panel, slots.begin),
-                sums + tiling_.slab_offset(panel, slots.end), 0.0F);
+      std::fill(sums + tiling_.slab_offset(panel, taps.begin),
+                sums + tiling_.slab_offset(panel, taps.end), 0.0F);
     }
     std::byte* scratch =
-        worker.scratch(sizeof(PatchGradient) + sweep_.scratch_size() * sizeof(simd::Offsets));
+        worker.scratch(sizeof(PatchGradient) + blocking_.scratch_size() * sizeof(simd::Offsets));
     auto* gradient = new (scratch)
         PatchGradient(tiling_, context.input<float>(0), context.input<float>(1), sums);
     auto* offsets = reinterpret_cast<simd::Offsets*>(gradient + 1);
-    const Interval blocks = sweep_.blocks_of(partial, partials_);
+    const Interval blocks = blocking_.blocks_of(partial, partials_);
     for (int64_t block = blocks.begin; block < blocks.end; ++block) {
       if (context.stop != nullptr) context.stop->poll();
       for (int64_t first = panels.begin; first < panels.end;) {
         const std::span<const Panel> alike = gradient->alike({first, panels.end});
-        sweep_.for_each_patch(block, {first, first + 1}, slots, offsets,
-                              [&](const Patch& patch) { gradient->add(patch, alike); });
+        blocking_.for_each_patch(block, {first, first + 1}, taps, offsets,
+                                 [&](const Patch& patch) { gradient->add(patch, alike); });
         first += std::ssize(alike);
       }
     }
@@ -97,7 +97,7 @@ class FilterGradient final : public Kernel {
   Tiling tiling_;
   double cost_;
   int64_t partials_;
-  Sweep sweep_;
+  ConvBlocking blocking_;
   Sums sums_;
 };
 

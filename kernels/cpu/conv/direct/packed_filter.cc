@@ -44,29 +44,29 @@ void for_each_run_of_tap(const Tiling& tiling, const Panel& panel, int64_t packe
 }
 
 template <class Visit>
-void for_each_run(const Tiling& tiling, const Panel& panel, int64_t outer_slot,
-                  const Visit& visit) {
+void for_each_run(const Tiling& tiling, const Panel& panel, int64_t outer_tap, const Visit& visit) {
   const ConvGeometry& conv = tiling.geometry;
   const auto& [depth, height, inner] = tiling.axes;
-  const int64_t outer_tap = depth.taps[outer_slot / height.slots()] * conv.window[1].taps +
-                            height.taps[outer_slot % height.slots()];
+  const int64_t outer_filter_tap =
+      depth.filter_taps[outer_tap / height.taps()] * conv.window[1].taps +
+      height.filter_taps[outer_tap % height.taps()];
   const int64_t tap_size = conv.in_channels / conv.groups * conv.out_channels;
-  int64_t packed = tiling.slab_offset(panel, outer_slot);
-  for (int64_t slot = 0; slot < inner.slots(); ++slot, packed += panel.rows * panel.row_length) {
+  int64_t packed = tiling.slab_offset(panel, outer_tap);
+  for (int64_t tap = 0; tap < inner.taps(); ++tap, packed += panel.rows * panel.row_length) {
     for (int64_t position = 0; position < inner.fold; ++position) {
-      const int64_t tap = inner.taps[slot * inner.fold + position];
-      if (tap == AxisWalk::kNoTap) continue;
+      const int64_t filter_tap = inner.filter_taps[tap * inner.fold + position];
+      if (filter_tap == AxisWalk::kNoTap) continue;
       for_each_run_of_tap(tiling, panel, packed + position * panel.targets.size(),
-                          (outer_tap * conv.window[2].taps + tap) * tap_size, visit);
+                          (outer_filter_tap * conv.window[2].taps + filter_tap) * tap_size, visit);
     }
   }
 }
 
-// Calls body(panel, outer slot) for each slab.
+// Calls body(panel, outer tap) for each slab.
 void for_each_slab(const Tiling& tiling, const KernelContext* context,
                    FunctionRef<void(const Panel&, int64_t)> body) {
   const int64_t panels = std::ssize(tiling.panels);
-  const int64_t slabs = panels * tiling.outer_slots();
+  const int64_t slabs = panels * tiling.outer_taps();
   const auto range = [&](int64_t begin, int64_t end) {
     for (int64_t slab = begin; slab < end; ++slab) {
       body(tiling.panels[slab % panels], slab / panels);
@@ -85,7 +85,7 @@ std::string packed_format(const Tiling& tiling) {
                                    tiling.kernel.max_vectors, tiling.kernel.lanes, conv.in_channels,
                                    conv.out_channels, conv.groups, tiling.inner().fold);
   for (int axis = 0; axis < kWindowAxes; ++axis) {
-    const std::vector<int32_t>& taps = tiling.axes[axis].taps;
+    const std::vector<int32_t>& taps = tiling.axes[axis].filter_taps;
     format += fmt::format(" {} {}:", conv.window[axis].taps, taps.size());
     format.append(reinterpret_cast<const char*>(taps.data()), taps.size() * sizeof(int32_t));
   }
@@ -94,12 +94,12 @@ std::string packed_format(const Tiling& tiling) {
 
 void pack_filter(const Tiling& tiling, const float* filter, float* packed,
                  const KernelContext* context) {
-  for_each_slab(tiling, context, [&](const Panel& panel, int64_t outer_slot) {
+  for_each_slab(tiling, context, [&](const Panel& panel, int64_t outer_tap) {
     if (tiling.gaps || panel.row_length > panel.targets.size()) {
-      std::fill_n(packed + tiling.slab_offset(panel, outer_slot), tiling.slab_size(panel),
+      std::fill_n(packed + tiling.slab_offset(panel, outer_tap), tiling.slab_size(panel),
                   simd::kGap);
     }
-    for_each_run(tiling, panel, outer_slot, [&](const Run& run) {
+    for_each_run(tiling, panel, outer_tap, [&](const Run& run) {
       if (run.filter_step == 1 && !tiling.gaps) {
         std::copy_n(filter + run.filter, run.count, packed + run.packed);
         return;
@@ -114,16 +114,16 @@ void pack_filter(const Tiling& tiling, const float* filter, float* packed,
 
 void unpack_filter_gradient(const Tiling& tiling, const float* packed, float* filter,
                             const KernelContext& context) {
-  for_each_slab(tiling, &context, [&](const Panel& panel, int64_t outer_slot) {
+  for_each_slab(tiling, &context, [&](const Panel& panel, int64_t outer_tap) {
     if (tiling.inner().fold == 1) {
-      for_each_run(tiling, panel, outer_slot, [&](const Run& run) {
+      for_each_run(tiling, panel, outer_tap, [&](const Run& run) {
         std::copy_n(packed + run.packed, run.count, filter + run.filter);
       });
       return;
     }
-    for_each_run(tiling, panel, outer_slot,
+    for_each_run(tiling, panel, outer_tap,
                  [&](const Run& run) { std::fill_n(filter + run.filter, run.count, 0.0F); });
-    for_each_run(tiling, panel, outer_slot, [&](const Run& run) {
+    for_each_run(tiling, panel, outer_tap, [&](const Run& run) {
       for (int64_t i = 0; i < run.count; ++i) filter[run.filter + i] += packed[run.packed + i];
     });
   });

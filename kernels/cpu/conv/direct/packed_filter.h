@@ -1,5 +1,5 @@
 // Between TensorFlow's layout of a filter and the panels of a Tiling. The work comes in slabs: the
-// weights of one panel for one outer slot.
+// weights of one panel for one outer tap.
 #pragma once
 
 #include <cstdint>

@@ -1,18 +1,18 @@
 // What a patch adds to the gradient of the packed filter. That is its forward product with the two
-// grids exchanged: rows are weights, and terms are cells.
+// grids exchanged: rows are weights, and terms are pixels.
 #pragma once
 
 #include <array>
 #include <span>
 
 #include "graph/base/buffer.h"
-#include "kernels/cpu/conv/direct/sweep.h"
+#include "kernels/cpu/conv/direct/blocking.h"
 #include "kernels/simd/matmul.h"
 
 namespace treadle {
 
-// Cells often lie a power of two apart, and so crowd into a few sets of the cache. Operands that
-// are used many times are therefore staged here first. Too large for a stack.
+// Pixels often lie a power of two apart, and so crowd into a few sets of the cache. Operands that
+// are used many times are therefore packed here first. Too large for a stack.
 class PatchGradient {
  public:
   // All of these must outlive it.
@@ -28,16 +28,16 @@ class PatchGradient {
   static constexpr int64_t kCachedElements = 5120;  // of the two operands: 20 KB of the L1 cache
   static constexpr size_t kMaxPanels = 16;
   static constexpr int64_t kMaxLines = 128;
-  static constexpr int64_t kStagedWeights = 24;  // whole tiles of either height
+  static constexpr int64_t kPackedWeights = 24;  // whole tiles of either height
 
   // Whether they are enough to repay staging the input.
   static bool are_many(std::span<const Panel> panels) { return panels.size() >= 3; }
 
-  void add_cells(simd::GridProduct product, std::span<const Panel> panels);
+  void add_pixels(simd::GridProduct product, std::span<const Panel> panels);
   void add_staging_input(simd::GridProduct product, std::span<const Panel> panels);
-  void stage(const float* from, const simd::Grid& cells, int64_t simd::Offsets::* side,
-             int64_t columns, float* to, int64_t length) const;
-  void multiply_staged(simd::GridProduct product, std::span<const Panel> panels,
+  void pack(const float* from, const simd::Grid& pixels, int64_t simd::Offsets::* side,
+            int64_t columns, float* to, int64_t length) const;
+  void multiply_packed(simd::GridProduct product, std::span<const Panel> panels,
                        size_t panel) const;
   void multiply(simd::GridProduct product, int64_t offset) const;
 
@@ -45,10 +45,10 @@ class PatchGradient {
   const float* input_;
   const float* gradient_;
   float* sums_;
-  decltype(simd::MatmulRoutines::copy) copy_ = simd::matmul_routines(DType::kFloat32).copy;
-  alignas(Buffer::kAlignment) std::array<float, kCachedElements> staged_input_;
-  std::array<std::array<float, kCachedElements>, kMaxPanels> staged_gradient_;
-  std::array<simd::Offsets, kMaxLines> staged_lines_;
+  decltype(simd::MatmulMicrokernels::copy) copy_ = simd::matmul_microkernels(DType::kFloat32).copy;
+  alignas(Buffer::kAlignment) std::array<float, kCachedElements> packed_input_;
+  std::array<std::array<float, kCachedElements>, kMaxPanels> packed_gradient_;
+  std::array<simd::Offsets, kMaxLines> packed_lines_;
 };
 
 }  // namespace treadle

@@ -9,7 +9,7 @@ namespace treadle {
 void Sums::add_partials(float* partials, int64_t count, int64_t size,
                         const KernelContext& context) const {
   if (count == 1) return;
-  constexpr int64_t kWidth = simd::kMaxFoldBytes / sizeof(float);
+  constexpr int64_t kWidth = simd::kMaxReduceBytes / sizeof(float);
   context.parallel_ranges(size, kWidth, [&](int64_t begin, int64_t end) {
     std::array<float, kWidth> sums;
     across_({1, count, size, end - begin}, partials + begin, sums.data());

@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "kernels/cpu/base/kernel_context.h"
-#include "kernels/simd/fold.h"
 #include "kernels/simd/matmul.h"
+#include "kernels/simd/reduce.h"
 
 namespace treadle {
 
@@ -35,10 +35,10 @@ class Sums {
   bool all_finite(const float* values, int64_t count) const;
 
  private:
-  simd::MatmulRoutines matmul_ = simd::matmul_routines(DType::kFloat32);
-  simd::FoldFunction along_ = simd::fold_function(Reducer::kAdd, DType::kFloat32, 1);
-  simd::FoldFunction across_ =
-      simd::fold_function(Reducer::kAdd, DType::kFloat32, simd::kMaxFoldBytes);
+  simd::MatmulMicrokernels matmul_ = simd::matmul_microkernels(DType::kFloat32);
+  simd::ReduceFunction along_ = simd::reduce_function(Reducer::kAdd, DType::kFloat32, 1);
+  simd::ReduceFunction across_ =
+      simd::reduce_function(Reducer::kAdd, DType::kFloat32, simd::kMaxReduceBytes);
 };
 
 }  // namespace treadle

@@ -8,14 +8,14 @@
 namespace treadle {
 namespace {
 
-// A lanewise product takes long runs of channels, as far as a tile's cells fit the nearest cache.
+// A lanewise product takes long runs of channels, as far as a tile's pixels fit the nearest cache.
 constexpr int64_t kLanewiseColumns = 256;
 constexpr double kLanewiseCost = 1.7;        // each of its multiply-adds needs a load
 constexpr int64_t kMaxFoldedTaps = 1 << 17;  // folding multiplies a packed filter's size
 
-// Nanoseconds for one cell of one panel. A term's broadcast is seldom quite free, and finding and
-// storing the cell takes as long as several terms.
-double cell_cost(double terms, int64_t columns, int64_t lanes) {
+// Nanoseconds for one pixel of one panel. A term's broadcast is seldom quite free, and finding and
+// storing the pixel takes as long as several terms.
+double pixel_cost(double terms, int64_t columns, int64_t lanes) {
   const double vectors = static_cast<double>(ceil_div(columns, lanes)) + 0.25;
   return cost_of_flops(2 * (terms + 6) * vectors * static_cast<double>(lanes));
 }
@@ -44,21 +44,21 @@ Tiling::Tiling(const ConvGeometry& conv, Direction towards)
   for (Panel& panel : panels) {
     panel.row_length = round_up(panel.targets.size() * inner().fold, kernel.lanes);
     panel.offset = offset;
-    offset = slab_offset(panel, outer_slots());
+    offset = slab_offset(panel, outer_taps());
   }
   gaps = !lanewise && (inner().fold > 1 || panels.front().rows > source_channels / conv.groups);
 }
 
-double Tiling::line_cost(double outer_slots) const {
+double Tiling::line_cost(double outer_taps) const {
   const Panel& panel = panels.front();
-  const double terms = outer_slots * inner().mean_slots() * static_cast<double>(panel.rows);
-  return static_cast<double>(inner().cells() * std::ssize(panels)) *
-         cell_cost(terms, panel.row_length, kernel.lanes) * (lanewise ? kLanewiseCost : 1);
+  const double terms = outer_taps * inner().mean_taps() * static_cast<double>(panel.rows);
+  return static_cast<double>(inner().pixels() * std::ssize(panels)) *
+         pixel_cost(terms, panel.row_length, kernel.lanes) * (lanewise ? kLanewiseCost : 1);
 }
 
 double Tiling::cost() const {
   return static_cast<double>(geometry.batch * axes[0].targets * axes[1].targets) *
-         line_cost(mean_outer_slots());
+         line_cost(mean_outer_taps());
 }
 
 size_t Tiling::table_bytes() const {
@@ -66,12 +66,12 @@ size_t Tiling::table_bytes() const {
   size_t taps = 0;
   for (const AxisWalk& axis : axes) {
     stretches += axis.stretches.capacity();
-    taps += axis.taps.capacity();
+    taps += axis.filter_taps.capacity();
   }
   return stretches * sizeof(Stretch) + taps * sizeof(int32_t);
 }
 
-double Tiling::mean_outer_slots() const { return axes[0].mean_slots() * axes[1].mean_slots(); }
+double Tiling::mean_outer_taps() const { return axes[0].mean_taps() * axes[1].mean_taps(); }
 
 std::vector<Panel> Tiling::cut_panels() const {
   const int64_t group_sources = source_channels / geometry.groups;
@@ -96,21 +96,21 @@ std::vector<Panel> Tiling::cut_panels() const {
 }
 
 // The cheapest fold, counting the multiply-adds on gaps and idle lanes. Folding 2 positions of 8
-// channels into 16 lanes turns 3 taps into 4 slots, and 250 into 251.
+// channels into 16 lanes turns 3 taps into 4, and 250 into 251.
 int64_t Tiling::choose_fold() const {
   const WindowAxis& axis = geometry.window.back();
   if (panels.size() > 1 || axis.taps > kMaxFoldedTaps) return 1;
   const bool forward = direction == Direction::kForward;
   const int64_t targets = forward ? axis.output : axis.input;
   const int64_t unit = forward ? 1 : axis.stride;
-  const double slot_terms = mean_outer_slots() * static_cast<double>(source_channels);
+  const double tap_terms = mean_outer_taps() * static_cast<double>(source_channels);
   const auto cost = [&](int64_t fold) {
     const int64_t reach =
         fold == 1 ? axis.taps
                   : (fold - 1) * (forward ? axis.stride : 1) + (axis.taps - 1) * axis.dilation + 1;
     return static_cast<double>(ceil_div(targets, fold)) *
-           cell_cost(slot_terms * static_cast<double>(reach) / static_cast<double>(unit),
-                     fold * target_channels, kernel.lanes);
+           pixel_cost(tap_terms * static_cast<double>(reach) / static_cast<double>(unit),
+                      fold * target_channels, kernel.lanes);
   };
 
   int64_t best = 1;

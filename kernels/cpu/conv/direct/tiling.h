@@ -1,7 +1,7 @@
 // How a convolution fills vectors.
 //
 // Lanes hold consecutive elements of the target. Many channels are cut into panels. Few would leave
-// lanes idle, so neighbouring positions are folded into one cell, and the filter is packed as the
+// lanes idle, so neighbouring positions are folded into one pixel, and the filter is packed as the
 // banded matrix that computes them all. Small groups share a vector through a block-diagonal matrix
 // likewise. Only a depthwise filter needs another kind of product, a lanewise one.
 #pragma once
@@ -17,12 +17,12 @@
 namespace treadle {
 
 // The target's channels that one tile computes. In the packed filter a panel is
-// [slots of each axis..., rows, row_length].
+// [taps of each axis..., rows, row_length].
 struct Panel {
   Interval targets;
   Interval sources;        // the channels that those read
   int64_t rows = 0;        // one per source channel, or one for all if the product is lanewise
-  int64_t row_length = 0;  // the targets of a whole cell, rounded up to vectors
+  int64_t row_length = 0;  // the targets of a whole pixel, rounded up to vectors
   int64_t offset = 0;
 };
 
@@ -31,22 +31,22 @@ struct Tiling {
 
   const AxisWalk& inner() const { return axes.back(); }
 
-  // An outer slot is a pair of slots of the two outer axes, numbered row by row.
-  int64_t outer_slots() const { return axes[0].slots() * axes[1].slots(); }
+  // An outer tap is a pair of taps of the two outer axes, numbered row by row.
+  int64_t outer_taps() const { return axes[0].taps() * axes[1].taps(); }
   int64_t slab_size(const Panel& panel) const {
-    return inner().slots() * panel.rows * panel.row_length;
+    return inner().taps() * panel.rows * panel.row_length;
   }
-  // Where the weights of a panel for an outer slot begin in the packed filter.
-  int64_t slab_offset(const Panel& panel, int64_t outer_slot) const {
-    return panel.offset + outer_slot * slab_size(panel);
+  // Where the weights of a panel for an outer tap begin in the packed filter.
+  int64_t slab_offset(const Panel& panel, int64_t outer_tap) const {
+    return panel.offset + outer_tap * slab_size(panel);
   }
-  int64_t packed_size() const { return slab_offset(panels.back(), outer_slots()); }
+  int64_t packed_size() const { return slab_offset(panels.back(), outer_taps()); }
 
   // Rough nanoseconds: for one row of the target's innermost axis, and for all of the target.
-  double line_cost(double outer_slots) const;
+  double line_cost(double outer_taps) const;
   double cost() const;
 
-  // With a Sweep's regions. They grow with the taps, and backward with the strides.
+  // With a ConvBlocking's regions. They grow with the taps, and backward with the strides.
   size_t table_bytes() const;
 
   ConvGeometry geometry;
@@ -60,7 +60,7 @@ struct Tiling {
   bool gaps = false;                       // the packed filter has some between its weights
 
  private:
-  double mean_outer_slots() const;
+  double mean_outer_taps() const;
   std::vector<Panel> cut_panels() const;
   int64_t choose_fold() const;
 };

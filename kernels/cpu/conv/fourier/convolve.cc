@@ -51,8 +51,8 @@ class FourierConvolve final : public ConvolveShortcut {
     const Spectra::Scratch scratch = spectra_.take_scratch(worker);
     spectra_.transform_sources(block, context.input<float>(0), scratch, worker);
     for (int64_t channel = 0; channel < s.channels[Segmentation::kTarget]; ++channel) {
-      fft.routines().weigh(scratch.spectra, weights + channel * spectra_.channel_weights(),
-                           s.points, s.phases(), scratch.work);
+      fft.microkernels().weigh(scratch.spectra, weights + channel * spectra_.channel_weights(),
+                               s.points, s.phases(), scratch.work);
       fft.inverse(fft.rows(scratch.work), scratch.work, spectra_.target_rows(scratch, channel));
     }
     s.scatter(block, scratch.targets, context.output<float>(), worker);

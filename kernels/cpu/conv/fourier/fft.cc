@@ -31,14 +31,14 @@ Fft::Fft(int64_t points) : points_(points) {
 
 void Fft::forward(simd::ComplexRows from, float* work, const simd::ComplexRows& to) const {
   for (const simd::FftStage& stage : stages_) {
-    routines_.split(stage, points_, from, &stage == &stages_.back() ? to : rows(work));
+    microkernels_.split(stage, points_, from, &stage == &stages_.back() ? to : rows(work));
     from = rows(work);
   }
 }
 
 void Fft::inverse(simd::ComplexRows from, float* work, const simd::ComplexRows& to) const {
   for (size_t i = stages_.size(); i-- > 0;) {
-    routines_.merge(stages_[i], points_, swapped(from), swapped(i == 0 ? to : rows(work)));
+    microkernels_.merge(stages_[i], points_, swapped(from), swapped(i == 0 ? to : rows(work)));
     from = rows(work);
   }
 }

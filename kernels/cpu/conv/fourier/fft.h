@@ -16,12 +16,12 @@ class Fft {
   Fft(const Fft&) = delete;
   Fft& operator=(const Fft&) = delete;
 
-  const simd::FftRoutines& routines() const { return routines_; }
+  const simd::FftMicrokernels& microkernels() const { return microkernels_; }
 
   // The floats of a dense signal, and its rows.
-  int64_t size() const { return points_ * 2 * routines_.lanes; }
+  int64_t size() const { return points_ * 2 * microkernels_.lanes; }
   simd::ComplexRows rows(float* signal) const {
-    const int64_t lanes = routines_.lanes;
+    const int64_t lanes = microkernels_.lanes;
     return {signal, signal + lanes, 2 * lanes, 2 * lanes};
   }
 
@@ -32,7 +32,7 @@ class Fft {
 
  private:
   int64_t points_;
-  simd::FftRoutines routines_ = simd::fft_routines();
+  simd::FftMicrokernels microkernels_ = simd::fft_microkernels();
   std::vector<float> twiddles_;
   std::vector<simd::FftStage> stages_;
 };

@@ -103,14 +103,15 @@ class FourierFilterGradient final : public FilterGradientShortcut {
     s.gather(kTarget, block, context.input<float>(1), scratch.targets, worker);
     for (int64_t channel = channels.begin; channel < channels.end; ++channel) {
       fft.forward(spectra_.target_rows(scratch, channel), scratch.work, fft.rows(scratch.work));
-      fft.routines().correlate(scratch.spectra, scratch.work, s.points, s.phases(),
-                               scratch.extra + channel * spectra_.channel_weights() * s.lanes);
+      fft.microkernels().correlate(scratch.spectra, scratch.work, s.points, s.phases(),
+                                   scratch.extra + channel * spectra_.channel_weights() * s.lanes);
     }
   }
 
   Spectra spectra_;
   Sums sums_;
-  simd::MagnitudeRoutines magnitudes_ = simd::magnitude_routines(spectra_.segmentation().lanes);
+  simd::MagnitudeMicrokernels magnitudes_ =
+      simd::magnitude_microkernels(spectra_.segmentation().lanes);
   int64_t partials_;
 };
 

@@ -89,7 +89,7 @@ std::optional<Segmentation> Segmentation::choose(const ConvGeometry& geometry,
     return std::nullopt;
   }
   Segmentation s{direction,
-                 simd::fft_routines().lanes,
+                 simd::fft_microkernels().lanes,
                  geometry.batch * depth.input * height.input,
                  {axis.input, axis.output},
                  {geometry.in_channels, geometry.out_channels},

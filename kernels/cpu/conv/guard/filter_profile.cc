@@ -39,8 +39,8 @@ FilterProfiler::FilterProfiler(const ConvGeometry& geometry, Direction direction
       taps_(geometry.window[0].taps * geometry.window[1].taps * geometry.window[2].taps),
       sources_(forward_ ? geometry.in_channels : geometry.out_channels),
       targets_(forward_ ? geometry.out_channels : geometry.in_channels),
-      routines_(simd::magnitude_routines(targets_)),
-      row_(round_up(targets_, routines_.lanes)) {}
+      microkernels_(simd::magnitude_microkernels(targets_)),
+      row_(round_up(targets_, microkernels_.lanes)) {}
 
 int64_t FilterProfiler::scratch_size() const {
   return (sources_ + 4 + 2 * taps_) * row_ + (forward_ ? 0 : taps_ * sources_ * targets_);
@@ -73,7 +73,7 @@ float FilterProfiler::find_scales(const float* filter, float* norms, float* sour
   std::fill_n(target_scales, row_, 0.0F);
   for (int64_t source = 0; source < sources_; ++source) {
     const std::span<float> row = norms_of(source);
-    routines_.measure_kernels(kernels_of(filter, source), row.data());
+    microkernels_.measure_kernels(kernels_of(filter, source), row.data());
     const float sum = std::reduce(row.begin(), row.end());
     if (sum == 0) continue;
     for (int64_t i = 0; i < targets_; ++i) target_scales[i] += row[i] / sum;
@@ -109,7 +109,7 @@ FilterProfile FilterProfiler::profile(const float* filter, float* source_scales,
   float* const transposed = totals + (3 + 2 * taps_) * row_;
   if (has_fixed_point_kernel(filter)) return {};
   if (!forward_) {
-    const auto copy = simd::matmul_routines(DType::kFloat32).copy;
+    const auto copy = simd::matmul_microkernels(DType::kFloat32).copy;
     for (int64_t at = 0; at < taps_ * sources_ * targets_; at += sources_ * targets_) {
       copy({filter + at, 1, sources_}, sources_, targets_, transposed + at, targets_);
     }
@@ -130,7 +130,7 @@ FilterProfile FilterProfiler::profile(const float* filter, float* source_scales,
   float channels = 0;
   for (int64_t source = 0; source < sources_; ++source) {
     if (source_scales[source] == 0) continue;
-    routines_.sum_weights(kernels_of(filter, source), source_scales[source], sums);
+    microkernels_.sum_weights(kernels_of(filter, source), source_scales[source], sums);
     ++channels;
   }
 

@@ -44,7 +44,7 @@ class FilterProfiler {
   int64_t taps_;
   int64_t sources_;
   int64_t targets_;
-  simd::MagnitudeRoutines routines_;
+  simd::MagnitudeMicrokernels microkernels_;
   int64_t row_;  // the targets, in whole vectors
 };
 

@@ -35,7 +35,7 @@ GradientGuard::GradientGuard(const ConvGeometry& geometry, double shortcut_cost)
       line_runs_(ceil_div(geometry.window[2].output, kRun)),
       runs_(geometry.batch * geometry.window[0].output * geometry.window[1].output * line_runs_),
       stride_(stride_through(runs_)),
-      routines_(simd::magnitude_routines(kRun * geometry.out_channels)) {
+      microkernels_(simd::magnitude_microkernels(kRun * geometry.out_channels)) {
   const double affordable = std::max(kMostCost * shortcut_cost / run_cost(), 32.0);
   most_runs_ = static_cast<int64_t>(std::min(affordable, static_cast<double>(runs_)));
 }
@@ -94,14 +94,14 @@ bool GradientGuard::tap_passes(const KernelContext& context, int64_t tap, const 
       if (d < 0 || d >= depth.input || h < 0 || h >= height.input || count <= 0) continue;
       const int64_t source_line = (plane / depth.output * depth.input + d) * height.input + h;
       const int64_t source = source_line * width.input + width.source(first, taps[2]);
-      routines_.copy(context.input<float>(0) + source * ins, count * ins, inputs + taken * ins);
-      routines_.copy(context.input<float>(1) + (line * width.output + first) * outs, count * outs,
-                     gradients + taken * outs);
+      microkernels_.copy(context.input<float>(0) + source * ins, count * ins, inputs + taken * ins);
+      microkernels_.copy(context.input<float>(1) + (line * width.output + first) * outs,
+                         count * outs, gradients + taken * outs);
       taken += count;
     }
     sums_.sum_outer_products({inputs, ins, ins}, {gradients, outs, outs}, taken,
                              /*accumulate=*/true, floors);
-    if (routines_.certify(open_errors, kTolerance, floors, results, ins * outs)) return true;
+    if (microkernels_.certify(open_errors, kTolerance, floors, results, ins * outs)) return true;
   }
   return false;
 }

@@ -36,7 +36,7 @@ class GradientGuard {
   int64_t runs_;
   int64_t stride_;  // between sampled runs, modulo their number; it repeats none
   int64_t most_runs_;
-  simd::MagnitudeRoutines routines_;
+  simd::MagnitudeMicrokernels microkernels_;
   Sums sums_;
 };
 

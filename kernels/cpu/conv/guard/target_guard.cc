@@ -45,7 +45,7 @@ TargetGuard::TargetGuard(const ConvGeometry& geometry, Direction direction, cons
       channels_(direction == Direction::kForward ? geometry.in_channels : geometry.out_channels),
       target_channels_(geometry.in_channels + geometry.out_channels - channels_),
       chunk_(std::max<int64_t>(geometry.window.back().taps / kChunksInWindow, 1)),
-      routines_(simd::magnitude_routines(chunk_ * channels_)),
+      microkernels_(simd::magnitude_microkernels(chunk_ * channels_)),
       profiler_(geometry, direction) {
   for (int i = 0; i < kWindowAxes; ++i) {
     const WindowAxis& axis = geometry.window[i];
@@ -79,7 +79,7 @@ void TargetGuard::write_profile(const float* filter, float* to, float* scratch) 
 
 bool TargetGuard::prepare(Preparation& preparation) {
   const std::string format = fmt::format("profile {} {} {} {} {}", static_cast<int>(direction_),
-                                         routines_.lanes, chunk_, channels_, target_channels_);
+                                         microkernels_.lanes, chunk_, channels_, target_channels_);
   profile_ = preparation.pack(kFilter, format, profile_size() * sizeof(float),
                               [&](const void* filter, void* to) {
                                 const Buffer scratch(profiler_.scratch_size() * sizeof(float));
@@ -130,8 +130,9 @@ void TargetGuard::sum_line(const Run& run, int64_t line) const {
   while (position < end) {
     const int64_t length = std::min((next + 1) * chunk_, end) - position;
     const int64_t count = length == chunk_ ? (end - position) / chunk_ : 1;
-    routines_.sum_runs({run.source + (line * width().sources + position - pad) * channels_, count,
-                        length * channels_, run.scales, sums + next, sums + line_size_ + next});
+    microkernels_.sum_runs({run.source + (line * width().sources + position - pad) * channels_,
+                            count, length * channels_, run.scales, sums + next,
+                            sums + line_size_ + next});
     position += count * length;
     next += count;
   }
@@ -214,14 +215,14 @@ int64_t TargetGuard::check_tiles(const Run& run, int64_t row, Worker& worker) co
                          line_size_ + read.begin, [&](size_t i, int64_t d, int64_t h) {
                            weights[i] = depth.spread.weights[d] * height.spread.weights[h];
                          });
-  routines_.mix_lines(tile, weights.data(), read.size(), work);
+  microkernels_.mix_lines(tile, weights.data(), read.size(), work);
   find_needs(run, chunks, tiles, work, needs);
 
   const int64_t skipped = chunk_ > 1 ? 1 : 0;  // that chunk lies only in the first window
   int64_t count = 0;
   for (int64_t d = 0; d < std::min(depth.spread.step, depth.targets - top); ++d) {
     for (int64_t h = 0; h < std::min(height.spread.step, height.targets - left); ++h) {
-      const int64_t found = routines_.check_windows(
+      const int64_t found = microkernels_.check_windows(
           {.lines = list(top + d, depth.taps, left + h, height.taps, chunks.begin + skipped,
                          [](auto...) {}),
            .squares = line_size_,

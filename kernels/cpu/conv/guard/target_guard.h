@@ -85,7 +85,7 @@ class TargetGuard {
   int64_t chunk_;
   int64_t line_size_;  // in chunks, with the padding and room for the last vector
 
-  simd::MagnitudeRoutines routines_;
+  simd::MagnitudeMicrokernels microkernels_;
   FilterProfiler profiler_;
   std::shared_ptr<const Buffer> profile_;
 };

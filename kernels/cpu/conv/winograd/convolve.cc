@@ -4,8 +4,8 @@
 #include "graph/base/interval.h"
 #include "kernels/cpu/conv/guard/shortcut.h"
 #include "kernels/cpu/conv/winograd/errors.h"
-#include "kernels/cpu/conv/winograd/expander.h"
 #include "kernels/cpu/conv/winograd/filter.h"
+#include "kernels/cpu/conv/winograd/input_transform.h"
 
 namespace treadle {
 namespace {
@@ -22,9 +22,9 @@ constexpr int64_t kMinPartTiles = 4;
 
 class WinogradConvolve final : public ConvolveShortcut {
  public:
-  WinogradConvolve(const Tessellation& tessellation, const Epilogue& epilogue)
-      : t_(tessellation),
-        expander_(t_, Expander::kSource),
+  WinogradConvolve(const WinogradTiling& tiling, const Epilogue& epilogue)
+      : t_(tiling),
+        transform_(t_, InputTransform::kSource),
         filter_(t_),
         shares_(
             std::min(ceil_div(t_.target_channels, kShareColumns), std::ssize(filter_.panels()))),
@@ -62,14 +62,14 @@ class WinogradConvolve final : public ConvolveShortcut {
   }
 
  private:
-  using Panels = std::span<const ExpandedFilter::Panel>;
+  using Panels = std::span<const TransformedFilter::Panel>;
 
   // Only the first and the last pass touch the whole block. The others take one row of points after
   // another through the nearer caches.
   bool convolve(const KernelContext& context, Interval tiles, Panels panels, const float* weights,
                 Worker& worker) const {
     const auto& [depth, height, width] = t_.axes;
-    const int64_t lanes = t_.routines.lanes;
+    const int64_t lanes = t_.microkernels.lanes;
     const int64_t first_vector = panels.front().first_vector;
     const int64_t vectors = panels.back().first_vector + panels.back().vectors - first_vector;
 
@@ -80,22 +80,22 @@ class WinogradConvolve final : public ConvolveShortcut {
     const int64_t row = spread_out(width.form.outputs() * plane);
     const int64_t slab = spread_out(depth.form.outputs() * row);
     auto* const expanded = worker.scratch<float>(
-        expander_.scratch_size() + width.form.points * (source_plane + plane) +
+        transform_.scratch_size() + width.form.points * (source_plane + plane) +
         depth.form.points * row + height.form.points * slab);
-    float* const sources = expanded + expander_.scratch_size();
+    float* const sources = expanded + transform_.scratch_size();
     float* const sums = sources + width.form.points * source_plane;
     float* const rows = sums + width.form.points * plane;
     float* const slabs = rows + depth.form.points * row;
 
-    const Expander::Block block(expander_, context.input<float>(kSource), tiles, expanded);
+    const InputTransform::Block block(transform_, context.input<float>(kSource), tiles, expanded);
     for (int h = 0; h < height.form.points; ++h) {
-      block.expand_depth(h);
+      block.along_depth(h);
       float* const to = depth.form.points > 1 ? rows : slabs + h * slab;
       for (int d = 0; d < depth.form.points; ++d) {
-        block.expand_width(d, h, sources, {source_plane, vector_stride, lanes});
+        block.along_width(d, h, sources, {source_plane, vector_stride, lanes});
         for (int w = 0; w < width.form.points; ++w) {
-          for (const ExpandedFilter::Panel& panel : panels) {
-            t_.routines.multiply(
+          for (const TransformedFilter::Panel& panel : panels) {
+            t_.microkernels.multiply(
                 {sources + w * source_plane,
                  weights + panel.offset + (t_.first_point(d, h) + w) * panel.point_stride,
                  sums + w * plane + (panel.first_vector - first_vector) * vector_stride,
@@ -139,9 +139,9 @@ class WinogradConvolve final : public ConvolveShortcut {
     return finite;
   }
 
-  Tessellation t_;
-  Expander expander_;
-  ExpandedFilter filter_;
+  WinogradTiling t_;
+  InputTransform transform_;
+  TransformedFilter filter_;
   int64_t shares_;
   Epilogue epilogue_;
   std::shared_ptr<const Buffer> packed_;
@@ -152,9 +152,9 @@ class WinogradConvolve final : public ConvolveShortcut {
 std::unique_ptr<ConvolveShortcut> winograd_convolve(const ConvGeometry& geometry,
                                                     Direction direction, const Epilogue& epilogue,
                                                     double limit) {
-  const auto tessellation = Tessellation::choose(geometry, direction);
-  if (!tessellation || tessellation->cost() >= limit) return nullptr;
-  return std::make_unique<WinogradConvolve>(*tessellation, epilogue);
+  const auto tiling = WinogradTiling::choose(geometry, direction);
+  if (!tiling || tiling->cost() >= limit) return nullptr;
+  return std::make_unique<WinogradConvolve>(*tiling, epilogue);
 }
 
 }  // namespace treadle

@@ -32,12 +32,12 @@ simd::Separable::Matrix filter_evaluation(simd::WinogradForm form) {
   return matrix;
 }
 
-simd::Separable filter_expansion(const Tessellation& t) {
+simd::Separable filter_transform(const WinogradTiling& t) {
   return {{filter_evaluation(t.axes[1].form), filter_evaluation(t.axes[0].form),
            filter_evaluation(t.axes[2].form)}};
 }
 
-int stored_tap(const Tessellation& t, int tap) {
+int stored_tap(const WinogradTiling& t, int tap) {
   const int depths = t.axes[0].form.taps;
   const int widths = t.axes[2].form.taps;
   const int depth = tap / widths % depths;
@@ -45,24 +45,25 @@ int stored_tap(const Tessellation& t, int tap) {
   return t.direction == Direction::kForward ? stored : t.taps() - 1 - stored;
 }
 
-ExpandedFilter::ExpandedFilter(const Tessellation& tessellation)
-    : t_(tessellation), expansion_(filter_expansion(t_)) {
-  const int64_t vectors = ceil_div(t_.target_channels, t_.routines.lanes);
+TransformedFilter::TransformedFilter(const WinogradTiling& tiling)
+    : t_(tiling), expansion_(filter_transform(t_)) {
+  const int64_t vectors = ceil_div(t_.target_channels, t_.microkernels.lanes);
   // An even number, so that two threads can take half each.
-  const int64_t fewest = ceil_div(vectors, t_.routines.max_vectors);
+  const int64_t fewest = ceil_div(vectors, t_.microkernels.max_vectors);
   const int64_t count = fewest > 1 && vectors > fewest * 2 ? round_up(fewest, 2) : fewest;
   for (int64_t i = 0; i < count; ++i) {
     const Interval share = share_of(vectors, i, count);
-    const int64_t stride = round_up(t_.source_channels * share.size() * t_.routines.lanes, kWidth);
+    const int64_t stride =
+        round_up(t_.source_channels * share.size() * t_.microkernels.lanes, kWidth);
     panels_.push_back({share.begin, static_cast<int>(share.size()), size_, stride});
     size_ += stride * t_.points();
   }
 }
 
-std::string ExpandedFilter::format() const {
+std::string TransformedFilter::format() const {
   std::string format = fmt::format("winograd {} {}x{} {} {}", static_cast<int>(t_.direction),
-                                   t_.routines.max_vectors, t_.routines.lanes, t_.source_channels,
-                                   t_.target_channels);
+                                   t_.microkernels.max_vectors, t_.microkernels.lanes,
+                                   t_.source_channels, t_.target_channels);
   for (const TiledAxis& axis : t_.axes) {
     format += fmt::format(" {}/{}", axis.form.points, axis.form.taps);
   }
@@ -70,14 +71,14 @@ std::string ExpandedFilter::format() const {
 }
 
 // The floats of each point of a panel from `first` on.
-void ExpandedFilter::pack_part(const Panel& panel, int64_t first, const float* filter,
-                               float* packed) const {
+void TransformedFilter::pack_part(const Panel& panel, int64_t first, const float* filter,
+                                  float* packed) const {
   constexpr int64_t kNoWeight = -1;
-  const int64_t columns = int64_t{panel.vectors} * t_.routines.lanes;
+  const int64_t columns = int64_t{panel.vectors} * t_.microkernels.lanes;
   std::array<int64_t, kWidth> places;
   for (int i = 0; i < kWidth; ++i) {
     const int64_t source = (first + i) / columns;
-    const int64_t target = panel.first_vector * t_.routines.lanes + (first + i) % columns;
+    const int64_t target = panel.first_vector * t_.microkernels.lanes + (first + i) % columns;
     places[i] = source >= t_.source_channels || target >= t_.target_channels ? kNoWeight
                 : t_.direction == Direction::kForward ? source * t_.target_channels + target
                                                       : target * t_.source_channels + source;
@@ -88,11 +89,12 @@ void ExpandedFilter::pack_part(const Panel& panel, int64_t first, const float* f
     std::ranges::transform(places, &taps[tap * kWidth],
                            [&](int64_t at) { return at == kNoWeight ? 0 : weights[at]; });
   }
-  t_.routines.separable(expansion_, taps.data(), kWidth, packed + panel.offset + first,
-                        panel.point_stride);
+  t_.microkernels.separable(expansion_, taps.data(), kWidth, packed + panel.offset + first,
+                            panel.point_stride);
 }
 
-void ExpandedFilter::pack(const float* filter, float* packed, const KernelContext* context) const {
+void TransformedFilter::pack(const float* filter, float* packed,
+                             const KernelContext* context) const {
   const int64_t parts = panels_.front().point_stride / kWidth;  // no panel is wider
   const auto pack_range = [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {

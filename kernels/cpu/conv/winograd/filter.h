@@ -1,4 +1,4 @@
-// A filter at the points of a tessellation.
+// A filter at the points of a tiling.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "kernels/cpu/base/kernel_context.h"
-#include "kernels/cpu/conv/winograd/tessellation.h"
+#include "kernels/cpu/conv/winograd/tiling.h"
 
 namespace treadle {
 
@@ -14,13 +14,13 @@ namespace treadle {
 simd::Separable::Matrix filter_evaluation(simd::WinogradForm form);
 
 // Those of all axes, in the order of first_point().
-simd::Separable filter_expansion(const Tessellation& tessellation);
+simd::Separable filter_transform(const WinogradTiling& tiling);
 
 // Which of TensorFlow's taps is number `tap` in that order.
-int stored_tap(const Tessellation& tessellation, int tap);
+int stored_tap(const WinogradTiling& tiling, int tap);
 
 // The packed form: a panel is some vectors of the target's channels, as [point][source][column].
-class ExpandedFilter {
+class TransformedFilter {
  public:
   struct Panel {
     int64_t first_vector;
@@ -29,8 +29,8 @@ class ExpandedFilter {
     int64_t point_stride;
   };
 
-  // `tessellation` must outlive this.
-  explicit ExpandedFilter(const Tessellation& tessellation);
+  // `tiling` must outlive this.
+  explicit TransformedFilter(const WinogradTiling& tiling);
 
   const std::vector<Panel>& panels() const { return panels_; }
   int64_t size() const { return size_; }
@@ -44,7 +44,7 @@ class ExpandedFilter {
  private:
   void pack_part(const Panel& panel, int64_t first, const float* filter, float* packed) const;
 
-  const Tessellation& t_;
+  const WinogradTiling& t_;
   simd::Separable expansion_;
   std::vector<Panel> panels_;
   int64_t size_ = 0;

@@ -9,8 +9,8 @@
 #include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/conv/guard/accuracy.h"
 #include "kernels/cpu/conv/guard/shortcut.h"
-#include "kernels/cpu/conv/winograd/expander.h"
 #include "kernels/cpu/conv/winograd/filter.h"
+#include "kernels/cpu/conv/winograd/input_transform.h"
 #include "kernels/simd/magnitudes.h"
 
 namespace treadle {
@@ -32,17 +32,17 @@ simd::Separable transposed(simd::Separable separable) {
 }
 
 // The floats of one point.
-int64_t slab_size(const Tessellation& t) {
+int64_t slab_size(const WinogradTiling& t) {
   return spread_out(round_up(t.source_channels * t.target_channels, kPartWidth));
 }
 
 class WinogradFilterGradient final : public FilterGradientShortcut {
  public:
-  explicit WinogradFilterGradient(const Tessellation& tessellation)
-      : t_(tessellation),
-        sources_(t_, Expander::kSource),
-        gradients_(t_, Expander::kGradient),
-        contraction_(transposed(filter_expansion(t_))),
+  explicit WinogradFilterGradient(const WinogradTiling& tiling)
+      : t_(tiling),
+        sources_(t_, InputTransform::kSource),
+        gradients_(t_, InputTransform::kGradient),
+        contraction_(transposed(filter_transform(t_))),
         slab_(slab_size(t_)),
         partial_size_(t_.points() * slab_),
         partials_(
@@ -94,7 +94,7 @@ class WinogradFilterGradient final : public FilterGradientShortcut {
   void contract(const float* sums, int64_t first, float* filter) const {
     const int64_t weights = t_.source_channels * t_.target_channels;
     std::array<float, simd::Separable::kMaxElements * kPartWidth> taps;
-    t_.routines.separable(contraction_, sums + first, slab_, taps.data(), kPartWidth);
+    t_.microkernels.separable(contraction_, sums + first, slab_, taps.data(), kPartWidth);
     for (int tap = 0; tap < t_.taps(); ++tap) {
       std::copy_n(&taps[tap * kPartWidth], std::min(kPartWidth, weights - first),
                   filter + stored_tap(t_, tap) * weights + first);
@@ -106,12 +106,12 @@ class WinogradFilterGradient final : public FilterGradientShortcut {
     const auto& [depth, height, width] = t_.axes;
     // Both operands are [tile][channel] at each point.
     const auto layout_for = [&](int64_t channels) {
-      const int64_t row = round_up(channels, t_.routines.lanes);
-      return Expander::Layout{spread_out(t_.block_tiles() * row + magnitudes_.lanes),
-                              t_.routines.lanes, row};
+      const int64_t row = round_up(channels, t_.microkernels.lanes);
+      return InputTransform::Layout{spread_out(t_.block_tiles() * row + magnitudes_.lanes),
+                                    t_.microkernels.lanes, row};
     };
-    const Expander::Layout left = layout_for(t_.source_channels);
-    const Expander::Layout right = layout_for(t_.target_channels);
+    const InputTransform::Layout left = layout_for(t_.source_channels);
+    const InputTransform::Layout right = layout_for(t_.target_channels);
     auto* const x_rows =
         worker.scratch<float>(sources_.scratch_size() + gradients_.scratch_size() +
                               width.form.points * (left.point_stride + right.point_stride));
@@ -122,19 +122,19 @@ class WinogradFilterGradient final : public FilterGradientShortcut {
     for (int64_t block = blocks.begin; block < blocks.end; ++block) {
       if (context.stop != nullptr) context.stop->poll();
       const Interval tiles = t_.block(block);
-      const Expander::Block x(sources_, context.input<float>(0), tiles, x_rows);
-      const Expander::Block dy(gradients_, context.input<float>(1), tiles, dy_rows);
+      const InputTransform::Block x(sources_, context.input<float>(0), tiles, x_rows);
+      const InputTransform::Block dy(gradients_, context.input<float>(1), tiles, dy_rows);
       for (auto point = static_cast<int>(points.begin); point < points.end; ++point) {
         const int w = point % width.form.points;
         if (point == points.begin || w == 0) {
           const int d = point / width.form.points % depth.form.points;
           const int h = point / width.form.points / depth.form.points;
           if (point == points.begin || d == 0) {
-            x.expand_depth(h);
-            dy.expand_depth(h);
+            x.along_depth(h);
+            dy.along_depth(h);
           }
-          x.expand_width(d, h, x_points, left);
-          dy.expand_width(d, h, dy_points, right);
+          x.along_width(d, h, x_points, left);
+          dy.along_width(d, h, dy_points, right);
         }
         sums_.sum_outer_products(
             {x_points + w * left.point_stride, t_.source_channels, left.tile_stride},
@@ -144,11 +144,11 @@ class WinogradFilterGradient final : public FilterGradientShortcut {
     }
   }
 
-  Tessellation t_;
-  Expander sources_;
-  Expander gradients_;
+  WinogradTiling t_;
+  InputTransform sources_;
+  InputTransform gradients_;
   simd::Separable contraction_;
-  simd::MagnitudeRoutines magnitudes_ = simd::magnitude_routines(kPartWidth);
+  simd::MagnitudeMicrokernels magnitudes_ = simd::magnitude_microkernels(kPartWidth);
   Sums sums_;
   int64_t slab_;
   int64_t partial_size_;
@@ -159,8 +159,9 @@ class WinogradFilterGradient final : public FilterGradientShortcut {
 
 std::unique_ptr<FilterGradientShortcut> winograd_filter_gradient(const ConvGeometry& geometry,
                                                                  double limit) {
-  const auto t = Tessellation::choose(geometry, Direction::kForward);
-  if (!t || t->cost() >= limit || Expander(*t, Expander::kGradient).scratch_size() > kMaxScratch) {
+  const auto t = WinogradTiling::choose(geometry, Direction::kForward);
+  if (!t || t->cost() >= limit ||
+      InputTransform(*t, InputTransform::kGradient).scratch_size() > kMaxScratch) {
     return nullptr;
   }
   return std::make_unique<WinogradFilterGradient>(*t);

@@ -7,44 +7,44 @@
 #include <array>
 #include <cstdint>
 
-#include "kernels/cpu/conv/winograd/tessellation.h"
+#include "kernels/cpu/conv/winograd/tiling.h"
 
 namespace treadle {
 
-class Expander {
+class InputTransform {
  public:
   enum Operand : uint8_t { kSource, kGradient };  // the second has the target's shape
 
-  // Where expand_width() puts the first lane of a vector of channels.
+  // Where along_width() puts the first lane of a vector of channels.
   struct Layout {
     int64_t point_stride, vector_stride, tile_stride;
   };
 
-  // `tessellation` must outlive this.
-  Expander(const Tessellation& tessellation, Operand operand);
+  // `tiling` must outlive this.
+  InputTransform(const WinogradTiling& tiling, Operand operand);
 
   int64_t scratch_size() const { return (rows() + 1) * row_stride_; }
 
   // The expansion of one block, in scratch that it borrows.
   class Block {
    public:
-    Block(const Expander& expander, const float* tensor, Interval tiles, float* scratch);
+    Block(const InputTransform& transform, const float* tensor, Interval tiles, float* scratch);
 
     // Once for each point of the height, before any of its points is asked for.
-    void expand_depth(int height) const;
+    void along_depth(int height) const;
 
     // The points along the width, for one of the depth and one of the height.
-    void expand_width(int depth, int height, float* to, const Layout& layout) const;
+    void along_width(int depth, int height, float* to, const Layout& layout) const;
 
    private:
-    void expand_height(const float* tensor, const Strip& strip);
+    void along_height(const float* tensor, const Strip& strip);
     float* row(int depth, int height) const;
 
-    const Expander& expander_;
+    const InputTransform& transform_;
     float* scratch_;
     int64_t length_ = 0;  // of a row
     size_t tiles_;
-    std::array<int32_t, Tessellation::kMaxBlockTiles> starts_;
+    std::array<int32_t, WinogradTiling::kMaxBlockTiles> starts_;
   };
 
  private:
@@ -57,7 +57,7 @@ class Expander {
 
   int64_t rows() const { return int64_t{t_.axes[0].form.points} * t_.axes[1].form.points; }
 
-  const Tessellation& t_;
+  const WinogradTiling& t_;
   int64_t channels_;
   std::array<Axis, kWindowAxes> axes_;
   int64_t row_stride_;

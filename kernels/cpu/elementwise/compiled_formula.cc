@@ -1,4 +1,4 @@
-#include "kernels/cpu/elementwise/tile_program.h"
+#include "kernels/cpu/elementwise/compiled_formula.h"
 
 #include <algorithm>
 #include <optional>
@@ -31,9 +31,9 @@ std::optional<Action> action_for(Elementwise function, bool swapped) {
 }  // namespace
 
 // Values are numbered as a formula's operands are: the inputs, then the instructions' results.
-class TileProgram::Compiler {
+class CompiledFormula::Compiler {
  public:
-  Compiler(const Formula& formula, const TileGrid& grid, TileProgram& program)
+  Compiler(const Formula& formula, const TileGrid& grid, CompiledFormula& program)
       : formula_(formula),
         grid_(grid),
         program_(program),
@@ -110,8 +110,10 @@ class TileProgram::Compiler {
     if (!continues) calls.emplace_back();
     const auto push = [&](Action what, int operand) {
       const bool scalar = is_scalar(operand);
-      const Slot slot = operand < 0 ? Slot{0} : scalar ? static_cast<Slot>(operand) : read(operand);
-      program_.links_.push_back({what, slot, scalar});
+      const Location location = operand < 0 ? Location{0}
+                                : scalar    ? static_cast<Location>(operand)
+                                            : read(operand);
+      program_.links_.push_back({what, location, scalar});
       ++calls.back().num_links;
     };
 
@@ -143,32 +145,34 @@ class TileProgram::Compiler {
     return true;
   }
 
-  Slot new_register() { return static_cast<Slot>(kFirstRegister + program_.num_registers_++); }
+  Location new_register() {
+    return static_cast<Location>(kFirstRegister + program_.num_registers_++);
+  }
 
   // Chooses where an instruction's result goes.
-  Slot place(int value) {
-    const Slot slot = value + 1 == num_values_ ? kOutput
-                      : num_free_ > 0          ? free_[--num_free_]
-                                               : new_register();
-    slots_[value] = slot;
-    return slot;
+  Location place(int value) {
+    const Location location = value + 1 == num_values_ ? kOutput
+                              : num_free_ > 0          ? free_[--num_free_]
+                                                       : new_register();
+    locations_[value] = location;
+    return location;
   }
 
   // Where a value is a whole tile. A result's register is free once its last reader has asked.
-  Slot read(int value) {
-    std::optional<Slot>& slot = slots_[value];
-    if (!slot) slot = spread(value);
-    if (--readers_[value] == 0 && value >= num_inputs_) free_[num_free_++] = *slot;
-    return *slot;
+  Location read(int value) {
+    std::optional<Location>& location = locations_[value];
+    if (!location) location = spread(value);
+    if (--readers_[value] == 0 && value >= num_inputs_) free_[num_free_++] = *location;
+    return *location;
   }
 
   // Works from the inside out, so that all within an axis is whole already: the block to repeat.
-  Slot spread(int input) {
+  Location spread(int input) {
     int64_t row_blocks = 1;
     for (int axis = grid_.cut + 1; axis < grid_.rank; ++axis) {
       if (!grid_.is_broadcast(input, axis)) row_blocks *= grid_.sizes[axis];
     }
-    auto slot = static_cast<Slot>(input);
+    auto location = static_cast<Location>(input);
     auto block_bytes = static_cast<int64_t>(size_of(dtype_of(input)));
     for (int axis = grid_.rank - 1; axis >= grid_.cut;) {
       const bool broadcast = grid_.is_broadcast(input, axis);
@@ -178,29 +182,29 @@ class TileProgram::Compiler {
       }
       if (!broadcast) row_blocks /= size;
       if (broadcast && size > 1) {
-        const Slot from = std::exchange(slot, new_register());
+        const Location from = std::exchange(location, new_register());
         program_.spreads_.push_back(
-            {find_repeat(dtype_of(input)), static_cast<Slot>(input), from, slot,
+            {find_repeat(dtype_of(input)), static_cast<Location>(input), from, location,
              !grid_.is_broadcast(input, grid_.cut), static_cast<uint32_t>(row_blocks),
              static_cast<uint32_t>(block_bytes), static_cast<uint32_t>(size)});
       }
       block_bytes *= size;
     }
-    return slot;
+    return location;
   }
 
   const Formula& formula_;
   const TileGrid& grid_;
-  TileProgram& program_;
+  CompiledFormula& program_;
   int num_inputs_;
   int num_values_;
   std::array<int, kMaxValues> readers_{};  // those still to come
-  std::array<std::optional<Slot>, kMaxValues> slots_{};
-  std::array<Slot, Formula::kMaxInstructions> free_{};
+  std::array<std::optional<Location>, kMaxValues> locations_{};
+  std::array<Location, Formula::kMaxInstructions> free_{};
   int num_free_ = 0;
 };
 
-TileProgram::TileProgram(const Formula& formula, const TileGrid& grid) {
+CompiledFormula::CompiledFormula(const Formula& formula, const TileGrid& grid) {
   calls_.reserve(formula.instructions.size());
   links_.reserve(3 * formula.instructions.size());
   Compiler(formula, grid, *this).compile();

@@ -42,12 +42,12 @@ struct Strip {
   int64_t first;  // its first tile, within the block
 };
 
-struct Tessellation {
+struct WinogradTiling {
   // Each weight is read once for a block. With this many tiles, the shared cache keeps up.
   static constexpr int64_t kMaxBlockTiles = 32;
 
   // The cheapest, or nothing if the convolution is of another kind or has too many channels.
-  static std::optional<Tessellation> choose(const ConvGeometry& geometry, Direction direction);
+  static std::optional<WinogradTiling> choose(const ConvGeometry& geometry, Direction direction);
 
   int points() const { return axes[0].form.points * axes[1].form.points * axes[2].form.points; }
   int taps() const { return axes[0].form.taps * axes[1].form.taps * axes[2].form.taps; }
@@ -67,7 +67,7 @@ struct Tessellation {
   double cost() const;
 
   Direction direction;
-  simd::WinogradRoutines routines;
+  simd::WinogradMicrokernels microkernels;
   int64_t batch;
   int64_t source_channels;
   int64_t target_channels;

@@ -10,7 +10,7 @@ namespace treadle::cuda {
 
 // [outer, length, inner] -> [outer, lanes, inner], with a thread for each result. The lanes
 // take the rows in turn, so that neighbouring threads read neighbouring elements.
-struct FoldTask {
+struct ReduceTask {
   TREADLE_TASK void operator()(Index i) const {
     switch (dtype) {
       case DType::kFloat32: return run<float>(i);
@@ -23,7 +23,7 @@ struct FoldTask {
 
   const void* input = nullptr;
   void* output = nullptr;
-  Reducer fold = Reducer::kAdd;
+  Reducer reducer = Reducer::kAdd;
   DType dtype = DType::kFloat32;
   Index length = 1;
   Index inner = 1;
@@ -38,7 +38,7 @@ struct FoldTask {
     constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
     constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
     T result;
-    switch (fold) {
+    switch (reducer) {
       case Reducer::kAdd:
         result = over<T>(i, 0, [](Wrapping a, Wrapping b) { return static_cast<T>(a + b); });
         break;

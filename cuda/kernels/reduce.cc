@@ -1,4 +1,4 @@
-#include "cuda/kernels/fold.h"
+#include "cuda/kernels/reduce.h"
 
 #include "graph/base/interval.h"
 
@@ -10,7 +10,7 @@ constexpr int64_t kRowsPerThread = 64;
 
 }  // namespace
 
-Folding::Folding(FoldTask task, int64_t outer, Workspace& workspace) {
+TreeReduction::TreeReduction(ReduceTask task, int64_t outer, Workspace& workspace) {
   const double divisor = std::exchange(task.divisor, 1);
   do {
     task.lanes = static_cast<Index>(ceil_div(task.length, kRowsPerThread));
@@ -22,9 +22,10 @@ Folding::Folding(FoldTask task, int64_t outer, Workspace& workspace) {
   passes_.back().task.divisor = divisor;
 }
 
-void Folding::launch(Stream& stream, const void* input, const DeviceOperands& operands) const {
+void TreeReduction::launch(Stream& stream, const void* input,
+                           const DeviceOperands& operands) const {
   for (const Pass& pass : passes_) {
-    FoldTask task = pass.task;
+    ReduceTask task = pass.task;
     task.input = input;
     task.output = task.lanes > 1 ? Workspace::part(operands, pass.result) : operands.outputs[0];
     stream.run(task, pass.threads);
@@ -38,16 +39,16 @@ bool takes(const work::Reduce& work) {
 
 KernelPtr kernel_for(const work::Reduce& work, const Setting& /*setting*/) {
   Workspace workspace;
-  Folding folding({.fold = work.reducer,
-                   .dtype = work.dtype,
-                   .length = static_cast<Index>(work.view.length),
-                   .inner = static_cast<Index>(work.view.inner),
-                   .divisor = work.divisor},
-                  work.view.outer, workspace);
-  return kernel_of({workspace.bytes()},
-                   [folding = std::move(folding)](Stream& stream, const DeviceOperands& operands) {
-                     folding.launch(stream, operands.inputs[0], operands);
-                   });
+  TreeReduction reduction({.reducer = work.reducer,
+                           .dtype = work.dtype,
+                           .length = static_cast<Index>(work.view.length),
+                           .inner = static_cast<Index>(work.view.inner),
+                           .divisor = work.divisor},
+                          work.view.outer, workspace);
+  return kernel_of({workspace.bytes()}, [reduction = std::move(reduction)](
+                                            Stream& stream, const DeviceOperands& operands) {
+    reduction.launch(stream, operands.inputs[0], operands);
+  });
 }
 
 }  // namespace treadle::cuda

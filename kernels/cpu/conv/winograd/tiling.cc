@@ -1,4 +1,4 @@
-#include "kernels/cpu/conv/winograd/tessellation.h"
+#include "kernels/cpu/conv/winograd/tiling.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include "graph/base/interval.h"
 #include "kernels/cpu/base/kernel.h"
 #include "kernels/cpu/conv/winograd/errors.h"
-#include "kernels/cpu/conv/winograd/expander.h"
+#include "kernels/cpu/conv/winograd/input_transform.h"
 
 namespace treadle {
 namespace {
@@ -16,7 +16,7 @@ constexpr double kMaxScratchBytes = 2 << 20;
 
 // Rounding errors multiply from axis to axis, and many terms make up for them. Beyond this ratio of
 // the two, the guard would fail too much of what a trained network computes.
-bool is_accurate(const Tessellation& t) {
+bool is_accurate(const WinogradTiling& t) {
   constexpr double kMostError = 2;
   double variance = 1.0 / 12 + 2.0 / static_cast<double>(t.source_channels);
   for (const TiledAxis& axis : t.axes) variance *= std::ranges::max(error_spread(axis.form).gains);
@@ -24,18 +24,19 @@ bool is_accurate(const Tessellation& t) {
          std::sqrt(variance) <= kMostError * t.taps();
 }
 
-double filter_bytes(const Tessellation& t) {
+double filter_bytes(const WinogradTiling& t) {
   return static_cast<double>(t.points() * t.source_channels) *
-         static_cast<double>(round_up(t.target_channels, t.routines.lanes) * sizeof(float));
+         static_cast<double>(round_up(t.target_channels, t.microkernels.lanes) * sizeof(float));
 }
 
-bool fits(const Tessellation& t) {
-  const auto scratch = static_cast<double>(Expander(t, Expander::kSource).scratch_size());
+bool fits(const WinogradTiling& t) {
+  const auto scratch =
+      static_cast<double>(InputTransform(t, InputTransform::kSource).scratch_size());
   return filter_bytes(t) <= kMaxFilterBytes && scratch * sizeof(float) <= kMaxScratchBytes;
 }
 
 // Tries every form for the axes from `axis` on.
-void search(Tessellation& t, int axis, std::optional<Tessellation>& best) {
+void search(WinogradTiling& t, int axis, std::optional<WinogradTiling>& best) {
   if (axis == kWindowAxes) {
     if (is_accurate(t) && (!best || t.cost() < best->cost()) && fits(t)) best = t;
     return;
@@ -44,7 +45,7 @@ void search(Tessellation& t, int axis, std::optional<Tessellation>& best) {
   for (const simd::WinogradForm form : simd::kWinogradForms) {
     if (form.taps != tiled.form.taps) continue;
     tiled.form = form;
-    tiled.transforms = t.routines.transforms(form);
+    tiled.transforms = t.microkernels.transforms(form);
     tiled.tiles = ceil_div(tiled.targets, form.outputs());
     search(t, axis + 1, best);
   }
@@ -52,16 +53,16 @@ void search(Tessellation& t, int axis, std::optional<Tessellation>& best) {
 
 }  // namespace
 
-std::optional<Tessellation> Tessellation::choose(const ConvGeometry& geometry,
-                                                 Direction direction) {
+std::optional<WinogradTiling> WinogradTiling::choose(const ConvGeometry& geometry,
+                                                     Direction direction) {
   constexpr int64_t kMaxChannels = 1 << 14;
   if (geometry.groups > 1 || std::max(geometry.in_channels, geometry.out_channels) > kMaxChannels) {
     return std::nullopt;
   }
   const bool forward = direction == Direction::kForward;
   const int64_t target_channels = forward ? geometry.out_channels : geometry.in_channels;
-  Tessellation t{direction, simd::winograd_routines(target_channels), geometry.batch,
-                 forward ? geometry.in_channels : geometry.out_channels, target_channels};
+  WinogradTiling t{direction, simd::winograd_microkernels(target_channels), geometry.batch,
+                   forward ? geometry.in_channels : geometry.out_channels, target_channels};
   for (int i = 0; i < kWindowAxes; ++i) {
     const WindowAxis& axis = geometry.window[i];
     if (axis.stride != 1 || axis.dilation != 1 || axis.taps > simd::WinogradForm::kMaxPoints) {
@@ -72,18 +73,18 @@ std::optional<Tessellation> Tessellation::choose(const ConvGeometry& geometry,
                  .targets = forward ? axis.output : axis.input,
                  .pad = forward ? axis.pad : axis.taps - 1 - axis.pad};
   }
-  std::optional<Tessellation> best;
+  std::optional<WinogradTiling> best;
   search(t, 0, best);
   return best;
 }
 
-int64_t Tessellation::blocks() const { return ceil_div(tiles(), kMaxBlockTiles); }
+int64_t WinogradTiling::blocks() const { return ceil_div(tiles(), kMaxBlockTiles); }
 
-int64_t Tessellation::block_tiles() const { return ceil_div(tiles(), blocks()); }
+int64_t WinogradTiling::block_tiles() const { return ceil_div(tiles(), blocks()); }
 
-Interval Tessellation::block(int64_t index) const { return share_of(tiles(), index, blocks()); }
+Interval WinogradTiling::block(int64_t index) const { return share_of(tiles(), index, blocks()); }
 
-void Tessellation::for_each_strip(Interval block, FunctionRef<void(const Strip&)> visit) const {
+void WinogradTiling::for_each_strip(Interval block, FunctionRef<void(const Strip&)> visit) const {
   const auto& [depth, height, width] = axes;
   for (int64_t tile = block.begin; tile < block.end;) {
     const int64_t line = tile / width.tiles;
@@ -99,13 +100,13 @@ void Tessellation::for_each_strip(Interval block, FunctionRef<void(const Strip&)
 }
 
 // Counted in vector multiply-adds, of which a core does two in the time of one store.
-double Tessellation::cost() const {
+double WinogradTiling::cost() const {
   constexpr double kPerPass = 5;    // for a vector that a transform reads or writes
   constexpr double kPerWeight = 6;  // for a vector from the shared cache; products can hide that
   constexpr double kPerCall = 200;
 
   const auto vectors = [&](int64_t channels) {
-    return static_cast<double>(ceil_div(channels, routines.lanes));
+    return static_cast<double>(ceil_div(channels, microkernels.lanes));
   };
   double passes = 0;  // over all of a tile's points
   double share = 1;
@@ -118,7 +119,7 @@ double Tessellation::cost() const {
                           std::max(tiles_in_block + 1, kPerWeight);
   const double transforms =
       kPerPass * passes * tiles_in_block * (vectors(source_channels) + vectors(target_channels));
-  return cost_of_flops(2.0 * routines.lanes * static_cast<double>(blocks() * points()) *
+  return cost_of_flops(2.0 * microkernels.lanes * static_cast<double>(blocks() * points()) *
                        (products + transforms + kPerCall));
 }
 

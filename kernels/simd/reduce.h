@@ -8,11 +8,11 @@
 
 namespace treadle::simd {
 
-// The most bytes that FoldBlock::width may span.
-inline constexpr int64_t kMaxFoldBytes = 4096;
+// The most bytes that ReduceBlock::width may span.
+inline constexpr int64_t kMaxReduceBytes = 4096;
 
-// out[i * width + c] = the fold over r of in[(i * length + r) * stride + c]. No size is 0.
-struct FoldBlock {
+// out[i * width + c] = the reduction over r of in[(i * length + r) * stride + c]. No size is 0.
+struct ReduceBlock {
   int64_t count = 1;   // of i
   int64_t length = 1;  // of r
   int64_t stride = 1;
@@ -20,9 +20,9 @@ struct FoldBlock {
   double divisor = 1;  // of each floating-point result
 };
 
-using FoldFunction = void (*)(const FoldBlock& block, const void* in, void* out);
+using ReduceFunction = void (*)(const ReduceBlock& block, const void* in, void* out);
 
 // For blocks of this stride. Null for kMul of bytes, and for types that are not computed in.
-FoldFunction fold_function(Reducer fold, DType dtype, int64_t stride);
+ReduceFunction reduce_function(Reducer reducer, DType dtype, int64_t stride);
 
 }  // namespace treadle::simd

@@ -1,4 +1,4 @@
-#include "kernels/cpu/conv/winograd/expander.h"
+#include "kernels/cpu/conv/winograd/input_transform.h"
 
 #include <algorithm>
 
@@ -8,8 +8,8 @@ namespace treadle {
 
 using Rows = std::array<const float*, simd::WinogradForm::kMaxPoints>;
 
-Expander::Expander(const Tessellation& tessellation, Operand operand)
-    : t_(tessellation), channels_(operand == kSource ? t_.source_channels : t_.target_channels) {
+InputTransform::InputTransform(const WinogradTiling& tiling, Operand operand)
+    : t_(tiling), channels_(operand == kSource ? t_.source_channels : t_.target_channels) {
   for (int i = 0; i < kWindowAxes; ++i) {
     const TiledAxis& axis = t_.axes[i];
     const int step = axis.form.outputs();
@@ -20,29 +20,29 @@ Expander::Expander(const Tessellation& tessellation, Operand operand)
   const int64_t tiles = t_.block_tiles();
   const int64_t strips = ceil_div(tiles - 1, t_.axes[2].tiles) + 1;
   const int64_t positions = tiles * width.step + strips * (width.expansion.positions - width.step);
-  row_stride_ = spread_out(positions * channels_ + t_.routines.lanes);
+  row_stride_ = spread_out(positions * channels_ + t_.microkernels.lanes);
 }
 
-Expander::Block::Block(const Expander& expander, const float* tensor, Interval tiles,
-                       float* scratch)
-    : expander_(expander), scratch_(scratch), tiles_(tiles.size()) {
-  std::fill_n(scratch_ + expander.rows() * expander.row_stride_, expander.row_stride_, 0.0F);
-  expander.t_.for_each_strip(tiles, [&](const Strip& strip) { expand_height(tensor, strip); });
+InputTransform::Block::Block(const InputTransform& transform, const float* tensor, Interval tiles,
+                             float* scratch)
+    : transform_(transform), scratch_(scratch), tiles_(tiles.size()) {
+  std::fill_n(scratch_ + transform.rows() * transform.row_stride_, transform.row_stride_, 0.0F);
+  transform.t_.for_each_strip(tiles, [&](const Strip& strip) { along_height(tensor, strip); });
 }
 
-float* Expander::Block::row(int depth, int height) const {
-  return scratch_ + (height * expander_.t_.axes[0].form.points + depth) * expander_.row_stride_;
+float* InputTransform::Block::row(int depth, int height) const {
+  return scratch_ + (height * transform_.t_.axes[0].form.points + depth) * transform_.row_stride_;
 }
 
-void Expander::Block::expand_height(const float* tensor, const Strip& strip) {
-  const auto& [depth, height, width] = expander_.axes_;
-  const int64_t channels = expander_.channels_;
+void InputTransform::Block::along_height(const float* tensor, const Strip& strip) {
+  const auto& [depth, height, width] = transform_.axes_;
+  const int64_t channels = transform_.channels_;
   const int64_t left = strip.width.begin * width.step - width.pad;
   const int64_t positions = (strip.width.size() - 1) * width.step + width.expansion.positions;
   const Interval inside = steps_within(left, 1, positions, width.size);
 
   Rows padding;
-  padding.fill(scratch_ + expander_.rows() * expander_.row_stride_);
+  padding.fill(scratch_ + transform_.rows() * transform_.row_stride_);
   for (int d = 0; d < depth.expansion.positions; ++d) {
     Rows rows = padding;
     const int64_t plane = strip.depth * depth.step - depth.pad + d;
@@ -68,18 +68,19 @@ void Expander::Block::expand_height(const float* tensor, const Strip& strip) {
   length_ += positions * channels;
 }
 
-void Expander::Block::expand_depth(int height) const {
-  if (expander_.t_.axes[0].form.points == 1) return;
-  const simd::Expansion& expansion = expander_.axes_[0].expansion;
+void InputTransform::Block::along_depth(int height) const {
+  if (transform_.t_.axes[0].form.points == 1) return;
+  const simd::Expansion& expansion = transform_.axes_[0].expansion;
   Rows rows;
   for (int d = 0; d < expansion.positions; ++d) rows[d] = row(d, height);
-  expansion.rows(rows.data(), length_, row(0, height), expander_.row_stride_);
+  expansion.rows(rows.data(), length_, row(0, height), transform_.row_stride_);
 }
 
-void Expander::Block::expand_width(int depth, int height, float* to, const Layout& layout) const {
-  expander_.axes_[2].expansion.tiles({row(depth, height), std::span(starts_).first(tiles_),
-                                      expander_.channels_, to, layout.point_stride,
-                                      layout.vector_stride, layout.tile_stride});
+void InputTransform::Block::along_width(int depth, int height, float* to,
+                                        const Layout& layout) const {
+  transform_.axes_[2].expansion.tiles({row(depth, height), std::span(starts_).first(tiles_),
+                                       transform_.channels_, to, layout.point_stride,
+                                       layout.vector_stride, layout.tile_stride});
 }
 
 }  // namespace treadle

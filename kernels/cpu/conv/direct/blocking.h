@@ -2,7 +2,7 @@
 //
 // A line is the target's innermost spatial axis at one place of the batch and the outer axes. A
 // region is the lines of one stretch of each outer axis, in all of the batch: they read the same
-// outer slots. A tile may take its rows from several lines, so edges fill tiles too.
+// outer taps. A tile may take its rows from several lines, so edges fill tiles too.
 #pragma once
 
 #include <cstdint>
@@ -14,27 +14,27 @@
 
 namespace treadle {
 
-// Cells that all read the same slots, for one panel. The left of each offset is in the source.
+// Pixels that all read the same taps, for one panel. The left of each offset is in the source.
 struct Patch {
-  simd::Grid cells;    // the other is in the target
+  simd::Grid pixels;   // the other is in the target
   simd::Grid weights;  // the other is in the packed filter; one place for each row of it
   int64_t channel;     // the first of the target
   int columns;
 };
 
-class Sweep {
+class ConvBlocking {
  public:
   // Blocks cost about `block_cost` over all panels, and have a multiple of `line_unit` lines where
   // their region has as many. `tiling` must outlive this.
-  Sweep(const Tiling& tiling, double block_cost, int64_t line_unit);
+  ConvBlocking(const Tiling& tiling, double block_cost, int64_t line_unit);
 
   int64_t blocks() const { return blocks_; }
 
   // As share_of(), but the shares are nearly equal in cost: blocks at the edges cost less.
   Interval blocks_of(int64_t share, int64_t shares) const;
 
-  // Visits the patches of one block, for some of the panels, with only some of the outer slots.
-  void for_each_patch(int64_t block, Interval panels, Interval outer_slots, simd::Offsets* scratch,
+  // Visits the patches of one block, for some of the panels, with only some of the outer taps.
+  void for_each_patch(int64_t block, Interval panels, Interval outer_taps, simd::Offsets* scratch,
                       FunctionRef<void(const Patch&)> visit) const;
   int64_t scratch_size() const { return scratch_size_; }
 
@@ -51,12 +51,12 @@ class Sweep {
   };
 
   void list_lines(const Region& region, int64_t first, std::span<simd::Offsets> lines) const;
-  int64_t list_outer_slots(const Region& region, Interval wanted, simd::Offsets* slots) const;
+  int64_t list_outer_taps(const Region& region, Interval wanted, simd::Offsets* taps) const;
   simd::Grid list_weights(const Panel& panel, const Stretch& stretch,
-                          std::span<const simd::Offsets> outer_slots, simd::Offsets* starts) const;
+                          std::span<const simd::Offsets> outer_taps, simd::Offsets* starts) const;
 
   const Tiling& tiling_;
-  int64_t line_cells_;
+  int64_t line_pixels_;
   std::vector<Region> regions_;
   int64_t blocks_ = 0;
   double cost_ = 0;

@@ -12,18 +12,18 @@
 
 namespace treadle {
 
-class TileProgram {
+class CompiledFormula {
  public:
   // Where a tile of something lies: in an input, the output, or a register in a worker's scratch.
-  using Slot = uint8_t;
-  static constexpr Slot kOutput = Formula::kMaxInputs;
-  static constexpr Slot kFirstRegister = kOutput + 1;
+  using Location = uint8_t;
+  static constexpr Location kOutput = Formula::kMaxInputs;
+  static constexpr Location kFirstRegister = kOutput + 1;
   // An input takes a register for each run of axes that it is broadcast along.
   static constexpr int kMaxRegisters =
       Formula::kMaxInputs * Shape::kMaxRank / 2 + Formula::kMaxInstructions;
-  using Places = std::array<void*, kFirstRegister + kMaxRegisters>;
+  using Addresses = std::array<void*, kFirstRegister + kMaxRegisters>;
 
-  TileProgram(const Formula& formula, const TileGrid& grid);
+  CompiledFormula(const Formula& formula, const TileGrid& grid);
 
   // Rough nanoseconds for this many elements, with the operands in cache.
   double cost(int64_t elements) const {
@@ -31,15 +31,15 @@ class TileProgram {
            5 * static_cast<double>(calls_.size() + spreads_.size());
   }
 
-  void place_registers(Worker& worker, Places& places) const {
+  void bind_registers(Worker& worker, Addresses& addresses) const {
     std::byte* scratch = worker.scratch(num_registers_ * register_bytes_);
     for (size_t i = 0; i < num_registers_; ++i) {
-      places[kFirstRegister + i] = scratch + i * register_bytes_;
+      addresses[kFirstRegister + i] = scratch + i * register_bytes_;
     }
   }
 
   // `moved` has a bit for each input whose part is not that of the tile before.
-  void run(const Places& at, size_t rows, size_t count, uint32_t moved) const {
+  void run(const Addresses& at, size_t rows, size_t count, uint32_t moved) const {
     for (const Spread& spread : spreads_) {
       if ((moved >> spread.input & 1) == 0) continue;
       const size_t blocks = spread.blocks * (spread.blocks_per_row ? rows : 1);
@@ -63,7 +63,7 @@ class TileProgram {
   // so a vector of channels is spread once per piece.
   struct Spread {
     simd::Repeat repeat;
-    Slot input, from, to;
+    Location input, from, to;
     bool blocks_per_row;  // else `blocks` is for the whole tile
     uint32_t blocks, bytes, times;
   };
@@ -71,8 +71,8 @@ class TileProgram {
   // One instruction's loop, or without one the chain of the next links.
   struct Call {
     simd::Loop loop = nullptr;
-    Slot out = kOutput;
-    std::array<Slot, 3> operands{kOutput, kOutput, kOutput};
+    Location out = kOutput;
+    std::array<Location, 3> operands{kOutput, kOutput, kOutput};
     uint32_t num_links = 0;
   };
 
