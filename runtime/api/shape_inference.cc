@@ -162,7 +162,7 @@ class ShapeInference final : Inference {
     const ValueId value = attempt.outputs[port_];
     output_->dead = value == kNone;
     if (output_->dead) return true;
-    if (program_.storage_of(value).place.kind == Place::Kind::kBox) return false;
+    if (program_.storage_of(value).place.kind == Place::Kind::kDynamic) return false;
     const auto& [dtype, shape] = program_.values[value].type;
     output_->dtype = dtype;
     if (!attempt.exact) return false;

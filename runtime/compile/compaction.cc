@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/plan/guards.h"
+#include "runtime/plan/redzones.h"
 
 namespace treadle {
 namespace {
@@ -31,7 +31,7 @@ std::vector<Block> list_blocks(Program& program) {
     const auto [known, is_new] = latest.try_emplace(place.offset);
     if (is_new || blocks[known->second].last < first) {
       known->second = blocks.size();
-      blocks.push_back({with_guards(bytes), first});
+      blocks.push_back({with_redzones(bytes), first});
     }
     blocks[known->second].last = last;
     blocks[known->second].places.push_back(&place);
@@ -74,7 +74,7 @@ size_t compact_arena(Program& program, size_t arena_bytes) {
     placed.insert(std::ranges::upper_bound(placed, block.offset, {}, &Block::offset), &block);
   }
   for (const Block& block : blocks) {
-    for (Place* place : block.places) place->offset = block.offset + kGuardBytes;
+    for (Place* place : block.places) place->offset = block.offset + kRedzoneBytes;
   }
   return size;
 }

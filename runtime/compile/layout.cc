@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/plan/guards.h"
+#include "runtime/plan/redzones.h"
 
 namespace treadle {
 namespace {
@@ -62,8 +62,8 @@ class Layout {
   }
 
   void add_operand(const Place& place, size_t written_bytes = 0) {
-    if constexpr (kGuardBytes > 0) {
-      plan_.guarded.push_back(place.kind == Place::Kind::kArena ? written_bytes : 0);
+    if constexpr (kRedzoneBytes > 0) {
+      plan_.opened_bytes.push_back(place.kind == Place::Kind::kArena ? written_bytes : 0);
     }
     plan_.operands.push_back(place);
   }
@@ -73,7 +73,7 @@ class Layout {
     if (!step.outputs.empty()) {
       const ValueId first = step.outputs.front();
       const Place::Kind kind = program_.storage_of(first).place.kind;
-      if (kind != Place::Kind::kBox && kind != Place::Kind::kObject) {
+      if (kind != Place::Kind::kDynamic && kind != Place::Kind::kObject) {
         step.label.shape = program_.values[first].type.shape;
       }
     }
@@ -91,7 +91,7 @@ class Layout {
     plan_.steps.push_back(Plan::Step{
         step.kernel.get(), static_cast<uint32_t>(plan_.operands.size()),
         static_cast<uint32_t>(step.outputs.size()), step.kind, step.shared, step.checkpoint});
-    const int32_t first_box = plan_.num_boxes;
+    const int32_t first_heap_value = plan_.num_heap_values;
     size_t bytes = step.scratch_bytes;
     add_bytes(bytes, step.traits.table_bytes);
     for (const ValueId output : step.outputs) {
@@ -99,14 +99,14 @@ class Layout {
       add_bytes(bytes, storage.bytes);
       const Place::Kind kind = storage.place.kind;
       if (kind == Place::Kind::kArena || kind == Place::Kind::kResult) continue;
-      storage.place.index = plan_.num_boxes++;
+      storage.place.index = plan_.num_heap_values++;
       if (kind != Place::Kind::kBlock) continue;
       plan_.blocks.push_back({storage.place.index, storage.bytes});
       add_bytes(plan_.block_bytes, storage.bytes);
     }
     if (step.loop) {
       Plan::Loop& loop = plan_.loops.emplace_back(std::move(*step.loop));
-      loop.first_box = first_box;
+      loop.first_heap_value = first_heap_value;
       for (const ValueId input : step.inputs) {
         loop.inputs.push_back(transfer_of(input, program_.is_last_use(id, input)));
       }

@@ -106,7 +106,7 @@ class StageLowering {
   // Whether the tensor's shape will be known only in a later stage.
   bool is_pending(const Source& source) const {
     return source.value != kNone &&
-           program_.storage_of(source.value).place.kind == Place::Kind::kBox;
+           program_.storage_of(source.value).place.kind == Place::Kind::kDynamic;
   }
 
   Source* find_source(SlotId slot) const {
@@ -148,7 +148,7 @@ class StageLowering {
         input.weights = argument.data;
       } else {
         contents = contents.clone();
-        program_.key.guards.push_back({slot, 0, contents});
+        program_.key.assumptions.push_back({slot, 0, contents});
       }
       source.value =
           program_.add_constant(program_.hold(contents), argument.kind == Kind::kWeights);
@@ -204,7 +204,8 @@ class StageLowering {
   size_t count_bytes(ValueId value) {
     const Program::Storage& storage = program_.storage_of(value);
     size_t bytes = storage.place.kind == Place::Kind::kConstant ? 0 : storage.bytes;
-    if (storage.place.kind == Place::Kind::kBox || is_object(program_.values[value].type.dtype)) {
+    if (storage.place.kind == Place::Kind::kDynamic ||
+        is_object(program_.values[value].type.dtype)) {
       for (const Source* source : read_) bytes = std::max(bytes, source->bytes);
     }
     wanted_bytes_ += bytes;
@@ -346,8 +347,8 @@ class StageLowering {
       return varies(input.slot) || input.same_object;
     };
     key.invariant_inputs = std::ssize(std::ranges::partition(key.inputs, may_differ));
-    key.invariant_guards =
-        std::ssize(std::ranges::partition(key.guards, varies, &PlanKey::Guard::slot));
+    key.invariant_assumptions =
+        std::ssize(std::ranges::partition(key.assumptions, varies, &PlanKey::Assumption::slot));
     for (const Source* each : sources_) {
       const Source& source = *each;
       if (source.imported || wiring_.is_on_demand(source.slot) || !is_wanted(source)) continue;

@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "runtime/compile/compaction.h"
-#include "runtime/plan/guards.h"
+#include "runtime/plan/redzones.h"
 
 namespace treadle {
 namespace {
@@ -73,7 +73,7 @@ class MemoryPlanner {
   // Sums saturate here, far above any memory limit, rather than wrap.
   static constexpr size_t kTooLarge = size_t{1} << 62;
 
-  static size_t padded(size_t bytes) { return with_guards(std::min(bytes, kTooLarge)); }
+  static size_t padded(size_t bytes) { return with_redzones(std::min(bytes, kTooLarge)); }
   static bool in_arena(const Program::Storage& storage) {
     return storage.place.kind == Place::Kind::kArena;
   }
@@ -163,12 +163,12 @@ class MemoryPlanner {
     }
     std::erase_if(gaps_, [](const Gap& gap) { return gap.begin == gap.end; });
     size_ = std::max(size_, end);
-    return best + kGuardBytes;
+    return best + kRedzoneBytes;
   }
 
   void release(size_t offset, size_t bytes, Users users) {
     if (bytes == 0) return;
-    offset -= kGuardBytes;
+    offset -= kRedzoneBytes;
     auto gap = gaps_.insert(std::ranges::lower_bound(gaps_, offset, {}, &Gap::begin),
                             {offset, offset + padded(bytes), ancestry_ ? users : Users()});
     if (!ancestry_) {  // neighbours are alike, so they can be one

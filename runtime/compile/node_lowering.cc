@@ -29,11 +29,12 @@ Tensor NodeLowering::resolve(Value value) {
   const size_t offset = program_.values[value.id()].offset;
   auto* data = static_cast<std::byte*>(arguments_[place.index].data) + offset;
   Tensor contents = Tensor::view(value.dtype(), value.shape(), data).clone();
-  const bool guarded = std::ranges::any_of(program_.key.guards, [&](const PlanKey::Guard& guard) {
-    return guard.slot == place.index && guard.offset == offset &&
-           guard.contents.bytes() == contents.bytes();
-  });
-  if (!guarded) program_.key.guards.push_back({place.index, offset, contents});
+  const bool assumed =
+      std::ranges::any_of(program_.key.assumptions, [&](const PlanKey::Assumption& assumption) {
+        return assumption.slot == place.index && assumption.offset == offset &&
+               assumption.contents.bytes() == contents.bytes();
+      });
+  if (!assumed) program_.key.assumptions.push_back({place.index, offset, contents});
   return contents;
 }
 
@@ -91,7 +92,7 @@ void NodeLowering::emit(Work&& work, std::span<const Value> inputs,
 
 void NodeLowering::emit_dynamic(Work&& work, std::span<const Value> inputs, int num_outputs) {
   add_work(std::move(work), inputs);
-  for (int i = 0; i < num_outputs; ++i) output(add_output({}, Place::Kind::kBox));
+  for (int i = 0; i < num_outputs; ++i) output(add_output({}, Place::Kind::kDynamic));
 }
 
 // How often a loop will run is unknown, so its cost is a guess: enough to be worth a helper, and
@@ -103,7 +104,7 @@ void NodeLowering::emit_loop(Plan::Loop loop) {
   step.traits.cost = 50'000 + 4 * cost_of_bytes(bytes);
   step.loop = std::make_unique<Plan::Loop>(std::move(loop));
   for (size_t i = 0; i < step.loop->body->routine->function->results.size(); ++i) {
-    output(add_output({}, Place::Kind::kBox));
+    output(add_output({}, Place::Kind::kDynamic));
   }
 }
 

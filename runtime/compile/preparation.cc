@@ -51,7 +51,7 @@ size_t largest_output(Program& program) {
     for (const ValueId output : step.outputs) {
       const Program::Storage& storage = program.storage_of(output);
       const Place::Kind kind = storage.place.kind;
-      if (kind != Place::Kind::kBox && kind != Place::Kind::kObject) {
+      if (kind != Place::Kind::kDynamic && kind != Place::Kind::kObject) {
         largest = std::max(largest, storage.bytes);
       }
     }

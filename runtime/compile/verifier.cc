@@ -105,7 +105,7 @@ class Verifier {
     require(values.size() == rules.size() || (open && values.size() > rules.size()),
             "it has {} {}s, and its work has {}", values.size(), role, rules.size());
     for (size_t i = 0; i < rules.size(); ++i) {
-      if (program_.storage_of(values[i]).place.kind == Place::Kind::kBox) continue;
+      if (program_.storage_of(values[i]).place.kind == Place::Kind::kDynamic) continue;
       const auto& [dtype, shape] = program_.values[values[i]].type;
       const DType wanted = rules[i].dtype.value_or(dtype);
       const int64_t elements = rules[i].elements.value_or(shape.elements());

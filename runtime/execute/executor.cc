@@ -2,10 +2,10 @@
 
 #include "kernels/cpu/base/first_error.h"
 #include "kernels/cpu/base/stop_signal.h"
+#include "runtime/execute/bound_plan.h"
 #include "runtime/execute/device_runner.h"
-#include "runtime/execute/frame.h"
 #include "runtime/execute/step_pool.h"
-#include "runtime/plan/guards.h"
+#include "runtime/plan/redzones.h"
 
 namespace treadle {
 namespace {
@@ -13,16 +13,17 @@ namespace {
 struct Steps {
   const Plan& plan;
   void* const* operands;
-  Frame& frame;
+  BoundPlan& bound_plan;
   Run& run;
 
   void bind(const Plan::Step& step, KernelContext& context) const {
     context.step_scratch = operands[step.first];
     context.outputs = operands + step.first + 1;
     context.inputs = context.outputs + step.num_outputs;
-    if constexpr (kGuardBytes > 0) {
+    if constexpr (kRedzoneBytes > 0) {
       for (size_t i = step.first; i <= step.first + step.num_outputs; ++i) {
-        if (plan.guarded[i] > 0) guard(static_cast<std::byte*>(operands[i]), plan.guarded[i]);
+        if (plan.opened_bytes[i] > 0)
+          open_buffer(static_cast<std::byte*>(operands[i]), plan.opened_bytes[i]);
       }
     }
   }
@@ -32,7 +33,7 @@ struct Steps {
     const Plan::Step& step = plan.steps[index];
     if (step.kind == StepKind::kJoin) return true;
     if (step.kind == StepKind::kBranch) {
-      frame.branch();
+      bound_plan.branch();
       return true;
     }
     if (context.stop != nullptr) context.stop->poll();
@@ -40,11 +41,11 @@ struct Steps {
     const int64_t start = run.trace != nullptr ? TraceRecorder::now() : 0;
     int64_t pieces = 1;
     if (step.kind == StepKind::kLoop) {
-      if (!frame.loop(plan.parts[index], context)) return false;
+      if (!bound_plan.loop(plan.parts[index], context)) return false;
     } else if (step.kind == StepKind::kLaunch) {
-      frame.device().launch(plan.parts[index], context);
+      bound_plan.device().launch(plan.parts[index], context);
     } else if (step.kind == StepKind::kFinish) {
-      frame.device().finish(plan.parts[index], context);
+      bound_plan.device().finish(plan.parts[index], context);
     } else if (step.shared) {
       pieces = run_shared(plan, index, run, context);
     } else {
@@ -102,7 +103,7 @@ class ParallelExecution {
       // The job's lock publishes these to whoever takes a step.
       progress_[i].waiting_for.store(vertices_[i].predecessors, std::memory_order_relaxed);
     }
-    const auto work = [this](int32_t step, Job::Seat& seat) { work_from(step, seat); };
+    const auto work = [this](int32_t step, Job::Member& member) { work_from(step, member); };
     const auto ask = [this] {
       if (context_.stop != nullptr) context_.stop->ask();
     };
@@ -122,17 +123,17 @@ class ParallelExecution {
     bool offered = false;
   };
 
-  void work_from(int32_t step, Job::Seat& seat) noexcept {
+  void work_from(int32_t step, Job::Member& member) noexcept {
     Agenda agenda;
     if (step == kStart) {
       for (auto i = static_cast<int32_t>(vertices_.size()); i-- > 0;) {
         if (vertices_[i].predecessors == 0) make_ready(i, agenda);
       }
-      step = take(agenda, seat);
+      step = take(agenda, member);
     }
-    for (; step != kNoStep; step = take(agenda, seat)) {
+    for (; step != kNoStep; step = take(agenda, member)) {
       // After a failure its successors never become ready, and so the run drains.
-      if (!succeeds(step, seat)) continue;
+      if (!succeeds(step, member)) continue;
       for (const int32_t next : vertices_[step].successors) {
         if (--progress_[next].waiting_for == 0) make_ready(next, agenda);
       }
@@ -152,21 +153,21 @@ class ParallelExecution {
     agenda.offered = true;
   }
 
-  int32_t take(Agenda& agenda, const Job::Seat& seat) {
+  int32_t take(Agenda& agenda, const Job::Member& member) {
     // Once for them all, or this thread would wake every helper itself.
     if (std::exchange(agenda.offered, false)) job_.call_for_help();
     if (agenda.cheap != kNoStep) return std::exchange(agenda.cheap, progress_[agenda.cheap].next);
     const int32_t step = std::exchange(agenda.urgent, kNoStep);
-    if (step == kNoStep || job_.may_stay(seat)) return step;
+    if (step == kNoStep || job_.may_stay(member)) return step;
     job_.offer(step, vertices_[step].priority);
     return kNoStep;
   }
 
-  bool succeeds(int32_t step, Job::Seat& seat) {
+  bool succeeds(int32_t step, Job::Member& member) {
     if (error_.skips(step)) return false;
     const StopSignal stop(context_.stop, error_, step);
     KernelContext context = context_;
-    context.worker = &seat;
+    context.worker = &member;
     context.stop = &stop;
     try {
       try {
@@ -191,10 +192,10 @@ class ParallelExecution {
 
 }  // namespace
 
-void execute(const Plan& plan, void* const* operands, std::span<Progress> progress, Frame& frame,
-             Run& run, const KernelContext& context) {
+void execute(const Plan& plan, void* const* operands, std::span<Progress> progress,
+             BoundPlan& bound_plan, Run& run, const KernelContext& context) {
   run.job->widen(plan.long_shares);
-  const Steps steps{plan, operands, frame, run};
+  const Steps steps{plan, operands, bound_plan, run};
   if (plan.vertices.empty()) {
     execute_serially(steps, context);
   } else {

@@ -9,7 +9,7 @@
 
 namespace treadle {
 
-class Frame;
+class BoundPlan;
 
 // The parallel executor's state for one step. Kept between runs, so that a run allocates none.
 struct Progress {
@@ -21,7 +21,7 @@ struct Progress {
 // the run's memory; `progress` has an element per vertex. Throws what the first step in serial
 // order to fail throws, with the node's name put to an Error, and only once no thread is in a step
 // any more.
-void execute(const Plan& plan, void* const* operands, std::span<Progress> progress, Frame& frame,
-             Run& run, const KernelContext& context);
+void execute(const Plan& plan, void* const* operands, std::span<Progress> progress,
+             BoundPlan& bound_plan, Run& run, const KernelContext& context);
 
 }  // namespace treadle

@@ -25,7 +25,7 @@ void assign(Argument& variable, Argument& value, bool takes) {
 }  // namespace
 
 bool LoopRunner::run(const Plan::Loop& loop, FunctionRef<void(size_t, Argument&)> input,
-                     Box* outputs, bool may_yield, const KernelContext& context) {
+                     HeapValue* outputs, bool may_yield, const KernelContext& context) {
   const size_t num_variables = loop.body->num_variables;
   if (!std::exchange(running_, true)) {
     slots_.resize(std::max(slots_.size(), loop.inputs.size()));

@@ -16,7 +16,7 @@ class LoopRunner {
   // Takes each of the loop's inputs from `input`, and puts the variables' last values in `outputs`.
   // With `may_yield` it returns false if the budget has no more room for this helper, and the next
   // call goes on from where it was.
-  bool run(const Plan::Loop& loop, FunctionRef<void(size_t, Argument&)> input, Box* outputs,
+  bool run(const Plan::Loop& loop, FunctionRef<void(size_t, Argument&)> input, HeapValue* outputs,
            bool may_yield, const KernelContext& context);
 
   // Ends the loop where it is, and gives back its values.

@@ -12,8 +12,8 @@ namespace treadle {
 
 // All that one call needs to itself.
 struct RunState {
-  RunState(SessionContext& session, std::shared_ptr<Crew> crew)
-      : run{session, std::make_shared<Job>(std::move(crew), process_cpus())} {}
+  RunState(SessionContext& session, std::shared_ptr<Team> team)
+      : run{session, std::make_shared<Job>(std::move(team), process_cpus())} {}
 
   Run run;
   std::vector<Argument> slots;  // all absent between runs

@@ -19,18 +19,18 @@ void Runner::run(const StageRef& first, Results* results, bool parallel,
   for (const StageRef* stage = &first; *stage; ++depth) {
     // Plans too short for a checkpoint can add up.
     if (context.stop != nullptr && depth > 0) context.stop->poll();
-    if (depth == frames_.size()) {
-      frames_.push_back(std::make_unique<Frame>(run_, slots_, device_.get(), in_loop_));
+    if (depth == bound_plans_.size()) {
+      bound_plans_.push_back(std::make_unique<BoundPlan>(run_, slots_, device_.get(), in_loop_));
     }
-    reserve(*frames_[depth], *stage, parallel);
-    stage = &frames_[depth]->run(results, context);
+    reserve(*bound_plans_[depth], *stage, parallel);
+    stage = &bound_plans_[depth]->run(results, context);
   }
 }
 
-// Leaves `frame` with a plan, and the memory for it.
-void Runner::reserve(Frame& frame, const StageRef& stage, bool parallel) {
+// Leaves `bound plan` with a plan, and the memory for it.
+void Runner::reserve(BoundPlan& bound_plan, const StageRef& stage, bool parallel) {
   const MemoryAccount& memory = run_.session.memory;
-  const Plan& plan = frame.find_plan(stage, parallel);
+  const Plan& plan = bound_plan.find_plan(stage, parallel);
   const size_t bytes = plan.bytes();
   // An earlier plan may have left a larger arena on the device than this one needs.
   const bool retry = bytes <= memory.limit() && device_ && device_->charged() > plan.device_bytes;
@@ -40,16 +40,16 @@ void Runner::reserve(Frame& frame, const StageRef& stage, bool parallel) {
       run_.footprint.store(footprint, std::memory_order_relaxed);
     }
     try {
-      return frame.reserve();
+      return bound_plan.reserve();
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the error below names the node
     }
   }
   const NodeId largest_node = plan.largest_node;
   const size_t largest_bytes = plan.largest_bytes;
-  frame.abandon();
-  if (give_way() && retry) return reserve(frame, stage, parallel);
+  bound_plan.abandon();
+  if (give_way() && retry) return reserve(bound_plan, stage, parallel);
   // A serial plan reuses more of its memory.
-  if (parallel) return reserve(frame, stage, false);
+  if (parallel) return reserve(bound_plan, stage, false);
   fail(
       "the run needs {} bytes{}, over the memory limit of {}; the most go to {}, with {}. Use a "
       "smaller batch or raise the limit",
@@ -60,7 +60,7 @@ void Runner::reserve(Frame& frame, const StageRef& stage, bool parallel) {
 bool Runner::give_way() noexcept { return device_ && device_->give_way(); }
 
 void Runner::abandon() noexcept {
-  for (const auto& frame : frames_) frame->abandon();
+  for (const auto& bound_plan : bound_plans_) bound_plan->abandon();
   for (Argument& slot : slots_) slot.clear();
 }
 

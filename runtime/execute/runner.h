@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/execute/frame.h"
+#include "runtime/execute/bound_plan.h"
 
 namespace treadle {
 
@@ -27,13 +27,13 @@ class Runner {
   bool give_way() noexcept;
 
  private:
-  void reserve(Frame& frame, const StageRef& stage, bool parallel);
+  void reserve(BoundPlan& bound_plan, const StageRef& stage, bool parallel);
 
   Run& run_;
   std::vector<Argument>& slots_;
   bool in_loop_;
   std::unique_ptr<DeviceRunner> device_;  // null on the CPU
-  std::vector<std::unique_ptr<Frame>> frames_;
+  std::vector<std::unique_ptr<BoundPlan>> bound_plans_;
 };
 
 }  // namespace treadle

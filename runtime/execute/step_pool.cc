@@ -7,7 +7,7 @@ namespace {
 
 class StepPool final : public PiecePool {
  public:
-  StepPool(const Plan& plan, size_t step, Run& run, Job::Seat& owner, int threads)
+  StepPool(const Plan& plan, size_t step, Run& run, Job::Member& owner, int threads)
       : plan_(plan),
         step_(step),
         job_(*run.job),
@@ -16,7 +16,7 @@ class StepPool final : public PiecePool {
         threads_(threads) {}
 
   int NumThreads() const override { return threads_; }
-  int CurrentThreadId() const override { return job_.own_seat().seat() % threads_; }
+  int CurrentThreadId() const override { return job_.own_member().index() % threads_; }
 
   void Schedule(std::function<void()> task) override { task_ = std::move(task); }
 
@@ -27,17 +27,17 @@ class StepPool final : public PiecePool {
     job_.run_beside(owner_, guests, [this] { trace_ != nullptr ? run_traced() : task_(); }, own);
   }
 
-  Worker& worker() override { return job_.own_seat(); }
+  Worker& worker() override { return job_.own_member(); }
 
   bool may_continue() override {
-    Job::Seat& seat = job_.own_seat();
-    if (&seat == &owner_) {
+    Job::Member& member = job_.own_member();
+    if (&member == &owner_) {
       // There may be room now that there was not at the start.
       if (threads_ > 1) job_.call_for_help();
-    } else if (!job_.may_stay(seat)) {
+    } else if (!job_.may_stay(member)) {
       return false;
     } else if (trace_ != nullptr) {
-      seat.took_piece = true;
+      member.took_piece = true;
     }
     return true;
   }
@@ -49,12 +49,12 @@ class StepPool final : public PiecePool {
 
  private:
   void run_traced() {
-    Job::Seat& seat = job_.own_seat();
+    Job::Member& member = job_.own_member();
     const int64_t start = TraceRecorder::now();
-    seat.took_piece = false;
+    member.took_piece = false;
     task_();
     try {
-      if (seat.took_piece) trace_->record(Trace::Event::Kind::kPiece, plan_, step_, start);
+      if (member.took_piece) trace_->record(Trace::Event::Kind::kPiece, plan_, step_, start);
     } catch (const std::bad_alloc&) {
       lost_event_ = true;
     }
@@ -64,7 +64,7 @@ class StepPool final : public PiecePool {
   size_t step_;
   Job& job_;
   TraceRecorder* trace_;
-  Job::Seat& owner_;
+  Job::Member& owner_;
   int threads_;
   std::function<void()> task_;
   int64_t most_pieces_ = 1;
@@ -80,7 +80,7 @@ int64_t run_shared(const Plan& plan, size_t step, Run& run, KernelContext contex
     kernel.run(context);
     return 1;
   }
-  StepPool pool(plan, step, run, static_cast<Job::Seat&>(*context.worker), threads);
+  StepPool pool(plan, step, run, static_cast<Job::Member&>(*context.worker), threads);
   with_device(pool, [&](const Eigen::ThreadPoolDevice& device) {
     context.thread_pool = &device;
     kernel.run(context);

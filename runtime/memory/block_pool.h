@@ -9,9 +9,9 @@
 
 namespace treadle {
 
-// Where one caller's runs get their arenas, boxes and lists. A block that is given back stays as a
-// spare, so a warm run allocates nothing; spares are freed once the pool would hold much more than
-// its runs have ever needed at once. Blocks are aligned to a cache line, and taking one throws
+// Where one caller's runs get their arenas, heap values and lists. A block that is given back stays
+// as a spare, so a warm run allocates nothing; spares are freed once the pool would hold much more
+// than its runs have ever needed at once. Blocks are aligned to a cache line, and taking one throws
 // Error if it would pass the memory limit.
 //
 // Thread-safe. Only the threads of one run share its lock, unless memory is short.

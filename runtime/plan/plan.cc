@@ -15,15 +15,15 @@ bool PlanKey::matches(std::span<const Argument> arguments, bool same_invariants)
            (input.kind != Kind::kWeights || input.weights == argument.data) &&
            (!input.same_object || arguments[*input.same_object].block == argument.block);
   };
-  const auto holds = [&](const Guard& guard) {
-    const auto* data = static_cast<const std::byte*>(arguments[guard.slot].data);
-    return data != nullptr &&
-           std::memcmp(data + guard.offset, guard.contents.data(), guard.contents.bytes()) == 0;
+  const auto holds = [&](const Assumption& assumption) {
+    const auto* data = static_cast<const std::byte*>(arguments[assumption.slot].data);
+    return data != nullptr && std::memcmp(data + assumption.offset, assumption.contents.data(),
+                                          assumption.contents.bytes()) == 0;
   };
   return std::all_of(inputs.begin(), inputs.end() - (same_invariants ? invariant_inputs : 0),
                      is_alike) &&
-         std::all_of(guards.begin(), guards.end() - (same_invariants ? invariant_guards : 0),
-                     holds);
+         std::all_of(assumptions.begin(),
+                     assumptions.end() - (same_invariants ? invariant_assumptions : 0), holds);
 }
 
 }  // namespace treadle

@@ -37,10 +37,10 @@ struct Place {
     kArena,
     kArgument,  // `index` is its slot
     kResult,
-    // For these, `index` is that of a Box in the frame.
-    kBlock,   // a tensor that outlives the arena or enters a loop
-    kObject,  // a list or a resource
-    kBox,     // a tensor whose shape is known only once its step has run
+    // For these, `index` is that of a HeapValue in the bound plan.
+    kBlock,    // a tensor that outlives the arena or enters a loop
+    kObject,   // a list or a resource
+    kDynamic,  // a tensor whose shape is known only once its step has run
   };
 
   Kind kind = Kind::kConstant;
@@ -67,7 +67,7 @@ struct PlanKey {
   };
 
   // Bytes of an argument that the plan has built in, such as an axis. They must match too.
-  struct Guard {
+  struct Assumption {
     SlotId slot;
     size_t offset;
     Tensor contents;
@@ -77,10 +77,10 @@ struct PlanKey {
   bool matches(std::span<const Argument> arguments, bool same_invariants) const;
 
   std::vector<Input> inputs;
-  std::vector<Guard> guards;
+  std::vector<Assumption> assumptions;
   std::vector<Use> uses;
   ptrdiff_t invariant_inputs = 0;  // these come last
-  ptrdiff_t invariant_guards = 0;
+  ptrdiff_t invariant_assumptions = 0;
 };
 
 // One stage, ready to run for one set of shapes. Immutable, and shared by all callers.
@@ -125,7 +125,7 @@ struct Plan {
     Argument::Kind kind;
     bool takes = false;  // nothing else wants it, so it is moved and not shared
     Place place;
-    TensorType type;  // a kBox brings its own
+    TensorType type;  // a kDynamic brings its own
   };
 
   struct Export {
@@ -138,11 +138,11 @@ struct Plan {
     StageRef condition;
     StageRef body;
     std::vector<Transfer> inputs;  // the variables, then the invariants
-    int32_t first_box = 0;         // of those that take the variables' last values
+    int32_t first_heap_value = 0;  // of those that take the variables' last values
   };
 
   struct Block {
-    int32_t box;
+    int32_t heap_value;
     size_t bytes;
   };
 
@@ -164,7 +164,7 @@ struct Plan {
   std::vector<int32_t> parts;  // for each step, its index among the loops or the device's queues
   std::vector<Edge> edges;     // in order of `later`
   std::vector<Place> operands;
-  std::vector<size_t> guarded;   // for each, the bytes of arena that it opens; see guards.h
+  std::vector<size_t> assumed;   // for each, the bytes of arena that it opens; see redzones.h
   std::vector<Vertex> vertices;  // none if the steps run in a plain loop
   std::vector<Loop> loops;
   std::vector<Block> blocks;
@@ -182,7 +182,7 @@ struct Plan {
   size_t argument_bytes = 0;
   NodeId largest_node = 0;
   size_t largest_bytes = 0;
-  int num_boxes = 0;
+  int num_heap_values = 0;
 
   Charge tables;
   std::vector<std::unique_ptr<Kernel>> kernels;

@@ -10,14 +10,14 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/cpu/base/box.h"
+#include "kernels/cpu/base/heap_value.h"
 #include "runtime/plan/routine.h"
 
 namespace treadle {
 
 // What a slot holds, from when its node has run until its last reader has. `data` is null when a
 // plan is made ahead of any call.
-struct Argument : Box {
+struct Argument : HeapValue {
   enum class Kind : uint8_t {
     kAbsent,
     kTensor,  // or a list

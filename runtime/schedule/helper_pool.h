@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "graph/base/function_ref.h"
-#include "runtime/schedule/crew.h"
+#include "runtime/schedule/team.h"
 
 namespace treadle {
 
@@ -18,7 +18,7 @@ class TicketArena;
 // process if the system refuses one. So the arena has all its slots reserved, TBB starts no thread
 // for it, and our helpers join it, each for one ticket. Between tickets they sleep outside TBB,
 // where a fork can do them no harm.
-class HelperPool final : public Crew {
+class HelperPool final : public Team {
  public:
   struct Census {
     int held = 0;

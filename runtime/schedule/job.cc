@@ -5,13 +5,13 @@
 namespace treadle {
 namespace {
 
-// All that a task refers to lies just above its share, on its owner's stack: the pool, the pieces,
+// All that a task refers to lies just above its region, on its owner's stack: the pool, the pieces,
 // the kernel's closure and its context. Following those pointers would fetch a dozen lines from the
 // other core one after another, and this fetches them side by side.
-void prefetch_frames_above(const void* share) {
+void prefetch_frames_above(const void* region) {
   constexpr int kBytes = 1536;
   for (int offset = 0; offset < kBytes; offset += 64) {
-    __builtin_prefetch(static_cast<const char*>(share) + offset);
+    __builtin_prefetch(static_cast<const char*>(region) + offset);
   }
 }
 
@@ -22,18 +22,18 @@ void prefetch_frames_above(const void* share) {
 void Job::recruit(int count) noexcept {
   if (!posted_ && !posted_.exchange(true)) {
     try {
-      crew_->post(shared_from_this());
+      team_->post(shared_from_this());
     } catch (const std::bad_alloc&) {
       posted_ = false;
       return;
     }
   }
-  crew_->recruit(count);
+  team_->recruit(count);
 }
 
 void Job::end() noexcept {
   if (posted_) {
-    crew_->withdraw(*this);
+    team_->withdraw(*this);
     posted_ = false;
   }
   if (width_ != cpus_) width_ = cpus_;
@@ -72,11 +72,12 @@ void Job::offer(int32_t step, float priority) noexcept {
   caller().changed.notify();
 }
 
-void Job::run_beside(Seat& seat, int guests, FunctionRef<void()> task, FunctionRef<void()> own) {
-  Share share{task, seat, guests};
+void Job::run_beside(Member& member, int guests, FunctionRef<void()> task,
+                     FunctionRef<void()> own) {
+  Region region{task, member, guests};
   {
     const Lock lock(lock_);
-    share.next = std::exchange(shares_, &share);
+    region.next = std::exchange(regions_, &region);
     count_offers();
   }
   caller().changed.notify();
@@ -84,60 +85,61 @@ void Job::run_beside(Seat& seat, int guests, FunctionRef<void()> task, FunctionR
   own();
   {
     const Lock lock(lock_);
-    Share** link = &shares_;
-    while (*link != &share) link = &(*link)->next;
-    *link = share.next;
+    Region** link = &regions_;
+    while (*link != &region) link = &(*link)->next;
+    *link = region.next;
     count_offers();
   }
   // Whoever still runs the task is on its last piece, so this is short.
-  seat.changed.wait_until([&share] { return share.running == 0; });
+  member.changed.wait_until([&region] { return region.running == 0; });
 }
 
 bool Job::help() noexcept {
   Lock lock(lock_);
   try {
-    const auto free = std::ranges::find(seats_, false, &Seat::taken);
-    helper_seat = free != seats_.end() ? &*free : &seats_.emplace_back(std::ssize(seats_));
+    const auto free = std::ranges::find(members_, false, &Member::taken);
+    helper_member = free != members_.end() ? &*free : &members_.emplace_back(std::ssize(members_));
   } catch (const std::bad_alloc&) {
     return false;
   }
-  helper_seat->taken = true;
+  helper_member->taken = true;
   ++helpers_;
   ++idle_;
   for (bool wanted = true; wanted;) {
     lock.unlock();
-    work_while_wanted(*helper_seat);
-    const bool may_stay = crew_->may_stay();
+    work_while_wanted(*helper_member);
+    const bool may_stay = team_->may_stay();
     lock.lock();
     wanted = may_stay && offers_ > 0;  // an offer made just now counted on this thread
   }
-  std::exchange(helper_seat, nullptr)->taken = false;
+  std::exchange(helper_member, nullptr)->taken = false;
   --helpers_;
   --idle_;
   return true;
 }
 
-void Job::work_while_wanted(Seat& seat) noexcept {
-  for (uint32_t posts = crew_->posts();;) {
+void Job::work_while_wanted(Member& member) noexcept {
+  for (uint32_t posts = team_->posts();;) {
     Lock lock(lock_, std::defer_lock);
     // Of many idle threads one gets the lock, and the others do not queue up for what is gone.
     spin_until([&] {
-      if (offers_ > 0) return !crew_->may_stay() || lock.try_lock();
-      return crew_->has_new_shortage(posts);
+      if (offers_ > 0) return !team_->may_stay() || lock.try_lock();
+      return team_->has_new_shortage(posts);
     });
     if (!lock) return;
-    work_once(seat, std::move(lock));
+    work_once(member, std::move(lock));
   }
 }
 
 void Job::count_offers() {
   auto offers = std::min<int64_t>(std::ssize(ready_), limit_ - running_steps_);
-  for (const Share* share = shares_; share != nullptr; share = share->next) offers += share->wanted;
+  for (const Region* region = regions_; region != nullptr; region = region->next)
+    offers += region->wanted;
   offers_ = static_cast<int>(offers);
 }
 
-// A whole step comes before a share of one, as it needs no meeting at its end.
-void Job::work_once(Seat& seat, Lock lock) noexcept {
+// A whole step comes before a region of one, as it needs no meeting at its end.
+void Job::work_once(Member& member, Lock lock) noexcept {
   const auto claimed = [&] {
     --idle_;
     count_offers();
@@ -150,20 +152,20 @@ void Job::work_once(Seat& seat, Lock lock) noexcept {
     ready_.pop_back();
     ++running_steps_;
     claimed();
-    return run_step(step, seat);
+    return run_step(step, member);
   }
-  for (Share* share = shares_; share != nullptr; share = share->next) {
-    prefetch_frames_above(share);
-    if (share->wanted == 0) continue;
-    const bool last = --share->wanted == 0;
-    ++share->running;
+  for (Region* region = regions_; region != nullptr; region = region->next) {
+    prefetch_frames_above(region);
+    if (region->wanted == 0) continue;
+    const bool last = --region->wanted == 0;
+    ++region->running;
     claimed();
-    return run_share(*share, last, seat);
+    return run_region(*region, last, member);
   }
 }
 
-void Job::run_step(int32_t step, Seat& seat) noexcept {
-  (*runner_)(step, seat);  // NOLINT(bugprone-unchecked-optional-access): set with the first step
+void Job::run_step(int32_t step, Member& member) noexcept {
+  (*runner_)(step, member);  // NOLINT(bugprone-unchecked-optional-access): set with the first step
   {
     const Lock lock(lock_);
     --running_steps_;
@@ -173,20 +175,20 @@ void Job::run_step(int32_t step, Seat& seat) noexcept {
   if (--open_steps_ == 0 || offers_ > 0) caller().changed.notify();
 }
 
-void Job::run_share(Share& share, bool last, const Seat& seat) noexcept {
-  share.task();
-  // The task returns when no piece is left, and then the share wants no more threads. It also
+void Job::run_region(Region& region, bool last, const Member& member) noexcept {
+  region.task();
+  // The task returns when no piece is left, and then the region wants no more threads. It also
   // returns if the budget has no more room for this thread, and then another must take its place.
-  if (const bool goes = !may_stay(seat); goes || !last) {
+  if (const bool goes = !may_stay(member); goes || !last) {
     {
       const Lock lock(lock_);
-      share.wanted = goes ? share.wanted + 1 : 0;
+      region.wanted = goes ? region.wanted + 1 : 0;
       count_offers();
     }
     if (goes) caller().changed.notify();
   }
-  Seat& owner = share.owner;
-  --share.running;  // the share may be gone after this
+  Member& owner = region.owner;
+  --region.running;  // the region may be gone after this
   ++idle_;
   owner.changed.notify();
 }

@@ -11,7 +11,7 @@
 
 #include "graph/base/function_ref.h"
 #include "kernels/cpu/base/kernel_context.h"
-#include "runtime/schedule/crew.h"
+#include "runtime/schedule/team.h"
 #include "runtime/schedule/waiting.h"
 
 namespace treadle {
@@ -24,8 +24,8 @@ namespace treadle {
 // runs out, so a run never waits for one to leave, and the next run may find it still there.
 class Job : public std::enable_shared_from_this<Job> {
  public:
-  // A thread's place in the job.
-  struct alignas(64) Seat : Worker {
+  // A thread, while it is in the job.
+  struct alignas(64) Member : Worker {
     using Worker::Worker;
     Signal changed;  // for this thread alone, so that no news wakes a crowd
     bool taken = false;
@@ -33,18 +33,18 @@ class Job : public std::enable_shared_from_this<Job> {
   };
 
   // Runs a step, and may offer() others. Must not throw.
-  using StepRunner = FunctionRef<void(int32_t step, Seat& seat)>;
+  using StepRunner = FunctionRef<void(int32_t step, Member& member)>;
 
-  Job(std::shared_ptr<Crew> crew, int cpus)
-      : crew_(std::move(crew)), cpus_(cpus), width_(cpus), caller_(&seats_.emplace_back(0)) {
+  Job(std::shared_ptr<Team> team, int cpus)
+      : team_(std::move(team)), cpus_(cpus), width_(cpus), caller_(&members_.emplace_back(0)) {
     caller_->taken = true;
   }
 
   // For the caller.
 
-  // Ends a run. The crew knows of the job from the run's first call for help until then.
+  // Ends a run. The team knows of the job from the run's first call for help until then.
   void end() noexcept;
-  Seat& caller() { return *caller_; }
+  Member& caller() { return *caller_; }
 
   // Runs `first`, and every step that is offered from then on, at most `limit` at a time and those
   // of higher priority first. There are at most `count`. While the caller has none to run, it calls
@@ -59,29 +59,31 @@ class Job : public std::enable_shared_from_this<Job> {
 
   // Lets up to `guests` other threads run `task` while this one runs `own`, and waits for those
   // that began. Neither may throw.
-  void run_beside(Seat& seat, int guests, FunctionRef<void()> task, FunctionRef<void()> own);
+  void run_beside(Member& member, int guests, FunctionRef<void()> task, FunctionRef<void()> own);
 
   // Whether the budget still has room for the thread. It always has for the caller.
-  bool may_stay(const Worker& seat) const noexcept { return &seat == caller_ || crew_->may_stay(); }
+  bool may_stay(const Worker& member) const noexcept {
+    return &member == caller_ || team_->may_stay();
+  }
 
   // Calls for more threads if work is waiting. Cheap if none is, or none may come.
   void call_for_help() noexcept {
     if (helpers_ + 1 >= std::min(width(), concurrency())) return;  // without touching the busy line
-    if (const int wanted = shortage(); wanted > 0 && crew_->has_room()) recruit(wanted);
+    if (const int wanted = shortage(); wanted > 0 && team_->has_room()) recruit(wanted);
   }
 
-  Seat& own_seat() { return helper_seat != nullptr ? *helper_seat : caller(); }
-  int concurrency() const { return crew_->concurrency(); }
+  Member& own_member() { return helper_member != nullptr ? *helper_member : caller(); }
+  int concurrency() const { return team_->concurrency(); }
 
   // The most threads that the run wants. A budget may be above the number of CPUs, but threads that
-  // share one hold each other up unless their work lasts whole time slices. So each run starts with
-  // that number, and only its plans can raise it.
+  // region one hold each other up unless their work lasts whole time slices. So each run starts
+  // with that number, and only its plans can raise it.
   int width() const { return width_; }
   void widen(int threads) {
     if (threads > width_) width_ = threads;
   }
 
-  // For the crew.
+  // For the team.
 
   // How many more threads could work now.
   int shortage() const { return std::min(offers_ - idle_, width_ - 1 - helpers_); }
@@ -96,12 +98,12 @@ class Job : public std::enable_shared_from_this<Job> {
     bool operator<(const Ready& other) const { return priority < other.priority; }
   };
 
-  // One run_beside().
-  struct alignas(64) Share {
+  // A parallel region: one run_beside().
+  struct alignas(64) Region {
     FunctionRef<void()> task;
-    Seat& owner;
+    Member& owner;
     int wanted;  // how many more threads may join
-    Share* next = nullptr;
+    Region* next = nullptr;
     std::atomic<int> running = 0;
   };
 
@@ -109,20 +111,20 @@ class Job : public std::enable_shared_from_this<Job> {
 
   void recruit(int count) noexcept;
   void count_offers();
-  void work_while_wanted(Seat& seat) noexcept;
-  void work_once(Seat& seat, Lock lock) noexcept;
-  void run_step(int32_t step, Seat& seat) noexcept;
-  void run_share(Share& share, bool last, const Seat& seat) noexcept;
+  void work_while_wanted(Member& member) noexcept;
+  void work_once(Member& member, Lock lock) noexcept;
+  void run_step(int32_t step, Member& member) noexcept;
+  void run_region(Region& region, bool last, const Member& member) noexcept;
 
-  [[gnu::tls_model("initial-exec")]] static inline thread_local Seat* helper_seat = nullptr;
+  [[gnu::tls_model("initial-exec")]] static inline thread_local Member* helper_member = nullptr;
 
-  const std::shared_ptr<Crew> crew_;
+  const std::shared_ptr<Team> team_;
   const int cpus_;
   std::atomic<int> width_;
   std::atomic<bool> posted_ = false;
   std::atomic<int> helpers_ = 0;  // this and the next change under `lock_`
-  std::deque<Seat> seats_;
-  Seat* const caller_;
+  std::deque<Member> members_;
+  Member* const caller_;
   std::optional<StepRunner> runner_;
 
   // One cache line, as each that must cross between cores adds to the time of a hand-over.
@@ -130,9 +132,9 @@ class Job : public std::enable_shared_from_this<Job> {
   int limit_ = 0;
   int running_steps_ = 0;
   std::atomic<int> open_steps_ = 0;  // ready or running
-  std::atomic<int> offers_ = 0;      // steps and shares that a thread could start now
+  std::atomic<int> offers_ = 0;      // steps and regions that a thread could start now
   std::atomic<int> idle_ = 0;        // threads that would start one
-  Share* shares_ = nullptr;
+  Region* regions_ = nullptr;
   std::vector<Ready> ready_;  // a heap
 };
 

@@ -54,7 +54,7 @@ struct Probe {
     Sighting sighting{this_thread_id(),
                       this_thread_name(),
                       &worker == context.worker,
-                      worker.seat() != 0 && tbb::task::current_context() != nullptr,
+                      worker.index() != 0 && tbb::task::current_context() != nullptr,
                       context.thread_pool != nullptr,
                       tiny + tiny == 0,
                       at_once};

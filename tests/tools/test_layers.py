@@ -19,7 +19,7 @@ import pytest
         ("kernels/loose.cc", "graph/base/fail.h", False),
         ("cuda/a.cc", "kernels/work/work.h", True),
         ("cuda/a.cc", "kernels/simd/pool.h", False),
-        ("tools/cli/a.cc", "runtime/api/engine.h", False),
+        ("tools/cli/a.cc", "runtime/api/session_core.h", False),
     ],
 )
 def test_an_include_is_judged_by_the_two_folders(root, tmp_path, source, header, allowed):

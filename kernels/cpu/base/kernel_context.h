@@ -17,16 +17,16 @@ struct ThreadPoolDevice;
 
 namespace treadle {
 
-struct Box;
+struct HeapValue;
 class StopSignal;
 
-// One thread's place in a run.
+// One of the threads of a run.
 class Worker {
  public:
-  explicit Worker(int seat) : seat_(seat) {}
+  explicit Worker(int index) : index_(index) {}
 
   // 0 for the caller. It stays the same while the thread stays in the run.
-  int seat() const { return seat_; }
+  int index() const { return index_; }
 
   // Memory for the piece in hand, kept from run to run. A few MB at most: the memory limit does not
   // count it. A call for more than the last invalidates that one's.
@@ -42,7 +42,7 @@ class Worker {
   void begin_pieces() { kept_ = -1; }
 
  private:
-  int seat_;
+  int index_;
   int64_t kept_ = -1;
   Buffer scratch_;
 };
@@ -64,7 +64,7 @@ struct KernelContext {
   Worker* worker = nullptr;                              // the thread that runs the step
   const Eigen::ThreadPoolDevice* thread_pool = nullptr;  // null if the step is not to be shared
   const StopSignal* stop = nullptr;                      // null if nothing can stop the run
-  // For boxes and lists. It throws Error rather than pass the memory limit.
+  // For heap values and lists. It throws Error rather than pass the memory limit.
   std::pmr::memory_resource* memory = nullptr;
 
   template <class T = std::byte>
@@ -80,7 +80,9 @@ struct KernelContext {
     return static_cast<T*>(step_scratch);
   }
   // An output of a step made by emit_dynamic().
-  Box& box(int index = 0) const { return *static_cast<Box*>(outputs[index]); }
+  HeapValue& dynamic_output(int index = 0) const {
+    return *static_cast<HeapValue*>(outputs[index]);
+  }
 
   // Calls body(piece, worker) for each piece in [0, count), on any of the run's threads, and
   // returns when all are done. If some throw, the lowest one's exception arrives here.

@@ -22,7 +22,7 @@ struct alignas(64) Range {
 };
 
 // One parallel_for. The pieces are dealt into ranges, and each thread starts on the range of its
-// seat. So from one step to the next it tends to get the same part of a tensor, which its cache
+// index. So from one step to the next it tends to get the same part of a tensor, which its cache
 // still holds. Then it helps with the other ranges, from their ends, which leaves their own threads
 // an unbroken part.
 class Pieces {
@@ -44,7 +44,7 @@ class Pieces {
     Worker& worker = pool_.worker();
     worker.begin_pieces();
     for (int i = 0; i < num_ranges_; ++i) {
-      Range& range = ranges_[(worker.seat() + i) % num_ranges_];
+      Range& range = ranges_[(worker.index() + i) % num_ranges_];
       const std::atomic_ref left(range.left);
       while (left > 0) {
         if (!pool_.may_continue()) return;

@@ -6,7 +6,7 @@
 
 #include "graph/base/axes.h"
 #include "graph/base/dispatch.h"
-#include "kernels/cpu/base/box.h"
+#include "kernels/cpu/base/heap_value.h"
 #include "kernels/cpu/move/chunk.h"
 
 namespace treadle {
@@ -39,12 +39,12 @@ Shape blank_shape(const TensorList& list, ItemShape known) {
        known.partial());
 }
 
-void read_item(const TensorList& list, int64_t index, FunctionRef<Shape()> blank, Box& box,
-               std::pmr::memory_resource* memory) {
+void read_item(const TensorList& list, int64_t index, FunctionRef<Shape()> blank,
+               HeapValue& heap_value, std::pmr::memory_resource* memory) {
   const DType dtype = list.rules().dtype;
   const std::optional<TensorList::Item> item = list.find(index);
   const Shape shape = item ? Shape(item->sizes) : blank();
-  copy_item(item, shape.elements() * size_of(dtype), box.resize(dtype, shape, memory));
+  copy_item(item, shape.elements() * size_of(dtype), heap_value.resize(dtype, shape, memory));
 }
 
 void stack_items(const KernelContext& context, const TensorList& list, const Shape& shape,
@@ -52,7 +52,7 @@ void stack_items(const KernelContext& context, const TensorList& list, const Sha
   const DType dtype = list.rules().dtype;
   const size_t bytes = shape.elements() * size_of(dtype);
   auto* out = static_cast<std::byte*>(
-      context.box().resize(dtype, with_axis(shape, 0, count), context.memory));
+      context.dynamic_output().resize(dtype, with_axis(shape, 0, count), context.memory));
   context.parallel_ranges(count, grain_for(10 + cost_of_chunk(bytes)), [&](int64_t i, int64_t end) {
     for (; i < end; ++i) {
       const std::optional<TensorList::Item> item = list.find(index_of(i));

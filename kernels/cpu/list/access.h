@@ -24,12 +24,12 @@ void unstack_items(const TensorType& type, const std::byte* tensor, IndexOf inde
 // list's element shape settle it.
 Shape blank_shape(const TensorList& list, ItemShape known);
 
-// Fills `box` with an item of `list`, or with zeros of shape blank() if it is unwritten.
-void read_item(const TensorList& list, int64_t index, FunctionRef<Shape()> blank, Box& box,
-               std::pmr::memory_resource* memory);
+// Fills `heap_value` with an item of `list`, or with zeros of shape blank() if it is unwritten.
+void read_item(const TensorList& list, int64_t index, FunctionRef<Shape()> blank,
+               HeapValue& heap_value, std::pmr::memory_resource* memory);
 
-// Fills the step's Box with items index_of(0) to index_of(count - 1), each unwritten or of this
-// shape.
+// Fills the step's HeapValue with items index_of(0) to index_of(count - 1), each unwritten or of
+// this shape.
 void stack_items(const KernelContext& context, const TensorList& list, const Shape& shape,
                  int64_t count, IndexOf index_of);
 

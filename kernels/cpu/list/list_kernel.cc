@@ -59,7 +59,7 @@ class ListKernel final : public Kernel {
         list.reset({tensor.dtype, element_shape.read(context.input(1))}, tensor.shape[0]);
         return unstack_items(tensor, context.input(0), std::identity(), list);
       }
-      case kGet: return read(context, input(context, 0), number(1), 2, context.box());
+      case kGet: return read(context, input(context, 0), number(1), 2, context.dynamic_output());
       case kSet:
       case kSetOrExtend: return write(change(context, 0), number(1), context.input(2));
       case kPush: return push(change(context, 0), context.input(1));
@@ -89,7 +89,7 @@ class ListKernel final : public Kernel {
   }
 
   void read(const KernelContext& context, const TensorList& list, int64_t index, int shape_input,
-            Box& item) const {
+            HeapValue& item) const {
     list.require(work_.tensor.dtype);
     const auto blank = [&] {
       return common_shape(list, work_.element_shape.read(context.input(shape_input)));
@@ -113,9 +113,10 @@ class ListKernel final : public Kernel {
   // One step gives both the shorter list and the item: with a second reader, it would copy the
   // list.
   void pop(const KernelContext& context) const {
-    TensorList& list = change(context, 0, context.box(0).resize(DType::kList, {}, context.memory));
+    TensorList& list =
+        change(context, 0, context.dynamic_output(0).resize(DType::kList, {}, context.memory));
     if (list.size() == 0) fail("the list is empty");
-    read(context, list, list.size() - 1, 1, context.box(1));
+    read(context, list, list.size() - 1, 1, context.dynamic_output(1));
     list.pop();
   }
 
@@ -132,7 +133,8 @@ class ListKernel final : public Kernel {
     const auto sizes = input(context, 0).rules().shape.known_sizes();
     const Shape shape = sizes ? Shape{std::ssize(*sizes)} : Shape{};
     dispatch<int32_t, int64_t>(work_.tensor.dtype, [&]<class T>(T) {
-      auto* out = static_cast<T*>(context.box().resize(dtype_of<T>(), shape, context.memory));
+      auto* out =
+          static_cast<T*>(context.dynamic_output().resize(dtype_of<T>(), shape, context.memory));
       if (sizes) {
         std::ranges::copy(*sizes, out);
       } else {

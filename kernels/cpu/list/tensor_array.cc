@@ -39,7 +39,7 @@ class TensorArray {
     switch (work.operation) {
       case kRead:
         return read_item(
-            items_, indices[0], [&] { return blank_shape(items_, {}); }, context.box(),
+            items_, indices[0], [&] { return blank_shape(items_, {}); }, context.dynamic_output(),
             context.memory);
       case kWrite: return items_.write(indices[0], work.shape, context.input(2));
       case kGather:

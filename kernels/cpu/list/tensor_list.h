@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "graph/base/function_ref.h"
-#include "kernels/cpu/base/box.h"
+#include "kernels/cpu/base/heap_value.h"
 #include "kernels/work/lists.h"
 #include "treadle/dtype.h"
 #include "treadle/shape.h"

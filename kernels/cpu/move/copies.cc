@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "graph/base/axes.h"
-#include "kernels/cpu/base/box.h"
+#include "kernels/cpu/base/heap_value.h"
 #include "kernels/cpu/base/kernel_for.h"
 #include "kernels/cpu/move/chunk.h"
 #include "kernels/cpu/move/strided_copy.h"
@@ -52,7 +52,7 @@ KernelPtr kernel_for(const work::Slice& work) {
     const Indices end(work.index_type, context.input(2));
     const Region region =
         std::visit([&](const auto& rule) { return rule.region(begin, end); }, work.rule);
-    void* result = context.box().resize(work.input.dtype, region.shape, context.memory);
+    void* result = context.dynamic_output().resize(work.input.dtype, region.shape, context.memory);
     StridedCopy(work.input.dtype, region.extraction())
         .run(context, context.input(0), static_cast<std::byte*>(result));
   });
@@ -82,8 +82,8 @@ KernelPtr kernel_for(const work::Stitch& work) {
     void* result = context.output();
     if (!work.rows) {
       for (int k = 0; k < parts; ++k) rows = work::Stitch::rows_for(rows, part(k));
-      result =
-          context.box().resize(work.row.dtype, with_axis(work.row.shape, 0, rows), context.memory);
+      result = context.dynamic_output().resize(work.row.dtype, with_axis(work.row.shape, 0, rows),
+                                               context.memory);
     }
     if (rows == 0 || row_bytes == 0) return;
     std::memset(result, 0, rows * row_bytes);

@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "graph/base/dispatch.h"
-#include "kernels/cpu/base/box.h"
+#include "kernels/cpu/base/heap_value.h"
 
 namespace treadle {
 namespace {
@@ -46,7 +46,7 @@ KernelPtr kernel_for(const work::Range& work) {
       if (work.length) return write_range(context, *work.length, context.output<T>());
       const int64_t found =
           range_length(work.dtype, context.input(0), context.input(1), context.input(2));
-      void* out = context.box().resize(work.dtype, {found}, context.memory);
+      void* out = context.dynamic_output().resize(work.dtype, {found}, context.memory);
       write_range(context, found, static_cast<T*>(out));
     });
   });

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "graph/base/interval.h"
-#include "kernels/cpu/base/box.h"
+#include "kernels/cpu/base/heap_value.h"
 
 namespace treadle {
 namespace {
@@ -52,7 +52,8 @@ class Where final : public Kernel {
     });
     std::partial_sum(starts, starts + pieces_ + 1, starts);
     const Shape result{starts[pieces_], shape_.rank()};
-    auto* out = static_cast<int64_t*>(context.box().resize(DType::kInt64, result, context.memory));
+    auto* out = static_cast<int64_t*>(
+        context.dynamic_output().resize(DType::kInt64, result, context.memory));
     if (result.elements() == 0) return;
     context.parallel_for(pieces_, [&](int64_t piece, Worker&) {
       write_coordinates(flags, piece * kPieceSize, starts[piece + 1] - starts[piece],

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "runtime/plan/guards.h"
+#include "runtime/plan/redzones.h"
 #include "tests/support/text_program.h"
 
 namespace treadle::test {
@@ -48,7 +48,7 @@ TEST(PlanMemory, AChainTakesTurnsWithTwoBuffersEvenInAParallelPlan) {
     return y)");
   text.program.parallel = true;
   text.make_kernels().run(plan_memory);
-  EXPECT_EQ(text.program.arena_bytes, 2 * with_guards(text.storage("a").bytes));
+  EXPECT_EQ(text.program.arena_bytes, 2 * with_redzones(text.storage("a").bytes));
 }
 
 }  // namespace

@@ -22,14 +22,14 @@ class Results {
 };
 
 // What one stage of one call works with. Between runs it keeps its latest plans, but no tensor.
-class Frame {
+class BoundPlan {
  public:
   // `slots` is the table of its Runner.
-  Frame(Run& run, std::vector<Argument>& slots, DeviceRunner* device, bool in_loop);
-  ~Frame();
+  BoundPlan(Run& run, std::vector<Argument>& slots, DeviceRunner* device, bool in_loop);
+  ~BoundPlan();
 
-  // Takes up the plan for what is in the slots: one that this frame has lately run, or one from the
-  // session's cache, or else a new one.
+  // Takes up the plan for what is in the slots: one that this bound plan has lately run, or one
+  // from the session's cache, or else a new one.
   const Plan& find_plan(const StageRef& stage, bool parallel);
 
   // Takes the memory that the plan is known to need. Throws Error if there is no room.
@@ -88,7 +88,7 @@ class Frame {
   std::vector<void*> operands_;
   std::vector<void*> results_;
   std::vector<Progress> progress_;
-  std::vector<Box> boxes_;
+  std::vector<HeapValue> heap_values_;
   std::vector<std::unique_ptr<LoopRunner>> loops_;
 };
 

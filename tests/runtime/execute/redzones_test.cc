@@ -1,4 +1,4 @@
-#include "runtime/plan/guards.h"
+#include "runtime/plan/redzones.h"
 
 #include <algorithm>
 
@@ -46,12 +46,12 @@ Tensor run_stray(int32_t size, const std::string& operand, int64_t index) {
       .run({"y"}, {{"x", Tensor::zeros(DType::kFloat32, {50, size})}})[0];
 }
 
-TEST(Guards, LeaveAllOfATensorOpen) {
+TEST(Redzones, LeaveAllOfATensorOpen) {
   EXPECT_TRUE(identical(run_stray(3, "output", 2), floats({3}, {103, 103, 103})));
 }
 
-TEST(Guards, CatchAStepThatStraysByOneElement) {
-  if (kGuardBytes == 0) GTEST_SKIP() << "only a build with AddressSanitizer has guards";
+TEST(Redzones, CatchAStepThatStraysByOneElement) {
+  if (kRedzoneBytes == 0) GTEST_SKIP() << "only a build with AddressSanitizer has guards";
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   for (const int32_t size : {3, 16}) {  // with padding after it, and without
     EXPECT_DEATH(run_stray(size, "output", size), "use-after-poison.*WRITE of size 4");

@@ -10,9 +10,9 @@
 namespace treadle {
 
 // What a session and its prepared calls run on. Thread-safe.
-class Engine {
+class SessionCore {
  public:
-  Engine(Graph graph, SessionOptions options);
+  SessionCore(Graph graph, SessionOptions options);
 
   const Graph& graph() const { return graph_; }
   const DeviceInfo& device() const { return session_.target.info; }
@@ -32,7 +32,7 @@ class Engine {
  private:
   void run(const Call& call, std::span<const Tensor> inputs, Results& results,
            const RunOptions& options);
-  std::shared_ptr<Crew> crew() const;
+  std::shared_ptr<Team> team() const;
   bool allows_parallel(int concurrency) const;
 
   Graph graph_;

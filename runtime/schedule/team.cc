@@ -1,4 +1,4 @@
-#include "runtime/schedule/crew.h"
+#include "runtime/schedule/team.h"
 
 #include <algorithm>
 
@@ -8,18 +8,18 @@
 
 namespace treadle {
 
-void Crew::post(std::shared_ptr<Job> job) {
+void Team::post(std::shared_ptr<Job> job) {
   const auto lock = lock_briefly(this);
   jobs_.push_back(std::move(job));
   ++posts_;
 }
 
-void Crew::withdraw(const Job& job) noexcept {
+void Team::withdraw(const Job& job) noexcept {
   const auto lock = lock_briefly(this);
   std::erase_if(jobs_, [&](const std::shared_ptr<Job>& listed) { return listed.get() == &job; });
 }
 
-void Crew::recruit(int count) noexcept {
+void Team::recruit(int count) noexcept {
   // Waking or starting a thread takes microseconds, so each that arrives calls two more in turn.
   constexpr int kFanOut = 2;
   try {
@@ -30,7 +30,7 @@ void Crew::recruit(int count) noexcept {
   }
 }
 
-bool Crew::serve() noexcept {
+bool Team::serve() noexcept {
   --coming_;
   const KernelFloatMode mode;
   while (may_stay()) {
@@ -41,12 +41,12 @@ bool Crew::serve() noexcept {
   return true;
 }
 
-int Crew::missed_calls() const noexcept {
+int Team::missed_calls() const noexcept {
   const std::shared_ptr<Job> job = neediest();
   return job ? job->shortage() : 0;
 }
 
-std::shared_ptr<Job> Crew::neediest() const {
+std::shared_ptr<Job> Team::neediest() const {
   const auto lock = lock_briefly(this);
   const auto job = std::ranges::max_element(jobs_, {}, &Job::shortage);
   return job != jobs_.end() && (*job)->shortage() > 0 ? *job : nullptr;

@@ -1,4 +1,4 @@
-#include "kernels/cpu/base/box.h"
+#include "kernels/cpu/base/heap_value.h"
 
 #include "graph/base/buffer.h"
 
@@ -12,7 +12,7 @@ std::shared_ptr<void> allocate_block(size_t bytes, std::pmr::memory_resource* me
                                                     (bytes + sizeof(Line) - 1) / sizeof(Line));
 }
 
-void Box::allocate(size_t bytes, std::pmr::memory_resource* memory) {
+void HeapValue::allocate(size_t bytes, std::pmr::memory_resource* memory) {
   if (bytes > reusable || reusable == 0 || block.use_count() > 1) {
     release();
     block = allocate_block(bytes, memory);
@@ -21,7 +21,8 @@ void Box::allocate(size_t bytes, std::pmr::memory_resource* memory) {
   data = block.get();
 }
 
-void* Box::resize(DType new_dtype, const Shape& new_shape, std::pmr::memory_resource* memory) {
+void* HeapValue::resize(DType new_dtype, const Shape& new_shape,
+                        std::pmr::memory_resource* memory) {
   dtype = new_dtype;
   shape = new_shape;
   is_object(dtype) ? release() : allocate(shape.elements() * size_of(dtype), memory);

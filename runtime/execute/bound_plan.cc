@@ -1,4 +1,4 @@
-#include "runtime/execute/frame.h"
+#include "runtime/execute/bound_plan.h"
 
 #include <algorithm>
 #include <cstring>
@@ -6,7 +6,7 @@
 
 #include "runtime/execute/device_runner.h"
 #include "runtime/execute/loop.h"
-#include "runtime/plan/guards.h"
+#include "runtime/plan/redzones.h"
 
 namespace treadle {
 namespace {
@@ -29,11 +29,11 @@ void grow(std::vector<T>& elements, size_t size) {
 
 }  // namespace
 
-Frame::Frame(Run& run, std::vector<Argument>& slots, DeviceRunner* device, bool in_loop)
+BoundPlan::BoundPlan(Run& run, std::vector<Argument>& slots, DeviceRunner* device, bool in_loop)
     : run_(run), slots_(slots), device_(device), in_loop_(in_loop) {}
-Frame::~Frame() = default;
+BoundPlan::~BoundPlan() = default;
 
-const Plan& Frame::find_plan(const StageRef& stage, bool parallel) {
+const Plan& BoundPlan::find_plan(const StageRef& stage, bool parallel) {
   const auto matches = [&](const Recent& recent) {
     if (recent.parallel != parallel) return false;
     if (recent.plan)
@@ -49,7 +49,7 @@ const Plan& Frame::find_plan(const StageRef& stage, bool parallel) {
     recent_.insert({std::move(made), large_, parallel});
   }
   if (plan_ != plan_ref().get()) {
-    release(/*keep_small=*/false);  // another plan has other uses for the boxes
+    release(/*keep_small=*/false);  // another plan has other uses for the heap values
     plan_ = plan_ref().get();
     bound_ = false;
   }
@@ -57,14 +57,15 @@ const Plan& Frame::find_plan(const StageRef& stage, bool parallel) {
   return *plan_;
 }
 
-void Frame::reserve() {
+void BoundPlan::reserve() {
   const Plan& plan = *plan_;
   SessionContext& session = run_.session;
-  if (!bound_) grow(boxes_, plan.num_boxes);
-  for (const auto [box, bytes] : plan.blocks) boxes_[box].allocate(bytes, run_.memory.get());
+  if (!bound_) grow(heap_values_, plan.num_heap_values);
+  for (const auto [heap_value, bytes] : plan.blocks)
+    heap_values_[heap_value].allocate(bytes, run_.memory.get());
   if (plan.arena_bytes > arena_bytes_) {
-    const bool takes_more = plan.num_boxes > std::ssize(plan.blocks);  // as its steps run
-    void* arena = takes_more || (in_loop_ && plan.arena_bytes <= Box::kSmall)
+    const bool takes_more = plan.num_heap_values > std::ssize(plan.blocks);  // as its steps run
+    void* arena = takes_more || (in_loop_ && plan.arena_bytes <= HeapValue::kSmall)
                       ? run_.memory->allocate(plan.arena_bytes)
                       : run_.memory->allocate_briefly(plan.arena_bytes);
     bound_ = bound_ && arena == arena_;
@@ -79,26 +80,26 @@ void Frame::reserve() {
                               std::min(plan.result_bytes, session.spare_results.bytes()));
 }
 
-// Null for a place that stays where it is while the frame is bound.
-inline void* const* Frame::base_of(const Place& place) {
-  if (place.kind == Place::Kind::kBlock) return &boxes_[place.index].data;
+// Null for a place that stays where it is while the bound plan is bound.
+inline void* const* BoundPlan::base_of(const Place& place) {
+  if (place.kind == Place::Kind::kBlock) return &heap_values_[place.index].data;
   if (place.kind == Place::Kind::kResult) return &results_[place.index];
   if (place.kind != Place::Kind::kArgument || is_object(slots_[place.index].dtype)) return nullptr;
   return &slots_[place.index].data;
 }
 
-inline void* Frame::address_of(const Place& place) {
+inline void* BoundPlan::address_of(const Place& place) {
   switch (place.kind) {
     case Place::Kind::kConstant: return offset_from(nullptr, place.offset);
     case Place::Kind::kArena: return offset_from(arena_, place.offset);
     case Place::Kind::kArgument: return offset_from(slots_[place.index].operand(), place.offset);
-    case Place::Kind::kObject: return &boxes_[place.index].block;
-    case Place::Kind::kBox: return &boxes_[place.index];
+    case Place::Kind::kObject: return &heap_values_[place.index].block;
+    case Place::Kind::kDynamic: return &heap_values_[place.index];
     default: return offset_from(*base_of(place), place.offset);
   }
 }
 
-void Frame::bind() {
+void BoundPlan::bind() {
   const Plan& plan = *plan_;
   if (!plan.exports.empty()) grow(slots_, plan.stage->routine->wiring.slots.size());
   grow(operands_, plan.operands.size());
@@ -116,7 +117,7 @@ void Frame::bind() {
   bound_ = true;
 }
 
-const StageRef& Frame::run(Results* results, const KernelContext& context) {
+const StageRef& BoundPlan::run(Results* results, const KernelContext& context) {
   if (!bound_ || bound_slots_ != slots_.data()) bind();
   const Plan& plan = *plan_;
   for (int i = 0; i < std::ssize(plan.results); ++i) {
@@ -145,7 +146,7 @@ const StageRef& Frame::run(Results* results, const KernelContext& context) {
   return next;
 }
 
-void Frame::transfer(const Plan::Transfer& from, Argument& to) {
+void BoundPlan::transfer(const Plan::Transfer& from, Argument& to) {
   using Kind = Argument::Kind;
   const auto& [kind, takes, place, type] = from;
   to.kind = kind;
@@ -155,38 +156,40 @@ void Frame::transfer(const Plan::Transfer& from, Argument& to) {
                 type.bytes());
     return;
   }
-  const Box* dynamic = place.kind == Place::Kind::kBox ? &boxes_[place.index] : nullptr;
+  const HeapValue* dynamic =
+      place.kind == Place::Kind::kDynamic ? &heap_values_[place.index] : nullptr;
   to.dtype = dynamic != nullptr ? dynamic->dtype : type.dtype;
   to.shape = dynamic != nullptr ? dynamic->shape : type.shape;
   to.data = dynamic != nullptr ? dynamic->data : address_of(place);
   if (kind == Kind::kWeights) return;
-  Box& source = place.kind == Place::Kind::kArgument ? slots_[place.index] : boxes_[place.index];
+  HeapValue& source =
+      place.kind == Place::Kind::kArgument ? slots_[place.index] : heap_values_[place.index];
   takes ? to.take(source) : to.share(source);
 }
 
-bool Frame::loop(int32_t part, const KernelContext& context) {
+bool BoundPlan::loop(int32_t part, const KernelContext& context) {
   const Plan::Loop& loop = plan_->loops[part];
   const auto input = [&](size_t i, Argument& to) { transfer(loop.inputs[i], to); };
-  return loops_[part]->run(loop, input, boxes_.data() + loop.first_box,
+  return loops_[part]->run(loop, input, heap_values_.data() + loop.first_heap_value,
                            /*may_yield=*/!in_loop_, context);
 }
 
-void Frame::branch() {
+void BoundPlan::branch() {
   for (const Plan::Export& output : plan_->exports) {
     transfer(output.from, slots_[output.slot]);
     slots_[output.slot].reads = output.reads;
   }
 }
 
-void Frame::release(bool keep_small) noexcept {
-  for (Box& box : boxes_) box.release(keep_small);
-  if (arena_bytes_ > (keep_small ? Box::kSmall : 0)) {
+void BoundPlan::release(bool keep_small) noexcept {
+  for (HeapValue& heap_value : heap_values_) heap_value.release(keep_small);
+  if (arena_bytes_ > (keep_small ? HeapValue::kSmall : 0)) {
     unpoison(arena_, arena_bytes_);
     run_.memory->deallocate(arena_, std::exchange(arena_bytes_, 0));
   }
 }
 
-void Frame::abandon() noexcept {
+void BoundPlan::abandon() noexcept {
   for (const auto& loop : loops_) loop->abandon();
   same_invariants_ = false;
   release(/*keep_small=*/false);

@@ -1,5 +1,5 @@
 // To AddressSanitizer an arena is one allocation, inside which a kernel could stray unseen. So
-// under it every planned buffer lies between two guards, which are poisoned. Other builds have
+// under it every planned buffer lies between two redzones, which are poisoned. Other builds have
 // none.
 #pragma once
 
@@ -14,7 +14,7 @@
 namespace treadle {
 
 #ifdef __SANITIZE_ADDRESS__
-inline constexpr size_t kGuardBytes = 256;  // which keeps a device's buffers aligned too
+inline constexpr size_t kRedzoneBytes = 256;  // which keeps a device's buffers aligned too
 inline void poison(const std::byte* data, size_t bytes) {
   __asan_poison_memory_region(data, bytes);
 }
@@ -22,19 +22,19 @@ inline void unpoison(const std::byte* data, size_t bytes) {
   __asan_unpoison_memory_region(data, bytes);
 }
 #else
-inline constexpr size_t kGuardBytes = 0;
+inline constexpr size_t kRedzoneBytes = 0;
 inline void poison(const std::byte* /*data*/, size_t /*bytes*/) {}
 inline void unpoison(const std::byte* /*data*/, size_t /*bytes*/) {}
 #endif
 
-// The bytes of an arena that a buffer takes, from the start of one guard to the end of the other.
-constexpr size_t with_guards(size_t bytes) {
-  return ((bytes + Buffer::kAlignment - 1) & ~(Buffer::kAlignment - 1)) + 2 * kGuardBytes;
+// The bytes of an arena that a buffer takes, from the start of one redzone to the end of the other.
+constexpr size_t with_redzones(size_t bytes) {
+  return ((bytes + Buffer::kAlignment - 1) & ~(Buffer::kAlignment - 1)) + 2 * kRedzoneBytes;
 }
 
-// Opens a buffer and closes its guards, whatever earlier buffers have left there.
-inline void guard(const std::byte* buffer, size_t bytes) {
-  poison(buffer - kGuardBytes, with_guards(bytes));
+// Opens a buffer and closes its redzones, whatever earlier buffers have left there.
+inline void open_buffer(const std::byte* buffer, size_t bytes) {
+  poison(buffer - kRedzoneBytes, with_redzones(bytes));
   unpoison(buffer, bytes);
 }
 

@@ -19,7 +19,7 @@ std::shared_ptr<void> allocate_block(size_t bytes, std::pmr::memory_resource* me
 
 // A tensor or an object with memory of its own, as one needs whose shape is known only at run time,
 // or that outlives its plan's arena. Copies share the elements, which never change once written.
-struct Box {
+struct HeapValue {
   // Returns new room for the elements, or the ObjectRef of an object.
   void* resize(DType new_dtype, const Shape& new_shape, std::pmr::memory_resource* memory);
 
@@ -27,11 +27,11 @@ struct Box {
   void allocate(size_t bytes, std::pmr::memory_resource* memory);
 
   // Take on the memory of `other`, which must not be read after take().
-  void share(const Box& other) {
+  void share(const HeapValue& other) {
     block = other.block;
     reusable = 0;
   }
-  void take(Box& other) {
+  void take(HeapValue& other) {
     if (other.reusable == 0) release();
     block.swap(other.block);
     std::swap(reusable, other.reusable);

@@ -1,4 +1,4 @@
-#include "runtime/api/engine.h"
+#include "runtime/api/session_core.h"
 
 #include <algorithm>
 #include <climits>
@@ -13,7 +13,7 @@
 #include "runtime/schedule/budget.h"
 #include "runtime/schedule/float_mode.h"
 #include "runtime/schedule/helper_pool.h"
-#include "runtime/schedule/host_crew.h"
+#include "runtime/schedule/host_team.h"
 #include "runtime/system/limits.h"
 
 namespace treadle {
@@ -104,7 +104,7 @@ class AllocatedOutputs final : public Results {
 
 }  // namespace
 
-Engine::Engine(Graph graph, SessionOptions options)
+SessionCore::SessionCore(Graph graph, SessionOptions options)
     : graph_(std::move(graph)),
       host_(std::move(options.arena)),
       session_{
@@ -117,18 +117,18 @@ Engine::Engine(Graph graph, SessionOptions options)
   if (options.tuning != nullptr) session_.target.tuning = *options.tuning;
 }
 
-std::shared_ptr<Crew> Engine::crew() const {
-  if (host_) return crew_of(host_);
-  return {std::shared_ptr<Crew>(), &HelperPool::instance()};  // which needs no owner
+std::shared_ptr<Team> SessionCore::team() const {
+  if (host_) return team_of(host_);
+  return {std::shared_ptr<Team>(), &HelperPool::instance()};  // which needs no owner
 }
 
-bool Engine::allows_parallel(int concurrency) const {
+bool SessionCore::allows_parallel(int concurrency) const {
   // A device's streams work side by side whatever the budget.
   return (concurrency > 1 || session_.target.device != nullptr) && session_.inter_op > 1;
 }
 
-void Engine::run(const Call& call, std::span<const Tensor> inputs, std::span<Tensor> outputs,
-                 const RunOptions& options) {
+void SessionCore::run(const Call& call, std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                      const RunOptions& options) {
   if (inputs.size() != call.feeds.size() || outputs.size() != call.fetches.size()) {
     fail("the call takes {} inputs and {} outputs, but was given {} and {}", call.feeds.size(),
          call.fetches.size(), inputs.size(), outputs.size());
@@ -138,8 +138,8 @@ void Engine::run(const Call& call, std::span<const Tensor> inputs, std::span<Ten
   results.finish();
 }
 
-void Engine::run(const Call& call, std::span<const Tensor> inputs,
-                 const PreparedCall::OutputAllocator& allocate, const RunOptions& options) {
+void SessionCore::run(const Call& call, std::span<const Tensor> inputs,
+                      const PreparedCall::OutputAllocator& allocate, const RunOptions& options) {
   if (inputs.size() != call.feeds.size()) {
     fail("the call takes {} inputs, but was given {}", call.feeds.size(), inputs.size());
   }
@@ -148,10 +148,10 @@ void Engine::run(const Call& call, std::span<const Tensor> inputs,
   session_.spare_results.expect(results.bytes());
 }
 
-void Engine::run(const Call& call, std::span<const Tensor> inputs, Results& results,
-                 const RunOptions& options) {
+void SessionCore::run(const Call& call, std::span<const Tensor> inputs, Results& results,
+                      const RunOptions& options) {
   std::unique_ptr<RunState> state = states_.take();
-  if (!state) state = std::make_unique<RunState>(session_, crew());
+  if (!state) state = std::make_unique<RunState>(session_, team());
   const ScopeExit give_back([&] {
     for (Argument& feed : state->slots | std::views::take(inputs.size())) feed.clear();
     state->run.job->end();
@@ -183,7 +183,7 @@ void Engine::run(const Call& call, std::span<const Tensor> inputs, Results& resu
   if (trace) trace->finish();
 }
 
-void Engine::plan_ahead(const Call& call) {
+void SessionCore::plan_ahead(const Call& call) {
   try {
     const GuessedArguments guessed(call.feeds, 1, 0);
     if (!guessed.complete()) return;
@@ -193,7 +193,7 @@ void Engine::plan_ahead(const Call& call) {
       if (TensorType{argument.dtype, argument.shape}.bytes() > session_.memory.limit()) return;
     }
     const KernelFloatMode float_mode;
-    session_.plan_for(call.stage, arguments, allows_parallel(crew()->concurrency()), nullptr);
+    session_.plan_for(call.stage, arguments, allows_parallel(team()->concurrency()), nullptr);
   } catch (const NeedsContents&) {
     return;
   } catch (const Error&) {

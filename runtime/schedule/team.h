@@ -15,9 +15,9 @@ class Job;
 // Either way they come through a TBB arena, by taking a ticket: a task that says "come and help"
 // and no more. The work itself waits in its job, so a ticket that is lost, late or never taken
 // costs only time, and no failure inside TBB can hang a run. Thread-safe.
-class Crew {
+class Team {
  public:
-  virtual ~Crew() = default;
+  virtual ~Team() = default;
 
   // How many threads may work at once, callers included.
   virtual int concurrency() const noexcept = 0;

@@ -1,4 +1,4 @@
-#include "runtime/schedule/host_crew.h"
+#include "runtime/schedule/host_team.h"
 
 #include <tbb/task_scheduler_observer.h>
 
@@ -60,7 +60,7 @@ class Occupancy final : public tbb::task_scheduler_observer {
   std::atomic<int> threads_ = 0;
 };
 
-class HostArena final : public Crew, public std::enable_shared_from_this<HostArena> {
+class HostArena final : public Team, public std::enable_shared_from_this<HostArena> {
  public:
   explicit HostArena(tbb::task_arena& arena)
       : arena_(arena), occupancy_(arena), concurrency_(arena.max_concurrency()) {}
@@ -125,6 +125,6 @@ std::shared_ptr<HostArena> share_arena(tbb::task_arena& arena) {
   return std::make_shared<HostArena>(arena);
 }
 
-std::shared_ptr<Crew> crew_of(std::shared_ptr<HostArena> arena) { return arena; }
+std::shared_ptr<Team> team_of(std::shared_ptr<HostArena> arena) { return arena; }
 
 }  // namespace treadle
