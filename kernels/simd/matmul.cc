@@ -128,7 +128,7 @@ int64_t multiply_tiles(const MatmulBlock& block, const T* left, T* output, void*
   constexpr int64_t kColumns = int64_t{kVectors} * kLanes<T>;
   constexpr int kPanels = std::max(kVectors / kPanelVectors, 1);
   const int last_lanes = static_cast<int>((block.columns - 1) & (kLanes<T> - 1)) + 1;
-  const int64_t chain = std::is_same_v<T, float> ? kMaxChain : block.depth;
+  constexpr bool kChains = kIsDeep && std::is_same_v<T, float>;  // else the caller cuts the depth
   for (; row + kRows <= block.rows; row += kRows) {
     const T* a = left + row * block.a_row_stride;
     for (int64_t panel = 0; panel * kColumns < block.columns; ++panel) {
@@ -143,17 +143,16 @@ int64_t multiply_tiles(const MatmulBlock& block, const T* left, T* output, void*
         }
       }
       const T* b = static_cast<const T*>(block.b.data) + panel * kPanels * block.b.panel_stride;
-      for (int64_t first = 0;; first += chain) {
-        const int64_t depth = std::min(chain, block.depth - first);
-        if (kIsDeep && std::is_same_v<T, float> && block.a_column_stride == 1 &&
-            block.b.row_stride == kColumns) {
+      for (int64_t first = 0;; first += kMaxChain) {
+        const int64_t depth = kChains ? std::min(kMaxChain, block.depth - first) : block.depth;
+        if (kChains && block.a_column_stride == 1 && block.b.row_stride == kColumns) {
           sum_dense_terms(tile, block, depth, a + first, b + first * kColumns);
         } else {
           sum_terms(tile, block, depth, a + first * block.a_column_stride,
                     b + first * block.b.row_stride);
         }
         if (block.accumulate || first > 0) tile.add(output, position);
-        const bool is_last = first + depth == block.depth;
+        const bool is_last = !kChains || first + depth == block.depth;
         if (is_last && block.epilogue != nullptr) tile.apply(*block.epilogue, inputs, position);
         tile.store(output, position);
         if (is_last) break;
@@ -197,13 +196,12 @@ void multiply_last_rows(const MatmulBlock& block, const float* a, float* output,
 }
 
 template <class T>
-void multiply(const MatmulBlock& block, const void* left, void* to, void* const* inputs) {
+void multiply_rows(const MatmulBlock& block, const T* a, T* output, void* const* inputs,
+                   int64_t row) {
   static constexpr auto kTiles =
       tile_table<T>(std::make_integer_sequence<int, kPanelVectors * kMaxRows>());
-  const auto* a = static_cast<const T*>(left);
-  auto* output = static_cast<T*>(to);
   const int64_t vectors = (block.columns - 1) / kLanes<T> + 1;
-  for (int64_t row = 0; row < block.rows;) {
+  while (row < block.rows) {
     const int64_t rows = std::min<int64_t>(kMaxRows, block.rows - row);
     if constexpr (std::is_same_v<T, float>) {
       if (rows <= 2 && rows * vectors >= kWideSums && vectors > kPanelVectors) {
@@ -213,6 +211,29 @@ void multiply(const MatmulBlock& block, const void* left, void* to, void* const*
     }
     const int64_t width = std::min<int64_t>(kPanelVectors, vectors);
     row = kTiles[(width - 1) * kMaxRows + rows - 1](block, a, output, inputs, row);
+  }
+}
+
+// Full tiles sum one chain after another while their output is in the nearest cache. Smaller ones
+// have no registers to spare for that loop, so it runs around them.
+template <class T>
+void multiply(const MatmulBlock& block, const void* left, void* to, void* const* inputs) {
+  const auto* a = static_cast<const T*>(left);
+  auto* output = static_cast<T*>(to);
+  if (!std::is_same_v<T, float> || block.depth <= kMaxChain) {
+    return multiply_rows(block, a, output, inputs, 0);
+  }
+  int64_t row = 0;
+  if (block.columns > (kPanelVectors - 1) * kLanes<T>) {
+    row = multiply_tiles<T, tallest(kPanelVectors), kPanelVectors>(block, a, output, inputs, 0);
+  }
+  MatmulBlock chain = block;
+  for (int64_t first = 0; first < block.depth; first += kMaxChain) {
+    chain.depth = std::min(kMaxChain, block.depth - first);
+    chain.b.data = static_cast<const T*>(block.b.data) + first * block.b.row_stride;
+    chain.accumulate = block.accumulate || first > 0;
+    chain.epilogue = first + chain.depth == block.depth ? block.epilogue : nullptr;
+    multiply_rows(chain, a + first * block.a_column_stride, output, inputs, row);
   }
 }
 

@@ -65,14 +65,14 @@ Argument Call::argument_for(size_t feed, const Tensor& input) const {
   return {{input.dtype(), input.shape(), const_cast<void*>(input.data())}, Argument::Kind::kTensor};
 }
 
-GuessedArguments::GuessedArguments(std::span<const TensorInfo> feeds, int64_t batch, int64_t other)
+GuessedArguments::GuessedArguments(std::span<const TensorInfo> feeds, int64_t batch)
     : num_feeds_(feeds.size()) {
   for (const TensorInfo& feed : feeds) {
     if (!feed.dtype || !feed.shape.sizes) return;
     Shape shape;
     for (const int64_t size : *feed.shape.sizes) {
-      if (size < 0 && shape.rank() > 0 && other == 0) return;
-      shape.push_back(size >= 0 ? size : shape.rank() == 0 ? batch : other);
+      if (size < 0 && shape.rank() > 0) return;
+      shape.push_back(size >= 0 ? size : batch);
     }
     arguments_.push_back({{*feed.dtype, shape}, Argument::Kind::kTensor});
   }

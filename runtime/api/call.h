@@ -29,8 +29,8 @@ struct Call {
 // Arguments without contents, of the types and shapes that a graph declares for some feeds.
 class GuessedArguments {
  public:
-  // Open sizes are guessed as `batch` on the first axis, and else as `other`, unless that is 0.
-  GuessedArguments(std::span<const TensorInfo> feeds, int64_t batch, int64_t other);
+  // An open size of the first axis is guessed as `batch`.
+  GuessedArguments(std::span<const TensorInfo> feeds, int64_t batch);
 
   // False if some type or shape is still unknown.
   bool complete() const { return arguments_.size() == num_feeds_; }

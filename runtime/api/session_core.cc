@@ -185,7 +185,7 @@ void SessionCore::run(const Call& call, std::span<const Tensor> inputs, Results&
 
 void SessionCore::plan_ahead(const Call& call) {
   try {
-    const GuessedArguments guessed(call.feeds, 1, 0);
+    const GuessedArguments guessed(call.feeds, 1);
     if (!guessed.complete()) return;
     const std::span<const Argument> arguments = guessed.get();
     // A graph may declare a feed that no machine holds, and kernels' tables grow with their inputs.

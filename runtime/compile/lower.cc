@@ -168,7 +168,7 @@ class StageLowering {
     for (const SlotId slot : ports.inputs) read_.push_back(&source_of(slot));
     const auto tensors = std::span(read_).first(node.inputs.size());
     if (std::ranges::any_of(read_, &Source::dead) &&
-        (node.op != "Merge" || std::ranges::all_of(tensors, &Source::dead))) {
+        (!ports.merges || std::ranges::all_of(tensors, &Source::dead))) {
       for (SlotId slot = ports.first_slot; slot < ports.end_slot; ++slot) {
         add_source({.slot = slot, .dead = true});
       }

@@ -13,7 +13,7 @@ void place_results(Program& program, const Function& function) {
     storage.kept = false;
     if (storage.place.kind == Place::Kind::kArena && program.is_whole(value)) {
       storage.place = place;
-    } else if (type.shape.elements() > 0) {
+    } else if (type.shape.elements() > 0 && !is_object(type.dtype)) {  // the call refuses those
       Program::Step copy{
           .label = {function.results[i].node},
           .kind = StepKind::kWork,

@@ -17,8 +17,14 @@ bool PlanKey::matches(std::span<const Argument> arguments, bool same_invariants)
   };
   const auto holds = [&](const Assumption& assumption) {
     const auto* data = static_cast<const std::byte*>(arguments[assumption.slot].data);
-    return data != nullptr && std::memcmp(data + assumption.offset, assumption.contents.data(),
-                                          assumption.contents.bytes()) == 0;
+    if (data == nullptr) return false;
+    const Tensor& contents = assumption.contents;
+    if (contents.dtype() != DType::kString) {
+      return std::memcmp(data + assumption.offset, contents.data(), contents.bytes()) == 0;
+    }
+    const auto strings = contents.values<std::string_view>();
+    return std::equal(strings.begin(), strings.end(),
+                      reinterpret_cast<const std::string_view*>(data + assumption.offset));
   };
   return std::all_of(inputs.begin(), inputs.end() - (same_invariants ? invariant_inputs : 0),
                      is_alike) &&

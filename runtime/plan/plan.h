@@ -164,8 +164,8 @@ struct Plan {
   std::vector<int32_t> parts;  // for each step, its index among the loops or the device's queues
   std::vector<Edge> edges;     // in order of `later`
   std::vector<Place> operands;
-  std::vector<size_t> assumed;   // for each, the bytes of arena that it opens; see redzones.h
-  std::vector<Vertex> vertices;  // none if the steps run in a plain loop
+  std::vector<size_t> opened_bytes;  // for each, the bytes of arena that it opens; see redzones.h
+  std::vector<Vertex> vertices;      // none if the steps run in a plain loop
   std::vector<Loop> loops;
   std::vector<Block> blocks;
 

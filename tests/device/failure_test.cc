@@ -127,7 +127,7 @@ TEST_F(Failing, LongWorkIsQueuedInPartsSoThatItCanBeStopped) {
   std::string last = builder.placeholder("x", DType::kFloat32, {8192, 8192});
   for (int i = 0; i < 3; ++i) last = builder.add("", "MatMul", {last, last});
   const Call call(builder.build(), {last}, {"x"});
-  const GuessedArguments arguments(call.feeds, 1, 0);
+  const GuessedArguments arguments(call.feeds, 1);
   WeightCache weights;
   MemoryAccount memory(SIZE_MAX / 8);
   const PlanRef plan =

@@ -192,6 +192,14 @@ TEST(Session, FlushesDenormalsAndRestoresTheCallersMode) {
   EXPECT_GT(tiny + tiny, 0);
 }
 
+TEST(Session, RefusesToFetchAResource) {
+  GraphBuilder builder;
+  builder.constant(Tensor::scalar(1), "size");
+  builder.add("array", "TensorArrayV3", {"size"}, {{"dtype", DType::kFloat32}});
+  EXPECT_EQ(error_of([&] { Session(builder.build()).run({"array"}, {}); }),
+            "fetch 'array': a resource cannot be fetched");
+}
+
 TEST(Trace, NamesEachStepItsThreadAndWhatIsFusedIntoIt) {
   GraphBuilder builder = small_graph();
   builder.add("odd \"name\"\n\xff", "Abs", {"y"});

@@ -62,7 +62,7 @@ TEST(Verifier, CatchesOperandsThatAreNotTheWorks) {
   EXPECT_CAUGHT(lowered(), t.step("p").inputs[1] = t.value("x"), "its work has 16 of float32");
   EXPECT_CAUGHT(lowered(), t.step("p").inputs.pop_back(), "it has 1 inputs");
   EXPECT_CAUGHT(lowered(),
-                epilogue_of(t.step("p").work)->stages[0].kind = Epilogue::Kind::kAddChannel;
+                epilogue_of(t.step("p").work)->post_ops[0].kind = Epilogue::Kind::kAddChannel;
                 epilogue_of(t.step("p").work)->size = 1, "its work has 3");
   EXPECT_CAUGHT(lowered(), t.step("q").inputs[0] = t.value("x"), "does not broadcast");
   EXPECT_CAUGHT(lowered(), t.program.values[t.value("x")].offset = 4, "a view leaves");

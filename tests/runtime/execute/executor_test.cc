@@ -75,8 +75,8 @@ TEST(Executor, FusionAndMemoryReuseChangeNoBit) {
     // A tensor that is fetched is neither fused away nor overwritten.
     std::vector<std::string> everything = fetches;
     for (const NodeInfo& node : graph.nodes()) everything.push_back(node.name);
-    const auto plain = Session(graph).run(everything, feeds);
-    const auto fused = Session(graph).run(fetches, feeds);
+    const auto plain = verifying_session(graph).run(everything, feeds);
+    const auto fused = verifying_session(graph).run(fetches, feeds);
     for (size_t i = 0; i < fetches.size(); ++i) {
       ASSERT_TRUE(identical(fused[i], plain[i])) << "seed " << seed;
     }
