@@ -121,7 +121,7 @@ Rules rules(const OneHot& w) {
 }
 Rules rules(const Random& w) {
   if (!w.seeds) return {{{{}, 1}, {}}, {{w.dtype, w.count}}};
-  return {std::vector(*w.seeds == Seeds{} ? 0 : 1, Rule{kInt64, 1}), {{w.dtype, w.count}}};
+  return unary({kInt64, 1}, {w.dtype, w.count});
 }
 Rules rules(const Assert& w) {
   Rules found;

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "tests/support/ops.h"
+#include "tests/support/verifying.h"
 
 namespace treadle::test {
 namespace {
@@ -15,7 +16,7 @@ std::vector<Tensor> draws(const std::string& op, const Attrs& attributes,
                           std::initializer_list<int32_t> counts) {
   GraphBuilder b;
   b.add("y", op, {b.placeholder("shape", DType::kInt32)}, attributes);
-  const Session session(b.build());
+  const Session session = test::verifying_session(b.build(), {});
   std::vector<Tensor> values;
   for (const int32_t count : counts) {
     values.push_back(session.run({"y"}, {{"shape", ints({count})}})[0]);
@@ -37,6 +38,10 @@ TEST(Random, SeedsGiveTheValuesOfTensorFlowsFirstRun) {
   EXPECT_TRUE(near(
       run_op("RandomStandardNormal", {ints({3})}, seeded(DType::kFloat64, 1, 2)),
       Tensor::of<double>({3}, {0.58105877128258, -1.557429113677359, 1.555896998265924}), 1e-13));
+}
+
+TEST(Random, ANodeWithoutSeedsPassesTheVerifier) {
+  EXPECT_EQ(draws("RandomUniform", seeded(DType::kFloat32, 0, 0), {5})[0].shape(), Shape{5});
 }
 
 TEST(Random, ManyValuesHaveTheirDistributionsMoments) {
