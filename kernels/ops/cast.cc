@@ -4,20 +4,12 @@
 namespace treadle {
 namespace {
 
-Value keep_digits(Lowering& op, Value value, int digits) {
-  return op.emit(work::Truncate{value.dtype(), value.elements(), digits}, {value}, value.type());
-}
-
-// TensorFlow heeds Truncate for these pairs alone.
-Value truncate_for(Lowering& op, Value value, DType to) {
-  if (value.dtype() == DType::kFloat32) {
-    if (to == DType::kFloat16) return keep_digits(op, value, 11);
-    if (to == DType::kBFloat16) return keep_digits(op, value, 8);
-  } else if (value.dtype() == DType::kFloat64) {
-    if (to == DType::kFloat16) return keep_digits(op, value, 11);
-    if (to == DType::kFloat32) return keep_digits(op, value, 24);
-  }
-  return value;
+// The bits of a significand that Truncate keeps, or 0: TensorFlow heeds it for these pairs alone.
+int kept_digits(DType from, DType to) {
+  if (from != DType::kFloat32 && from != DType::kFloat64) return 0;
+  if (to == DType::kFloat16) return 11;
+  if (from == DType::kFloat32) return to == DType::kBFloat16 ? 8 : 0;
+  return to == DType::kFloat32 ? 24 : 0;
 }
 
 struct Cast {
@@ -25,7 +17,11 @@ struct Cast {
       : to(attributes.get<DType>("DstT")), truncate(attributes.get<bool>("Truncate", false)) {}
 
   void lower(Lowering& op) const {
-    op.output(cast(op, truncate ? truncate_for(op, op.input(0), to) : op.input(0), to));
+    Value x = op.input(0);
+    if (const int digits = truncate ? kept_digits(x.dtype(), to) : 0; digits > 0) {
+      x = op.emit(work::Truncate{x.dtype(), x.elements(), digits}, {x}, x.type());
+    }
+    op.output(cast(op, x, to));
   }
   static constexpr auto infer = like_first_input;
 

@@ -112,15 +112,16 @@ Value filter_gradient(Lowering& op, const Layer& layer, Value input, Value gradi
                  {DType::kFloat32, layer.filter});
 }
 
-// What a convolution and its gradients have in common.
-class ConvOp {
- public:
-  ConvOp(Attributes& attributes, Form form)
-      : window_(attributes, form == Form::k3D ? 3 : 2, /*dilated=*/true), form_(form) {}
+WindowAttributes::Sizes taps_of(std::span<const int64_t> filter) {
+  WindowAttributes::Sizes taps{1, 1, 1};
+  std::copy_backward(filter.begin(), filter.end() - 2, taps.end());
+  return taps;
+}
 
- protected:
-  const WindowAttributes& window() const { return window_; }
-  Form form() const { return form_; }
+// What a convolution and its gradients have in common.
+struct ConvOp {
+  ConvOp(Attributes& attributes, Form form)
+      : window(attributes, form == Form::k3D ? 3 : 2, /*dilated=*/true), form(form) {}
 
   // An input in the op's data format, with its channels last.
   Value operand(Lowering& op, int index, std::string_view what) const {
@@ -128,39 +129,37 @@ class ConvOp {
     if (value.dtype() != DType::kFloat32) {
       fail("type {} is not supported: convolution computes in float32", value.dtype());
     }
-    return window_.to_channels_last(op, value, what);
+    return window.to_channels_last(op, value, what);
   }
 
   // `input` has its channels last.
   Layer layer_of(const Shape& input, const Shape& filter) const {
-    const int rank = window_.rank();
+    const int rank = window.rank();
     if (filter.rank() != rank) fail("the filter must have rank {}, but is {}", rank, filter);
     ConvGeometry geometry{.batch = input[0], .in_channels = input.back()};
     const int64_t depth = filter[rank - 2];
-    if (form_ == Form::kDepthwise) {
+    if (form == Form::kDepthwise) {
       if (depth != input.back()) {
         fail("the input {} has {} channels, but the filter {} is for {}",
-             window_.to_data_format(input), input.back(), filter, depth);
+             window.to_data_format(input), input.back(), filter, depth);
       }
       geometry.groups = depth;
       geometry.out_channels = depth * filter.back();
     } else {
       if (depth == 0 || input.back() == 0 || input.back() % depth != 0) {
         fail("the input {} has {} channels, which do not make groups of the {} of the filter {}",
-             window_.to_data_format(input), input.back(), depth, filter);
+             window.to_data_format(input), input.back(), depth, filter);
       }
       geometry.groups = input.back() / depth;
       geometry.out_channels = filter.back();
       if (filter.back() % geometry.groups != 0) {
         fail("the input {} makes {} groups, which do not divide the {} outputs of the filter {}",
-             window_.to_data_format(input), geometry.groups, filter.back(), filter);
+             window.to_data_format(input), geometry.groups, filter.back(), filter);
       }
     }
-    WindowAttributes::Sizes taps{1, 1, 1};
-    std::copy_backward(filter.begin(), filter.end() - 2, taps.end());
-    geometry.window = window_.slide(input, taps);
+    geometry.window = window.slide(input, taps_of(filter));
     return {geometry, input, filter,
-            window_.output_shape(geometry.window, geometry.batch, geometry.out_channels)};
+            window.output_shape(geometry.window, geometry.batch, geometry.out_channels)};
   }
 
   // The same, checked against the gradient of the output.
@@ -168,15 +167,14 @@ class ConvOp {
     const Layer layer = layer_of(input, filter);
     if (gradient != layer.output) {
       fail("the gradient is {}, but the input {} and the filter {} give an output of {}",
-           window_.to_data_format(gradient), window_.to_data_format(input), filter,
-           window_.to_data_format(layer.output));
+           window.to_data_format(gradient), window.to_data_format(input), filter,
+           window.to_data_format(layer.output));
     }
     return layer;
   }
 
- private:
-  WindowAttributes window_;
-  Form form_;
+  WindowAttributes window;
+  Form form;
 };
 
 struct Conv : ConvOp {
@@ -186,15 +184,13 @@ struct Conv : ConvOp {
     const Value input = operand(op, 0, "the input");
     const Value filter = op.input(1);
     const Layer layer = layer_of(input.shape(), filter.shape());
-    op.output(window().to_data_format(op, convolve(op, layer, Direction::kForward, input, filter)));
+    op.output(window.to_data_format(op, convolve(op, layer, Direction::kForward, input, filter)));
   }
 
   OpenSizes infer(Inference& op) const {
-    const OpenSizes filter = op.sizes(1, window().rank());
-    WindowAttributes::Sizes taps{1, 1, 1};
-    std::copy_backward(filter.begin(), filter.end() - 2, taps.end());
-    const int64_t groups = form() == Form::kDepthwise ? filter.end()[-2] : 1;
-    return window().infer(op, taps, size_product(groups, filter.back()));
+    const OpenSizes filter = op.sizes(1, window.rank());
+    const int64_t groups = form == Form::kDepthwise ? filter.end()[-2] : 1;
+    return window.infer(op, taps_of(filter), size_product(groups, filter.back()));
   }
 };
 
@@ -207,17 +203,17 @@ struct InputGradient : ConvOp {
     require_rank(op.input(0), 1, "input_sizes");
     const Shape sizes = resolve_shape(op, op.input(0));
     // Conv2DBackpropInput may be given the height and the width alone.
-    const Shape input = form() == Form::k2D && sizes.rank() == 2 && filter.rank() == 4
+    const Shape input = form == Form::k2D && sizes.rank() == 2 && filter.rank() == 4
                             ? Shape{gradient.shape()[0], sizes[0], sizes[1], filter.shape()[2]}
-                            : window().to_channels_last(sizes, "the shape in input_sizes");
+                            : window.to_channels_last(sizes, "the shape in input_sizes");
     const Layer layer = layer_of(input, filter.shape(), gradient.shape());
     op.output(
-        window().to_data_format(op, convolve(op, layer, Direction::kBackward, gradient, filter)));
+        window.to_data_format(op, convolve(op, layer, Direction::kBackward, gradient, filter)));
   }
 
   OpenSizes infer(Inference& op) const {
     OpenSizes sizes = op.elements_as_sizes(0);
-    if (std::ssize(sizes) != window().rank()) sizes.assign(window().rank(), kOpenSize);
+    if (std::ssize(sizes) != window.rank()) sizes.assign(window.rank(), kOpenSize);
     return sizes;
   }
 };

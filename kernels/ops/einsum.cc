@@ -1,9 +1,7 @@
 // Einsum, as diagonals, sums and transposes around at most one batched matrix product.
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "kernels/ops/families.h"

@@ -113,28 +113,26 @@ class NdIndexing {
   bool lenient_;
 };
 
-struct GatherNd {
-  explicit GatherNd(Attributes& attributes) : indexing(attributes) {}
+struct GatherNd : NdIndexing {
+  using NdIndexing::NdIndexing;
 
   void lower(Lowering& op) const {
     const Value table = op.input(0);
     const Value indices = as_indices(op, op.input(1));
-    const auto [selection, rows] = indexing.select(table.type(), indices);
+    const auto [selection, rows] = select(table.type(), indices);
     op.output(op.emit(work::Gather{selection}, {table, indices}, {table.dtype(), rows}));
   }
-
-  NdIndexing indexing;
 };
 
-struct ScatterNd {
-  explicit ScatterNd(Attributes& attributes) : indexing(attributes) {}
+struct ScatterNd : NdIndexing {
+  using NdIndexing::NdIndexing;
 
   void lower(Lowering& op) const {
     const Value indices = as_indices(op, op.input(0));
     const Value updates = op.input(1);
     require_rank(op.input(2), 1, "the shape");
     const TensorType table{updates.dtype(), resolve_shape(op, as_indices(op, op.input(2)))};
-    const auto [selection, rows] = indexing.select(table, indices);
+    const auto [selection, rows] = select(table, indices);
     if (updates.shape() != rows) {
       fail("indices of shape {} into shape {} need updates of shape {}, not {}", indices.shape(),
            table.shape, rows, updates.shape());
@@ -142,8 +140,6 @@ struct ScatterNd {
     op.output(op.emit(work::Scatter{selection}, {updates, indices}, table));
   }
   static constexpr auto infer = as_given_by<2>;
-
-  NdIndexing indexing;
 };
 
 // A gather over the axes from the one to the other of the batch's and the sequence's.

@@ -38,14 +38,13 @@ struct BatchMatMul {
         result_type(version >= 3 ? attributes.find<DType>("Tout") : std::nullopt) {}
 
   void lower(Lowering& op) const {
-    Value x = op.input(0);
-    Value y = op.input(1);
+    const Value x = op.input(0);
+    const Value y = op.input(1);
     if (!broadcasts && batch_of(x) != batch_of(y)) {
       fail("batch sizes differ, {} and {}", x.shape(), y.shape());
     }
-    if (result_type && x.dtype() != *result_type) x = cast(op, x, *result_type);
-    if (result_type && y.dtype() != *result_type) y = cast(op, y, *result_type);
-    op.output(matmul(op, x, y, adjoint_x, adjoint_y));
+    op.output(matmul(op, cast(op, x, result_type.value_or(x.dtype())),
+                     cast(op, y, result_type.value_or(y.dtype())), adjoint_x, adjoint_y));
   }
 
   OpenSizes infer(Inference& op) const {

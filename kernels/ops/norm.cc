@@ -1,7 +1,6 @@
 // Batch normalisation and its gradient, from maps and reductions, or whole on a device.
 #include <algorithm>
 #include <cmath>
-#include <string>
 #include <vector>
 
 #include "kernels/ops/families.h"

@@ -23,18 +23,16 @@ struct Placement {
   Shape output;
 };
 
-class PoolOp {
- public:
+struct PoolOp {
   PoolOp(Attributes& attributes, int spatial_rank)
-      : format_(attributes, spatial_rank, /*dilated=*/false),
-        taps_(format_.spatial("ksize", attributes.get<Ints>("ksize"))) {}
+      : format(attributes, spatial_rank, /*dilated=*/false),
+        taps(format.spatial("ksize", attributes.get<Ints>("ksize"))) {}
 
-  OpenSizes infer(Inference& op) const { return format_.infer(op, taps_); }
+  OpenSizes infer(Inference& op) const { return format.infer(op, taps); }
 
- protected:
   Placement place(const Shape& shape) const {
-    const Shape input = format_.to_channels_last(shape, "the input");
-    const Window window = format_.slide(input, taps_);
+    const Shape input = format.to_channels_last(shape, "the input");
+    const Window window = format.slide(input, taps);
     for (const WindowAxis& axis : window) {
       if (axis.output > 0 &&
           (axis.taps_inside(0).size() == 0 || axis.taps_inside(axis.output - 1).size() == 0)) {
@@ -44,17 +42,17 @@ class PoolOp {
     }
     return {{input[0], window, input.back()},
             input,
-            format_.output_shape(window, input[0], input.back())};
+            format.output_shape(window, input[0], input.back())};
   }
 
   // `value` with its channels last, where it must have shape `expected`.
   Value operand(Lowering& op, Value value, const Shape& expected, std::string_view what) const {
     if (value.dtype() != DType::kFloat32) fail("{} must be float32, not {}", what, value.dtype());
-    const Shape shape = format_.to_data_format(expected);
+    const Shape shape = format.to_data_format(expected);
     if (value.shape() != shape) {
       fail("{} has shape {}, but the window gives {}", what, value.shape(), shape);
     }
-    return format_.to_channels_last(op, value, what);
+    return format.to_channels_last(op, value, what);
   }
 
   static Value pool(Lowering& op, Pooling pooling, const Placement& placement,
@@ -64,14 +62,10 @@ class PoolOp {
                    {pooling == Pooling::kArgMax ? DType::kInt32 : DType::kFloat32, shape});
   }
 
-  Value to_data_format(Lowering& op, Value value) const {
-    return format_.to_data_format(op, value);
-  }
-  bool is_3d() const { return format_.rank() == 5; }
+  bool is_3d() const { return format.rank() == 5; }
 
- private:
-  WindowAttributes format_;
-  WindowAttributes::Sizes taps_;
+  WindowAttributes format;
+  WindowAttributes::Sizes taps;
 };
 
 struct SpatialMaxPool : PoolOp {
@@ -86,7 +80,7 @@ struct SpatialMaxPool : PoolOp {
         operand(op, bytes ? cast(op, input, DType::kFloat32) : input, placement.input, "the input");
     // TensorFlow's two kernels start from different values, which shows in a window of -inf.
     const float lowest = is_3d() ? -Limits::infinity() : Limits::lowest();
-    const Value y = to_data_format(op, pool(op, Pooling::kMax, placement, {x}, lowest));
+    const Value y = format.to_data_format(op, pool(op, Pooling::kMax, placement, {x}, lowest));
     op.output(bytes ? cast(op, y, DType::kUInt8) : y);
   }
 };
@@ -145,14 +139,13 @@ struct AvgPool : PoolOp {
     if (global) {  // a reduction can share out the pixels of one window
       const auto axes = std::to_array({1, 2, 3});
       const Value mean = reduce(op, Reduction::kMean, x, std::span(axes).first(x.rank() - 2));
-      return op.output(to_data_format(op, mean));
+      return op.output(format.to_data_format(op, mean));
     }
-    op.output(to_data_format(op, pool(op, Pooling::kAverage, placement, {x})));
+    op.output(format.to_data_format(op, pool(op, Pooling::kAverage, placement, {x})));
   }
 };
 
-// In TensorFlow the first maximum of a 2-D window gets its gradient, but every maximum of a 3-D
-// one.
+// In TensorFlow a 2-D window passes its gradient to its first maximum, and a 3-D one to all.
 struct MaxPoolGrad : PoolOp {
   using PoolOp::PoolOp;
 
@@ -164,7 +157,7 @@ struct MaxPoolGrad : PoolOp {
     const Value dx = is_3d() ? pool(op, Pooling::kRouteToTies, placement, {dy, y, x})
                              : pool(op, Pooling::kRouteToArgMax, placement,
                                     {dy, pool(op, Pooling::kArgMax, placement, {x})});
-    op.output(to_data_format(op, dx));
+    op.output(format.to_data_format(op, dx));
   }
   static constexpr auto infer = like_first_input;
 };
@@ -188,7 +181,7 @@ struct AvgPoolGrad : PoolOp {
       inner.push_back(1);
     }
     const auto scale = static_cast<float>(1 / fixed);
-    op.output(to_data_format(op, pool(op, Pooling::kScaledSum, placement, {dy}, scale)));
+    op.output(format.to_data_format(op, pool(op, Pooling::kScaledSum, placement, {dy}, scale)));
   }
   static constexpr auto infer = as_given_by<0>;
 

@@ -51,8 +51,8 @@ struct BiasAddGrad {
     const Value dy = op.input(0);
     require_min_rank(dy, 2, "the gradient");
     const AxisView view(dy.shape(), channels_first ? 1 : dy.rank() - 1);
-    const Value folded = op.reshape(dy, {view.outer, view.length, view.inner});
-    op.output(op.reshape(reduce(op, Reduction::kSum, folded, std::array{0, 2}), {view.length}));
+    const Value by_channel = op.reshape(dy, {view.outer, view.length, view.inner});
+    op.output(op.reshape(reduce(op, Reduction::kSum, by_channel, std::array{0, 2}), {view.length}));
   }
 
   bool channels_first;

@@ -66,10 +66,9 @@ struct Slice {
   }
 };
 
-// What StridedSlice and its gradient share: the masks, and inputs 1 to 3.
-class StridedSliceArguments {
+class StridedSlice {
  public:
-  explicit StridedSliceArguments(Attributes& attributes) {
+  explicit StridedSlice(Attributes& attributes) {
     const auto mask = [&](std::string_view name) {
       return static_cast<uint32_t>(attributes.get<int64_t>(name, 0));
     };
@@ -77,6 +76,12 @@ class StridedSliceArguments {
               mask("shrink_axis_mask")};
   }
 
+  void lower(Lowering& op) const {
+    const auto [bounds, rule] = read(op, op.input(0).shape());
+    lower_slice(op, bounds, rule);
+  }
+
+  // Inputs 1 to 3, which the gradient has too.
   std::pair<Bounds, StridedSliceRule> read(Lowering& op, const Shape& whole) const {
     const Shape& entries = op.input(3).shape();
     if (entries.rank() != 1 || op.input(1).shape() != entries || op.input(2).shape() != entries) {
@@ -129,27 +134,14 @@ class StridedSliceArguments {
   SliceMasks masks_;
 };
 
-struct StridedSlice {
-  explicit StridedSlice(Attributes& attributes) : arguments(attributes) {}
-
-  void lower(Lowering& op) const {
-    const auto [bounds, rule] = arguments.read(op, op.input(0).shape());
-    lower_slice(op, bounds, rule);
-  }
-
-  OpenSizes infer(Inference& op) const { return arguments.infer(op); }
-
-  StridedSliceArguments arguments;
-};
-
-struct StridedSliceGrad {
-  explicit StridedSliceGrad(Attributes& attributes) : arguments(attributes) {}
+struct StridedSliceGrad : StridedSlice {
+  using StridedSlice::StridedSlice;
 
   void lower(Lowering& op) const {
     require_rank(op.input(0), 1, "the shape");
     const Value gradient = op.input(4);
     const TensorType type{gradient.dtype(), resolve_shape(op, op.input(0))};
-    const auto [bounds, rule] = arguments.read(op, type.shape);
+    const auto [bounds, rule] = read(op, type.shape);
     if (const std::optional<Region> region = bounds.fixed_region(op, rule)) {
       const CopyGeometry place = region->placement(gradient.shape());
       return op.output(assemble(op, {gradient, zero(op, type.dtype)}, type.shape,
@@ -159,8 +151,6 @@ struct StridedSliceGrad {
                       {gradient, bounds.begin, bounds.end, zero(op, type.dtype)}, type));
   }
   static constexpr auto infer = as_given_by<0>;
-
-  StridedSliceArguments arguments;
 };
 
 }  // namespace

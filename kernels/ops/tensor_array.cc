@@ -58,10 +58,9 @@ struct ArrayStore {
   void lower(Lowering& op) const {
     const Value indices = op.input(1);
     const Value tensor = op.input(2);
-    if (operation == kWrite) {
-      as_single(indices, "the index");
-    } else if (require_min_rank(tensor, 1, "the tensor");
-               indices.shape() != tensor.shape().slice(0, 1)) {
+    if (operation == kWrite) as_single(indices, "the index");
+    if (operation == kScatter) require_min_rank(tensor, 1, "the tensor");
+    if (operation == kScatter && indices.shape() != tensor.shape().slice(0, 1)) {
       fail("a tensor of shape {} needs {} indices, but they have shape {}", tensor.shape(),
            tensor.shape()[0], indices.shape());
     }

@@ -1,6 +1,4 @@
 // TensorFlow 2's tensor lists.
-#include <array>
-
 #include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"

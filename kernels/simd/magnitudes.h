@@ -1,4 +1,4 @@
-// The micro-kernels of the guards on convolution shortcuts; see kernels/conv/guard. Sizes and
+// The micro-kernels of the guards on convolution shortcuts; see kernels/cpu/conv/guard. Sizes and
 // strides count floats. Scratch may be read and written to the end of its last vector.
 #pragma once
 

@@ -15,7 +15,7 @@ int64_t volume(const Window& window, int64_t WindowAxis::* field) {
 }
 Rule exactly(const TensorType& type) { return {type.dtype, type.shape.elements()}; }
 
-// Each stage that has an operand brings the next input.
+// Each post-op that has an operand brings the next input.
 Rules with_epilogue(Rules rules, const Epilogue& epilogue, int64_t channels) {
   const Rule output = rules.outputs[0];
   for (const auto& [kind, input] : epilogue) {

@@ -47,4 +47,14 @@ inline KernelPtr kernel_for(const work::Custom& work) { return work.make_kernel(
 bool takes_epilogue(const work::Matmul& work);
 bool takes_epilogue(const work::Convolution& work);
 
+// A kernel that shares out independent items of one cost, as body(context, begin, end).
+template <class Body>
+KernelPtr make_range_kernel(int64_t items, double item_cost, Body body, uint32_t in_place = 0) {
+  const KernelTraits traits{.cost = item_cost * static_cast<double>(items), .in_place = in_place};
+  return make_kernel(traits, [=, grain = grain_for(item_cost)](const KernelContext& context) {
+    context.parallel_ranges(items, grain,
+                            [&](int64_t begin, int64_t end) { body(context, begin, end); });
+  });
+}
+
 }  // namespace treadle

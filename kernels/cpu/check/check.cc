@@ -48,14 +48,10 @@ KernelPtr kernel_for(const work::Assert& work) {
 }
 
 KernelPtr kernel_for(const work::RequireAll& work) {
-  const auto check = [=](const KernelContext& context) {
-    context.parallel_ranges(work.count, grain_for(cost_of_bytes(1)),
-                            [&](int64_t begin, int64_t end) {
-                              if (std::memchr(context.input(0) + begin, 0, end - begin) != nullptr)
-                                fail("{}", work.message);
-                            });
+  const auto check = [=](const KernelContext& context, int64_t begin, int64_t end) {
+    if (std::memchr(context.input(0) + begin, 0, end - begin) != nullptr) fail("{}", work.message);
   };
-  return make_kernel({.cost = cost_of_bytes(static_cast<double>(work.count))}, check);
+  return make_range_kernel(work.count, cost_of_bytes(1), check);
 }
 
 }  // namespace treadle

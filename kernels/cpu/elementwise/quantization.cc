@@ -61,16 +61,14 @@ KernelPtr kernel_for(const work::Truncate& work) {
   return dispatch<float, double>(work.dtype, [&]<class T>(T) {
     using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
     const Bits mask = ~Bits{0} << (std::numeric_limits<T>::digits - work.digits);
-    const auto run = [=](const KernelContext& context) {
+    const auto run = [=](const KernelContext& context, int64_t begin, int64_t end) {
       const T* in = context.input<T>(0);
       T* out = context.output<T>();
-      context.parallel_ranges(work.count, grain_for(1), [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i) {
-          out[i] = std::isnan(in[i]) ? in[i] : std::bit_cast<T>(std::bit_cast<Bits>(in[i]) & mask);
-        }
-      });
+      for (int64_t i = begin; i < end; ++i) {
+        out[i] = std::isnan(in[i]) ? in[i] : std::bit_cast<T>(std::bit_cast<Bits>(in[i]) & mask);
+      }
     };
-    return make_kernel({.cost = static_cast<double>(work.count), .in_place = 1}, run);
+    return make_range_kernel(work.count, 1, run, /*in_place=*/1);
   });
 }
 

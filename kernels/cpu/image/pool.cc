@@ -21,53 +21,36 @@ PoolGeometry widen_channels(PoolGeometry geometry) {
   return geometry;
 }
 
-class PoolKernel final : public Kernel {
- public:
-  PoolKernel(Pooling pooling, const PoolGeometry& geometry, float constant)
-      : function_(simd::pool_function(pooling, geometry.channels)),
-        pixels_(geometry.batch),
-        strips_(std::max<int64_t>(geometry.channels / kStrip, 1)),
-        windows_{geometry.window, geometry.channels, constant} {
-    const bool forward = is_forward(pooling);
-    double box = 1;
-    for (const WindowAxis& axis : geometry.window) {
-      const int64_t taps = std::min(axis.taps, axis.input);
-      box *= static_cast<double>(forward ? taps : ceil_div(taps, axis.stride));
-      pixels_ *= forward ? axis.output : axis.input;
-    }
-    const auto bytes = static_cast<double>(std::max<int64_t>(geometry.channels, 8) * 4);
-    pixel_cost_ = cost_of_bytes(bytes * (box + 1)) / 2;  // most reads hit the cache
-    grain_ = round_up(grain_for(pixel_cost_ / static_cast<double>(strips_)), 4);
-  }
-
-  KernelTraits traits() const override {
-    return {.cost = 20 + pixel_cost_ * static_cast<double>(pixels_)};
-  }
-
-  void run(const KernelContext& context) const override {
-    context.parallel_for(ceil_div(pixels_, grain_) * strips_, [&](int64_t piece, Worker&) {
-      const int64_t pixel = piece / strips_ * grain_;
-      const int64_t strip = piece % strips_;
-      // The last strip takes the remainder, so that none is shorter than a vector.
-      const int64_t end_channel = strip + 1 == strips_ ? windows_.channels : (strip + 1) * kStrip;
-      function_(windows_, {pixel, std::min(pixel + grain_, pixels_), strip * kStrip, end_channel},
-                context.inputs, context.output());
-    });
-  }
-
- private:
-  simd::PoolFunction function_;
-  int64_t pixels_;  // of the result
-  int64_t strips_;
-  simd::PoolWindows windows_;
-  double pixel_cost_;
-  int64_t grain_;
-};
-
 }  // namespace
 
 KernelPtr kernel_for(const work::Pool& work) {
-  return std::make_unique<PoolKernel>(work.pooling, widen_channels(work.geometry), work.constant);
+  const PoolGeometry geometry = widen_channels(work.geometry);
+  const bool forward = is_forward(work.pooling);
+  int64_t pixels = geometry.batch;  // of the result
+  double box = 1;
+  for (const WindowAxis& axis : geometry.window) {
+    const int64_t taps = std::min(axis.taps, axis.input);
+    box *= static_cast<double>(forward ? taps : ceil_div(taps, axis.stride));
+    pixels *= forward ? axis.output : axis.input;
+  }
+  const auto bytes = static_cast<double>(std::max<int64_t>(geometry.channels, 8) * 4);
+  const double pixel_cost = cost_of_bytes(bytes * (box + 1)) / 2;  // most reads hit the cache
+  const int64_t strips = std::max<int64_t>(geometry.channels / kStrip, 1);
+  const int64_t grain = round_up(grain_for(pixel_cost / static_cast<double>(strips)), 4);
+
+  const simd::PoolFunction pool = simd::pool_function(work.pooling, geometry.channels);
+  const simd::PoolWindows windows{geometry.window, geometry.channels, work.constant};
+  const auto run = [=](const KernelContext& context) {
+    context.parallel_for(ceil_div(pixels, grain) * strips, [&](int64_t piece, Worker&) {
+      const int64_t pixel = piece / strips * grain;
+      const int64_t strip = piece % strips;
+      // The last strip takes the remainder, so that none is shorter than a vector.
+      const int64_t end_channel = strip + 1 == strips ? windows.channels : (strip + 1) * kStrip;
+      pool(windows, {pixel, std::min(pixel + grain, pixels), strip * kStrip, end_channel},
+           context.inputs, context.output());
+    });
+  };
+  return make_kernel({.cost = 20 + pixel_cost * static_cast<double>(pixels)}, run);
 }
 
 }  // namespace treadle

@@ -1,5 +1,4 @@
-// Places are computed in float32, step by step as TensorFlow does: a last bit can pick another
-// pixel.
+// Places are computed in float32, step by step as in TensorFlow: a last bit can pick another pixel.
 #include "kernels/cpu/base/kernel_for.h"
 
 #include <algorithm>
@@ -39,12 +38,12 @@ Blend blend_at(float place, const Axis& axis, Alignment alignment, int64_t strid
           place - std::floor(place)};
 }
 
-int64_t nearest_to(float place, const Axis& axis, Alignment alignment) {
-  return pixel_at(alignment == Alignment::kCorners ? std::round(place) : place, axis);
+int64_t nearest_to(float place, const Axis& axis, Alignment alignment, int64_t stride) {
+  return pixel_at(alignment == Alignment::kCorners ? std::round(place) : place, axis) * stride;
 }
 
-// What both kinds of resizing share. A Sample tells what an output row or column is made from.
-template <class Sample>
+// What both kinds of resizing share. kSampleAt tells what an output row or column is made from.
+template <class Sample, Sample (*kSampleAt)(float, const Axis&, Alignment, int64_t)>
 class ResizeKernel : public Kernel {
  public:
   // `pixel` is a pixel's size in the units that samples count, and `unit` their size in bytes.
@@ -101,14 +100,12 @@ class ResizeKernel : public Kernel {
   static constexpr int64_t kBand = 16;          // rows, so that most reuse the work of the last
   static constexpr int64_t kStripBytes = 8192;  // so that those are still in the first-level cache
 
-  virtual Sample sample(float place, const Axis& axis, Alignment alignment,
-                        int64_t stride) const = 0;
   virtual void fill(const Tile& tile, const void* image, void* out, Worker& worker) const = 0;
 
   std::vector<Sample> samples(const Axis& axis, int64_t stride) const {
     std::vector<Sample> all(axis.output);
     for (int64_t i = 0; i < axis.output; ++i) {
-      all[i] = sample(place_of(i, axis, geometry_.alignment), axis, geometry_.alignment, stride);
+      all[i] = kSampleAt(place_of(i, axis, geometry_.alignment), axis, geometry_.alignment, stride);
     }
     return all;
   }
@@ -120,7 +117,7 @@ class ResizeKernel : public Kernel {
 };
 
 // Input rows are stretched to the output's width, and each output row blends two of those.
-class BilinearKernel final : public ResizeKernel<Blend> {
+class BilinearKernel final : public ResizeKernel<Blend, blend_at> {
  public:
   explicit BilinearKernel(const ResizeGeometry& geometry)
       : ResizeKernel(geometry, geometry.channels, sizeof(float)),
@@ -129,10 +126,6 @@ class BilinearKernel final : public ResizeKernel<Blend> {
 
  private:
   static constexpr int64_t kLongRow = 16;
-
-  Blend sample(float place, const Axis& axis, Alignment alignment, int64_t stride) const override {
-    return blend_at(place, axis, alignment, stride);
-  }
 
   void fill(const Tile& tile, const void* image, void* out, Worker& worker) const override {
     const int64_t size = std::ssize(tile.columns) * tile.pixel;
@@ -171,17 +164,12 @@ void copy_pixels(const std::byte* row, std::span<const int64_t> columns, int64_t
   }
 }
 
-class NearestKernel final : public ResizeKernel<int64_t> {
+class NearestKernel final : public ResizeKernel<int64_t, nearest_to> {
  public:
   NearestKernel(const ResizeGeometry& geometry, int64_t pixel_bytes)
       : ResizeKernel(geometry, pixel_bytes, 1) {}
 
  private:
-  int64_t sample(float place, const Axis& axis, Alignment alignment,
-                 int64_t stride) const override {
-    return nearest_to(place, axis, alignment) * stride;
-  }
-
   void fill(const Tile& tile, const void* image, void* out, Worker& /*worker*/) const override {
     const auto copy = tile.pixel >= 64   ? copy_pixels<64>
                       : tile.pixel >= 16 ? copy_pixels<16>
@@ -266,7 +254,7 @@ class GradientKernel final : public Kernel {
     for (int64_t i = 0; i < axis.output; ++i) {
       const float place = place_of(i, axis, geometry_.alignment);
       if (interpolation_ == Interpolation::kNearest) {
-        all.push_back({nearest_to(place, axis, geometry_.alignment), i, 1});
+        all.push_back({nearest_to(place, axis, geometry_.alignment, 1), i, 1});
       } else {
         const Blend blend = blend_at(place, axis, geometry_.alignment, 1);
         all.push_back({blend.low, i, 1 - blend.weight});

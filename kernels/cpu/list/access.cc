@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "graph/base/axes.h"
-#include "graph/base/dispatch.h"
+#include "graph/base/fail.h"
 #include "kernels/cpu/base/heap_value.h"
 #include "kernels/cpu/move/chunk.h"
 

@@ -110,8 +110,7 @@ class ListKernel final : public Kernel {
     write(list, list.size(), item);
   }
 
-  // One step gives both the shorter list and the item: with a second reader, it would copy the
-  // list.
+  // One step gives both the shorter list and the item: a second reader would force a copy.
   void pop(const KernelContext& context) const {
     TensorList& list =
         change(context, 0, context.dynamic_output(0).resize(DType::kList, {}, context.memory));

@@ -86,7 +86,7 @@ class TensorArray {
 
   std::mutex mutex_;
   TensorList items_;
-  std::pmr::vector<bool> read_;  // up to the last item that has been
+  std::pmr::vector<bool> read_;  // by index, up to the last item that has been read
   bool clear_after_read_;
 };
 

@@ -4,7 +4,6 @@
 #include <bit>
 #include <cstring>
 #include <limits>
-#include <memory>
 #include <utility>
 
 #include "graph/base/fail.h"
@@ -24,7 +23,7 @@ bool is_sole_owner(const ObjectRef& list) { return ObjectRef(list).use_count() =
 
 }  // namespace
 
-void TensorList::reset(const Rules& rules, int64_t size) {
+void TensorList::reset(const ListRules& rules, int64_t size) {
   if (size < 0 || size > kMaxSize) fail("a list cannot have {} items", size);
   rules_ = rules;
   size_ = size;
@@ -98,7 +97,7 @@ void TensorList::write(int64_t index, const Shape& shape, const std::byte* data)
   if (rules_.uniform) rules_.shape = ItemShape(shape);
 }
 
-// Of the slot for `index`, or of the free one that it would take.
+// The position of the slot for `index`, or of the free one that it would take.
 size_t TensorList::position_of(int64_t index) const {
   size_t at = index * 0x9e3779b97f4a7c15 >> (64 - std::countr_zero(slots_.size()));
   while (slots_[at].index != index && slots_[at].index >= 0) at = (at + 1) & (slots_.size() - 1);

@@ -22,8 +22,6 @@ namespace treadle {
 // writing one seldom allocates. Whatever takes an index throws Error if it is out of range.
 class TensorList {
  public:
-  using Rules = ListRules;
-
   struct Item {
     std::span<const int64_t> sizes;
     const std::byte* data;
@@ -31,11 +29,11 @@ class TensorList {
 
   explicit TensorList(std::pmr::memory_resource* memory) : slots_(memory), blocks_(memory) {}
 
-  // Each is for a new list.
-  void reset(const Rules& rules, int64_t size);
+  // Only a new list may be given its contents by one of these.
+  void reset(const ListRules& rules, int64_t size);
   void assign(const TensorList& other);
 
-  const Rules& rules() const { return rules_; }
+  const ListRules& rules() const { return rules_; }
   int64_t size() const { return size_; }
   int64_t slots_in_use() const { return slots_in_use_; }  // what for_each_item() costs
 
@@ -50,10 +48,10 @@ class TensorList {
   // The written item of the lowest index, if there is one.
   std::optional<Item> first_item() const;
 
-  // The written ones, in no particular order.
+  // Visits the written items, in no particular order.
   void for_each_item(FunctionRef<void(int64_t index, const Item&)> visit) const;
 
-  // Those of a written slot, to change them in place.
+  // The elements of a written slot, to change them in place.
   std::byte* elements_of(int64_t index);
 
   // Removes the last slot, of which there must be one.
@@ -78,13 +76,13 @@ class TensorList {
   Slot& claim(int64_t index);
   std::byte* take_room(size_t bytes);
 
-  Rules rules_;
+  ListRules rules_;
   int64_t size_ = 0;
-  int64_t lowest_ = INT64_MAX;    // index that is written
+  int64_t lowest_ = INT64_MAX;    // of the indices that are written
   std::pmr::vector<Slot> slots_;  // a hash table, at most half full
   int64_t slots_in_use_ = 0;
   std::pmr::vector<std::shared_ptr<void>> blocks_;
-  std::span<std::byte> room_;  // at the end of the last
+  std::span<std::byte> room_;  // what is left of the last block
   size_t used_ = 0;
 };
 

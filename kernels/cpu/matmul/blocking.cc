@@ -1,7 +1,5 @@
 #include "kernels/cpu/matmul/blocking.h"
 
-#include "graph/base/interval.h"
-
 namespace treadle {
 namespace {
 

@@ -87,8 +87,8 @@ bool prefers_dots(const MatmulGeometry& g, const simd::MatmulMicrokernels& micro
   return g.n < microkernels.lanes && g.n * (3 * ceil_div(g.k, microkernels.lanes) / 2 + 8) < g.k;
 }
 
-std::unique_ptr<Kernel> make_dot_matmul(const MatmulGeometry& geometry,
-                                        const simd::MatmulMicrokernels& microkernels) {
+KernelPtr make_dot_matmul(const MatmulGeometry& geometry,
+                          const simd::MatmulMicrokernels& microkernels) {
   return std::make_unique<DotMatmul>(geometry, microkernels);
 }
 

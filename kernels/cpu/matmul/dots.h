@@ -13,7 +13,7 @@ namespace treadle {
 bool prefers_dots(const MatmulGeometry& geometry, const simd::MatmulMicrokernels& microkernels);
 
 // Its inputs are the two operands, of which the left is not transposed.
-std::unique_ptr<Kernel> make_dot_matmul(const MatmulGeometry& geometry,
-                                        const simd::MatmulMicrokernels& microkernels);
+KernelPtr make_dot_matmul(const MatmulGeometry& geometry,
+                          const simd::MatmulMicrokernels& microkernels);
 
 }  // namespace treadle

@@ -15,13 +15,6 @@ namespace {
 // they are copied together before they are read more than once.
 constexpr int64_t kNearBytes = 512;
 
-// Where the right operand's panels come from.
-enum class Source : uint8_t {
-  kWeights,  // the graph, which packed them once as [matrix][block of depth][panel]
-  kOwn,      // the worker's scratch, packed by its first piece that needs them
-  kInPlace,  // the operand itself; but as kOwn where a whole vector would reach past its end
-};
-
 // Where the elements of an operand lie.
 struct Layout {
   Layout(int64_t rows, int64_t columns, bool transposed)
@@ -50,9 +43,9 @@ struct Block {
 
 class TiledMatmul final : public Kernel {
  public:
-  TiledMatmul(const work::Matmul& geometry, const MatmulBlocking& blocking,
+  TiledMatmul(const work::Matmul& work, const MatmulBlocking& blocking,
               const simd::MatmulMicrokernels& microkernels)
-      : g_(geometry),
+      : g_(work),
         cuts_(blocking),
         microkernels_(microkernels),
         a_(g_.m, g_.k, g_.transpose_a),
@@ -60,8 +53,7 @@ class TiledMatmul final : public Kernel {
         element_(static_cast<int64_t>(size_of(g_.dtype))),
         padded_n_(round_up(g_.n, microkernels.lanes)),
         panels_end_(g_.n - g_.n % microkernels.panel_columns),
-        gathers_a_(g_.transpose_a && g_.m * element_ > kNearBytes && cuts_.rows.count > 1),
-        epilogue_(geometry.epilogue) {}
+        gathers_a_(g_.transpose_a && g_.m * element_ > kNearBytes && cuts_.rows.count > 1) {}
 
   KernelTraits traits() const override { return {.cost = g_.cost()}; }
 
@@ -72,9 +64,6 @@ class TiledMatmul final : public Kernel {
         fmt::format("panels of {}x{}: {} {}x{}", microkernels_.panel_columns, microkernels_.lanes,
                     g_.transpose_b ? "transposed" : "plain", g_.k, g_.n),
         g_.k * row_bytes, [this](const void* b, void* packed) { pack_weights(b, packed); });
-    source_ = weights_ ? Source::kWeights : source_of_fed();
-
-    whole_.clear();
     if (weights_ && cuts_.pieces() == 1 && cuts_.depth.count == 1 && g_.batch == 1) {
       const Block all{.rows = {0, g_.m}, .columns = {0, g_.n}, .depth = {0, g_.k}};
       for_each_strip(all, [&](Interval columns) {
@@ -92,10 +81,11 @@ class TiledMatmul final : public Kernel {
   }
 
  private:
-  Source source_of_fed() const {
+  // Whether a right operand that the graph has not packed is read where it lies. If not, the first
+  // piece of a worker that needs some panels packs them in its scratch.
+  bool reads_b_in_place() const {
     const bool is_read_once = g_.m <= 6;  // by a single row of tiles
-    const bool is_near = !g_.transpose_b && (is_read_once || g_.n * element_ <= kNearBytes);
-    return is_near ? Source::kInPlace : Source::kOwn;
+    return !g_.transpose_b && (is_read_once || g_.n * element_ <= kNearBytes);
   }
 
   // Packs `columns` of one block of depth.
@@ -189,7 +179,7 @@ class TiledMatmul final : public Kernel {
             .row_stride = g_.n,
             .channel = columns.begin,
             .accumulate = !block.first,
-            .epilogue = block.last && epilogue_.size > 0 ? &epilogue_ : nullptr};
+            .epilogue = block.last && g_.epilogue.size > 0 ? &g_.epilogue : nullptr};
   }
 
   void multiply(const KernelContext& context, const Block& block, Worker& worker) const {
@@ -219,24 +209,24 @@ class TiledMatmul final : public Kernel {
     });
   }
 
-  // Nothing if they have to be packed.
+  // Nothing if they have to be packed, as they do where a vector would reach past the operand.
   std::optional<simd::Panels> ready_panels(const KernelContext& context, int64_t matrix,
                                            Interval depth, Interval columns) const {
-    if (source_ == Source::kWeights) {
+    if (weights_) {
       return packed_panels(weights_->data(), matrix * g_.k + depth.begin, depth, columns.begin);
     }
     // The lanes past a row's end hold the next row's elements, and their sums are never stored.
     const int64_t width = panel_width(columns.begin);
     const int64_t end =
         b_.offset(matrix, depth.end - 1, columns.begin) + std::max(width, columns.size());
-    if (source_ == Source::kOwn || end > g_.b_index.matrices() * b_.matrix_stride) {
+    if (!reads_b_in_place() || end > g_.b_index.matrices() * b_.matrix_stride) {
       return std::nullopt;
     }
     const int64_t offset = b_.offset(matrix, depth.begin, columns.begin);
     return simd::Panels{context.input(1) + offset * element_, b_.row_stride, width};
   }
 
-  MatmulGeometry g_;
+  work::Matmul g_;
   MatmulBlocking cuts_;
   simd::MatmulMicrokernels microkernels_;
   Layout a_;
@@ -246,19 +236,16 @@ class TiledMatmul final : public Kernel {
   int64_t panels_end_;  // the first column that is in no whole panel
   bool gathers_a_;      // else the left operand is read where it lies
 
-  Epilogue epilogue_;
-  Source source_ = Source::kOwn;
-  std::shared_ptr<const Buffer> weights_;
+  std::shared_ptr<const Buffer> weights_;  // as [matrix][block of depth][panel]
   // All the work of a small layer, which would spend longer in the loops above than on its sums.
   std::vector<simd::MatmulBlock> whole_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_tiled_matmul(const work::Matmul& geometry,
-                                          const MatmulBlocking& blocking,
-                                          const simd::MatmulMicrokernels& microkernels) {
-  return std::make_unique<TiledMatmul>(geometry, blocking, microkernels);
+KernelPtr make_tiled_matmul(const work::Matmul& work, const MatmulBlocking& blocking,
+                            const simd::MatmulMicrokernels& microkernels) {
+  return std::make_unique<TiledMatmul>(work, blocking, microkernels);
 }
 
 }  // namespace treadle

@@ -8,10 +8,9 @@
 
 namespace treadle {
 
-// Its inputs are the two operands, and its output is [partitions, batch, m, n]. Only a
-// product of one partition may have an epilogue.
-std::unique_ptr<Kernel> make_tiled_matmul(const work::Matmul& geometry,
-                                          const MatmulBlocking& blocking,
-                                          const simd::MatmulMicrokernels& microkernels);
+// Its inputs are the two operands, and its output is [partitions, batch, m, n]. Only a product of
+// one partition may have an epilogue.
+KernelPtr make_tiled_matmul(const work::Matmul& work, const MatmulBlocking& blocking,
+                            const simd::MatmulMicrokernels& microkernels);
 
 }  // namespace treadle

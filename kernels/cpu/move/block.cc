@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "kernels/cpu/move/chunk.h"
-#include "kernels/simd/transpose.h"
 
 namespace treadle {
 namespace {

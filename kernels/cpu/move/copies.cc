@@ -100,22 +100,17 @@ KernelPtr kernel_for(const work::Stitch& work) {
 KernelPtr kernel_for(const work::Band& work) {
   const int64_t height = work.view.length;
   const int64_t width = work.view.inner;
-  const int64_t rows = work.view.outer * height;
   const size_t element = size_of(work.dtype);
-  const double row_cost = 10 + cost_of_chunk(width * element);
-  const auto run = [=](const KernelContext& context) {
-    context.parallel_ranges(rows, grain_for(row_cost), [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
-        const size_t first = std::clamp<int64_t>(row % height - work.lower, 0, width) * element;
-        const size_t last = std::min(row % height + work.upper + 1, width) * element;
-        const size_t start = row * width * element;
-        std::memset(context.output() + start, 0, width * element);
-        std::memcpy(context.output() + start + first, context.input(0) + start + first,
-                    last - first);
-      }
-    });
+  const auto run = [=](const KernelContext& context, int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const size_t first = std::clamp<int64_t>(row % height - work.lower, 0, width) * element;
+      const size_t last = std::min(row % height + work.upper + 1, width) * element;
+      const size_t start = row * width * element;
+      std::memset(context.output() + start, 0, width * element);
+      std::memcpy(context.output() + start + first, context.input(0) + start + first, last - first);
+    }
   };
-  return make_kernel({.cost = static_cast<double>(rows) * row_cost}, run);
+  return make_range_kernel(work.view.outer * height, 10 + cost_of_chunk(width * element), run);
 }
 
 }  // namespace treadle

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "graph/base/dispatch.h"
+#include "graph/base/fail.h"
 #include "graph/base/interval.h"
 #include "kernels/cpu/move/chunk.h"
 
@@ -65,15 +65,14 @@ class IndexedKernel : public Kernel {
     return rows;
   }
 
-  const Selection& selection() const { return selection_; }
-  size_t row_bytes() const { return row_bytes_; }
   double locating_cost() const { return 5 + kIndexCost * static_cast<double>(indices_); }
+
+  Selection selection_;
+  size_t row_bytes_;
 
  private:
   static constexpr double kIndexCost = 1;
 
-  Selection selection_;
-  size_t row_bytes_;
   int64_t indices_;
   void (*locate_)(const Selection&, const void*, int64_t, int64_t, int64_t*);
 };
@@ -95,10 +94,10 @@ class Gather final : public IndexedKernel {
   explicit Gather(const Selection& selection)
       : IndexedKernel(selection),
         total_(selection.batches * selection.planes * selection.count),
-        row_cost_(0.5 + cost_of_chunk(row_bytes())),
+        row_cost_(0.5 + cost_of_chunk(row_bytes_)),
         grain_(grain_for(row_cost_)),
         gather_(
-            dispatch_chunk(row_bytes(), []<class Chunk>(Chunk) { return &gather_rows<Chunk>; })) {}
+            dispatch_chunk(row_bytes_, []<class Chunk>(Chunk) { return &gather_rows<Chunk>; })) {}
 
   KernelTraits traits() const override {
     return {.cost = locating_cost() + static_cast<double>(total_) * row_cost_};
@@ -106,9 +105,9 @@ class Gather final : public IndexedKernel {
 
   void run(const KernelContext& context) const override {
     const int64_t* rows = locate(context);
-    const int64_t count = selection().count;
-    const int64_t planes = selection().planes;
-    const size_t plane_bytes = selection().indexed.elements() * row_bytes();
+    const int64_t count = selection_.count;
+    const int64_t planes = selection_.planes;
+    const size_t plane_bytes = selection_.indexed.elements() * row_bytes_;
     context.parallel_ranges(total_, grain_, [&](int64_t begin, int64_t end) {
       int64_t plane = begin / count;
       int64_t batch = plane / planes;
@@ -117,7 +116,7 @@ class Gather final : public IndexedKernel {
         const int64_t first = begin - plane * count;
         const int64_t some = std::min(count - first, end - begin);
         gather_(context.input(0) + plane * plane_bytes, rows + batch * count + first, some,
-                row_bytes(), context.output() + begin * row_bytes());
+                row_bytes_, context.output() + begin * row_bytes_);
         begin += some;
       }
     });
@@ -155,7 +154,7 @@ class Scatter final : public IndexedKernel {
   explicit Scatter(const Selection& selection)
       : IndexedKernel(selection),
         cost_(static_cast<double>(selection.indexed.elements() + selection.count) *
-              cost_of_chunk(row_bytes())) {
+              cost_of_chunk(row_bytes_)) {
     // Looking through the indices again must stay cheap beside a piece's share of the work.
     const double pieces = cost_ / (5000 + 4 * locating_cost());
     grain_ = ceil_div(selection.indexed.elements(),
@@ -166,12 +165,12 @@ class Scatter final : public IndexedKernel {
 
   void run(const KernelContext& context) const override {
     const int64_t* rows = locate(context);
-    const int64_t size = selection().row;
+    const int64_t size = selection_.row;
     T* table = context.output<T>();
-    const int64_t table_rows = selection().indexed.elements();
+    const int64_t table_rows = selection_.indexed.elements();
     context.parallel_ranges(table_rows, grain_, [&](int64_t begin, int64_t end) {
-      std::memset(table + begin * size, 0, (end - begin) * row_bytes());
-      for (int64_t i = 0; i < selection().count; ++i) {
+      std::memset(table + begin * size, 0, (end - begin) * row_bytes_);
+      for (int64_t i = 0; i < selection_.count; ++i) {
         if (rows[i] < begin || rows[i] >= end) continue;
         add_row(context.input<T>(0) + i * size, table + rows[i] * size, size);
       }

@@ -4,7 +4,6 @@
 #include <bit>
 #include <cstdlib>
 #include <span>
-#include <utility>
 
 #include "graph/base/interval.h"
 #include "kernels/cpu/move/chunk.h"

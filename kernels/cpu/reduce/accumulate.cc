@@ -60,28 +60,25 @@ KernelPtr kernel_for(const work::Cumsum& work) {
   const double strip_cost =
       static_cast<double>(view.length) *
       (1 + cost_of_bytes(8 * static_cast<double>(std::min(view.inner, kStrip))));
-  const KernelTraits traits{.cost = strip_cost * static_cast<double>(view.outer * strips)};
-  const int64_t grain = grain_for(strip_cost);
   const int64_t step = work.reverse ? -view.inner : view.inner;
   const int64_t start = work.reverse ? (view.length - 1) * view.inner : 0;
   return for_addition(work.dtype, [&]<class T>(T) {
-    return make_kernel(traits, [=](const KernelContext& context) {
-      context.parallel_ranges(view.outer * strips, grain, [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i) {
-          const int64_t column = i % strips * kStrip;
-          const int64_t width = std::min(kStrip, view.inner - column);
-          const int64_t first = i / strips * view.length * view.inner + start + column;
-          const T* const in = context.input<T>(0) + first;
-          T* const out = context.output<T>() + first;
-          if (!work.exclusive) {
-            scan(in, out, view.length, step, width);
-          } else {
-            std::fill_n(out, width, T{});
-            if (view.length > 1) scan(in, out + step, view.length - 1, step, width);
-          }
+    const auto run = [=](const KernelContext& context, int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t column = i % strips * kStrip;
+        const int64_t width = std::min(kStrip, view.inner - column);
+        const int64_t first = i / strips * view.length * view.inner + start + column;
+        const T* const in = context.input<T>(0) + first;
+        T* const out = context.output<T>() + first;
+        if (!work.exclusive) {
+          scan(in, out, view.length, step, width);
+        } else {
+          std::fill_n(out, width, T{});
+          if (view.length > 1) scan(in, out + step, view.length - 1, step, width);
         }
-      });
-    });
+      }
+    };
+    return make_range_kernel(view.outer * strips, strip_cost, run);
   });
 }
 

@@ -45,32 +45,25 @@ KernelPtr kernel_for(const work::Locate& work) {
   const auto element = static_cast<int64_t>(size_of(work.dtype));
   const simd::LocateFunction locate = simd::locate_function(work.dtype);
   const double row_cost = 2 + cost_of_bytes(static_cast<double>(view.length * element));
-  const int64_t grain = grain_for(row_cost);
-  const KernelTraits traits{.cost = row_cost * static_cast<double>(view.outer)};
-  return make_kernel(traits, [=](const KernelContext& context) {
-    context.parallel_ranges(view.outer, grain, [&](int64_t begin, int64_t end) {
-      locate(context.input(0) + begin * view.length * element, end - begin, view.length,
-             context.input(1) + begin * element, work.maximum, context.output<int64_t>() + begin);
-    });
-  });
+  const auto run = [=](const KernelContext& context, int64_t begin, int64_t end) {
+    locate(context.input(0) + begin * view.length * element, end - begin, view.length,
+           context.input(1) + begin * element, work.maximum, context.output<int64_t>() + begin);
+  };
+  return make_range_kernel(view.outer, row_cost, run);
 }
 
 KernelPtr kernel_for(const work::TopK& work) {
   const int64_t k = work.k;
   const AxisView view = work.view;
-  const auto row_cost = static_cast<double>(view.length + 100 * k);
-  const int64_t grain = grain_for(row_cost);
-  const KernelTraits traits{.cost = row_cost * static_cast<double>(view.outer)};
   return dispatch<float, double, int32_t, int64_t, uint8_t>(work.dtype, [&]<class T>(T) {
-    return make_kernel(traits, [=](const KernelContext& context) {
-      context.parallel_ranges(view.outer, grain, [&](int64_t begin, int64_t end) {
-        for (int64_t r = begin; r < end; ++r) {
-          top_k(context.input<T>(0) + r * view.length, static_cast<int32_t>(view.length),
-                static_cast<int32_t>(k), work.sorted, context.output<T>(0) + r * k,
-                context.output<int32_t>(1) + r * (k + 1));
-        }
-      });
-    });
+    const auto run = [=](const KernelContext& context, int64_t begin, int64_t end) {
+      for (int64_t r = begin; r < end; ++r) {
+        top_k(context.input<T>(0) + r * view.length, static_cast<int32_t>(view.length),
+              static_cast<int32_t>(k), work.sorted, context.output<T>(0) + r * k,
+              context.output<int32_t>(1) + r * (k + 1));
+      }
+    };
+    return make_range_kernel(view.outer, static_cast<double>(view.length + 100 * k), run);
   });
 }
 

@@ -5,35 +5,9 @@
 #include "kernels/simd/softmax.h"
 
 namespace treadle {
-namespace {
-
-constexpr int64_t kBlockElements = 2048;  // with their scratch, they fit in the first-level cache
-
-template <class T>
-KernelPtr make_sparse_loss_kernel(int64_t rows, int64_t classes) {
-  const double row_cost = 5 + cost_of_bytes(2 * static_cast<double>(classes * sizeof(T)));
-  const int64_t grain = grain_for(row_cost);
-  const auto run = [=](const KernelContext& context) {
-    context.parallel_ranges(rows, grain, [&](int64_t begin, int64_t end) {
-      T* const gradient = context.output<T>(1);
-      std::copy_n(context.input<T>(0) + begin * classes, (end - begin) * classes,
-                  gradient + begin * classes);
-      for (int64_t row = begin; row < end; ++row) {
-        const int64_t label = context.input<int64_t>(2)[row];
-        if (label < 0 || label >= classes) {
-          fail("label {} of row {} is out of range for {} classes", label, row, classes);
-        }
-        context.output<T>(0)[row] = 0 - context.input<T>(1)[row * classes + label];
-        gradient[row * classes + label] -= 1;
-      }
-    });
-  };
-  return make_kernel({.cost = row_cost * static_cast<double>(rows)}, run);
-}
-
-}  // namespace
 
 KernelPtr kernel_for(const work::Softmax& work) {
+  constexpr int64_t kBlockElements = 2048;  // with their scratch, they fit in the first-level cache
   const simd::SoftmaxRows block{std::max<int64_t>(kBlockElements / work.length, 1), work.length,
                                 work.logarithm,
                                 simd::reduce_function(Reducer::kMax, DType::kFloat32, 1),
@@ -60,8 +34,24 @@ KernelPtr kernel_for(const work::Softmax& work) {
 }
 
 KernelPtr kernel_for(const work::SparseLoss& work) {
-  return dispatch<float, double>(
-      work.dtype, [&]<class T>(T) { return make_sparse_loss_kernel<T>(work.rows, work.classes); });
+  const int64_t classes = work.classes;
+  return dispatch<float, double>(work.dtype, [&]<class T>(T) {
+    const auto run = [=](const KernelContext& context, int64_t begin, int64_t end) {
+      T* const gradient = context.output<T>(1);
+      std::copy_n(context.input<T>(0) + begin * classes, (end - begin) * classes,
+                  gradient + begin * classes);
+      for (int64_t row = begin; row < end; ++row) {
+        const int64_t label = context.input<int64_t>(2)[row];
+        if (label < 0 || label >= classes) {
+          fail("label {} of row {} is out of range for {} classes", label, row, classes);
+        }
+        context.output<T>(0)[row] = 0 - context.input<T>(1)[row * classes + label];
+        gradient[row * classes + label] -= 1;
+      }
+    };
+    const double row_cost = 5 + cost_of_bytes(2 * static_cast<double>(classes * sizeof(T)));
+    return make_range_kernel(work.rows, row_cost, run);
+  });
 }
 
 }  // namespace treadle

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
 
-#include "kernels/ops/lowering/arguments.h"
+#include "graph/base/dispatch.h"
 
 namespace treadle {
 namespace {

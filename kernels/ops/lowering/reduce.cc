@@ -4,7 +4,7 @@
 #include <bitset>
 #include <limits>
 
-#include "kernels/ops/lowering/arguments.h"
+#include "graph/base/dispatch.h"
 #include "kernels/ops/lowering/map.h"
 
 namespace treadle {
@@ -13,16 +13,10 @@ namespace {
 using AxisSet = std::bitset<Shape::kMaxRank>;
 
 Reducer reducer_of(Reduction reduction) {
-  switch (reduction) {
-    case Reduction::kSum:
-    case Reduction::kMean: return Reducer::kAdd;
-    case Reduction::kProd: return Reducer::kMul;
-    case Reduction::kMax:
-    case Reduction::kAny: return Reducer::kMax;
-    case Reduction::kMin:
-    case Reduction::kAll: break;
-  }
-  return Reducer::kMin;
+  using enum Reduction;
+  if (reduction == kSum || reduction == kMean) return Reducer::kAdd;
+  if (reduction == kProd) return Reducer::kMul;
+  return reduction == kMax || reduction == kAny ? Reducer::kMax : Reducer::kMin;
 }
 
 // The reduction of no elements.

@@ -19,4 +19,7 @@ class ConvolveKernel : public Kernel {
 std::unique_ptr<ConvolveKernel> make_convolve_kernel(const ConvGeometry& geometry,
                                                      Direction direction, const Epilogue& epilogue);
 
+// Computes the filter's gradient, term by term, from the input and the output's gradient.
+KernelPtr make_filter_gradient_kernel(const ConvGeometry& geometry);
+
 }  // namespace treadle

@@ -1,13 +1,12 @@
 // Fixed shares of the blocks each sum a partial gradient of the packed filter, and those are added
 // up and unpacked.
-#include "kernels/cpu/conv/direct/filter_gradient.h"
-
 #include <algorithm>
 #include <memory>
 #include <new>
 
 #include "kernels/cpu/base/stop_signal.h"
 #include "kernels/cpu/conv/direct/blocking.h"
+#include "kernels/cpu/conv/direct/convolve.h"
 #include "kernels/cpu/conv/direct/packed_filter.h"
 #include "kernels/cpu/conv/direct/patch_gradient.h"
 #include "kernels/cpu/conv/direct/sums.h"
@@ -103,7 +102,7 @@ class FilterGradient final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_filter_gradient_kernel(const ConvGeometry& geometry) {
+KernelPtr make_filter_gradient_kernel(const ConvGeometry& geometry) {
   return std::make_unique<FilterGradient>(geometry);
 }
 

@@ -13,7 +13,7 @@ namespace treadle {
 // Names all that the packed bytes depend on, which the size of the input mostly is not.
 std::string packed_format(const Tiling& tiling);
 
-// These share their work through `context`. Packing needs none.
+// These share their work through `context`. For packing, it may be null.
 void pack_filter(const Tiling& tiling, const float* filter, float* packed,
                  const KernelContext* context);
 
@@ -21,7 +21,7 @@ void pack_filter(const Tiling& tiling, const float* filter, float* packed,
 void unpack_filter_gradient(const Tiling& tiling, const float* packed, float* filter,
                             const KernelContext& context);
 
-// Of either, as KernelTraits::cost.
+// Rough nanoseconds to pack, or to unpack.
 double packing_cost(const Tiling& tiling);
 
 }  // namespace treadle

@@ -40,6 +40,7 @@ void PatchGradient::add(const Patch& patch, std::span<const Panel> panels) {
     for (int64_t pixel = 0; pixel < pixels; pixel += pixels_at_once) {
       add_pixels({.left = input_ + pixel * step.left,
                   .right = gradient_ + pixel * step.other,
+                  .sums = sums_,
                   .rows = patch.weights,
                   .terms = {lines.subspan(line, std::min(lines_at_once, lines.size() - line)),
                             std::min(pixels_at_once, pixels - pixel), step},
@@ -59,7 +60,7 @@ void PatchGradient::add_pixels(simd::GridProduct product, std::span<const Panel>
   const int64_t length = round_up(product.columns, tiling_.kernel.lanes);
   if (product.lanewise ||
       (length == product.columns && step.other == length && panels.size() == 1)) {
-    return multiply(product, 0);
+    return tiling_.kernel.multiply(product);
   }
   for (size_t i = 0; i < panels.size(); ++i) {
     float* to = packed_gradient_[i].data();
@@ -72,14 +73,14 @@ void PatchGradient::add_pixels(simd::GridProduct product, std::span<const Panel>
   }
   product.terms = {{packed_lines_.data(), lines.size()}, pixels, {step.left, length}};
   if (are_many(panels) && product.rows.step.left == 1 && product.rows.count >= kPackedWeights) {
-    return add_staging_input(product, panels);
+    return add_packing_input(product, panels);
   }
   for (size_t i = 0; i < panels.size(); ++i) multiply_packed(product, panels, i);
 }
 
 // A few weights at a time, whose inputs stay in the L1 cache while all the panels pass. Those of
 // the next few are fetched meanwhile.
-void PatchGradient::add_staging_input(simd::GridProduct product, std::span<const Panel> panels) {
+void PatchGradient::add_packing_input(simd::GridProduct product, std::span<const Panel> panels) {
   const simd::GridProduct whole = product;
   const auto [runs, count, step] = whole.rows;
   const auto [lines, pixels, pixel_step] = whole.terms;
@@ -124,11 +125,7 @@ void PatchGradient::pack(const float* from, const simd::Grid& pixels, int64_t Of
 void PatchGradient::multiply_packed(simd::GridProduct product, std::span<const Panel> panels,
                                     size_t panel) const {
   product.right = packed_gradient_[panel].data();
-  multiply(product, panels[panel].offset - panels[0].offset);
-}
-
-void PatchGradient::multiply(simd::GridProduct product, int64_t offset) const {
-  product.sums = sums_ + offset;
+  product.sums += panels[panel].offset - panels[0].offset;
   tiling_.kernel.multiply(product);
 }
 

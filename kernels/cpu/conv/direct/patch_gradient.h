@@ -30,16 +30,15 @@ class PatchGradient {
   static constexpr int64_t kMaxLines = 128;
   static constexpr int64_t kPackedWeights = 24;  // whole tiles of either height
 
-  // Whether they are enough to repay staging the input.
+  // Whether they are enough to repay packing the input.
   static bool are_many(std::span<const Panel> panels) { return panels.size() >= 3; }
 
   void add_pixels(simd::GridProduct product, std::span<const Panel> panels);
-  void add_staging_input(simd::GridProduct product, std::span<const Panel> panels);
+  void add_packing_input(simd::GridProduct product, std::span<const Panel> panels);
   void pack(const float* from, const simd::Grid& pixels, int64_t simd::Offsets::* side,
             int64_t columns, float* to, int64_t length) const;
   void multiply_packed(simd::GridProduct product, std::span<const Panel> panels,
                        size_t panel) const;
-  void multiply(simd::GridProduct product, int64_t offset) const;
 
   const Tiling& tiling_;
   const float* input_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/base/interval.h"
-#include "kernels/cpu/base/kernel.h"
+#include "kernels/work/cost.h"
 
 namespace treadle {
 namespace {

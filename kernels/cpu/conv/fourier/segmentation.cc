@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "graph/base/interval.h"
 #include "kernels/cpu/move/strided_copy.h"
 #include "kernels/simd/fft.h"
 #include "kernels/work/cost.h"
@@ -110,8 +109,6 @@ std::optional<Segmentation> Segmentation::choose(const ConvGeometry& geometry,
   }
   return best;
 }
-
-int64_t Segmentation::blocks() const { return ceil_div(lines * segments, lanes); }
 
 // Counted in vector multiply-adds for each point.
 double Segmentation::cost() const {

@@ -24,7 +24,7 @@ struct Segmentation {
   static std::optional<Segmentation> choose(const ConvGeometry& geometry, Direction direction);
 
   int64_t phases() const { return 2 * channels[kSource]; }
-  int64_t blocks() const;
+  int64_t blocks() const { return ceil_div(lines * segments, lanes); }
   double cost() const;  // rough nanoseconds
 
   // A block's part of a tensor, as [position][channel][lane].

@@ -37,10 +37,10 @@ class Spectra {
   int64_t weights() const { return s_.channels[Segmentation::kTarget] * channel_weights(); }
   std::string format() const;  // names all that they depend on
 
-  // The second is the adjoint of the first, for spectra that correlate() has summed. It also writes
-  // the largest magnitude at any lag, those beyond the taps too, as [source channel][target
-  // channel].
   void transform_filter(const float* filter, float* weights, const KernelContext& context) const;
+
+  // The adjoint of that, for spectra that correlate() has summed. It also writes the largest
+  // magnitude at any lag, those beyond the taps too, as [source channel][target channel].
   void restore_gradient(const float* weights, float* filter, float* largest,
                         const KernelContext& context) const;
 

@@ -1,8 +1,7 @@
 // Ways to a convolution's result with fewer multiplications than it has terms.
 //
 // They mix the values of a whole tile, so a result's error follows from values that it has no term
-// for. Each says how large its errors may be, and kernels/conv/guard judges whether that is
-// allowed.
+// for. Each says how large its errors may be, and a guard judges whether that is allowed.
 #pragma once
 
 #include <memory>

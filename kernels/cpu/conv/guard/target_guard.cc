@@ -23,8 +23,7 @@ static_assert(sizeof(FilterProfile) <= kProfileHead * sizeof(float));
 // An error is taken to be at most this many times its estimated deviation.
 constexpr float kErrorDeviations = 5;
 
-// Chunks that are checked at once, so that a worker's scratch is bounded. It holds whole short
-// tiles.
+// The chunks that are checked at once, to bound a worker's scratch. Short tiles divide it.
 constexpr int64_t kStrip = 3072;
 
 constexpr double kCostPerChunk = 1;

@@ -13,7 +13,7 @@ namespace treadle {
 // The matrix that takes a filter's taps to its points along one axis.
 simd::Separable::Matrix filter_evaluation(simd::WinogradForm form);
 
-// Those of all axes, in the order of first_point().
+// The matrices of all axes, in the order of first_point().
 simd::Separable filter_transform(const WinogradTiling& tiling);
 
 // Which of TensorFlow's taps is number `tap` in that order.

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/base/interval.h"
-#include "kernels/cpu/base/kernel.h"
 #include "kernels/cpu/conv/winograd/errors.h"
 #include "kernels/cpu/conv/winograd/input_transform.h"
+#include "kernels/work/cost.h"
 
 namespace treadle {
 namespace {
@@ -77,12 +76,6 @@ std::optional<WinogradTiling> WinogradTiling::choose(const ConvGeometry& geometr
   search(t, 0, best);
   return best;
 }
-
-int64_t WinogradTiling::blocks() const { return ceil_div(tiles(), kMaxBlockTiles); }
-
-int64_t WinogradTiling::block_tiles() const { return ceil_div(tiles(), blocks()); }
-
-Interval WinogradTiling::block(int64_t index) const { return share_of(tiles(), index, blocks()); }
 
 void WinogradTiling::for_each_strip(Interval block, FunctionRef<void(const Strip&)> visit) const {
   const auto& [depth, height, width] = axes;

@@ -58,9 +58,9 @@ struct WinogradTiling {
     return (height * axes[0].form.points + depth) * axes[2].form.points;
   }
 
-  int64_t blocks() const;
-  int64_t block_tiles() const;  // at most
-  Interval block(int64_t index) const;
+  int64_t blocks() const { return ceil_div(tiles(), kMaxBlockTiles); }
+  int64_t block_tiles() const { return ceil_div(tiles(), blocks()); }  // at most
+  Interval block(int64_t index) const { return share_of(tiles(), index, blocks()); }
   void for_each_strip(Interval block, FunctionRef<void(const Strip&)> visit) const;
 
   // Rough nanoseconds.
