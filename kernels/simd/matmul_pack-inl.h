@@ -23,7 +23,7 @@ namespace treadle::simd::HWY_NAMESPACE {
 template <class T>
 void copy_transposed(const T* from, int64_t from_stride, int64_t rows, int64_t columns, T* to,
                      int64_t to_stride) {
-  constexpr int64_t kCell = sizeof(T);
+  constexpr int64_t kElementBytes = sizeof(T);
   constexpr int64_t kBand = 32;
   const int64_t square_rows = rows - rows % kSide<T>;
   const int64_t square_columns = columns - columns % kSide<T>;
@@ -31,10 +31,10 @@ void copy_transposed(const T* from, int64_t from_stride, int64_t rows, int64_t c
     const int64_t band_end = std::min(square_rows, band + kBand);
     for (int64_t j = 0; j < square_columns; j += kSide<T>) {
       for (int64_t i = band; i < band_end; i += kSide<T>) {
-        transpose_squares(hn::Full128<T>(),
-                          reinterpret_cast<const uint8_t*>(from + j * from_stride + i),
-                          from_stride * kCell, reinterpret_cast<uint8_t*>(to + i * to_stride + j),
-                          to_stride * kCell);
+        transpose_squares(
+            hn::Full128<T>(), reinterpret_cast<const uint8_t*>(from + j * from_stride + i),
+            from_stride * kElementBytes, reinterpret_cast<uint8_t*>(to + i * to_stride + j),
+            to_stride * kElementBytes);
       }
     }
   }

@@ -80,8 +80,7 @@ class StridedSliceRule {
   std::optional<SlidingRegion> sliding() const;
 
  private:
-  // An axis of the region. A bound is an entry of `begin` or `end`, or kOpen for as far as it
-  // goes.
+  // An axis of the region. A bound is an entry of `begin` or `end`, or kOpen for the axis's end.
   static constexpr int kOpen = -1;
   struct Range {
     int64_t size;
