@@ -82,7 +82,7 @@ def faults(source: PurePosixPath, text: str) -> Iterator[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sources", nargs="+", type=PurePosixPath, help="relative to the root")
-    found = []
+    found: list[str] = []
     for source in parser.parse_args().sources:
         with open(source, encoding="utf-8") as file:
             found += faults(source, file.read())
