@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "graph/base/fail.h"
-
 namespace treadle {
 namespace {
 

@@ -14,6 +14,7 @@
 #include <system_error>
 
 #include "graph/base/fail.h"
+#include "graph/base/scope_exit.h"
 
 namespace treadle {
 namespace {
@@ -22,34 +23,14 @@ constexpr size_t kChunk = size_t{64} << 10;
 
 [[noreturn]] void fail_with_errno() { fail("{}", std::generic_category().message(errno)); }
 
-class InputFile {
- public:
-  explicit InputFile(const std::filesystem::path& path)
-      : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
-    if (descriptor_ < 0) fail_with_errno();
+// Returns 0 at the end.
+size_t read_some(int file, char* out, size_t room) {
+  for (;;) {
+    const ssize_t count = read(file, out, room);
+    if (count >= 0) return count;
+    if (errno != EINTR) fail_with_errno();
   }
-  ~InputFile() { close(descriptor_); }
-  InputFile(const InputFile&) = delete;
-  InputFile& operator=(const InputFile&) = delete;
-
-  // 0 for a pipe.
-  size_t size() const {
-    struct stat status{};
-    return fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
-  }
-
-  // Returns 0 at the end.
-  size_t read_some(char* out, size_t room) const {
-    for (;;) {
-      const ssize_t count = read(descriptor_, out, room);
-      if (count >= 0) return count;
-      if (errno != EINTR) fail_with_errno();
-    }
-  }
-
- private:
-  int descriptor_;
-};
+}
 
 class Inflater {
  public:
@@ -108,12 +89,15 @@ void check_size(size_t bytes) {
 }
 
 Bytes read_file(const std::filesystem::path& path) {
-  const InputFile file(path);
-  const size_t expected = file.size();
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) fail_with_errno();
+  const ScopeExit closer([file] { close(file); });
+  struct stat status{};  // a pipe has no size
+  const size_t expected = fstat(file, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
   check_size(expected);
   Bytes bytes{Buffer(std::max(expected + 1, kChunk))};  // one more, to see the end
-  while (const size_t count = file.read_some(bytes.buffer.data<char>() + bytes.size,
-                                             bytes.buffer.size() - bytes.size)) {
+  while (const size_t count = read_some(file, bytes.buffer.data<char>() + bytes.size,
+                                        bytes.buffer.size() - bytes.size)) {
     bytes.size += count;
     check_size(bytes.size);
     if (bytes.size == bytes.buffer.size()) {

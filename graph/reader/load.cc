@@ -61,11 +61,6 @@ GraphDefContent read_unpacked(std::string_view bytes, OpLookup ops) {
   }
 }
 
-GraphDefContent read_content(std::string_view bytes, OpLookup ops) {
-  check_size(bytes.size());
-  return is_gzip(bytes) ? read_unpacked(gunzip(bytes).view(), ops) : read_unpacked(bytes, ops);
-}
-
 GraphDefContent read_path(const std::filesystem::path& path, OpLookup ops) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored)) fail("{}", describe_directory(path));
@@ -90,7 +85,9 @@ Graph load_graph(const std::filesystem::path& path, OpLookup ops) {
 
 Graph parse_graph(std::string_view bytes, OpLookup ops) {
   try {
-    return make_graph(read_content(bytes, ops));
+    check_size(bytes.size());
+    GraphDefContent content = read_unpacked(is_gzip(bytes) ? gunzip(bytes).view() : bytes, ops);
+    return make_graph(std::move(content));
   } catch (const Error& error) {
     fail("cannot load the graph: {}", error.what());
   }

@@ -18,7 +18,6 @@ bool same(float a, float b) { return std::bit_cast<uint32_t>(a) == std::bit_cast
 bool same(EmptyList /*a*/, EmptyList /*b*/) { return true; }
 bool same(const Unusable& a, const Unusable& b) { return a.reason == b.reason; }
 bool same(const FunctionName& a, const FunctionName& b) { return a.name == b.name; }
-bool same(const PartialShape& a, const PartialShape& b) { return a.sizes == b.sizes; }
 
 bool same(const Literal& a, const Literal& b) {
   const Tensor& x = a.values;

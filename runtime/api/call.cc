@@ -65,17 +65,17 @@ Argument Call::argument_for(size_t feed, const Tensor& input) const {
   return {{input.dtype(), input.shape(), const_cast<void*>(input.data())}, Argument::Kind::kTensor};
 }
 
-GuessedArguments::GuessedArguments(std::span<const TensorInfo> feeds, int64_t batch)
-    : num_feeds_(feeds.size()) {
+std::optional<std::vector<Argument>> Call::declared_arguments() const {
+  std::vector<Argument> arguments;
   for (const TensorInfo& feed : feeds) {
-    if (!feed.dtype || !feed.shape.sizes) return;
-    Shape shape;
-    for (const int64_t size : *feed.shape.sizes) {
-      if (size < 0 && shape.rank() > 0) return;
-      shape.push_back(size >= 0 ? size : batch);
-    }
-    arguments_.push_back({{*feed.dtype, shape}, Argument::Kind::kTensor});
+    PartialShape declared = feed.shape;
+    if (declared.sizes && !declared.sizes->empty() && declared.sizes->front() < 0)
+      declared.sizes->front() = 1;
+    const std::optional<Shape> shape = declared.exact();
+    if (!feed.dtype || !shape) return std::nullopt;
+    arguments.push_back({{*feed.dtype, *shape}, Argument::Kind::kTensor});
   }
+  return arguments;
 }
 
 }  // namespace treadle

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <span>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,24 +21,13 @@ struct Call {
   // are what the graph declares.
   Argument argument_for(size_t feed, const Tensor& input) const;
 
+  // Arguments without contents, of the types and shapes that the graph declares, with a batch of 1
+  // if that is open. Nothing if a type or another size is not known.
+  std::optional<std::vector<Argument>> declared_arguments() const;
+
   std::vector<std::string> fetches;
   std::vector<TensorInfo> feeds;
   StageRef stage;
-};
-
-// Arguments without contents, of the types and shapes that a graph declares for some feeds.
-class GuessedArguments {
- public:
-  // An open size of the first axis is guessed as `batch`.
-  GuessedArguments(std::span<const TensorInfo> feeds, int64_t batch);
-
-  // False if some type or shape is still unknown.
-  bool complete() const { return arguments_.size() == num_feeds_; }
-  std::span<const Argument> get() const { return arguments_; }
-
- private:
-  size_t num_feeds_;
-  std::vector<Argument> arguments_;
 };
 
 }  // namespace treadle

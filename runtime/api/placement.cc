@@ -56,7 +56,7 @@ class Listing {
       if (step.kind == StepKind::kWork || step.kind == StepKind::kLoop) {
         placement_.steps.push_back(listed);
       }
-      if (step.loop) add_undecided(nodes()[step.label.node], placement_.undecided);
+      if (step.loop) add_undecided(program_.node(step.label.node), placement_.undecided);
       if (step.kind == StepKind::kLaunch) add_segment(step);
       if (step.kind == StepKind::kFinish) add_copies(step.outputs, "cpu");
     });
@@ -65,8 +65,6 @@ class Listing {
   }
 
  private:
-  const std::vector<Node>& nodes() const { return plan_.stage->routine->function->nodes; }
-
   void add_buffer(const Program::Value& value) {
     constexpr std::array kKinds = {"constant", "arena",  "argument", "result",
                                    "block",    "object", "dynamic"};
@@ -78,7 +76,7 @@ class Listing {
                                                : kKinds.at(static_cast<size_t>(kind)),
          kind == Place::Kind::kArena ? static_cast<int64_t>(offset) : 0,
          kind == Place::Kind::kArgument
-             ? nodes()[plan_.stage->routine->wiring.slots[slot].edge.node].name
+             ? program_.node(program_.routine->wiring.slots[slot].edge.node).name
              : "",
          value.type.dtype, value.type.shape});
   }
@@ -158,8 +156,8 @@ Placement placement_of(const Graph& graph, std::string_view device,
                       .parallel = program.parallel};
   Listing(program, plan, placement).run();
   if (program.next) {
-    const std::vector<Node>& nodes = call.stage->routine->function->nodes;
-    for (const NodeId id : nodes_left(*program.next)) add_undecided(nodes[id], placement.undecided);
+    for (const NodeId id : nodes_left(*program.next))
+      add_undecided(program.node(id), placement.undecided);
   }
   return placement;
 }

@@ -37,13 +37,12 @@ bool overlap(const Tensor& a, const Tensor& b) {
   return start_a < start_b + b.bytes() && start_b < start_a + a.bytes();
 }
 
-class OutputTensors final : public Results {
+class OutputTensors {
  public:
-  OutputTensors(const Call& call, std::span<const Tensor> inputs, std::span<Tensor> outputs)
-      : call_(call), inputs_(inputs), outputs_(outputs) {}
+  OutputTensors(std::span<const Tensor> inputs, std::span<Tensor> outputs)
+      : inputs_(inputs), outputs_(outputs) {}
 
-  void* place(int index, const TensorType& type) override {
-    check_fetch(call_.fetches[index], type.dtype);
+  void* place(int index, const TensorType& type) {
     Tensor& output = outputs_[index];
     const auto overlaps = [&](const Tensor& other) { return overlap(output, other); };
     // A caller may feed a state and fetch its successor into the same tensor. Steps may still be
@@ -75,31 +74,9 @@ class OutputTensors final : public Results {
                                 [&](const Tensor& earlier) { return overlap(output, earlier); });
   }
 
-  const Call& call_;
   std::span<const Tensor> inputs_;
   std::span<Tensor> outputs_;
   std::vector<std::pair<Tensor*, Tensor>> aside_;
-};
-
-class AllocatedOutputs final : public Results {
- public:
-  AllocatedOutputs(const Call& call, const PreparedCall::OutputAllocator& allocate)
-      : call_(call), allocate_(allocate) {}
-
-  void* place(int index, const TensorType& type) override {
-    check_fetch(call_.fetches[index], type.dtype);
-    bytes_ += type.bytes();
-    void* memory = allocate_(index, type.dtype, type.shape);
-    if (memory == nullptr && type.bytes() > 0) throw std::bad_alloc();
-    return memory;
-  }
-
-  size_t bytes() const { return bytes_; }
-
- private:
-  const Call& call_;
-  const PreparedCall::OutputAllocator& allocate_;
-  size_t bytes_ = 0;
 };
 
 }  // namespace
@@ -133,8 +110,12 @@ void SessionCore::run(const Call& call, std::span<const Tensor> inputs, std::spa
     fail("the call takes {} inputs and {} outputs, but was given {} and {}", call.feeds.size(),
          call.fetches.size(), inputs.size(), outputs.size());
   }
-  OutputTensors results(call, inputs, outputs);
-  run(call, inputs, results, options);
+  OutputTensors results(inputs, outputs);
+  const auto place = [&](int index, const TensorType& type) {
+    check_fetch(call.fetches[index], type.dtype);
+    return results.place(index, type);
+  };
+  execute_call(call, inputs, place, options);
   results.finish();
 }
 
@@ -143,13 +124,20 @@ void SessionCore::run(const Call& call, std::span<const Tensor> inputs,
   if (inputs.size() != call.feeds.size()) {
     fail("the call takes {} inputs, but was given {}", call.feeds.size(), inputs.size());
   }
-  AllocatedOutputs results(call, allocate);
-  run(call, inputs, results, options);
-  session_.spare_results.expect(results.bytes());
+  size_t bytes = 0;
+  const auto place = [&](int index, const TensorType& type) {
+    check_fetch(call.fetches[index], type.dtype);
+    bytes += type.bytes();
+    void* memory = allocate(index, type.dtype, type.shape);
+    if (memory == nullptr && type.bytes() > 0) throw std::bad_alloc();
+    return memory;
+  };
+  execute_call(call, inputs, place, options);
+  session_.spare_results.expect(bytes);
 }
 
-void SessionCore::run(const Call& call, std::span<const Tensor> inputs, Results& results,
-                      const RunOptions& options) {
+void SessionCore::execute_call(const Call& call, std::span<const Tensor> inputs, Results results,
+                               const RunOptions& options) {
   std::unique_ptr<RunState> state = states_.take();
   if (!state) state = std::make_unique<RunState>(session_, team());
   const ScopeExit give_back([&] {
@@ -185,15 +173,14 @@ void SessionCore::run(const Call& call, std::span<const Tensor> inputs, Results&
 
 void SessionCore::plan_ahead(const Call& call) {
   try {
-    const GuessedArguments guessed(call.feeds, 1);
-    if (!guessed.complete()) return;
-    const std::span<const Argument> arguments = guessed.get();
+    const auto arguments = call.declared_arguments();
+    if (!arguments) return;
     // A graph may declare a feed that no machine holds, and kernels' tables grow with their inputs.
-    for (const Argument& argument : arguments) {
+    for (const Argument& argument : *arguments) {
       if (TensorType{argument.dtype, argument.shape}.bytes() > session_.memory.limit()) return;
     }
     const KernelFloatMode float_mode;
-    session_.plan_for(call.stage, arguments, allows_parallel(team()->concurrency()), nullptr);
+    session_.plan_for(call.stage, *arguments, allows_parallel(team()->concurrency()), nullptr);
   } catch (const NeedsContents&) {
     return;
   } catch (const Error&) {

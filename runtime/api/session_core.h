@@ -30,8 +30,8 @@ class SessionCore {
   void plan_ahead(const Call& call);
 
  private:
-  void run(const Call& call, std::span<const Tensor> inputs, Results& results,
-           const RunOptions& options);
+  void execute_call(const Call& call, std::span<const Tensor> inputs, Results results,
+                    const RunOptions& options);
   std::shared_ptr<Team> team() const;
   bool allows_parallel(int concurrency) const;
 

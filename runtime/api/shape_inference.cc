@@ -26,7 +26,7 @@ class ShapeInference final : Inference {
   ShapeInference(const Routine& routine, WeightCache& weights)
       : routine_(routine),
         facts_(routine.wiring.slots.size()),
-        op_(program_, *routine.function, {}, weights, memory_allowed()) {}
+        op_(program_, routine, {}, weights, memory_allowed()) {}
 
   void run(std::span<const TensorInfo> feeds, std::span<TensorInfo> results) {
     for (size_t i = 0; i < feeds.size(); ++i) facts_[i] = {feeds[i].dtype, feeds[i].shape};

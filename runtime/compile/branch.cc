@@ -1,6 +1,6 @@
-#include "runtime/compile/branch.h"
-
 #include <algorithm>
+
+#include "runtime/compile/passes.h"
 
 namespace treadle {
 

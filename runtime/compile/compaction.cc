@@ -1,10 +1,9 @@
-#include "runtime/compile/compaction.h"
-
 #include <algorithm>
 #include <limits>
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/compile/passes.h"
 #include "runtime/plan/redzones.h"
 
 namespace treadle {
@@ -36,9 +35,7 @@ std::vector<Block> list_blocks(Program& program) {
     blocks[known->second].last = last;
     blocks[known->second].places.push_back(&place);
   };
-  for (StepId id = 0; id < std::ssize(program.steps); ++id) {
-    Program::Step& step = program.steps[id];
-    if (!step.live) continue;
+  program.for_each_step([&](StepId id, Program::Step& step) {
     for (const ValueId output : step.outputs) {
       Program::Storage& storage = program.storage_of(output);
       const StepId read = storage.readers.empty() ? id : storage.readers.back();
@@ -46,7 +43,7 @@ std::vector<Block> list_blocks(Program& program) {
           storage.kept ? std::numeric_limits<StepId>::max() : read);
     }
     add(step.scratch, step.scratch_bytes, id, id);
-  }
+  });
   return blocks;
 }
 

@@ -1,11 +1,7 @@
-#include "runtime/compile/device_planner.h"
-
 #include <algorithm>
 
-#include "graph/base/fail.h"
 #include "runtime/compile/constants.h"
-#include "runtime/compile/memory_plan.h"
-#include "runtime/compile/streams.h"
+#include "runtime/compile/offload.h"
 #include "runtime/compile/verifier.h"
 
 namespace treadle {
@@ -16,10 +12,8 @@ namespace {
 // with one that reads the downloads.
 class DevicePlanner {
  public:
-  DevicePlanner(const Program& program, const Stage& stage, const Target& target,
-                WeightCache& weights)
+  DevicePlanner(const Program& program, const Target& target, WeightCache& weights)
       : program_(program),
-        stage_(stage),
         target_(target),
         constants_(target.device, weights),
         inner_step_(program.steps.size(), kNone),
@@ -46,11 +40,7 @@ class DevicePlanner {
       buffer_of_[storage] = add_buffer(first, program_.storages[storage].bytes);
     }
     for (const StepId id : segment.steps) {
-      try {
-        add_device_step(id, queue);
-      } catch (const Error& error) {
-        fail_at(stage_.routine->function->nodes[program_.steps[id].label.node], error.what());
-      }
+      program_.on_behalf_of(program_.steps[id], [&] { add_device_step(id, queue); });
     }
     faults_.push_back(add_buffer(first, queue.num_faults * sizeof(uint64_t)));
     Program::Step& last = inner_.steps[add_step(queue)];
@@ -177,11 +167,10 @@ class DevicePlanner {
 
   NodeId source_of(const Program::Storage& storage) const {
     if (storage.writer != kNone) return program_.steps[storage.writer].label.node;
-    return stage_.routine->wiring.slots[storage.place.index].edge.node;
+    return program_.routine->wiring.slots[storage.place.index].edge.node;
   }
 
   const Program& program_;
-  const Stage& stage_;
   const Target& target_;
   DeviceConstants constants_;
   Program inner_;
@@ -194,9 +183,8 @@ class DevicePlanner {
 }  // namespace
 
 DevicePlan plan_device(const Program& program, std::span<const Segment> segments,
-                       const Stage& stage, const Target& target, int streams,
-                       WeightCache& weights) {
-  return DevicePlanner(program, stage, target, weights).run(segments, streams);
+                       const Target& target, int streams, WeightCache& weights) {
+  return DevicePlanner(program, target, weights).run(segments, streams);
 }
 
 }  // namespace treadle

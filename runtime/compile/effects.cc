@@ -1,7 +1,7 @@
-#include "runtime/compile/effects.h"
-
 #include <map>
 #include <vector>
+
+#include "runtime/compile/passes.h"
 
 namespace treadle {
 

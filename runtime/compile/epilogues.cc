@@ -1,8 +1,7 @@
-#include "runtime/compile/epilogues.h"
-
 #include <optional>
 
 #include "runtime/compile/formulas.h"
+#include "runtime/compile/passes.h"
 
 namespace treadle {
 namespace {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/compile/passes.h"
+
 namespace treadle {
 namespace {
 

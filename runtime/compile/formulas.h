@@ -7,9 +7,6 @@
 
 namespace treadle {
 
-// Merges maps into formulas. Each is still computed exactly once, and no map is left afterwards.
-void fuse_formulas(Program& program);
-
 // Whether `reader` is a map that can be fused with `writer`: it runs on the same device, cannot
 // fail, and takes each element of the output of `writer` exactly once.
 bool maps_in_step(const Program& program, const Program::Step& writer, const Program::Step& reader);

@@ -1,8 +1,7 @@
-#include "runtime/compile/layout.h"
-
 #include <algorithm>
 #include <utility>
 
+#include "runtime/compile/passes.h"
 #include "runtime/plan/redzones.h"
 
 namespace treadle {

@@ -27,7 +27,7 @@ class StageLowering {
         function_(*stage.routine->function),
         wiring_(stage.routine->wiring),
         arguments_(arguments),
-        op_(program_, function_, arguments, weights, memory_limit),
+        op_(program_, *stage.routine, arguments, weights, memory_limit),
         agenda_(function_.nodes.size() / 64 + 1),
         pages_(wiring_.slots.size() / kPage + 1),
         room_(std::min(memory_limit / 8, size_t{32} << 20)) {

@@ -1,10 +1,8 @@
-#include "runtime/compile/memory_plan.h"
-
 #include <algorithm>
 #include <bitset>
 #include <deque>
 
-#include "runtime/compile/compaction.h"
+#include "runtime/compile/passes.h"
 #include "runtime/plan/redzones.h"
 
 namespace treadle {
@@ -51,11 +49,7 @@ class MemoryPlanner {
   }
 
   size_t run() {
-    for (StepId id = 0; id < std::ssize(program_.steps); ++id) {
-      if (!program_.steps[id].live) continue;
-      if (ancestry_) ancestry_->advance_to(id);
-      place(id);
-    }
+    program_.for_each_step([&](StepId id, const Program::Step& /*step*/) { place(id); });
     return size_;
   }
 
@@ -79,6 +73,7 @@ class MemoryPlanner {
   }
 
   void place(StepId id) {
+    if (ancestry_) ancestry_->advance_to(id);
     Program::Step& step = program_.steps[id];
     const Program::Storage* overwritten = find_in_place(id);
     for (const ValueId output : step.outputs) {

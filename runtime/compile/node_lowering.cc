@@ -41,7 +41,7 @@ Tensor NodeLowering::resolve(Value value) {
 std::optional<Tensor> NodeLowering::resolve_if_fixed(Value value) {
   if (value.elements() == 0) return Tensor::zeros(value.dtype(), value.shape());
   if (!program_.storage_of(value.id()).fixed) return std::nullopt;
-  return resolve_fixed(program_, value.id(), function_);
+  return resolve_fixed(program_, value.id());
 }
 
 Value NodeLowering::constant(Tensor tensor) {

@@ -14,13 +14,11 @@ struct Deferred {};
 // The Lowering that ops are given: it appends one node's steps to a program.
 class NodeLowering final : public Lowering {
  public:
-  NodeLowering(Program& program, const Function& function, std::span<const Argument> arguments,
+  NodeLowering(Program& program, const Routine& routine, std::span<const Argument> arguments,
                WeightCache& weights, size_t memory_limit)
-      : program_(program),
-        function_(function),
-        arguments_(arguments),
-        weights_(weights),
-        memory_limit_(memory_limit) {}
+      : program_(program), arguments_(arguments), weights_(weights), memory_limit_(memory_limit) {
+    program.routine = &routine;
+  }
 
   // Starts on a node, all of whose steps follow `after`. Dead inputs and outputs are kNone.
   void begin(NodeId node, std::span<const ValueId> inputs, StepId after);
@@ -52,7 +50,6 @@ class NodeLowering final : public Lowering {
   Value add_output(const TensorType& type, Place::Kind kind);
 
   Program& program_;
-  const Function& function_;
   std::span<const Argument> arguments_;
   WeightCache& weights_;
   size_t memory_limit_;

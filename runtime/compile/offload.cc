@@ -1,10 +1,5 @@
 #include "runtime/compile/offload.h"
 
-#include <algorithm>
-
-#include "runtime/compile/device_planner.h"
-#include "runtime/compile/placement.h"
-
 namespace treadle {
 namespace {
 
@@ -18,9 +13,6 @@ class Rewrite {
     StepId finish = kNone;
     for (size_t i = 0; i + 1 < segments.size(); ++i) finish = add_segment(segments[i], i, finish);
     move(segments.back().beside);
-    for (Program::Storage& storage : program_.storages) {
-      if (storage.writer != kNone) storage.writer = moved_to_[storage.writer];
-    }
   }
 
  private:
@@ -79,8 +71,10 @@ class Rewrite {
   }
 
   StepId add(Program::Step step) {
+    const auto id = static_cast<StepId>(program_.steps.size());
+    for (const ValueId output : step.outputs) program_.storage_of(output).writer = id;
     program_.steps.push_back(std::move(step));
-    return static_cast<StepId>(program_.steps.size() - 1);
+    return id;
   }
 
   Program& program_;
@@ -98,7 +92,7 @@ void offload(Program& program, Plan& plan, const Target& target, bool parallel,
   if (segments.size() == 1) return;
   if (target.device != nullptr) check_not_forked();
   plan.device = std::make_shared<const DevicePlan>(
-      plan_device(program, std::span(segments).first(segments.size() - 1), *plan.stage, target,
+      plan_device(program, std::span(segments).first(segments.size() - 1), target,
                   parallel ? target.streams : 1, weights));
   if (target.limited) {
     plan.device_bytes = plan.device->arena_bytes;

@@ -1,10 +1,10 @@
-#include "runtime/compile/outputs.h"
-
 #include <algorithm>
+
+#include "runtime/compile/passes.h"
 
 namespace treadle {
 
-void place_results(Program& program, const Function& function) {
+void place_results(Program& program) {
   for (int32_t i = 0; i < std::ssize(program.results); ++i) {
     const ValueId value = program.results[i];
     const TensorType& type = program.values[value].type;
@@ -15,7 +15,7 @@ void place_results(Program& program, const Function& function) {
       storage.place = place;
     } else if (type.shape.elements() > 0 && !is_object(type.dtype)) {  // the call refuses those
       Program::Step copy{
-          .label = {function.results[i].node},
+          .label = {program.routine->function->results[i].node},
           .kind = StepKind::kWork,
           .work =
               work::Copies{type.dtype, {{0, CopyGeometry::of({type.shape.elements()}, {1}, {1})}}},

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/backend.h"
-#include "runtime/compile/padding.h"
+#include "runtime/compile/passes.h"
 
 namespace treadle {
 namespace {
@@ -22,7 +22,8 @@ Program::Step* only_reader(Program& program, const Program::Step& step) {
   return takes_it && program.is_whole(input) ? &reader : nullptr;
 }
 
-// The same convolution between the images themselves.
+// The convolution that reads what `in` would have padded, and writes what `out`, if not null, would
+// have cropped from the result of `conv`. Nothing if no geometry does that.
 std::optional<ConvGeometry> without_padding(ConvGeometry conv, const Padding& in,
                                             const Padding* out) {
   if (conv.batch != in.padded_batch || conv.in_channels != in.channels) return std::nullopt;
@@ -63,7 +64,8 @@ void absorb(Program& program, Program::Step& pad, const Padding& in) {
       without_padding(with_idle_axes_first(conv->geometry), in,
                       crop != nullptr ? padding_of(*crop, Padding::Way::kOutOf) : nullptr);
   if (!plain) return;
-  // Skipping padding always saves work, but dilation rules out the shortcuts.
+  // Absorbing a plain Pad always saves work. But a dilated convolution can use neither Winograd's
+  // nor Fourier's algorithm, so it may cost more than the three steps that it replaces.
   const work::Convolution whole{*plain};
   if (crop != nullptr &&
       cost_of(whole) > cost_of(pad.work) + cost_of(step->work) + cost_of(crop->work))

@@ -1,8 +1,7 @@
-#include "runtime/compile/placement.h"
-
 #include <algorithm>
 
 #include "runtime/compile/formulas.h"
+#include "runtime/compile/offload.h"
 #include "runtime/compile/resolve.h"
 
 namespace treadle {

@@ -1,25 +1,13 @@
 #include "runtime/compile/planner.h"
 
-#include "runtime/compile/branch.h"
-#include "runtime/compile/effects.h"
-#include "runtime/compile/epilogues.h"
-#include "runtime/compile/formulas.h"
-#include "runtime/compile/layout.h"
 #include "runtime/compile/lower.h"
-#include "runtime/compile/memory_plan.h"
-#include "runtime/compile/offload.h"
-#include "runtime/compile/outputs.h"
-#include "runtime/compile/padding.h"
-#include "runtime/compile/placement.h"
-#include "runtime/compile/preparation.h"
-#include "runtime/compile/scheduling.h"
+#include "runtime/compile/passes.h"
 #include "runtime/compile/verifier.h"
 
 namespace treadle {
 
 Program run_passes(Plan& plan, std::span<const Argument> arguments, bool parallel,
                    WeightCache& weights, MemoryAccount& memory, const Target& target) {
-  const Function& function = *plan.stage->routine->function;
   const Tuning& tuning = target.tuning;
   Program program = lower(*plan.stage, arguments, weights, memory.limit(), target.plugin);
   if (tuning.verify) verify(program, "lower");
@@ -32,12 +20,12 @@ Program run_passes(Plan& plan, std::span<const Argument> arguments, bool paralle
   if (target.plugin != nullptr) run("place_steps", place_steps);
   run("fuse_epilogues", fuse_epilogues);
   run("fuse_formulas", fuse_formulas);
-  run("place_results", place_results, function);
+  run("place_results", place_results);
   run("place_blocks", place_blocks);
   if (target.plugin != nullptr) run("offload", offload, plan, target, parallel, weights);
   run("add_branch", add_branch);
   program.find_readers();
-  run("make_kernels", make_kernels, function,
+  run("make_kernels", make_kernels,
       KernelOptions{.take_every_shortcut = tuning.take_every_shortcut});
   run("schedule", schedule, plan, parallel, tuning);
   run("prepare_kernels", prepare_kernels, plan, weights, memory);

@@ -1,9 +1,7 @@
-#include "runtime/compile/preparation.h"
-
 #include <algorithm>
 
-#include "graph/base/fail.h"
 #include "kernels/cpu/backend.h"
+#include "runtime/compile/passes.h"
 #include "runtime/compile/resolve.h"
 
 namespace treadle {
@@ -73,14 +71,10 @@ void count_tables(Program& program, Plan& plan) {
 
 }  // namespace
 
-void make_kernels(Program& program, const Function& function, const KernelOptions& options) {
+void make_kernels(Program& program, const KernelOptions& options) {
   program.for_each_step([&](StepId, Program::Step& step) {
     if (step.kind != StepKind::kWork) return;
-    try {
-      step.kernel = CpuBackend().make_kernel(step.work, options);
-    } catch (const Error& error) {
-      fail_at(function.nodes[step.label.node], error.what());
-    }
+    program.on_behalf_of(step, [&] { step.kernel = CpuBackend().make_kernel(step.work, options); });
     step.traits = step.kernel->traits();
   });
 }
@@ -92,11 +86,9 @@ void prepare_kernels(Program& program, Plan& plan, WeightCache& weights, MemoryA
   if (largest_output(program) + plan.table_bytes > memory.limit()) return;
   plan.tables = memory.take(plan.table_bytes);
   program.for_each_step([&](StepId id, Program::Step& step) {
-    try {
-      if (step.kernel) prepare_step(program, id, *step.kernel, &weights, memory.limit());
-    } catch (const Error& error) {
-      fail_at(plan.stage->routine->function->nodes[step.label.node], error.what());
-    }
+    if (!step.kernel) return;
+    program.on_behalf_of(
+        step, [&] { prepare_step(program, id, *step.kernel, &weights, memory.limit()); });
   });
 }
 

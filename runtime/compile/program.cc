@@ -81,11 +81,10 @@ void Program::spread_liveness() {
 
 void Program::find_readers() {
   for (Storage& storage : storages) storage.readers.clear();
-  for (StepId id = 0; id < std::ssize(steps); ++id) {
-    if (!steps[id].live) continue;
-    for (const StepId earlier : steps[id].after) steps[earlier].awaited = true;
-    for (const ValueId input : steps[id].inputs) storage_of(input).readers.push_back(id);
-  }
+  for_each_step([&](StepId id, const Step& step) {
+    for (const StepId earlier : step.after) steps[earlier].awaited = true;
+    for (const ValueId input : step.inputs) storage_of(input).readers.push_back(id);
+  });
 }
 
 }  // namespace treadle

@@ -6,11 +6,11 @@
 #include <cstdint>
 #include <forward_list>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "kernels/work/backend.h"
 #include "runtime/plan/plan.h"
+#include "treadle/error.h"
 
 namespace treadle {
 
@@ -55,9 +55,9 @@ struct Program {
   };
 
   struct Step {
-    // Answers from now on for the nodes and the control edges of `absorbed`, which no longer runs.
+    // Takes over the node and the control edges of `absorbed`, which is fused into it and so dies.
     void inherit(Step& absorbed);
-    // The same for the one reader of its output, whose outputs and place in the order it takes.
+    // The same for the only reader of its output. It also takes that step's outputs and position.
     void take_place_of(Step& reader);
 
     // Null unless it does work of that kind.
@@ -136,6 +136,17 @@ struct Program {
     return static_cast<const std::byte*>(storage_of(value).contents->data()) + values[value].offset;
   }
 
+  const Node& node(NodeId id) const { return routine->function->nodes[id]; }
+  // Calls `action`, and puts the step's node in front of any Error.
+  template <class Action>
+  void on_behalf_of(const Step& step, const Action& action) const {
+    try {
+      action();
+    } catch (const Error& error) {
+      fail_at(node(step.label.node), error.what());
+    }
+  }
+
   // The steps that must finish before `step` starts, each once.
   std::vector<StepId> predecessors(StepId step) const;
 
@@ -145,6 +156,7 @@ struct Program {
   // Fills in `readers` and `awaited` from the live steps.
   void find_readers();
 
+  const Routine* routine = nullptr;  // whose nodes the labels name
   std::vector<Value> values;
   std::vector<std::vector<TensorType>> types;  // each is filled up to its capacity, and no further
   std::vector<Storage> storages;

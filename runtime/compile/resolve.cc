@@ -5,8 +5,7 @@
 
 #include "kernels/cpu/backend.h"
 #include "runtime/compile/formulas.h"
-#include "runtime/compile/preparation.h"
-#include "treadle/error.h"
+#include "runtime/compile/passes.h"
 
 namespace treadle {
 namespace {
@@ -20,26 +19,28 @@ void evaluate(Program& program, StepId id) {
                                   : CpuBackend().make_kernel(step.work, {});
   prepare_step(program, id, *kernel, nullptr, 0);
 
+  std::vector<Tensor> outputs;
   std::vector<void*> operands;
   operands.reserve(step.outputs.size() + inputs.size());
   for (const ValueId output : step.outputs) {
-    const TensorType& type = program.values[output].type;
-    program.storage_of(output).contents =
-        &program.hold(Tensor::uninitialized(type.dtype, type.shape));
+    const auto& [dtype, shape] = program.values[output].type;
+    operands.push_back(outputs.emplace_back(Tensor::uninitialized(dtype, shape)).data());
   }
-  for (const std::vector<ValueId>* values : {&std::as_const(step.outputs), &inputs}) {
-    for (const ValueId value : *values)
-      operands.push_back(const_cast<std::byte*>(program.data_of(value)));
-  }
+  for (const ValueId input : inputs)
+    operands.push_back(const_cast<std::byte*>(program.data_of(input)));
   Buffer scratch;
   scratch.reserve(step.scratch_bytes);
   Worker worker(0);
-  kernel->run({operands.data() + step.outputs.size(), operands.data(), scratch.data(), &worker});
+  kernel->run({operands.data() + outputs.size(), operands.data(), scratch.data(), &worker});
+  // Only now, as shape inference goes on after a kernel has failed, and may ask again.
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    program.storage_of(step.outputs[i]).contents = &program.hold(outputs[i]);
+  }
 }
 
 }  // namespace
 
-Tensor resolve_fixed(Program& program, ValueId value, const Function& function) {
+Tensor resolve_fixed(Program& program, ValueId value) {
   if (program.storage_of(value).contents != nullptr) return program.contents_of(value);
   for (std::vector<ValueId> open = {value}; !open.empty();) {
     const size_t waiting = open.size();
@@ -52,11 +53,7 @@ Tensor resolve_fixed(Program& program, ValueId value, const Function& function) 
       if (program.storage_of(input).contents == nullptr) open.push_back(input);
     }
     if (open.size() > waiting) continue;
-    try {
-      evaluate(program, step);
-    } catch (const Error& error) {
-      fail_at(function.nodes[program.steps[step].label.node], error.what());
-    }
+    program.on_behalf_of(program.steps[step], [&] { evaluate(program, step); });
   }
   return program.contents_of(value);
 }

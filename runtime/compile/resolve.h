@@ -9,6 +9,6 @@ namespace treadle {
 inline constexpr int64_t kMaxResolvedElements = 1024;
 
 // The contents of a value whose storage is `fixed`, found by running the steps that lead to it.
-Tensor resolve_fixed(Program& program, ValueId value, const Function& function);
+Tensor resolve_fixed(Program& program, ValueId value);
 
 }  // namespace treadle

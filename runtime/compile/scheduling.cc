@@ -1,7 +1,7 @@
-#include "runtime/compile/scheduling.h"
-
 #include <algorithm>
 #include <vector>
+
+#include "runtime/compile/passes.h"
 
 namespace treadle {
 namespace {

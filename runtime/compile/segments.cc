@@ -1,6 +1,6 @@
-#include "runtime/compile/segments.h"
-
 #include <algorithm>
+
+#include "runtime/compile/offload.h"
 
 namespace treadle {
 namespace {
@@ -13,9 +13,7 @@ constexpr double kMaxSegmentCost = 2e9;
 std::vector<int32_t> number_segments(Program& program) {
   std::vector<int32_t> segment_of(program.steps.size());
   std::vector<double> costs;
-  for (StepId id = 0; id < std::ssize(program.steps); ++id) {
-    Program::Step& step = program.steps[id];
-    if (!step.live) continue;
+  program.for_each_step([&](StepId id, Program::Step& step) {
     const std::vector<StepId> predecessors = program.predecessors(id);
     const auto on_device = [&](StepId earlier) { return program.steps[earlier].on_device; };
     if (step.kind == StepKind::kJoin) step.on_device = std::ranges::any_of(predecessors, on_device);
@@ -24,11 +22,11 @@ std::vector<int32_t> number_segments(Program& program) {
       const bool leaves_device = on_device(earlier) && !step.on_device;
       segment = std::max(segment, segment_of[earlier] + (leaves_device ? 1 : 0));
     }
-    if (!step.on_device) continue;
+    if (!step.on_device) return;
     while (segment < std::ssize(costs) && costs[segment] > kMaxSegmentCost) ++segment;
     if (segment == std::ssize(costs)) costs.push_back(0);
     costs[segment] += step.traits.cost;
-  }
+  });
   return segment_of;
 }
 
@@ -74,13 +72,11 @@ std::vector<Segment> cut_into_segments(Program& program) {
   const std::vector<int32_t> segment_of = number_segments(program);
   const std::vector<bool> needed = find_needed(program, segment_of);
   std::vector<Segment> segments(1);
-  for (StepId id = 0; id < std::ssize(program.steps); ++id) {
-    const Program::Step& step = program.steps[id];
-    if (!step.live) continue;
+  program.for_each_step([&](StepId id, const Program::Step& step) {
     if (step.on_device && segment_of[id] + 1 == std::ssize(segments)) segments.emplace_back();
     Segment& segment = segments[segment_of[id]];
     (step.on_device ? segment.steps : needed[id] ? segment.before : segment.beside).push_back(id);
-  }
+  });
   program.find_readers();
   find_copies(program, segments);
   return segments;

@@ -1,6 +1,6 @@
-#include "runtime/compile/streams.h"
-
 #include <algorithm>
+
+#include "runtime/compile/offload.h"
 
 namespace treadle {
 namespace {

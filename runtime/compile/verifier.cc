@@ -1,6 +1,5 @@
 #include "runtime/compile/verifier.h"
 
-#include <algorithm>
 #include <map>
 #include <set>
 #include <stdexcept>
@@ -8,7 +7,7 @@
 
 #include "graph/base/fail.h"
 #include "kernels/work/operands.h"
-#include "runtime/compile/effects.h"
+#include "runtime/compile/passes.h"
 
 namespace treadle {
 namespace {

@@ -1,10 +1,12 @@
 #include "runtime/device/target.h"
 
 #include <algorithm>
-#include <charconv>
+#include <climits>
+#include <optional>
 
 #include "graph/base/fail.h"
 #include "runtime/device/plugin.h"
+#include "runtime/system/system_files.h"
 
 namespace treadle {
 namespace {
@@ -17,10 +19,8 @@ std::optional<int> gpu_index(std::string_view name) {
   if (name == "cpu") return std::nullopt;
   if (name == "cuda" || name == "auto") return 0;
   if (constexpr std::string_view kPrefix = "cuda:"; name.starts_with(kPrefix)) {
-    int index = 0;
-    const char* last = name.data() + name.size();
-    const auto [end, error] = std::from_chars(name.data() + kPrefix.size(), last, index);
-    if (error == std::errc() && end == last && index >= 0) return index;
+    const int64_t index = parse_integer(name.substr(kPrefix.size())).value_or(-1);
+    if (index >= 0 && index <= INT_MAX) return static_cast<int>(index);
   }
   fail("device '{}' is not cpu, cuda, cuda:K or auto", name);
 }

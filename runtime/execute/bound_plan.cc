@@ -117,18 +117,18 @@ void BoundPlan::bind() {
   bound_ = true;
 }
 
-const StageRef& BoundPlan::run(Results* results, const KernelContext& context) {
+const StageRef& BoundPlan::run(const Results* results, const KernelContext& context) {
   if (!bound_ || bound_slots_ != slots_.data()) bind();
   const Plan& plan = *plan_;
   for (int i = 0; i < std::ssize(plan.results); ++i) {
-    results_[i] = results->place(i, plan.results[i]);
+    results_[i] = (*results)(i, plan.results[i]);
   }
   for (const auto [operand, base, offset] : relocations_) *operand = offset_from(*base, offset);
   for (const PlanKey::Use& use : plan.key.uses) {
     if (use.duplicate && !use.stays) slots_[use.slot].release();
   }
 
-  if (run_.trace != nullptr) run_.trace->begin(plan_ref(), in_loop_);
+  if (run_.trace != nullptr) run_.trace->begin(plan_ref());
   const auto steps = [&] { execute(plan, operands_.data(), progress_, *this, run_, context); };
   if (plan.device) {
     device_->run(plan_ref(), steps);

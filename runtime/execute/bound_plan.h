@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "graph/base/function_ref.h"
 #include "graph/base/recent_cache.h"
 #include "runtime/execute/executor.h"
 
@@ -11,15 +12,8 @@ namespace treadle {
 class DeviceRunner;
 class LoopRunner;
 
-// Where the results of a call go.
-class Results {
- public:
-  // Room for result `index`.
-  virtual void* place(int index, const TensorType& type) = 0;
-
- protected:
-  ~Results() = default;
-};
+// Gives the room for a call's result of that index.
+using Results = FunctionRef<void*(int index, const TensorType& type)>;
 
 // What one stage of one call works with. Between runs it keeps its latest plans, but no tensor.
 class BoundPlan {
@@ -37,7 +31,7 @@ class BoundPlan {
 
   // Runs the plan, and returns the stage that follows, if any. The reference is good until the next
   // plan is taken up. `results` is null in a loop.
-  const StageRef& run(Results* results, const KernelContext& context);
+  const StageRef& run(const Results* results, const KernelContext& context);
 
   // Gives back all memory: after a failed reserve() or run(), or after the last pass of a loop.
   void abandon() noexcept;

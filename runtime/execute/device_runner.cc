@@ -82,8 +82,7 @@ void DeviceRunner::reserve(const Plan& plan) {
     fail(
         "the GPU is out of memory: the run needs {} bytes there; the most go to {}, with {}. Use a "
         "smaller batch",
-        needs.arena_bytes, describe(plan.stage->routine->function->nodes[needs.largest_node]),
-        needs.largest_bytes);
+        needs.arena_bytes, describe(plan.node(needs.largest_node)), needs.largest_bytes);
   }
   arena_bytes_ = needs.arena_bytes;
 }

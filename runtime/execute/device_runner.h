@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <vector>
 
 #include "graph/base/recent_cache.h"
@@ -51,7 +50,7 @@ class DeviceRunner {
   void enqueue_or_replay(size_t queue, const StopSignal* stop);
   void wait(const DevicePlan::Queue& queue);
   const Plan& plan() const { return *recent_.latest().plan; }
-  const Node& node(NodeId id) const { return plan().stage->routine->function->nodes[id]; }
+  const Node& node(NodeId id) const { return plan().node(id); }
 
   Run& run_;
   Device& device_;

@@ -65,7 +65,7 @@ struct Steps {
       throw;
     } catch (const Error& error) {
       if (!plan.steps[index].has_node()) throw;
-      fail_at(plan.stage->routine->function->nodes[plan.labels[index].node], error.what());
+      fail_at(plan.node(plan.labels[index].node), error.what());
     }
   }
 };

@@ -13,7 +13,7 @@ Runner::Runner(Run& run, std::vector<Argument>& slots, bool in_loop)
 
 Runner::~Runner() = default;
 
-void Runner::run(const StageRef& first, Results* results, bool parallel,
+void Runner::run(const StageRef& first, const Results* results, bool parallel,
                  const KernelContext& context) {
   size_t depth = 0;
   for (const StageRef* stage = &first; *stage; ++depth) {

@@ -18,7 +18,8 @@ class Runner {
   // go to `results`, and those in a loop stay in their slots. `context` gives the thread's worker,
   // the stop signal and the run's memory. Throws Error if not even a serial plan of some stage fits
   // in the memory limit.
-  void run(const StageRef& first, Results* results, bool parallel, const KernelContext& context);
+  void run(const StageRef& first, const Results* results, bool parallel,
+           const KernelContext& context);
 
   // Empties the slots and gives back all memory, after a failure or the last pass of a loop.
   void abandon() noexcept;

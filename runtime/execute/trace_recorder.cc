@@ -59,13 +59,9 @@ int64_t TraceRecorder::now() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-void TraceRecorder::begin(const PlanRef& plan, bool in_loop) {
+void TraceRecorder::begin(const PlanRef& plan) {
   const std::scoped_lock lock(lock_);
-  if (in_loop) {
-    loop_plans_.insert(plan);
-  } else {
-    stages_.push_back(plan);
-  }
+  plans_.insert(plan);
 }
 
 void TraceRecorder::record(Trace::Event::Kind kind, const Plan& plan, size_t step, int64_t start,
@@ -88,15 +84,13 @@ TraceRecorder::Thread& TraceRecorder::own_thread() {
 }
 
 void TraceRecorder::finish() {
-  std::set<const Plan*> stages;
-  for (const PlanRef& stage : stages_) stages.insert(stage.get());
   Waits waits;
   for (Note& note : notes_) {
     std::vector<Trace::Event> events = std::move(note.substitutes);
     if (note.plan->steps[note.step].has_node()) events.push_back(event_of(note));
     if (events.empty()) continue;
     const size_t first = trace_.events.size();
-    const bool has_waits = note.kind == Trace::Event::Kind::kNode && stages.contains(note.plan);
+    const bool has_waits = note.kind == Trace::Event::Kind::kNode && !note.plan->stage->in_loop;
     std::vector<size_t> outside;
     if (has_waits) outside = waits.add(*note.plan, note.step, first + events.size() - 1);
     for (Trace::Event& event : events) {
@@ -108,10 +102,9 @@ void TraceRecorder::finish() {
 }
 
 Trace::Event TraceRecorder::event_for(const Plan& plan, const Plan::Label& label) {
-  const std::vector<Node>& nodes = plan.stage->routine->function->nodes;
-  const Node& node = nodes[label.node];
+  const Node& node = plan.node(label.node);
   Trace::Event event{.name = node.name, .op = node.loop ? "While" : node.op, .shape = label.shape};
-  for (const NodeId fused : label.fused) event.fused.push_back(nodes[fused].name);
+  for (const NodeId fused : label.fused) event.fused.push_back(plan.node(fused).name);
   return event;
 }
 

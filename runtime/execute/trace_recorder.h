@@ -21,7 +21,7 @@ class TraceRecorder {
   static int64_t now();
 
   // Call before a plan's steps run.
-  void begin(const PlanRef& plan, bool in_loop);
+  void begin(const PlanRef& plan);
 
   // This thread has worked on the step from `start` until now.
   void record(Trace::Event::Kind kind, const Plan& plan, size_t step, int64_t start,
@@ -62,8 +62,7 @@ class TraceRecorder {
   SpinLock lock_;
   std::vector<Note> notes_;  // each after those that it waited for
   std::map<unsigned, Thread> threads_;
-  std::set<PlanRef> loop_plans_;  // held, as the cache may drop them
-  std::vector<PlanRef> stages_;
+  std::set<PlanRef> plans_;  // held, as the cache may drop them
 };
 
 }  // namespace treadle

@@ -4,7 +4,6 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "graph/base/tensor_type.h"
@@ -58,12 +57,12 @@ struct PlanKey {
     std::optional<SlotId> same_object;  // another slot with the same list, which the steps use
   };
 
-  // What becomes of an input that the plan may free: the others stay as they are.
+  // What a run does to the slot of an input that it may free, as it may not a loop's invariant.
   struct Use {
     SlotId slot;
     int32_t reads_after;  // how many of its readers have then run
-    bool stays;
-    bool duplicate;  // it has a `same_object`
+    bool stays;           // some have not, so the slot keeps its value
+    bool duplicate;       // the steps use its list through `same_object` instead
   };
 
   // Bytes of an argument that the plan has built in, such as an axis. They must match too.
@@ -79,7 +78,7 @@ struct PlanKey {
   std::vector<Input> inputs;
   std::vector<Assumption> assumptions;
   std::vector<Use> uses;
-  ptrdiff_t invariant_inputs = 0;  // these come last
+  ptrdiff_t invariant_inputs = 0;  // how many belong to invariants; they come last
   ptrdiff_t invariant_assumptions = 0;
 };
 
@@ -94,7 +93,7 @@ struct Plan {
     uint32_t num_outputs : 27;
     StepKind kind : 3;
     uint32_t shared : 1;      // its pieces are worth offering to helpers
-    uint32_t checkpoint : 1;  // enough work lies before it to poll for a stop
+    uint32_t checkpoint : 1;  // the run polls for a stop before it; cheap steps share one poll
   };
 
   // For errors and the trace.
@@ -151,6 +150,7 @@ struct Plan {
     return (stage.get() == &other || *stage == other) && key.matches(arguments, same_invariants);
   }
 
+  const Node& node(NodeId id) const { return stage->routine->function->nodes[id]; }
   // The memory that a run of this plan is known to need.
   size_t bytes() const {
     return arena_bytes + block_bytes + result_bytes + table_bytes + device_bytes;
@@ -164,8 +164,9 @@ struct Plan {
   std::vector<int32_t> parts;  // for each step, its index among the loops or the device's queues
   std::vector<Edge> edges;     // in order of `later`
   std::vector<Place> operands;
-  std::vector<size_t> opened_bytes;  // for each, the bytes of arena that it opens; see redzones.h
-  std::vector<Vertex> vertices;      // none if the steps run in a plain loop
+  // Under AddressSanitizer, the arena's bytes that are written at each operand; see redzones.h.
+  std::vector<size_t> opened_bytes;
+  std::vector<Vertex> vertices;  // none if the steps run in a plain loop
   std::vector<Loop> loops;
   std::vector<Block> blocks;
 
@@ -173,7 +174,7 @@ struct Plan {
   std::vector<Export> exports;
   StageRef next;
 
-  int long_shares = 0;  // how many threads it could each keep busy for a whole time slice
+  int long_shares = 0;  // its cost in time slices; see Job::width()
   size_t arena_bytes = 0;
   size_t block_bytes = 0;
   size_t result_bytes = 0;

@@ -54,8 +54,9 @@ void judge(const Node& node, std::vector<Obstacle>& obstacles, FunctionRef<void(
   }
 }
 
-// A list is changed in place only by its last user, so each change waits for every node that does
-// not depend on as many changes.
+// A step may change a list in place only if no later step reads it. So nodes are sorted by the
+// number of changes to lists on the longest path that ends in them, which puts a list's other
+// readers before the node that changes it, unless they follow more changes themselves.
 std::vector<NodeId> lowering_order(const Function& function,
                                    std::span<const Routine::Entry> entries) {
   std::vector<int32_t> changes(function.nodes.size());

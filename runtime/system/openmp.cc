@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/base/scope_exit.h"
 #include "runtime/system/system_files.h"
 #include "runtime/system/thread.h"
 
@@ -70,26 +71,15 @@ CpuSet places_around(void* library, const CpuSet& main_thread) {
   return all;
 }
 
-// LLVM's runtime pins a thread that is new to it, even one that only asks a question.
-class KeptAffinity {
- public:
-  KeptAffinity() = default;
-  KeptAffinity(const KeptAffinity&) = delete;
-  KeptAffinity& operator=(const KeptAffinity&) = delete;
-  ~KeptAffinity() {
-    if (CpuSet::of_thread(0) != cpus_) sched_setaffinity(0, CpuSet::kBytes, cpus_.data());
-  }
-
- private:
-  CpuSet cpus_ = CpuSet::of_thread(0);
-};
-
 }  // namespace
 
 CpuSet before_openmp_pinned(const CpuSet& main_thread) {
   CpuSet cpus = main_thread;
   if (!openmp_is_told_to_bind()) return cpus;
-  const KeptAffinity kept;
+  // LLVM's runtime pins a thread that is new to it, even one that only asks a question.
+  const ScopeExit restore([own = CpuSet::of_thread(0)] {
+    if (CpuSet::of_thread(0) != own) sched_setaffinity(0, CpuSet::kBytes, own.data());
+  });
   // A second runtime sees only the place that the first has left it, so all are asked.
   for (const std::string& path : loaded_openmp_libraries()) {
     const std::unique_ptr<void, int (*)(void*)> library(

@@ -10,13 +10,14 @@
 #include <charconv>
 #include <memory>
 
+#include "graph/base/scope_exit.h"
+
 namespace treadle {
 
 std::string read_system_file(const std::string& path) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return {};
-  const std::unique_ptr<const int, void (*)(const int*)> closer(&file,
-                                                                [](const int* f) { close(*f); });
+  const ScopeExit closer([file] { close(file); });
   std::string text;
   std::array<char, 4096> chunk;
   for (;;) {

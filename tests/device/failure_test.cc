@@ -127,11 +127,10 @@ TEST_F(Failing, LongWorkIsQueuedInPartsSoThatItCanBeStopped) {
   std::string last = builder.placeholder("x", DType::kFloat32, {8192, 8192});
   for (int i = 0; i < 3; ++i) last = builder.add("", "MatMul", {last, last});
   const Call call(builder.build(), {last}, {"x"});
-  const GuessedArguments arguments(call.feeds, 1);
   WeightCache weights;
   MemoryAccount memory(SIZE_MAX / 8);
-  const PlanRef plan =
-      make_plan(call.stage, arguments.get(), true, weights, memory, target_without_device("cuda"));
+  const PlanRef plan = make_plan(call.stage, call.declared_arguments().value(), true, weights,
+                                 memory, target_without_device("cuda"));
   ASSERT_EQ(plan->device->queues.size(), 3);
   EXPECT_TRUE(plan->device->queues[1].uploads.empty());
   EXPECT_TRUE(plan->device->queues[1].downloads.empty());

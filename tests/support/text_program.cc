@@ -1,5 +1,3 @@
-#include "tests/support/text_program.h"
-
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -7,11 +5,10 @@
 #include <sstream>
 
 #include "graph/base/fail.h"
-#include "runtime/compile/formulas.h"
 #include "runtime/compile/notation.h"
-#include "runtime/compile/outputs.h"
-#include "runtime/compile/preparation.h"
+#include "runtime/compile/passes.h"
 #include "runtime/compile/verifier.h"
+#include "tests/support/text_program.h"
 
 namespace treadle::test {
 namespace {
@@ -90,6 +87,7 @@ TextProgram::TextProgram(std::string_view text) {
   plan.stage = first_stage(std::make_shared<const Routine>(
                                Routine{std::make_shared<const Function>(std::move(function))}),
                            false);
+  program.routine = plan.stage->routine.get();
   verify();
 }
 
@@ -146,9 +144,9 @@ TextProgram& TextProgram::verify() {
 }
 
 TextProgram& TextProgram::make_kernels() {
-  run(fuse_formulas).run(place_results, function());
+  run(fuse_formulas).run(place_results);
   program.find_readers();
-  return run(treadle::make_kernels, function(), KernelOptions());
+  return run(treadle::make_kernels, KernelOptions());
 }
 
 // A value that a pass has made has the name of its storage, or else none.
@@ -170,7 +168,7 @@ std::vector<std::string> TextProgram::lines() const {
   };
   const auto title = [&](const Program::Step& step) {
     if (!step.outputs.empty()) return fmt::format("{}", fmt::join(names(step.outputs), ", "));
-    if (step.kind == StepKind::kWork) return function().nodes[step.label.node].name;
+    if (step.kind == StepKind::kWork) return program.node(step.label.node).name;
     return words_of(expression_of(step, {}), "()")[0];
   };
   std::vector<std::string> lines;

@@ -43,7 +43,6 @@ class TextProgram {
   Program::Storage& storage(const std::string& name) { return program.storage_of(value(name)); }
   // The step that was written under that name, or one that has taken its place.
   Program::Step& step(const std::string& name) { return program.steps[steps_.at(name)]; }
-  const Function& function() const { return *plan.stage->routine->function; }
 
   Program program;
   Plan plan;

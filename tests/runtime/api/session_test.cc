@@ -119,6 +119,16 @@ TEST(Inspection, FindsFaultsOfTypeAndShapeThatNoOpenSizeCouldMend) {
   EXPECT_TRUE(inspect(graph, {"sized"}).obstacles.empty());
 }
 
+TEST(Inspection, ReportsAFaultInComputingAShapeForAnInputOfOpenSize) {
+  GraphBuilder builder = small_graph();
+  builder.add("sizes", "GatherV2",
+              {builder.constant(ints({2}, {-1, 1})), builder.constant(ints({2}, {0, 7})),
+               builder.constant(ints({}, {0}))});
+  builder.add("column", "Reshape", {"x", "sizes"});
+  EXPECT_THAT(inspect(builder.build(), {"column"}).obstacles,
+              ElementsAre(testing::Field(&Obstacle::cause, HasSubstr("'sizes'"))));
+}
+
 TEST(Session, StillRunsAFedNodeThatAControlEdgeNeeds) {
   GraphBuilder builder;
   builder.add("checked", "CheckNumerics", {builder.placeholder("x", DType::kFloat32)});

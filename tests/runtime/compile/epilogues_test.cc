@@ -1,7 +1,6 @@
-#include "runtime/compile/epilogues.h"
-
 #include <gmock/gmock.h>
 
+#include "runtime/compile/passes.h"
 #include "tests/support/text_program.h"
 
 namespace treadle::test {

@@ -1,7 +1,6 @@
-#include "runtime/compile/memory_plan.h"
-
 #include <gmock/gmock.h>
 
+#include "runtime/compile/passes.h"
 #include "runtime/plan/redzones.h"
 #include "tests/support/text_program.h"
 

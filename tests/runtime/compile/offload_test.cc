@@ -1,8 +1,8 @@
-#include "runtime/compile/offload.h"
-
 #include <gmock/gmock.h>
 
-#include "runtime/compile/placement.h"
+#include <limits>
+
+#include "runtime/compile/passes.h"
 #include "tests/support/text_program.h"
 
 namespace treadle::test {
@@ -31,6 +31,19 @@ TEST(Offload, AStepOfTheCpuEndsASegmentAndNothingIsCopiedTwice) {
     return y)"),
               ElementsAre("launch(x)", "b = finish(x) after launch", "s = softmax(b)",
                           "launch(s) after b", "y = finish(s) after launch"));
+}
+
+// Lowering drops the steps of a node that must wait for the next stage, but not their values.
+TEST(Offload, PassesOverTheValuesOfDroppedSteps) {
+  TextProgram text(R"(
+    x: float32[4,4] = argument
+    y: float32[4,4] = matmul(x, x)
+    return y)");
+  text.program.device = &text_device();
+  text.program.add_value({}, {Place::Kind::kArena}, std::numeric_limits<StepId>::max());
+  WeightCache weights;
+  EXPECT_THAT(text.run(place_steps).run(offload, text.plan, Target(), true, weights).lines(),
+              ElementsAre("launch(x)", "y = finish(x) after launch"));
 }
 
 TEST(Offload, TheCpuWorksBetweenALaunchAndItsFinish) {

@@ -1,7 +1,7 @@
 // Convolutions that take over the Pad, SpaceToBatchND and BatchToSpaceND around them.
 #include <algorithm>
 
-#include "runtime/compile/padding.h"
+#include "runtime/compile/passes.h"
 #include "tests/support/ops.h"
 #include "tests/support/text_program.h"
 #include "tests/support/verifying.h"

@@ -1,9 +1,6 @@
-#include "runtime/compile/placement.h"
-
 #include <gmock/gmock.h>
 
-#include "runtime/compile/epilogues.h"
-#include "runtime/compile/formulas.h"
+#include "runtime/compile/passes.h"
 #include "tests/support/text_program.h"
 
 namespace treadle::test {

@@ -1,12 +1,10 @@
-#include "runtime/compile/verifier.h"
-
 #include <gmock/gmock.h>
 
 #include <functional>
 #include <stdexcept>
 
-#include "runtime/compile/effects.h"
-#include "runtime/compile/memory_plan.h"
+#include "runtime/compile/passes.h"
+#include "runtime/compile/verifier.h"
 #include "tests/support/text_program.h"
 
 namespace treadle::test {

@@ -1,0 +1,77 @@
+// The passes over a program, in the order in which planner.cc runs them. Each has a source file of
+// its own. Those that throw Error name the node.
+#pragma once
+
+#include "graph/base/function_ref.h"
+#include "graph/ir/weight_cache.h"
+#include "runtime/compile/program.h"
+#include "runtime/device/target.h"
+
+namespace treadle {
+
+// Orders the steps that use one piece of state, such as a TensorArray, as they were lowered. Only
+// those that read it may run side by side. So no result depends on the schedule, even if the graph
+// has no edge between them.
+void order_effects(Program& program);
+// Calls `visit` with each two such steps that must keep their order, the earlier one first.
+void for_each_conflict(const Program& program, FunctionRef<void(StepId, StepId)> visit);
+
+// Lets a convolution do the work of the copies that only pad its input and crop its result, where
+// that is cheaper; see kernels/work/padding.h.
+void absorb_padding(Program& program);
+
+// Asks the program's device about each step, before fusion, and sets Program::Step::on_device.
+void place_steps(Program& program);
+
+// Moves maps into the epilogue of the product or convolution that they follow.
+void fuse_epilogues(Program& program);
+
+// Merges maps into formulas. Each is still computed exactly once, and no map is left afterwards.
+void fuse_formulas(Program& program);
+
+// A result is written straight into the caller's tensor where it can be, and else copied there.
+void place_results(Program& program);
+
+// What a later stage or a loop is given has memory of its own. So it is passed on without a copy,
+// is freed after its last reader, and holds no arena.
+void place_blocks(Program& program);
+
+// Takes the device's steps out of a fused program. Each segment of them leaves two steps in their
+// place: one that uploads its inputs and queues it, and one that waits for it and downloads its
+// outputs. So the host's memory plan knows no device. Sets Plan::device, if any step is on it, and
+// its share of the plan's sizes.
+void offload(Program& program, Plan& plan, const Target& target, bool parallel,
+             WeightCache& weights);
+
+// Ends a program that hands values over with a kBranch, which follows every other step.
+void add_branch(Program& program);
+
+// Asks the CPU for the kernel of each step that does work.
+void make_kernels(Program& program, const KernelOptions& options);
+
+// Decides from the kernels' costs which steps share their pieces with helpers, where a run polls
+// for a stop, and, if `parallel` allows it, whether steps run side by side.
+void schedule(Program& program, Plan& plan, bool parallel, const Tuning& tuning);
+
+// Lets the kernels build their tables, which the plan charges to `memory`, and pack their weights.
+void prepare_kernels(Program& program, Plan& plan, WeightCache& weights, MemoryAccount& memory);
+// Calls Kernel::prepare() for one step, and notes the scratch that it asks for. Without `weights`,
+// nothing is packed.
+void prepare_step(Program& program, StepId step, Kernel& kernel, WeightCache* weights,
+                  size_t memory_limit);
+
+// Gives an offset to each storage and scratch of the arena, and sets the arena's size. Needs
+// Program::find_readers().
+//
+// A buffer takes the bytes of an earlier one only if all that touch the earlier one are sure to
+// have finished: in a parallel plan, if they are ancestors of its writer. Mere order would not do,
+// as branches may overtake one another.
+void plan_memory(Program& program);
+// Placing buffers as they come leaves gaps that later, larger ones do not fit. This places those of
+// a serial plan anew, largest first, if that makes its arena smaller. Returns the arena's size.
+size_t compact_arena(Program& program, size_t arena_bytes);
+
+// Turns a finished program into the flat tables of its plan, and takes its kernels.
+void lay_out(Program& program, Plan& plan);
+
+}  // namespace treadle
