@@ -77,10 +77,11 @@ int count_gpus() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (succeeded(status)) return count;
-  if (status == cudaErrorStubLibrary)
+  if (status == cudaErrorStubLibrary) {
     throw Error(
         "NVIDIA's driver is missing: libcuda is a stub; take the Toolkit's stubs folder out of "
         "LD_LIBRARY_PATH, or install the driver");
+  }
   if (status == cudaErrorInitializationError) {
     throw Error(
         "NVIDIA's driver does not start, as happens after a fork from a process that used CUDA; "

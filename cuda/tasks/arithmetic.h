@@ -7,7 +7,6 @@
 
 #include "cuda/tasks/task.h"
 #include "kernels/work/elementwise.h"
-#include "kernels/work/selu.h"
 
 namespace treadle::cuda {
 

@@ -1,5 +1,5 @@
-// The one IR. A loaded graph, a function of its library, the part that some fetches need and the
-// body of a loop are all a Function.
+// The graph's IR. A loaded graph, a function of its library, the part that some fetches need and
+// the body of a loop are all a Function.
 #pragma once
 
 #include <compare>

@@ -136,6 +136,7 @@ const Function& SideEffects::kept_in(const Function& function) {
       effects.push_back(id);
     }
   }
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it is one of the graph's
   if (effects.empty()) return function;
   Function& kept = kept_[&function] = function;
   add_targets(kept, std::move(effects));

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "graph/base/fail.h"
-#include "graph/reader/same_function.h"
 #include "graph/reader/wire.h"
 
 namespace treadle {
@@ -114,9 +113,8 @@ class PortNumbering {
 
   static std::optional<int64_t> parse_index(std::string_view text) {
     uint32_t index = 0;
-    const char* last = text.data() + text.size();
-    const auto [end, error] = std::from_chars(text.data(), last, index);
-    if (error != std::errc() || end != last) return std::nullopt;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), index);
+    if (error != std::errc() || end != text.end()) return std::nullopt;
     return index;
   }
 
@@ -176,8 +174,9 @@ Function read_function(std::string_view function_def, const Names& signatures, N
 
   PortNumbering numbering(nodes, signatures, ops);
   for (NamedNode& node : nodes) {
-    for (const std::string& input : std::exchange(node.inputs, {}))
+    for (const std::string& input : std::exchange(node.inputs, {})) {
       numbering.append(input, node.inputs);
+    }
   }
   for (const std::string_view name : argument_names(signature, OpDef::kOutputArgFieldNumber)) {
     const auto tensor = returned.find(name);

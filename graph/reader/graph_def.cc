@@ -22,8 +22,9 @@ void read_versions(std::string_view version_def, int64_t& producer) {
     switch (field.number()) {
       case VersionDef::kProducerFieldNumber:
         producer = field.integer();
-        if (producer < 0)
+        if (producer < 0) {
           fail("its producer version is {}, which no TensorFlow has; export it again", producer);
+        }
         break;
       case VersionDef::kMinConsumerFieldNumber:
         if (field.integer() > kConsumer) {
@@ -69,8 +70,9 @@ GraphDefContent read_graph_def(std::string_view graph_def, OpLookup ops,
   content.nodes.reserve(num_nodes);
   NodeReader reader(producer, later_types);
   for (const wire::Field& field : wire::Fields(graph_def)) {
-    if (field.number() == GraphDef::kNodeFieldNumber)
+    if (field.number() == GraphDef::kNodeFieldNumber) {
       content.nodes.push_back(reader.read(field.bytes()));
+    }
   }
   content.library = read_functions(libraries, reader, ops);
   return content;

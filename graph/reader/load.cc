@@ -8,7 +8,6 @@
 #include "graph/reader/bytes.h"
 #include "graph/reader/graph_def.h"
 #include "graph/reader/other_formats.h"
-#include "graph/reader/text_encoding.h"
 #include "graph/reader/text_format.h"
 #include "graph/reader/wire.h"
 

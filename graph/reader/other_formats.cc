@@ -7,7 +7,7 @@
 #include <span>
 #include <system_error>
 
-#include "graph/reader/text_encoding.h"
+#include "graph/reader/text_format.h"
 #include "graph/reader/wire.h"
 
 namespace treadle {

@@ -1,4 +1,4 @@
-#include "graph/reader/same_function.h"
+#include "graph/reader/function_def.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,4 +1,4 @@
-#include "graph/reader/text_encoding.h"
+#include "graph/reader/text_format.h"
 
 #include <iconv.h>
 

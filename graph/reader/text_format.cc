@@ -13,7 +13,6 @@
 #include "graph/base/fork_safety.h"
 #include "graph/reader/bytes.h"
 #include "graph/reader/tensor_proto.h"
-#include "graph/reader/text_encoding.h"
 
 namespace treadle {
 namespace {

@@ -11,4 +11,10 @@ namespace treadle {
 // from kFirstLaterType, and `later_types` gets their names in that order.
 std::string text_to_binary(std::string_view text, std::vector<std::string>* later_types = nullptr);
 
+bool is_text(std::string_view bytes);
+
+// As UTF-8 with no byte-order mark, and with a line feed at each line's end. The result points into
+// `text` or into `storage`. Throws Error for damaged UTF-16.
+std::string_view decode_text(std::string_view text, std::string& storage);
+
 }  // namespace treadle

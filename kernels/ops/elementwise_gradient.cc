@@ -3,7 +3,7 @@
 #include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/mapped.h"
-#include "kernels/work/selu.h"
+#include "kernels/work/elementwise.h"
 
 namespace treadle {
 namespace {

@@ -12,7 +12,7 @@
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/math-inl.h"
 #include "kernels/simd/vector-inl.h"
-#include "kernels/work/selu.h"
+#include "kernels/work/elementwise.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace treadle::simd::HWY_NAMESPACE {

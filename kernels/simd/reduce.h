@@ -1,7 +1,6 @@
 // Micro-kernels that combine the elements along one axis.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include "kernels/work/reductions.h"

@@ -52,8 +52,9 @@ Rules rules(const Convolution& w) {
   const Rule y{kFloat32, batch * volume(window, &WindowAxis::output) * out};
   const Rule filter{kFloat32, volume(window, &WindowAxis::taps) * (in / groups) * out};
   if (w.result == Convolution::Result::kFilterGradient) return {{x, y}, {filter}};
-  if (w.result == Convolution::Result::kOutput)
+  if (w.result == Convolution::Result::kOutput) {
     return with_epilogue({{x, filter}, {y}}, w.epilogue, out);
+  }
   return with_epilogue({{y, filter}, {x}}, w.epilogue, in);
 }
 Rules rules(const Pool& w) {
@@ -111,8 +112,9 @@ Rules rules(const SliceGradient& w) {
 Rules rules(const Stitch& w) {
   Rules found{{}, {{w.row.dtype, w.rows.value_or(0) * w.row.shape.elements()}}};
   for (const auto count : w.counts) found.inputs.push_back({kInt32, count});
-  for (const auto count : w.counts)
+  for (const auto count : w.counts) {
     found.inputs.push_back({w.row.dtype, count * w.row.shape.elements()});
+  }
   return found;
 }
 Rules rules(const OneHot& w) {

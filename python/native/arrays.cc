@@ -24,8 +24,9 @@ PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObjec
 // Nothing unless `value` is a plain array that is laid out as a tensor is. A subclass may have more
 // to say than its data, as a masked array does.
 std::optional<DType> readable_type(nb::handle value) {
-  if (!PyArray_CheckExact(value.ptr()) || !PyArray_ISCARRAY_RO(as_array(value)))
+  if (!PyArray_CheckExact(value.ptr()) || !PyArray_ISCARRAY_RO(as_array(value))) {
     return std::nullopt;
+  }
   for (const auto& [dtype, number] : kTypeNumbers) {
     if (number == PyArray_TYPE(as_array(value))) return dtype;
   }

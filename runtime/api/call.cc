@@ -69,8 +69,9 @@ std::optional<std::vector<Argument>> Call::declared_arguments() const {
   std::vector<Argument> arguments;
   for (const TensorInfo& feed : feeds) {
     PartialShape declared = feed.shape;
-    if (declared.sizes && !declared.sizes->empty() && declared.sizes->front() < 0)
+    if (declared.sizes && !declared.sizes->empty() && declared.sizes->front() < 0) {
       declared.sizes->front() = 1;
+    }
     const std::optional<Shape> shape = declared.exact();
     if (!feed.dtype || !shape) return std::nullopt;
     arguments.push_back({{*feed.dtype, *shape}, Argument::Kind::kTensor});

@@ -40,8 +40,9 @@ void add_results(const Node& node, const Library& library, std::vector<std::stri
   const Signature* signature = signature_of(node);
   int64_t count = signature != nullptr ? signature->num_results(node.attributes).value_or(1) : 1;
   if (const auto entry = library.find(node.op); entry != library.end()) {
-    if (const auto* callee = std::get_if<Function>(&entry->second))
+    if (const auto* callee = std::get_if<Function>(&entry->second)) {
       count = std::ssize(callee->results);
+    }
   }
   if (count < 0) count = 1;  // so that a run reports the node
   if (count > 1 && count > kMaxOutputs - std::ssize(names)) {
@@ -60,20 +61,24 @@ void add_results(const Node& node, const Library& library, std::vector<std::stri
 // Counts the nodes of `function`, and once each those of the functions that they call.
 void tally(const Function& selected, const Library& library, Inspection& inspection) {
   std::set<const Function*> seen;
-  for (std::vector<const Function*> open = {&selected}; !open.empty();) {
+  std::vector<const Function*> open = {&selected};
+  const auto follow = [&](const std::string& name) {
+    const auto entry = library.find(name);
+    const auto* callee = entry == library.end() ? nullptr : std::get_if<Function>(&entry->second);
+    if (callee != nullptr && seen.insert(callee).second) open.push_back(callee);
+  };
+  while (!open.empty()) {
     const Function& function = *open.back();
     open.pop_back();
     for (const Node& node : std::span(function.nodes).subspan(function.num_arguments)) {
       ++inspection.op_counts[node.op];
+      follow(node.op);
       for (const auto& [name, attribute] : node.attributes.entries()) {
         if (const auto* literal = std::get_if<Literal>(&attribute)) {
           inspection.weight_bytes = std::min<int64_t>(
               inspection.weight_bytes + static_cast<int64_t>(literal->bytes()), INT64_MAX / 2);
         } else if (const auto* named = std::get_if<FunctionName>(&attribute)) {
-          const auto entry = library.find(named->name);
-          const auto* callee =
-              entry == library.end() ? nullptr : std::get_if<Function>(&entry->second);
-          if (callee != nullptr && seen.insert(callee).second) open.push_back(callee);
+          follow(named->name);
         }
       }
     }

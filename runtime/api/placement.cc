@@ -156,8 +156,9 @@ Placement placement_of(const Graph& graph, std::string_view device,
                       .parallel = program.parallel};
   Listing(program, plan, placement).run();
   if (program.next) {
-    for (const NodeId id : nodes_left(*program.next))
+    for (const NodeId id : nodes_left(*program.next)) {
       add_undecided(program.node(id), placement.undecided);
+    }
   }
   return placement;
 }

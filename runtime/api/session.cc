@@ -79,8 +79,9 @@ Tensor Session::allocate(DType dtype, const Shape& shape) const {
   // A tensor must not keep the session alive.
   const auto give_back = [session = std::weak_ptr(state_)](Buffer* memory) {
     const std::unique_ptr<Buffer> buffer(memory);
-    if (const auto state = session.lock())
+    if (const auto state = session.lock()) {
       state->core.spare_results().give_back(std::move(*buffer));
+    }
   };
   const size_t bytes = TensorType{dtype, shape}.bytes();
   const std::shared_ptr<Buffer> buffer(new Buffer(state_->core.spare_results().take(bytes)),

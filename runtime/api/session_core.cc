@@ -13,7 +13,7 @@
 #include "runtime/schedule/budget.h"
 #include "runtime/schedule/float_mode.h"
 #include "runtime/schedule/helper_pool.h"
-#include "runtime/schedule/host_team.h"
+#include "runtime/schedule/team.h"
 #include "runtime/system/limits.h"
 
 namespace treadle {

@@ -50,8 +50,9 @@ std::vector<Block> list_blocks(Program& program) {
 }  // namespace
 
 size_t compact_arena(Program& program, size_t arena_bytes) {
-  if (program.parallel || arena_bytes < kLeastBytes || arena_bytes > SIZE_MAX / 8)
+  if (program.parallel || arena_bytes < kLeastBytes || arena_bytes > SIZE_MAX / 8) {
     return arena_bytes;
+  }
   std::vector<Block> blocks = list_blocks(program);
   if (blocks.size() * blocks.size() > arena_bytes / kBytesPerPair) return arena_bytes;
   std::ranges::sort(blocks, [](const Block& a, const Block& b) {

@@ -68,8 +68,9 @@ void absorb(Program& program, Program::Step& pad, const Padding& in) {
   // nor Fourier's algorithm, so it may cost more than the three steps that it replaces.
   const work::Convolution whole{*plain};
   if (crop != nullptr &&
-      cost_of(whole) > cost_of(pad.work) + cost_of(step->work) + cost_of(crop->work))
+      cost_of(whole) > cost_of(pad.work) + cost_of(step->work) + cost_of(crop->work)) {
     return;
+  }
 
   step->work = whole;
   step->inputs[0] = pad.inputs[0];

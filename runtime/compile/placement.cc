@@ -29,8 +29,10 @@ bool belongs_on_device(const Program& program, StepId id) {
   });
   const bool writes = std::ranges::any_of(
       step.outputs, [&](ValueId output) { return program.storage_of(output).bytes > 0; });
-  if (step.kind != StepKind::kWork || !plain_bytes || !writes || is_shape_arithmetic(program, step))
+  if (step.kind != StepKind::kWork || !plain_bytes || !writes ||
+      is_shape_arithmetic(program, step)) {
     return false;
+  }
   if (step.does<work::Map>() == nullptr) return program.device->supports(step.work);
   return program.device->supports(formula_of(program, {&id, 1}).formula);
 }

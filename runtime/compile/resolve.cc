@@ -26,8 +26,9 @@ void evaluate(Program& program, StepId id) {
     const auto& [dtype, shape] = program.values[output].type;
     operands.push_back(outputs.emplace_back(Tensor::uninitialized(dtype, shape)).data());
   }
-  for (const ValueId input : inputs)
+  for (const ValueId input : inputs) {
     operands.push_back(const_cast<std::byte*>(program.data_of(input)));
+  }
   Buffer scratch;
   scratch.reserve(step.scratch_bytes);
   Worker worker(0);

@@ -50,8 +50,9 @@ void find_copies(const Program& program, std::vector<Segment>& segments) {
       for (const ValueId input : program.steps[id].inputs) {
         const StorageId index = program.values[input].storage;
         const Program::Storage& storage = program.storages[index];
-        if (storage.place.kind == Place::Kind::kConstant || storage.space == MemorySpace::kDevice)
+        if (storage.place.kind == Place::Kind::kConstant || storage.space == MemorySpace::kDevice) {
           continue;
+        }
         if (!uploaded[index]) segment.uploads.push_back(index);
         uploaded[index] = true;
       }

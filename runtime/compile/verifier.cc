@@ -125,8 +125,9 @@ class Verifier {
         check_broadcast(input(i).shape, program_.output_type(step).shape);
       }
     } else if (const auto* formula = step.does<Formula>()) {
-      for (const Formula::Input& each : formula->inputs)
+      for (const Formula::Input& each : formula->inputs) {
         check_broadcast(each.shape, formula->shape);
+      }
     } else if (const auto* copies = step.does<work::Copies>()) {
       const TensorType& output = program_.output_type(step);
       for (const auto& [source, geometry] : copies->copies) {
@@ -191,8 +192,9 @@ class Verifier {
     if (step.outputs.empty() || storage != program_.values[step.outputs[0]].storage) return false;
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       if (program_.values[step.inputs[i]].storage != old) continue;
-      if (i >= 32 || (step.traits.in_place >> i & 1) == 0 || !program_.is_whole(step.inputs[i]))
+      if (i >= 32 || (step.traits.in_place >> i & 1) == 0 || !program_.is_whole(step.inputs[i])) {
         return false;
+      }
     }
     return program_.storages[old].bytes == program_.storages[storage].bytes &&
            program_.storages[old].place.offset == program_.storages[storage].place.offset;

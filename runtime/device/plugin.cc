@@ -18,8 +18,9 @@ constinit std::atomic<uint32_t> opened_at{0};  // their fork depth
 
 std::filesystem::path plugin_path() {
   Dl_info library{};
-  if (dladdr(&loaded, &library) == 0)
+  if (dladdr(&loaded, &library) == 0) {
     fail("the CUDA plug-in cannot be located; link Treadle as a shared library");
+  }
   return std::filesystem::path(library.dli_fname).replace_filename("./treadle_cuda.so");
 }
 
@@ -36,14 +37,16 @@ const DevicePlugin* load(const std::filesystem::path& path) {
   if (handle == nullptr) {
     const std::string_view cause = dlerror();  // NOLINT(concurrency-mt-unsafe): it is per thread
     // The loader starts its message with the file that it stumbled over.
-    if (cause.starts_with(path.native()))
+    if (cause.starts_with(path.native())) {
       fail("the CUDA plug-in does not load ({}); install Treadle again", cause);
+    }
     fail("CUDA's libraries are missing ({}); install them, or add their folder to LD_LIBRARY_PATH",
          cause);
   }
   auto* entry = reinterpret_cast<DevicePluginEntry*>(dlsym(handle, kDevicePluginEntry));
-  if (entry == nullptr)
+  if (entry == nullptr) {
     fail("the CUDA plug-in ({}) is from another version of Treadle; install Treadle again", name);
+  }
   return entry();
 }
 

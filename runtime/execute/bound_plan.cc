@@ -36,8 +36,9 @@ BoundPlan::~BoundPlan() = default;
 const Plan& BoundPlan::find_plan(const StageRef& stage, bool parallel) {
   const auto matches = [&](const Recent& recent) {
     if (recent.parallel != parallel) return false;
-    if (recent.plan)
+    if (recent.plan) {
       return recent.plan->is_for(*stage, slots_, same_invariants_ && recent.plan.get() == plan_);
+    }
     PlanRef large = recent.large.lock();
     if (large && large->is_for(*stage, slots_)) large_ = std::move(large);
     return large_ != nullptr;
@@ -61,8 +62,9 @@ void BoundPlan::reserve() {
   const Plan& plan = *plan_;
   SessionContext& session = run_.session;
   if (!bound_) grow(heap_values_, plan.num_heap_values);
-  for (const auto [heap_value, bytes] : plan.blocks)
+  for (const auto [heap_value, bytes] : plan.blocks) {
     heap_values_[heap_value].allocate(bytes, run_.memory.get());
+  }
   if (plan.arena_bytes > arena_bytes_) {
     const bool takes_more = plan.num_heap_values > std::ssize(plan.blocks);  // as its steps run
     void* arena = takes_more || (in_loop_ && plan.arena_bytes <= HeapValue::kSmall)

@@ -22,8 +22,9 @@ struct Steps {
     context.inputs = context.outputs + step.num_outputs;
     if constexpr (kRedzoneBytes > 0) {
       for (size_t i = step.first; i <= step.first + step.num_outputs; ++i) {
-        if (plan.opened_bytes[i] > 0)
+        if (plan.opened_bytes[i] > 0) {
           open_buffer(static_cast<std::byte*>(operands[i]), plan.opened_bytes[i]);
+        }
       }
     }
   }

@@ -44,8 +44,9 @@ size_t estimate_bytes(const Plan& plan) {
   if (plan.device) {
     for (const auto& queue : plan.device->queues) bytes += queue.steps.size() * kPerStep;
   }
-  for (const PlanKey::Assumption& assumption : plan.key.assumptions)
+  for (const PlanKey::Assumption& assumption : plan.key.assumptions) {
     bytes += assumption.contents.bytes();
+  }
   return bytes;
 }
 

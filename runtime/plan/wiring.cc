@@ -65,8 +65,9 @@ Wiring::Wiring(const Function& function, std::span<const NodeId> order, HasTrait
   };
   for (int32_t position = 0; const NodeId id : order) {
     nodes[id].position = position++;
-    if (!nodes[id].on_demand && std::ranges::all_of(nodes[id].inputs, is_given))
+    if (!nodes[id].on_demand && std::ranges::all_of(nodes[id].inputs, is_given)) {
       roots.push_back(id);
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-#include "runtime/schedule/host_team.h"
+#include "runtime/schedule/team.h"
 
 #include <tbb/task_scheduler_observer.h>
 

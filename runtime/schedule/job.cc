@@ -133,8 +133,9 @@ void Job::work_while_wanted(Member& member) noexcept {
 
 void Job::count_offers() {
   auto offers = std::min<int64_t>(std::ssize(ready_), limit_ - running_steps_);
-  for (const Region* region = regions_; region != nullptr; region = region->next)
+  for (const Region* region = regions_; region != nullptr; region = region->next) {
     offers += region->wanted;
+  }
   offers_ = static_cast<int>(offers);
 }
 

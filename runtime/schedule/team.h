@@ -8,6 +8,7 @@
 
 namespace treadle {
 
+class HostArena;
 class Job;
 
 // The threads that may help with jobs: Treadle's own helpers, or the workers of a host's arena.
@@ -64,5 +65,8 @@ class Team {
   std::vector<std::shared_ptr<Job>> jobs_;
   std::atomic<uint32_t> posts_ = 0;
 };
+
+// The workers of a host's arena, as a team. In a forked child they are gone, and nobody comes.
+std::shared_ptr<Team> team_of(std::shared_ptr<HostArena> arena);
 
 }  // namespace treadle

@@ -134,3 +134,8 @@ def test_the_output_names_of_every_op_with_several_are_known(treadle):
 def test_a_function_may_not_have_an_ops_name(treadle):
     graph = save(placeholder("x"), node("y", "Abs", "x"), f"library {{ {function('Abs', z='x')} }}")
     assert "rename the function" in treadle.fault(graph, "--input", "x=-2")
+
+
+def test_inspect_counts_the_ops_of_a_function_that_is_called_by_its_name(treadle):
+    graph = calling(function("f", node("n", "Neg", "x"), z="n:y"))
+    assert treadle.json("inspect", graph)["op_counts"] == {"Placeholder": 1, "f": 1, "Neg": 1}

@@ -8,7 +8,6 @@
 
 #include "graph/base/fail.h"
 #include "graph/reader/node_def.h"
-#include "graph/reader/text_encoding.h"
 #include "graph/reader/text_format.h"
 #include "kernels/ops/table.h"
 #include "tests/fuzz/target.h"

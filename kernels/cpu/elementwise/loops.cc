@@ -9,7 +9,7 @@
 
 #include "graph/base/fail.h"
 #include "kernels/cpu/elementwise/plain_loop.h"
-#include "kernels/work/selu.h"
+#include "kernels/work/elementwise.h"
 
 namespace treadle {
 namespace {

@@ -77,8 +77,9 @@ class TensorArray {
   // The first item's, unless some are unwritten or there are none.
   Shape item_shape(ItemShape declared, std::span<const int32_t> indices) const {
     const auto is_written = [&](int32_t index) { return items_.find(index).has_value(); };
-    if (indices.empty() || !std::ranges::all_of(indices, is_written))
+    if (indices.empty() || !std::ranges::all_of(indices, is_written)) {
       return blank_shape(items_, declared);
+    }
     const std::span<const int64_t> sizes = items_.find(indices[0])->sizes;
     declared.merge(ItemShape(sizes));
     return Shape(sizes);

@@ -1,7 +1,6 @@
 #include "kernels/cpu/base/composite.h"
 #include "kernels/cpu/base/kernel_for.h"
-#include "kernels/cpu/matmul/dots.h"
-#include "kernels/cpu/matmul/tiled.h"
+#include "kernels/cpu/matmul/algorithms.h"
 
 namespace treadle {
 

@@ -1,4 +1,4 @@
-#include "kernels/cpu/matmul/dots.h"
+#include "kernels/cpu/matmul/algorithms.h"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "kernels/cpu/matmul/tiled.h"
+#include "kernels/cpu/matmul/algorithms.h"
 
 #include <fmt/core.h>
 

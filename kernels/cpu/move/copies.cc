@@ -39,8 +39,9 @@ KernelPtr kernel_for(const work::SlidingSlice& work) {
   return make_kernel({.cost = copy.cost()}, [=](const KernelContext& context) {
     const Indices indices(work.index_type, context.input(1));
     int64_t offset = 0;
-    for (const Slider& slider : work.sliding.sliders)
+    for (const Slider& slider : work.sliding.sliders) {
       offset += slider.offset(indices[slider.entry]);
+    }
     copy.run(context, context.input(0) + offset * size_of(work.dtype), context.output());
   });
 }

@@ -44,8 +44,9 @@ Value Eager::constant(Tensor tensor) {
 
 void Eager::emit(Work&& work, std::span<const Value> inputs, std::span<const TensorType> types,
                  std::span<Value> outputs) {
-  if (const auto* map = std::get_if<work::Map>(&work))
+  if (const auto* map = std::get_if<work::Map>(&work)) {
     work = formula_of(map->function, inputs, types[0]);
+  }
   const KernelPtr kernel = CpuBackend().make_kernel(work, {});
   std::vector<void*> operands;
   for (size_t i = 0; i < types.size(); ++i) {

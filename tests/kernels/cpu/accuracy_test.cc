@@ -132,15 +132,17 @@ TEST(ConvGuard, SumsOfIntegersAreExactBesideFractions) {
   std::mt19937 random(1);
   const ConvProblem problem{2, {{12, 3}, {12, 3}}, 16, 8};
   ConvProblem::Tensors tensors;
-  for (const auto role : kConvRoles)
+  for (const auto role : kConvRoles) {
     tensors[role] = draw_data(random, Data::kInteger, problem.shape(role));
+  }
   for (float& weight : tensors[ConvProblem::kFilter].values<float>().first(16 * 8)) weight = 0.3F;
   const Shape top_row{int64_t{12} * 8};
   EXPECT_TRUE(identical(problem.run(ConvProblem::kOutput, tensors, kShortcuts).part(top_row),
                         problem.reference(ConvProblem::kOutput, tensors).part(top_row)));
 
-  for (float& value : tensors[ConvProblem::kInput].values<float>().first(12 * 12 * 16))
+  for (float& value : tensors[ConvProblem::kInput].values<float>().first(12 * 12 * 16)) {
     value += 0.3F;
+  }
   std::ranges::fill(tensors[ConvProblem::kOutput].values<float>().first(12 * 12 * 8), 0.0F);
   EXPECT_TRUE(identical(problem.run(ConvProblem::kFilter, tensors, kShortcuts),
                         problem.reference(ConvProblem::kFilter, tensors)));
@@ -152,8 +154,9 @@ TEST(ConvGuard, FindsSpikesAnywhereInALongLine) {
        std::vector<ConvProblem>{{1, {{1}, {7000, 3}}, 8, 2}, {1, {{1}, {14'000, 17}}, 1, 2}}) {
     ConvProblem::Tensors tensors = problem.random_tensors(random);
     const std::span input = tensors[ConvProblem::kInput].values<float>();
-    for (const int64_t position : {3, 3070, 3074, 6140, 6147, 6990})
+    for (const int64_t position : {3, 3070, 3074, 6140, 6147, 6990}) {
       input[position * problem.group_inputs] = 1e9F;
+    }
     const ConvProblem::Tensors magnitudes{tensors[0], magnitudes_of(tensors[1]),
                                           magnitudes_of(tensors[2])};
     EXPECT_TRUE(keeps_contract(problem.run(ConvProblem::kOutput, tensors, kShortcuts),

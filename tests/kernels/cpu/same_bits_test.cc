@@ -90,8 +90,9 @@ std::vector<Pinned> pinned_results() {
 }
 
 TEST(SameBits, Avx2ResultsAreThoseOfEveryOtherCpuModelAtEveryBudget) {
-  if (simd::active_isa() != simd::Isa::kAvx2)
+  if (simd::active_isa() != simd::Isa::kAvx2) {
     GTEST_SKIP() << "it needs TREADLE_ISA=avx2, and a CPU with AVX2";
+  }
   for (const auto& [hash, op, inputs, attributes] : pinned_results()) {
     for (const int threads : {1, 3}) {
       const ScopedNumThreads budget(threads);

@@ -51,7 +51,7 @@ TEST(Redzones, LeaveAllOfATensorOpen) {
 }
 
 TEST(Redzones, CatchAStepThatStraysByOneElement) {
-  if (kRedzoneBytes == 0) GTEST_SKIP() << "only a build with AddressSanitizer has guards";
+  if (kRedzoneBytes == 0) GTEST_SKIP() << "only a build with AddressSanitizer has redzones";
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   for (const int32_t size : {3, 16}) {  // with padding after it, and without
     EXPECT_DEATH(run_stray(size, "output", size), "use-after-poison.*WRITE of size 4");

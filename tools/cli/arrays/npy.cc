@@ -91,8 +91,9 @@ Header read_header(const ByteSource& source) {
   if (start.starts_with("PK")) fail("it is an .npz archive; give it as --inputs FILE.npz");
   if (!start.starts_with(kMagic)) fail("it is not in .npy format; write it with numpy.save");
   const int version = static_cast<unsigned char>(start[kMagic.size()]);
-  if (version < 1 || version > 3)
+  if (version < 1 || version > 3) {
     fail("its .npy version is {}; 1 to 3 are known, so save it with one of those", version);
+  }
 
   uint32_t length = 0;
   read_all(source, std::as_writable_bytes(std::span(&length, 1)).first(version == 1 ? 2 : 4));

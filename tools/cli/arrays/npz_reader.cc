@@ -20,8 +20,9 @@ Archive open_archive(const std::filesystem::path& path) {
   if (code == ZIP_ER_NOZIP) {
     fail("it is not an .npz archive, or is cut short; give a .npy file as --input NAME=FILE.npy");
   }
-  if (code == ZIP_ER_OPNOTSUPP)
+  if (code == ZIP_ER_OPNOTSUPP) {
     fail("an .npz archive must be a regular file; save it to one first");
+  }
   zip_error_t error;
   zip_error_init_with_code(&error, code);
   const std::unique_ptr<zip_error_t, decltype(&zip_error_fini)> cleanup(&error, &zip_error_fini);
@@ -64,8 +65,9 @@ Array read_member(zip_t* archive, const zip_stat_t& entry, uint64_t archive_byte
   Array array = read_npy(ByteSource{read, size});
   // libzip compares the checksum only when a read meets the end.
   std::byte extra{};
-  if (read({&extra, 1}) != 0)
+  if (read({&extra, 1}) != 0) {
     fail("it is longer than its header says; save it again with numpy.savez");
+  }
   return array;
 }
 

@@ -60,8 +60,9 @@ ResultFormat result_format(const std::filesystem::path& path) {
        ".tar",  ".tgz",   ".tif",    ".tiff",    ".tsv",  ".txt", ".wav", ".xls",  ".xlsx",
        ".xml",  ".xz",    ".yaml",   ".yml",     ".zarr", ".zst"});
   std::string extension = path.extension();
-  for (char& letter : extension)
+  for (char& letter : extension) {
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
   if (std::ranges::count(kOtherFormats, extension) > 0) {
     fail("results cannot be saved as {}; end the name with .npz, .npy or .csv", extension);
   }
@@ -82,8 +83,9 @@ void save_results(ResultFormat format, std::span<const std::string> fetches,
                   std::span<const Tensor> results, const std::filesystem::path& path) {
   std::vector<NamedArray> arrays;
   arrays.reserve(fetches.size());
-  for (size_t i = 0; i < fetches.size(); ++i)
+  for (size_t i = 0; i < fetches.size(); ++i) {
     arrays.push_back({fetches[i], as_numpy_array(results[i])});
+  }
   const Array& first = arrays.front().array;
   OutputFile file(path);
   switch (format) {

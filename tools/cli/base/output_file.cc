@@ -130,8 +130,9 @@ OutputFile::OutputFile(fs::path path) : path_(std::move(path)), target_(follow_l
     return;
   }
   std::error_code ignored;
-  if (fs::is_directory(target_, ignored))
+  if (fs::is_directory(target_, ignored)) {
     fail("cannot write '{}': it is a folder; name a file in it", path_.native());
+  }
   // Renaming would replace even a file that its owner has protected.
   require(::access(target_.c_str(), W_OK) == 0 || errno == ENOENT);
 

@@ -46,8 +46,9 @@ std::string how_to_raise(std::string_view source) {
   if (source.ends_with("_LOCAL_SIZE") || source == "MPI_LOCALNRANKS") {
     return "start fewer ranks on each host, or give the launcher more CPUs";
   }
-  if (source.starts_with("LSB_"))
+  if (source.starts_with("LSB_")) {
     return "ask LSF for more on one host (bsub -n N -R span[hosts=1])";
+  }
   if (source == "NSLOTS" || source == "PE_HOSTFILE") return "ask Grid Engine for more (qsub -pe)";
   if (source.starts_with("PBS_")) return "ask for more on each node (qsub -l nodes=1:ppn=N)";
   if (source == "NCPUS") return "ask PBS for more (qsub -l ncpus=N)";

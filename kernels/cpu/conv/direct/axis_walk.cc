@@ -108,8 +108,9 @@ double AxisWalk::mean_taps() const {
 void AxisWalk::fold_lanewise(int64_t positions) {
   std::vector<int32_t> repeated;
   repeated.reserve(filter_taps.size() * positions);
-  for (const int32_t filter_tap : filter_taps)
+  for (const int32_t filter_tap : filter_taps) {
     repeated.insert(repeated.end(), positions, filter_tap);
+  }
 
   std::vector<Stretch> folded;
   for (const Stretch& stretch : stretches) {

@@ -2,7 +2,6 @@
 // weights of one panel for one outer tap.
 #pragma once
 
-#include <cstdint>
 #include <string>
 
 #include "kernels/cpu/base/kernel_context.h"

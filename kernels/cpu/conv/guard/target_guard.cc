@@ -164,8 +164,9 @@ void TargetGuard::find_needs(const Run& run, Interval chunks, Interval tiles, co
     for (int64_t i = first / chunk_; i * chunk_ < first + extent; ++i) sum += squares[i - origin];
     const float need = factor * std::sqrt(gains[0] * weights[0] * sum);
     const int64_t end = std::min(ceil_div(first + step, chunk_), chunks.end);
-    for (int64_t i = std::max(first / chunk_, chunks.begin); i < end; ++i)
+    for (int64_t i = std::max(first / chunk_, chunks.begin); i < end; ++i) {
       needs[i - chunks.begin] += need;
+    }
   }
 }
 

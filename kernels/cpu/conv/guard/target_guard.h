@@ -10,7 +10,6 @@
 #include <array>
 #include <cstdint>
 #include <memory>
-#include <span>
 
 #include "kernels/cpu/base/kernel.h"
 #include "kernels/cpu/conv/guard/filter_profile.h"

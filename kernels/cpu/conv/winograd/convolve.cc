@@ -3,9 +3,9 @@
 
 #include "graph/base/interval.h"
 #include "kernels/cpu/conv/guard/shortcut.h"
-#include "kernels/cpu/conv/winograd/errors.h"
 #include "kernels/cpu/conv/winograd/filter.h"
 #include "kernels/cpu/conv/winograd/input_transform.h"
+#include "kernels/cpu/conv/winograd/tiling.h"
 
 namespace treadle {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/cpu/conv/winograd/errors.h"
+#include "kernels/cpu/conv/winograd/tiling.h"
 
 #include <algorithm>
 #include <cmath>

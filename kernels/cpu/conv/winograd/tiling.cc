@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cpu/conv/winograd/errors.h"
 #include "kernels/cpu/conv/winograd/input_transform.h"
 #include "kernels/work/cost.h"
 

@@ -15,6 +15,7 @@
 
 #include "graph/base/function_ref.h"
 #include "graph/base/interval.h"
+#include "kernels/cpu/conv/guard/target_guard.h"
 #include "kernels/simd/winograd.h"
 #include "kernels/work/convolution.h"
 
@@ -73,5 +74,8 @@ struct WinogradTiling {
   int64_t target_channels;
   std::array<TiledAxis, kWindowAxes> axes;
 };
+
+// How Winograd's transforms enlarge rounding errors.
+ErrorSpread error_spread(simd::WinogradForm form);
 
 }  // namespace treadle

@@ -1,0 +1,20 @@
+// The two ways to compute a matrix product. The inputs of each are the two operands.
+#pragma once
+
+#include "kernels/cpu/base/kernel.h"
+#include "kernels/cpu/matmul/blocking.h"
+
+namespace treadle {
+
+// In register tiles of the output, whose vectors lie along its columns. The output is [partitions,
+// batch, m, n]. Only a product of one partition may have an epilogue.
+KernelPtr make_tiled_matmul(const work::Matmul& work, const MatmulBlocking& blocking,
+                            const simd::MatmulMicrokernels& microkernels);
+
+// As dot products, whose vectors lie along the depth. The left operand is not transposed. It serves
+// where tiles would leave most lanes empty, or would transpose an operand only to read it once.
+KernelPtr make_dot_matmul(const MatmulGeometry& geometry,
+                          const simd::MatmulMicrokernels& microkernels);
+bool prefers_dots(const MatmulGeometry& geometry, const simd::MatmulMicrokernels& microkernels);
+
+}  // namespace treadle
