@@ -135,6 +135,22 @@ int64_t check_windows(const WindowCheck& check, int32_t* failed) {
   return count;
 }
 
+bool any_in_fixed_point(const Kernels& kernels) {
+  const auto [weights, taps, stride, targets] = kernels;
+  for (int64_t at = 0; at < targets; at += kWidth) {
+    V fixed = all(0);
+    V others = all(0);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const V scaled = load_within(weights + tap * stride + at, targets - at) * all(256);
+      const auto is_whole = scaled == hn::Floor(scaled);
+      fixed += hn::IfThenElseZero(hn::And(is_whole, scaled != all(0)), all(1));
+      others += hn::IfThenZeroElse(is_whole, all(1));
+    }
+    if (!hn::AllTrue(D(), fixed < hn::Max(others, all(1)))) return true;
+  }
+  return false;
+}
+
 // Squares are taken relative to the largest weight, so that none underflows.
 void measure_kernels(const Kernels& kernels, float* norms) {
   const auto [weights, taps, stride, targets] = kernels;
@@ -221,8 +237,9 @@ bool certify(float* errors, float factor, const float* floors, const float* resu
 }  // namespace
 
 MagnitudeMicrokernels describe_magnitudes() {
-  return {kWidth,       &sum_runs, &mix_lines,   &check_windows, &measure_kernels,
-          &sum_weights, &raise,    &sum_squares, &copy,          &certify};
+  return {kWidth,           &sum_runs,    &mix_lines, &check_windows, &any_in_fixed_point,
+          &measure_kernels, &sum_weights, &raise,     &sum_squares,   &copy,
+          &certify};
 }
 
 }  // namespace treadle::simd::HWY_NAMESPACE

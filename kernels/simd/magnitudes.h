@@ -76,6 +76,9 @@ struct MagnitudeMicrokernels {
   // Lists the windows whose floor is too low, in order, and returns how many they are.
   int64_t (*check_windows)(const WindowCheck& check, int32_t* failed);
 
+  // Whether half the weights of some kernel, zeros aside, have at most 8 bits of fraction. Half are
+  // enough, as the others may fall on padding or on zeros.
+  bool (*any_in_fixed_point)(const Kernels& kernels);
   // The root mean square of each kernel.
   void (*measure_kernels)(const Kernels& kernels, float* norms);
   void (*sum_weights)(const Kernels& kernels, float source_scale, const WeightSums& sums);

@@ -18,10 +18,6 @@ constexpr float kDeviations = 5;
 // nothing but small weights.
 constexpr float kUnluckyValues = 3;
 
-// Sums of integers have to be exact, which no shortcut's are. Those who compute in fixed point
-// count on the same, so a few bits of fraction are let in too.
-bool is_fixed_point(float value) { return std::floor(value * 256) == value * 256; }
-
 // The variance of a result's error, in units of one rounding's. `drift` is the mean square of a
 // tap's sum over the channels. The factors are fitted to measurements.
 float error_variance(float channels, float drift) {
@@ -48,22 +44,6 @@ int64_t FilterProfiler::scratch_size() const {
 
 simd::Kernels FilterProfiler::kernels_of(const float* filter, int64_t source) const {
   return {filter + source * targets_, taps_, sources_ * targets_, targets_};
-}
-
-// Half of its taps are enough, as the others may fall on padding or on zeros. Weights of zero add
-// zeros, also in a shortcut.
-bool FilterProfiler::has_fixed_point_kernel(const float* filter) const {
-  const int64_t kernels = sources_ * targets_;
-  for (int64_t kernel = 0; kernel < kernels; ++kernel) {
-    int64_t fixed = 0;
-    int64_t others = 0;
-    for (int64_t tap = 0; tap < taps_ && 2 * others <= taps_; ++tap) {
-      const float weight = filter[tap * kernels + kernel];
-      if (weight != 0) ++(is_fixed_point(weight) ? fixed : others);
-    }
-    if (fixed > 0 && fixed >= others && 2 * others <= taps_) return true;
-  }
-  return false;
 }
 
 // A channel whose weights are all zero gets the scale 0. Returns the mean norm of a plain kernel.
@@ -107,7 +87,10 @@ FilterProfile FilterProfiler::profile(const float* filter, float* source_scales,
   float* const target_scales = norms + sources_ * row_;
   float* const totals = target_scales + row_;
   float* const transposed = totals + (3 + 2 * taps_) * row_;
-  if (has_fixed_point_kernel(filter)) return {};
+  // Sums of integers have to be exact, which no shortcut's are. Those who compute in fixed point
+  // count on the same.
+  const int64_t kernels = sources_ * targets_;
+  if (microkernels_.any_in_fixed_point({filter, taps_, kernels, kernels})) return {};
   if (!forward_) {
     const auto copy = simd::matmul_microkernels(DType::kFloat32).copy;
     for (int64_t at = 0; at < taps_ * sources_ * targets_; at += sources_ * targets_) {

@@ -36,7 +36,6 @@ class FilterProfiler {
 
  private:
   simd::Kernels kernels_of(const float* filter, int64_t source) const;
-  bool has_fixed_point_kernel(const float* filter) const;
   float find_scales(const float* filter, float* norms, float* source_scales,
                     float* target_scales) const;
 
