@@ -50,7 +50,7 @@ BARRED = (
     ("cuda", "kernels", ("kernels/work",)),
     ("cuda", "runtime", ("runtime/device/device.h",)),
     *(
-        (user, layer, ())
+        (user, layer, ("graph/base/recent_cache.h",))  # which needs nothing of the library
         for user in ("tools/cli", "python", "examples")
         for layer in ("graph", "kernels", "runtime")
     ),

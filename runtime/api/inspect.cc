@@ -144,8 +144,8 @@ Inspection inspect(const Graph& graph, const std::vector<std::string>& fetches,
     compile(std::move(selected), module.library, inspection.obstacles);
     if (inspection.obstacles.empty()) {
       // An input with a default counts as fed, since it may be.
-      std::vector<std::string> inputs;
-      for (const TensorInfo& input : inspection.inputs) inputs.push_back(input.name);
+      std::vector<std::string> inputs(inspection.inputs.size());
+      std::ranges::transform(inspection.inputs, inputs.begin(), &TensorInfo::name);
       infer_results(Call(graph, wanted, std::move(inputs)), module.weights, inspection.outputs);
     }
   } catch (const Error& error) {

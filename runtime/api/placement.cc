@@ -49,19 +49,17 @@ class Listing {
       // A storage's first value is all of it.
       if (value.storage == std::ssize(placement_.buffers)) add_buffer(value);
     }
+    std::vector<Placement::Step> on_cpu;  // they are listed after the device's
     program_.for_each_step([&](StepId id, const Program::Step& step) {
       index_[id] = static_cast<int>(placement_.plan.size());
       Placement::Step& listed = add_step(step, "cpu");
       for (const StepId earlier : step.after) listed.after.push_back(index_[earlier]);
-      if (step.kind == StepKind::kWork || step.kind == StepKind::kLoop) {
-        placement_.steps.push_back(listed);
-      }
+      if (step.kind == StepKind::kWork || step.kind == StepKind::kLoop) on_cpu.push_back(listed);
       if (step.loop) add_undecided(program_.node(step.label.node), placement_.undecided);
       if (step.kind == StepKind::kLaunch) add_segment(step);
       if (step.kind == StepKind::kFinish) add_copies(step.outputs, "cpu");
     });
-    std::ranges::stable_partition(placement_.steps,
-                                  [](const Placement::Step& step) { return step.device != "cpu"; });
+    placement_.steps.insert(placement_.steps.end(), on_cpu.begin(), on_cpu.end());
   }
 
  private:

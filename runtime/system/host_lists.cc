@@ -22,6 +22,7 @@ struct HostSlots {
 // Either name may have its domain.
 bool is_same_host(std::string_view a, std::string_view b) {
   if (a.size() > b.size()) std::swap(a, b);
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): `b` is at least as long
   return !a.empty() && strncasecmp(a.data(), b.data(), a.size()) == 0 &&
          (a.size() == b.size() || b[a.size()] == '.');
 }

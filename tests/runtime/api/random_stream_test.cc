@@ -91,6 +91,7 @@ TEST(RandomStream, ConcurrentCallersEachGetValuesOfTheirOwn) {
   std::vector<Tensor> values(kUniformStream.size());
   {
     std::vector<std::jthread> callers;
+    callers.reserve(4);
     for (size_t first = 0; first < 4; ++first) {
       callers.emplace_back([&, first] {
         for (size_t i = first; i < values.size(); i += 4) values[i] = session.run({"u"})[0];
