@@ -6,6 +6,9 @@ namespace {
 // Deep enough that adding a tile to the output costs under 1% of summing it.
 constexpr int64_t kMaxDepth = 512;
 
+// A partition adds its blocks one after another. The errors of more could break the contract.
+constexpr int64_t kMaxBlocks = 128;
+
 // Work is counted in vector multiply-adds, of which a core does some 4,000 in a microsecond.
 constexpr double kLeastWork = 16 << 10;
 constexpr double kMostWork = 512 << 10;
@@ -52,7 +55,8 @@ MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
 
   if (is_worth_partitioning(g)) {
     const int64_t blocks = fitting(target, work(g.m, g.n, depth.step), depth.count);
-    partitions = Cut(depth.count, std::max(blocks, ceil_div(depth.count, 64)));
+    partitions =
+        Cut(depth.count, std::min(std::max(blocks, ceil_div(depth.count, 64)), kMaxBlocks));
     products = Cut(g.batch, 1);
     columns = Cut(g.n, cached_panels * panel, panel);
     rows = Cut(g.m, g.m);
@@ -61,7 +65,7 @@ MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
 
   // Rows are cut first, since pieces of other rows share the cached block, and columns only if the
   // fewest rows are still too much.
-  partitions = Cut(depth.count, depth.count);
+  partitions = Cut(depth.count, kMaxBlocks);
   products = Cut(g.batch, fitting(target, product_work, g.batch));
   constexpr int64_t kMultiple = simd::MatmulMicrokernels::kRowMultiple;
   const double band_work = work(kMultiple, std::min(g.n, cached_panels * panel), depth.step);

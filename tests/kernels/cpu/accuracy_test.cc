@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/cpu/matmul/blocking.h"
 #include "tests/kernels/cpu/conv_reference.h"
 #include "tests/support/ops.h"
 
@@ -185,6 +186,17 @@ TEST(ConvGuard, LeavesTheShortcutWhereItIsSafe) {
       different += spiked.values<float>()[i] != direct.values<float>()[i] ? 1 : 0;
     }
     EXPECT_GT(different, half / problem.group_outputs / 2);
+  }
+}
+
+// Their operands would take gigabytes. Equal terms drift by about 6e-11 for each in a partition.
+TEST(Accuracy, VeryDeepProductsAreSummedInPartitions) {
+  for (const auto [side, depth] : {std::array{184, 400'000}, {8, 50'000'000}}) {
+    MatmulGeometry geometry;
+    geometry.m = geometry.n = side;
+    geometry.k = depth;
+    const MatmulBlocking blocking(geometry, simd::matmul_microkernels(DType::kFloat32));
+    EXPECT_LE(blocking.partitions.step * blocking.depth.step, 100'000) << side;
   }
 }
 
