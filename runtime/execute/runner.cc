@@ -27,7 +27,7 @@ void Runner::run(const StageRef& first, const Results* results, bool parallel,
   }
 }
 
-// Leaves `bound plan` with a plan, and the memory for it.
+// Leaves `bound_plan` with a plan, and the memory for it.
 void Runner::reserve(BoundPlan& bound_plan, const StageRef& stage, bool parallel) {
   const MemoryAccount& memory = run_.session.memory;
   const Plan& plan = bound_plan.find_plan(stage, parallel);
