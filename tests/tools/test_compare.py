@@ -10,6 +10,8 @@ import pytest
 import text_graphs
 
 from tools.compare import report
+from tools.compare.__main__ import holding
+from tools.compare.entrants import ENTRANTS
 from tools.compare.expected import Expected, sample
 from tools.compare.rows import RowError, row_of_line
 from tools.compare.runner import Outcome
@@ -29,35 +31,78 @@ def cases(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_times_a_right_result_and_marks_a_wrong_one(cases, root, build, native):
-    (cases / "rows.txt").write_text("copy:right  # a comment\n\ncopy:wrong\n")
-    words = [cases / "rows.txt", "--cases", cases, "--output", cases / "out", "--threads", "1"]
-    words += ["--engines", "treadle", "--rounds", "3", "--seconds", "0.001"]
-    done = subprocess.run(
-        [sys.executable, "-m", "tools.compare", *words],
-        env=os.environ | {"PYTHONPATH": f"{root}:{build / 'python'}"},
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
+@pytest.fixture
+def compare(cases, root, build, native):
+    """Races Treadle alone on these lines. Gives the process and the first row's figures."""
+
+    def run(lines, *words, package=build / "python"):
+        (cases / "rows.txt").write_text(lines)
+        words = [cases / "rows.txt", "--output", cases / "out", "--threads", "1", *words]
+        words += ["--engines", "treadle", "--rounds", "3", "--seconds", "0.001"]
+        done = subprocess.run(
+            [sys.executable, "-m", "tools.compare", *words],
+            env=os.environ | {"PYTHONPATH": f"{root}:{package}"},
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert (cases / "out.json").exists(), done.stderr
+        return done, json.loads((cases / "out.json").read_text())["rows"][0]["threads"]["1"]
+
+    return run
+
+
+def test_times_a_right_result_and_marks_a_wrong_one(compare, cases):
+    done, heat = compare("copy:right  # a comment\n\ncopy:wrong\n", "--loads", "2")
     assert done.returncode == 1, done.stderr
-    assert "copy:wrong, treadle: wrong: prepared call: y: error" in done.stdout
-    right = json.loads((cases / "out.json").read_text())["rows"][0]["threads"]["1"]["engines"]
-    assert len(right["treadle"]["rounds_us"]) == 3
-    assert right["treadle"]["memory_mb"] > 0
+    assert "copy:wrong, treadle (original): wrong: prepared call: y: error" in done.stdout
+    right = heat["engines"]["treadle"]["forms"]["original"]
+    assert (len(right["rounds_us"]), len(right["loads_ms"])) == (3, 2)
+    assert right["memory_mb"] > 0
+    size = (cases / "copy" / text_graphs.identity()).stat().st_size
+    assert heat["peak_over_file"] == pytest.approx(heat["peak_mb"] * 2**20 / size)
+
+
+def test_bfloat16_is_timed_and_its_error_given_though_over_the_tolerance(compare, cases):
+    (package := cases / "package/treadle").mkdir(parents=True)
+    (package / "__main__.py").write_text("""print('{"peak_rss_mb": 1}')""")
+    (package / "__init__.py").write_text(
+        "__version__, set_num_threads = '0', int\n"
+        "class Session:\n"
+        "    def __init__(self, path, precision='float32'):\n"
+        "        self.prepare = lambda *_: lambda x: [x + {'float32': 0, 'bfloat16': 1}[precision]]"
+    )
+    done, heat = compare("copy:right", "--bfloat16", "--loads", "1", package=package.parent)
+    assert done.returncode == 0, done.stdout
+    assert heat["bfloat16_error"] == pytest.approx(1 / 5)
+    assert "bfloat16's speedup" in done.stdout
+    assert "speedup" not in heat
+
+
+def test_only_an_engine_with_a_switch_is_held_to_an_instruction_set():
+    assert ENTRANTS["treadle"].environment("avx2") == {"TREADLE_ISA": "avx2"}
+    assert ENTRANTS["treadle"].environment(None) == ENTRANTS["litert"].environment("avx2") == {}
+    said = holding("avx2", ["treadle", "litert", "openvino"])
+    assert said.startswith("held to avx2: treadle, openvino; cannot be held: litert")
 
 
 def test_a_range_of_batches_gives_each_size_once(cases):
-    job = row_of_line("copy:right batch=1-9", cases).ours
+    job = row_of_line("copy:right batch=1-9", [cases]).ours
     sizes = [len(feeds["x"]) for feeds in job.calls]
     assert sorted(sizes) == list(range(1, 10)) != sizes
     assert job.expected is None
 
 
-@pytest.mark.parametrize("line", ["copy:other", "copy:right batch=3-1", "copy:right size=1"])
+def test_a_case_is_taken_from_the_first_folder_that_has_it(cases):
+    assert row_of_line("copy:right", [cases / "none", cases]).ours.graph.parent == cases / "copy"
+
+
+@pytest.mark.parametrize(
+    "line", ["other:right", "copy:other", "copy:right batch=3-1", "copy:right size=1"]
+)
 def test_refuses_a_faulty_line(cases, line):
     with pytest.raises(RowError):
-        row_of_line(line, cases)
+        row_of_line(line, [cases])
 
 
 def test_a_result_must_match_in_type_shape_and_value():
@@ -68,13 +113,17 @@ def test_a_result_must_match_in_type_shape_and_value():
         assert expected.fault(result)
 
 
+def form(*rounds_us, status="ok", load_ms=1, memory_mb=1):
+    return Outcome(status, rounds_us=list(rounds_us), loads_ms=[load_ms], memory_mb=memory_mb)
+
+
 def test_only_correct_peers_count():
     def heat(ours, fast, lean):
         return {
-            "treadle": Outcome("ok", rounds_us=[ours], memory_mb=5),
-            "fast": Outcome("ok", rounds_us=[fast], memory_mb=100),
-            "lean": Outcome("ok", rounds_us=[lean], memory_mb=10),
-            "cheat": Outcome("wrong", rounds_us=[0.1], memory_mb=1),
+            "treadle": {"original": form(ours, memory_mb=5)},
+            "fast": {"original": form(fast, memory_mb=100)},
+            "lean": {"original": form(lean, memory_mb=10)},
+            "cheat": {"original": form(0.1, status="wrong")},
         }
 
     rows = [
@@ -82,12 +131,23 @@ def test_only_correct_peers_count():
         report.judge_row("b", "list", {1: heat(4, 2, 9), 2: heat(2, 2, 9)}),
     ]
     summary = report.summaries(rows)["list"]
-    assert summary["1"]["geometric_mean"] == pytest.approx(2)
+    assert rows[0]["threads"]["1"]["speedup"] == 8
+    assert summary["1"]["geometric_mean"] == pytest.approx((4 * 0.5) ** 0.5)  # 8 counts as 4
     assert summary["1"]["worst_speedup"] == {"value": 0.5, "row": "b"}
     assert summary["1"]["worst_memory_ratio"]["value"] == 0.5
     assert summary["2"]["worst_over_one_thread"] == {"value": 2, "row": "a"}
 
 
+def test_a_peer_counts_with_its_best_correct_form_for_each_figure():
+    forms = {
+        "loop": form(9, load_ms=2),
+        "fused": form(3, load_ms=8),
+        "broken": form(1, status="wrong", load_ms=1),
+    }
+    heat = report.judge_heat({"treadle": {"original": form(2, load_ms=6)}, "peer": forms})
+    assert (heat["fastest_peer"], heat["speedup"], heat["load_ratio"]) == ("peer (fused)", 1.5, 3)
+
+
 def test_a_machine_that_slows_down_within_a_round_does_not_decide_the_row():
-    ours, peer = Outcome("ok", rounds_us=[2, 3, 3]), Outcome("ok", rounds_us=[2.2, 2.2, 3.3])
-    assert report.judge_heat({"treadle": ours, "peer": peer})["speedup"] == pytest.approx(1.1)
+    heat = {"treadle": {"original": form(2, 3, 3)}, "peer": {"original": form(2.2, 2.2, 3.3)}}
+    assert report.judge_heat(heat)["speedup"] == pytest.approx(1.1)

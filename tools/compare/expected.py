@@ -25,6 +25,12 @@ class Expected:
     tolerance: float = 1e-4
     floor: float | None = None  # errors are relative to |value| + floor; None: the largest |value|
 
+    def error(self, result: NDArray[Any]) -> float:
+        """The largest difference over the largest expected magnitude, in a result of this shape."""
+        finite = np.isfinite(self.values)
+        got, want = sample(result)[finite].astype(float), self.values[finite].astype(float)
+        return float(np.abs(got - want).max(initial=0) / (np.abs(want).max(initial=0) + 1e-30))
+
     def fault(self, result: NDArray[Any]) -> str | None:
         if (result.dtype, result.shape) != (self.values.dtype, self.shape):
             return f"{result.dtype}{result.shape} instead of {self.values.dtype}{self.shape}"

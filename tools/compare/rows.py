@@ -95,12 +95,20 @@ def job_of_case(folder: Path, name: str) -> Job:
     return Job(folder / case.get("graph", "graph.pb"), run["fetches"], [feeds], [expected])
 
 
+def case_folder(name: str, roots: list[Path]) -> Path:
+    for root in roots:
+        if (root / name / "case.json").is_file():
+            return root / name
+    raise RowError(f"there is no case '{name}' in {' or '.join(map(str, roots))}")
+
+
 def read_list(path: Path) -> list[str]:
     lines = (line.partition("#")[0].strip() for line in path.read_text().splitlines())
     return [line for line in lines if line]
 
 
-def row_of_line(line: str, cases: Path) -> Row:
+def row_of_line(line: str, roots: list[Path]) -> Row:
+    """Its case is in the first of `roots` that has one of that name."""
     case, *words = line.split()
     folder, _, run = case.partition(":")
     options = dict(word.partition("=")[::2] for word in words)
@@ -108,7 +116,7 @@ def row_of_line(line: str, cases: Path) -> Row:
         raise RowError(f"'{line}' has the unknown option '{min(unknown)}'")
 
     def job(folder: str) -> Job:
-        made = job_of_case(cases / folder, run)
+        made = job_of_case(case_folder(folder, roots), run)
         if "batch" not in options:
             return made
         feeds = made.calls[0]

@@ -4,7 +4,8 @@ import importlib
 import os
 import re
 import statistics
-from dataclasses import dataclass, field
+import sys
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from time import perf_counter, process_time
 from typing import Any
@@ -14,10 +15,10 @@ from numpy.typing import NDArray
 
 from .engines import Call, Setup
 from .remote import first_line
-from .rows import Job
 
 SAMPLE_SECONDS = 2e-4  # long enough that reading the clock does not count
 SLOW_US = 2e6  # a first call that takes longer is hardly slower than a warm one
+LONG_US = 1e4  # the ways of calling an engine differ by a small part of a call that takes longer
 ALIGNMENT = 64  # TensorFlow copies a feed that has less
 
 
@@ -27,12 +28,18 @@ class Outcome:
     detail: str = ""  # the reason, or the way of calling that won
     rounds_us: list[float] = field(default_factory=list)
     import_ms: float | None = None  # of CPU time, as several import at once
-    load_ms: float | None = None  # up to the first result
+    loads_ms: list[float] = field(default_factory=list)  # to the first result, in new processes
+    way_loaded: str = ""  # the first that gave a result
     memory_mb: float | None = None  # the peak that import, load and runs add
+    error: float | None = None  # the largest Expected.error() of a fetch
 
     @property
     def median_us(self) -> float:
         return statistics.median(self.rounds_us)
+
+    @property
+    def load_ms(self) -> float:
+        return statistics.median(self.loads_ms)
 
 
 def aligned(array: NDArray[Any]) -> NDArray[Any]:
@@ -65,22 +72,30 @@ def microseconds_per_call(calls: list[Call], seconds: float) -> float:
 
 
 class Runner:
-    def __init__(self, engine: str, job: Job, models: dict[str, Path], threads: int) -> None:
-        for feeds in job.calls:
+    def __init__(self, engine: str, setup: Setup, within_tolerance: bool) -> None:
+        """Unless `within_tolerance`, any finite error passes."""
+        self.setup, self.job = setup, setup.job
+        assert self.job.expected
+        self.expected = [
+            [
+                want if within_tolerance else replace(want, tolerance=sys.float_info.max)
+                for want in call
+            ]
+            for call in self.job.expected
+        ]
+        for feeds in self.job.calls:
             feeds.update({name: aligned(array) for name, array in feeds.items()})
-        self.job = job
-        self.setup = Setup(models, list(job.calls[0]), job.fetches, threads)
         self.fastest: list[Call] = []
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         self.baseline_mb, start = memory_mb("VmRSS"), process_time()
         self.engine = importlib.import_module(f".engines.{engine}", __package__)
         self.import_ms = (process_time() - start) * 1e3
         # An engine that starts more threads than it was asked to gains no CPU by it.
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: setup.threads])
 
     def choose(self, seconds: float, hopeless_us: float) -> Outcome:
-        """Tries each way of calling the engine, and keeps the fastest that is right. If a first
-        call is slow and takes over `hopeless_us`, it is the only one."""
+        """Tries each way of calling the engine, and keeps the fastest that is right. A way that
+        is long and takes over `hopeless_us` is the last, and if slow too is called only once."""
         outcome = Outcome(import_ms=self.import_ms)
         faults = []
         for way, load in self.engine.ways(self.setup).items():
@@ -96,9 +111,11 @@ class Runner:
                     returned.clear()
                 returned += [call.run() for call in calls[len(returned) :]]
                 if outcome.memory_mb is None:  # later ways would add to the first one's
-                    outcome.load_ms = (loaded - start) * 1e3 + first_us / 1e3
+                    outcome.way_loaded = way
+                    outcome.loads_ms = [(loaded - start) * 1e3 + first_us / 1e3]
                     outcome.memory_mb = memory_mb("VmHWM") - self.baseline_mb
-                if fault := self.fault(calls, returned):
+                fault, difference = self.check(calls, returned)
+                if fault:
                     faults.append(("wrong", f"{way}: {fault}"))
                     continue
                 returned.clear()
@@ -108,21 +125,32 @@ class Runner:
                 faults.append(("cannot", f"{way}: {first_line(error)}"))
                 continue
             if not self.fastest or time < outcome.median_us:
-                self.fastest = calls
+                self.fastest, outcome.error = calls, difference
                 outcome.status, outcome.detail, outcome.rounds_us = "ok", way, [time]
-            if hopeless:
+            if time > max(LONG_US, hopeless_us):
                 break
         if not self.fastest:
             outcome.status, outcome.detail = max(faults, key=lambda fault: fault[0] == "wrong")
         return outcome
 
-    def fault(self, calls: list[Call], returned: list[Any]) -> str | None:
-        for call, value, expected in zip(calls, returned, self.job.expected or [], strict=True):
-            results = call.results(value)
+    def check(self, calls: list[Call], returned: list[Any]) -> tuple[str | None, float]:
+        """The first fault, and the largest error up to it."""
+        error = 0.0
+        for call, value, expected in zip(calls, returned, self.expected, strict=True):
+            results = map(np.asarray, call.results(value))
             for fetch, result, want in zip(self.job.fetches, results, expected, strict=True):
-                if fault := want.fault(np.asarray(result)):
-                    return f"{fetch}: {fault}"
-        return None
+                if fault := want.fault(result):
+                    return f"{fetch}: {fault}", error
+                error = max(error, want.error(result))
+        return None, error
+
+    def time_load(self, way: str) -> float:
+        """Milliseconds to the first result, as choose() takes them."""
+        load = self.engine.ways(self.setup)[way]
+        start = perf_counter()
+        call = load()(self.job.calls[0])
+        call.run()
+        return (perf_counter() - start) * 1e3
 
     def time(self, seconds: float) -> float:
         return microseconds_per_call(self.fastest, seconds)

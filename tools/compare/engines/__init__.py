@@ -2,19 +2,32 @@
 fastest, the leanest first. Only the process that times an engine imports its module."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..rows import Feeds
+from ..rows import Feeds, Job
 
 
 @dataclass
 class Setup:
-    models: dict[str, Path]  # the forms of the graph that this engine reads, by name
-    feeds: list[str]
-    fetches: list[str]
+    job: Job
+    form: str
+    model: Path  # the job's graph in that form
     threads: int
+    options: dict[str, Any] = field(default_factory=dict)  # of the engine's session
+
+    @property
+    def feeds(self) -> list[str]:
+        return list(self.job.calls[0])
+
+    @property
+    def fetches(self) -> list[str]:
+        return self.job.fetches
+
+    @property
+    def shapes_vary(self) -> bool:
+        return len(self.job.calls) > 1
 
 
 @dataclass

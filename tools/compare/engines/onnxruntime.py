@@ -17,7 +17,7 @@ def ways(setup: Setup) -> Ways:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
         options.intra_op_num_threads = setup.threads
         options.add_session_config_entry("session.set_denormal_as_zero", "1")  # as TensorFlow does
-        return onnxruntime.InferenceSession(setup.models["onnx"], options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(setup.model, options, ["CPUExecutionProvider"])
 
     def inputs(feeds: Feeds) -> Feeds:
         used = {given.name for given in session().get_inputs()}

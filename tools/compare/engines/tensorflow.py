@@ -11,7 +11,7 @@ ON_THE_CALLER = -1  # as inter_op_parallelism_threads
 
 def load(setup: Setup, inter_op: int, executor: str = "") -> Bind:
     with tf.Graph().as_default() as graph:
-        definition = tf.compat.v1.GraphDef.FromString(setup.models["graphdef"].read_bytes())
+        definition = tf.compat.v1.GraphDef.FromString(setup.model.read_bytes())
         tf.import_graph_def(definition, name="")
     config = tf.compat.v1.ConfigProto(
         inter_op_parallelism_threads=inter_op,

@@ -9,7 +9,7 @@ def ways(setup: Setup) -> Ways:
     treadle.set_num_threads(setup.threads)
 
     def load() -> Bind:
-        call = treadle.Session(setup.models["original"]).prepare(setup.fetches, setup.feeds)
+        call = treadle.Session(setup.model, **setup.options).prepare(setup.fetches, setup.feeds)
         return lambda feeds: Call(partial(call, *feeds.values()))
 
     return {"prepared call": load}

@@ -1,21 +1,17 @@
-"""Makes the forms of a graph that take TensorFlow to make. It runs in a process of its own."""
+"""The GraphDef that the peers start from, and TensorFlow's results on it."""
 
 import gzip
 import pickle
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 from google.protobuf import message, text_format
-from tensorflow.python.grappler.tf_optimizer import OptimizeGraph
-from tf2onnx.convert import from_graph_def
-from tf2onnx.handler import tf_op
 
-from .engines import Setup
-from .engines.tensorflow import ON_THE_CALLER, load
-from .expected import Expected, sample
-from .rows import Job, feed_name, fetch_name
+from ..engines import Setup
+from ..engines.tensorflow import ON_THE_CALLER, load
+from ..expected import Expected, sample
+from ..rows import Job, feed_name, fetch_name
 
 
 def read_graph(path: Path) -> Any:
@@ -32,7 +28,19 @@ def tensor_name(name: str) -> str:
     return name if ":" in name else f"{name}:0"
 
 
-def specialize(job: Job, source: Path, target: Path) -> None:
+def node_name(tensor: str) -> str:
+    return tensor.lstrip("^").partition(":")[0]
+
+
+def feed_names(job: Job) -> list[str]:
+    return [feed_name(index) for index in range(len(job.calls[0]))]
+
+
+def fetch_names(job: Job) -> list[str]:
+    return [fetch_name(index) for index in range(len(job.fetches))]
+
+
+def write_specialized(job: Job, source: Path, target: Path) -> None:
     """Does what one would before deploying: prunes the graph, fixes every size that the calls
     agree on, and makes constants of flags such as `training`."""
     graph = read_graph(source)
@@ -53,8 +61,7 @@ def specialize(job: Job, source: Path, target: Path) -> None:
     graph.node.extend(feeding.as_graph_def().node)
 
     fetches = [tensor_name(name) for name in job.fetches]
-    kept = [name.partition(":")[0] for name in fetches]
-    kept += map(feed_name, range(len(fed)))
+    kept = [*map(node_name, fetches), *feed_names(job)]
     graph = tf.compat.v1.graph_util.extract_sub_graph(graph, kept)
     with tf.Graph().as_default() as whole:
         for index, tensor in enumerate(tf.import_graph_def(graph, None, fetches, name="")):
@@ -63,38 +70,9 @@ def specialize(job: Job, source: Path, target: Path) -> None:
 
 
 def write_reference(job: Job, source: Path, target: Path) -> None:
-    bind = load(Setup({"graphdef": source}, list(job.calls[0]), job.fetches, 1), ON_THE_CALLER)
+    bind = load(Setup(job, "graphdef", source, 1), ON_THE_CALLER)
     expected = [
         [Expected(sample(result), result.shape) for result in bind(feeds).run()]
         for feeds in job.calls
     ]
     target.write_bytes(pickle.dumps(expected))
-
-
-def without_dead_branches(graph: Any, fetches: list[str]) -> Any:
-    """tf2onnx fails on many a TensorFlow 1 conditional, even where its predicate is constant."""
-    config = tf.compat.v1.ConfigProto()
-    config.graph_options.rewrite_options.optimizers[:] = ["constfold", "loop", "constfold"]
-    meta_graph = tf.compat.v1.MetaGraphDef(graph_def=graph)
-    meta_graph.collection_def["train_op"].node_list.value.extend(fetches)
-    return OptimizeGraph(config, meta_graph)
-
-
-def spell_out(graph: Any, node: Any, **_: Any) -> None:
-    """Writes an op that ONNX lacks with those that it has."""
-    one = graph.make_const(f"{node.name}/one", np.ones((), np.float32)).output[0]
-    if node.type == "Log1p":
-        node.type, inputs = "Log", graph.make_node("Add", [node.input[0], one]).output
-    else:
-        node.type, inputs = "Sub", [one, *graph.make_node("Erf", node.input[:1]).output]
-    graph.replace_inputs(node, inputs)
-
-
-def write_onnx(job: Job, source: Path, target: Path) -> None:
-    graph = read_graph(source)
-    feeds = [f"{feed_name(index)}:0" for index in range(len(job.calls[0]))]
-    fetches = [f"{fetch_name(index)}:0" for index in range(len(job.fetches))]
-    if any(node.op == "Switch" for node in graph.node):
-        graph = without_dead_branches(graph, feeds + fetches)
-    tf_op(["Log1p", "Erfc"]).register_compat_handler(spell_out, 1)
-    from_graph_def(graph, None, feeds, fetches, opset=18, output_path=str(target))

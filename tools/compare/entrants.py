@@ -1,0 +1,43 @@
+"""Who races, on which forms of a graph, and how each is held to an instruction set."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+OURS = "treadle"
+BFLOAT16 = "treadle-bfloat16"
+ISA_OF_TREADLE, ISA_OF_ONEDNN = "TREADLE_ISA", "ONEDNN_MAX_CPU_ISA"
+
+
+@dataclass
+class Entrant:
+    engine: str
+    forms: tuple[str, ...]  # each that a graph has is raced, and the fastest correct one counts
+    isa_variable: str | None = None
+    variables: dict[str, str] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)  # of the engine's session
+
+    def environment(self, isa: str | None) -> dict[str, str]:
+        return self.variables | ({self.isa_variable: isa} if isa and self.isa_variable else {})
+
+
+# The peers that are most often fastest come first, so that a slow one's trial can be cut short.
+# TensorFlow's own kernels use no more than AVX, but call oneDNN for their products.
+ENTRANTS = {
+    OURS: Entrant("treadle", ("original",), ISA_OF_TREADLE),
+    BFLOAT16: Entrant("treadle", ("original",), ISA_OF_TREADLE, options={"precision": "bfloat16"}),
+    "litert": Entrant("litert", ("tflite", "fused tflite", "unrolled tflite")),
+    "onnxruntime": Entrant("onnxruntime", ("onnx", "fused onnx")),
+    "openvino": Entrant(
+        "openvino", ("IR of graphdef", "IR of onnx", "fused IR", "unrolled IR"), ISA_OF_ONEDNN
+    ),
+    "tensorflow-onednn": Entrant(
+        "tensorflow", ("graphdef",), ISA_OF_ONEDNN, {"TF_ENABLE_ONEDNN_OPTS": "1"}
+    ),
+    "tensorflow": Entrant(
+        "tensorflow", ("graphdef",), ISA_OF_ONEDNN, {"TF_ENABLE_ONEDNN_OPTS": "0"}
+    ),
+}
+
+
+def is_peer(name: str) -> bool:
+    return name not in (OURS, BFLOAT16)
