@@ -24,6 +24,15 @@ target_link_libraries(treadle_kernels PRIVATE treadle_simd)
 file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cc)
 set_property(SOURCE ${simd_sources} PROPERTY COMPILE_OPTIONS -falign-loops=64)
 
+# The loop over a chain's links is entered so often that the padding before it would count.
+set_property(SOURCE simd/chain.cc PROPERTY COMPILE_OPTIONS "")
+
+# GCC leaves each vector's instructions together unless asked, and no CPU looks far enough ahead to
+# overlap whole activations by itself.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set_property(SOURCE simd/gate.cc APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
+endif()
+
 # These checks keep every variable of an unrolled tile in memory, and GCC then takes many minutes
 # over one file. ASan still sees each load and store.
 if(TREADLE_SANITIZE STREQUAL "address")

@@ -5,6 +5,8 @@
 
 namespace treadle {
 
+inline constexpr size_t kLeastDiscardedBytes = size_t{256} << 10;  // fewer are not worth a call
+
 // Gives the system back the pages of large memory that is about to be freed; its contents are lost.
 // malloc would keep them, by tens of MB per thread, so that a process could still hold several
 // times what a session does.

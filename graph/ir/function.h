@@ -59,6 +59,9 @@ struct Loop {
 // Appends `node`.
 NodeId add_node(Function& function, Node node);
 
+// The op as the graph's author wrote it. One that a pass puts in its place is called "_Op/variant".
+std::string_view written_op(const Node& node);
+
 // "node 'dense/MatMul' (MatMul)"
 std::string describe(const Node& node);
 

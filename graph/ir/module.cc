@@ -87,11 +87,15 @@ std::string tensor_name(const Node& node, int32_t port) {
   return bare ? node.name : fmt::format("{}:{}", node.name, port);
 }
 
-Module::Module(Function nodes, Library functions)
-    : main(std::move(nodes)), library(std::move(functions)), ids_(main.nodes) {}
+Module::Module(Function nodes, Library functions, std::shared_ptr<WeightCache> cache)
+    : main(std::move(nodes)),
+      library(std::move(functions)),
+      weights(std::move(cache)),
+      ids_(main.nodes) {}
 
-Graph Module::make_graph(Function nodes, Library functions) {
-  return Graph(std::make_shared<const Module>(std::move(nodes), std::move(functions)));
+Graph Module::make_graph(Function nodes, Library functions, std::shared_ptr<WeightCache> cache) {
+  return Graph(
+      std::make_shared<const Module>(std::move(nodes), std::move(functions), std::move(cache)));
 }
 
 Edge Module::find(std::string_view name) const {

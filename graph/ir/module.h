@@ -43,9 +43,11 @@ Function link(std::vector<NamedNode> nodes);
 std::string tensor_name(const Node& node, int32_t port = 0);
 
 struct Module {
-  Module(Function nodes, Library functions);
+  Module(Function nodes, Library functions, std::shared_ptr<WeightCache> cache);
 
-  static Graph make_graph(Function nodes, Library functions);
+  // Graphs that share constants must share their cache too.
+  static Graph make_graph(Function nodes, Library functions,
+                          std::shared_ptr<WeightCache> cache = std::make_shared<WeightCache>());
   static const Module& of(const Graph& graph) { return *graph.module_; }
 
   // The tensor called "node" or "node:port". Throws Error, with the nearest name, if the node is
@@ -54,7 +56,7 @@ struct Module {
 
   const Function main;  // in the file's order, with no arguments and no results
   const Library library;
-  mutable WeightCache weights;
+  const std::shared_ptr<WeightCache> weights;
 
  private:
   NameIndex ids_;

@@ -27,7 +27,7 @@ Graph replicate(const Graph& graph, int copies) {
       all.nodes.push_back(std::move(node));
     }
   }
-  return Module::make_graph(std::move(all), module.library);
+  return Module::make_graph(std::move(all), module.library, module.weights);
 }
 
 }  // namespace treadle

@@ -19,6 +19,7 @@
 
 #include "graph/base/fail.h"
 #include "graph/passes/prune.h"
+#include "graph/passes/sequences.h"
 
 namespace treadle {
 namespace {
@@ -247,7 +248,9 @@ class Recovery {
     const std::vector<Edge> first_values = loop.inputs;
     if (frame.shared.empty() && frame.awaited.empty()) {
       const Boundary condition{body.num_arguments, body.feeds, {{*frame.condition, 0}}};
-      loop.loop = std::make_shared<Loop>(Loop{prune(function_, condition), prune(function_, body)});
+      Loop functions{prune(function_, condition), prune(function_, body)};
+      unstack_sequences(function_, loop.inputs, functions);
+      loop.loop = std::make_shared<Loop>(std::move(functions));
     } else {
       rotate(frame, body, loop);
     }

@@ -46,7 +46,7 @@ void read_versions(std::string_view version_def, int64_t& producer) {
 
 }  // namespace
 
-GraphDefContent read_graph_def(std::string_view graph_def, OpLookup ops,
+GraphDefContent read_graph_def(std::string_view graph_def, OpLookup ops, ConstantStore* store,
                                std::span<const std::string> later_types) {
   using graphdef::GraphDef;
 
@@ -71,7 +71,7 @@ GraphDefContent read_graph_def(std::string_view graph_def, OpLookup ops,
   NodeReader reader(producer, later_types);
   for (const wire::Field& field : wire::Fields(graph_def)) {
     if (field.number() == GraphDef::kNodeFieldNumber) {
-      content.nodes.push_back(reader.read(field.bytes()));
+      content.nodes.push_back(reader.read(field.bytes(), store));
     }
   }
   content.library = read_functions(libraries, reader, ops);

@@ -27,9 +27,9 @@ bool starts_with_node(std::string_view bytes) {
   return take_opening() && (bytes.empty() || take_opening());
 }
 
-GraphDefContent read_binary(std::string_view bytes, OpLookup ops) {
+GraphDefContent read_binary(std::string_view bytes, OpLookup ops, ConstantStore* store) {
   try {
-    return read_graph_def(bytes, ops);
+    return read_graph_def(bytes, ops, store);
   } catch (const wire::Malformed& malformed) {
     const auto offset = static_cast<size_t>(malformed.where - bytes.data());
     if (!starts_with_node(bytes)) fail("it is not a GraphDef, or one without nodes");
@@ -45,27 +45,43 @@ GraphDefContent read_text(std::string_view text, OpLookup ops) {
   const std::string binary = text_to_binary(text, &later_types);
   if (binary.empty()) fail("it is text, but no GraphDef: it has no `node {{ ... }}`");
   try {
-    return read_graph_def(binary, ops, later_types);
+    return read_graph_def(binary, ops, nullptr, later_types);
   } catch (const wire::Malformed&) {
     fail("it is text, but no valid GraphDef: it must have nodes, each with a name and an op");
   }
 }
 
-GraphDefContent read_unpacked(std::string_view bytes, OpLookup ops) {
+GraphDefContent read_unpacked(std::string_view bytes, OpLookup ops, ConstantStore* store) {
   try {
-    return is_text(bytes) ? read_text(bytes, ops) : read_binary(bytes, ops);
+    return is_text(bytes) ? read_text(bytes, ops) : read_binary(bytes, ops, store);
   } catch (const Error&) {
     if (const auto other = recognize_content(bytes)) fail("{}", *other);
     throw;
   }
 }
 
+std::string_view characters_of(const Tensor& bytes) {
+  return {static_cast<const char*>(bytes.data()), bytes.bytes()};
+}
+
+Tensor to_tensor(Bytes bytes) {
+  const auto buffer = std::make_shared<Buffer>(std::move(bytes.buffer));
+  return Tensor::view(DType::kUInt8, {static_cast<int64_t>(bytes.size)}, buffer->data(), buffer);
+}
+
+// Overwrites `file`, in which the large constants then lie.
+GraphDefContent read_in_place(Tensor file, OpLookup ops) {
+  if (is_gzip(characters_of(file))) file = to_tensor(gunzip(characters_of(file)));
+  ConstantStore store(file);
+  GraphDefContent content = read_unpacked(characters_of(file), ops, &store);
+  store.finish();
+  return content;
+}
+
 GraphDefContent read_path(const std::filesystem::path& path, OpLookup ops) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored)) fail("{}", describe_directory(path));
-  Bytes bytes = read_file(path);
-  if (is_gzip(bytes.view())) bytes = gunzip(bytes.view());  // here, to free the packed bytes early
-  return read_unpacked(bytes.view(), ops);
+  return read_in_place(to_tensor(read_file(path)), ops);
 }
 
 Graph make_graph(GraphDefContent content) {
@@ -85,8 +101,17 @@ Graph load_graph(const std::filesystem::path& path, OpLookup ops) {
 Graph parse_graph(std::string_view bytes, OpLookup ops) {
   try {
     check_size(bytes.size());
-    GraphDefContent content = read_unpacked(is_gzip(bytes) ? gunzip(bytes).view() : bytes, ops);
-    return make_graph(std::move(content));
+    return make_graph(is_gzip(bytes) ? read_in_place(to_tensor(gunzip(bytes)), ops)
+                                     : read_unpacked(bytes, ops, nullptr));
+  } catch (const Error& error) {
+    fail("cannot load the graph: {}", error.what());
+  }
+}
+
+Graph adopt_graph(Tensor bytes, OpLookup ops) {
+  try {
+    check_size(bytes.values<uint8_t>().size());
+    return make_graph(read_in_place(std::move(bytes), ops));
   } catch (const Error& error) {
     fail("cannot load the graph: {}", error.what());
   }

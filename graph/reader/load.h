@@ -8,8 +8,9 @@
 
 namespace treadle {
 
-// Graph::load and Graph::parse. Functions name tensors by the names that `ops` have for outputs.
+// Graph::load, parse and adopt. Functions name tensors by the names that `ops` have for outputs.
 Graph load_graph(const std::filesystem::path& path, OpLookup ops);
 Graph parse_graph(std::string_view bytes, OpLookup ops);
+Graph adopt_graph(Tensor bytes, OpLookup ops);
 
 }  // namespace treadle

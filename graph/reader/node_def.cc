@@ -58,7 +58,7 @@ Attribute read_list(std::string_view list_value) {
   return list;
 }
 
-Attribute read_value(const Field& field) {
+Attribute read_value(const Field& field, ConstantStore* store) {
   switch (field.number()) {
     case AttrValue::kListFieldNumber: return read_list(field.bytes());
     case AttrValue::kSFieldNumber: return std::string(field.bytes());
@@ -67,7 +67,7 @@ Attribute read_value(const Field& field) {
     case AttrValue::kBFieldNumber: return field.integer() != 0;
     case AttrValue::kTypeFieldNumber: return read_dtype(field.integer());
     case AttrValue::kShapeFieldNumber: return read_shape(field.bytes());
-    case AttrValue::kTensorFieldNumber: return read_literal(field.bytes());
+    case AttrValue::kTensorFieldNumber: return read_literal(field.bytes(), store);
     case AttrValue::kFuncFieldNumber:
       return FunctionName{
           std::string(wire::bytes_of(field.bytes(), graphdef::NameAttrList::kNameFieldNumber))};
@@ -78,7 +78,8 @@ Attribute read_value(const Field& field) {
   }
 }
 
-Attribute read_attribute(std::string_view attr_value, std::span<const std::string> later_types) {
+Attribute read_attribute(std::string_view attr_value, std::span<const std::string> later_types,
+                         ConstantStore* store) {
   if (attr_value.empty()) return EmptyList();  // as the earliest versions wrote one
   Field value;
   for (const Field& field : Fields(attr_value)) {
@@ -86,7 +87,7 @@ Attribute read_attribute(std::string_view attr_value, std::span<const std::strin
     value = field;
   }
   try {
-    return read_value(value);
+    return read_value(value, store);
   } catch (const UnknownType& unknown) {
     if (unknown.number < kFirstLaterType ||
         unknown.number - kFirstLaterType >= std::ssize(later_types)) {
@@ -100,7 +101,8 @@ Attribute read_attribute(std::string_view attr_value, std::span<const std::strin
 }
 
 // `fields` are some of a NodeDef's.
-AttributeMap read_attributes(std::string_view fields, std::span<const std::string> later_types) {
+AttributeMap read_attributes(std::string_view fields, std::span<const std::string> later_types,
+                             ConstantStore* store) {
   using Stored = std::pair<std::string_view, std::string_view>;
   std::vector<Stored> stored;
   for (const Field& field : Fields(fields)) {
@@ -118,7 +120,7 @@ AttributeMap read_attributes(std::string_view fields, std::span<const std::strin
   entries.reserve(stored.size());
   for (const auto& [name, value] : stored) {
     if (entries.empty() || entries.back().first != name) {
-      entries.emplace_back(name, read_attribute(value, later_types));
+      entries.emplace_back(name, read_attribute(value, later_types, store));
     }
   }
   return AttributeMap(std::move(entries));
@@ -135,7 +137,7 @@ AttributeMap with_empty_shape_unknown(const AttributeMap& attributes) {
 
 }  // namespace
 
-NamedNode NodeReader::read(std::string_view node_def) {
+NamedNode NodeReader::read(std::string_view node_def, ConstantStore* store) {
   NamedNode node;
   std::string_view attribute_fields;  // from the first attribute to the last
   for (const Field& field : Fields(node_def)) {
@@ -153,19 +155,19 @@ NamedNode NodeReader::read(std::string_view node_def) {
   // Many other messages would pass for a NodeDef but for this.
   if (node.name.empty() || node.op.empty()) throw wire::Malformed(node_def.data() - 1);
 
-  node.attributes = shared_attributes(attribute_fields);
+  node.attributes = shared_attributes(attribute_fields, store);
   if (producer_ < kScalarPlaceholdersVersion && node.op == "Placeholder") {
     node.attributes = with_empty_shape_unknown(node.attributes);
   }
   return node;
 }
 
-AttributeMap NodeReader::shared_attributes(std::string_view fields) {
+AttributeMap NodeReader::shared_attributes(std::string_view fields, ConstantStore* store) {
   constexpr size_t kWorthHashing = 512;  // longer ones are weights, and all differ
-  if (fields.size() > kWorthHashing) return read_attributes(fields, later_types_);
+  if (fields.size() > kWorthHashing) return read_attributes(fields, later_types_, store);
   const auto found = attributes_.find(fields);
   if (found != attributes_.end()) return found->second;
-  return attributes_.emplace(fields, read_attributes(fields, later_types_)).first->second;
+  return attributes_.emplace(fields, read_attributes(fields, later_types_, nullptr)).first->second;
 }
 
 }  // namespace treadle

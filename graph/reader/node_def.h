@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "graph/ir/module.h"
+#include "graph/reader/constant_store.h"
 
 namespace treadle {
 
@@ -18,10 +19,11 @@ class NodeReader {
   NodeReader(int64_t producer, std::span<const std::string> later_types)
       : producer_(producer), later_types_(later_types) {}
 
-  NamedNode read(std::string_view node_def);
+  // With a `store`, large constants stay in the file.
+  NamedNode read(std::string_view node_def, ConstantStore* store = nullptr);
 
  private:
-  AttributeMap shared_attributes(std::string_view fields);
+  AttributeMap shared_attributes(std::string_view fields, ConstantStore* store);
 
   int64_t producer_;
   std::span<const std::string> later_types_;

@@ -91,11 +91,15 @@ Tensor listed_numbers(std::string_view proto, DType dtype, const Shape& shape) {
   return values;
 }
 
-Tensor raw_numbers(std::string_view content, DType dtype, const Shape& shape) {
+Tensor raw_numbers(std::string_view content, DType dtype, const Shape& shape,
+                   ConstantStore* store) {
   const size_t needed = static_cast<size_t>(shape.elements()) * size_of(dtype);
   if (content.size() != needed) {
     fail("the constant has {} bytes, but {} of shape {} needs {}", content.size(), dtype, shape,
          needed);
+  }
+  if (store != nullptr && dtype != DType::kBool) {
+    if (std::optional<Tensor> adopted = store->adopt(content, dtype, shape)) return *adopted;
   }
   Tensor values = Tensor::uninitialized(dtype, shape);
   if (dtype == DType::kBool) {
@@ -182,7 +186,7 @@ PartialShape read_shape(std::string_view tensor_shape_proto) {
   return {};
 }
 
-Literal read_literal(std::string_view tensor_proto) {
+Literal read_literal(std::string_view tensor_proto, ConstantStore* store) {
   const DType dtype = read_dtype(wire::integer_of(tensor_proto, TensorProto::kDtypeFieldNumber));
   if (is_object(dtype)) fail("constants of type variant or resource are not supported");
   const PartialShape declared =
@@ -202,7 +206,7 @@ Literal read_literal(std::string_view tensor_proto) {
     strings.resize(kept.elements(), last);
     return {Tensor::of<std::string_view>(kept, strings), shape};
   }
-  if (!content.empty()) return {raw_numbers(content, dtype, shape), shape};
+  if (!content.empty()) return {raw_numbers(content, dtype, shape, store), shape};
 
   Literal literal{listed_numbers(tensor_proto, dtype, shape), shape};
   if (small && !literal.whole()) {

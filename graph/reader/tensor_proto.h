@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "graph/ir/attribute.h"
+#include "graph/reader/constant_store.h"
 #include "treadle/error.h"
 
 namespace treadle {
@@ -19,6 +20,6 @@ struct UnknownType : Error {
 
 DType read_dtype(int64_t data_type);
 PartialShape read_shape(std::string_view tensor_shape_proto);
-Literal read_literal(std::string_view tensor_proto);
+Literal read_literal(std::string_view tensor_proto, ConstantStore* store);  // which may be null
 
 }  // namespace treadle

@@ -33,6 +33,7 @@ enum class OpFamily : uint8_t {
   kRandom,
   kRanking,
   kReduce,
+  kSequence,
   kShape,
   kSlice,
   kSoftmax,

@@ -44,6 +44,7 @@ class Block {
       case kNeg: return change([](V x) TREADLE_INLINE { return hn::Neg(x); });
       case kSquare: return change([](V x) TREADLE_INLINE { return x * x; });
       case kRsqrt: return change([](V x) TREADLE_INLINE { return hn::Set(D(), 1) / hn::Sqrt(x); });
+      case kAbs: return change([](V x) TREADLE_INLINE { return hn::Abs(x); });
       case kRelu6:
         change([](V x) TREADLE_INLINE { return at_most(x, hn::Set(D(), 6)); });
         [[fallthrough]];

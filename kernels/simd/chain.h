@@ -24,6 +24,7 @@ struct Link {
     kRsqrt,
     kRelu,
     kRelu6,
+    kAbs,
   };
 
   Action action;

@@ -62,7 +62,19 @@ HWY_NOINLINE void sum_around_gaps(const GridProduct& product, int64_t row, float
   }
 }
 
-template <int kRows, int kVectors>
+// Highway 1.0 has no target with this instruction, and the assembler needs none.
+template <Operands kOperands>
+HWY_INLINE V add_product(V left, V right, V sum) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kOperands == Operands::kBFloat16Pairs) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+    return sum;
+  }
+#endif
+  return hn::MulAdd(left, right, sum);
+}
+
+template <Operands kOperands, int kRows, int kVectors>
 struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
   using Tile<float, kRows, kVectors, ScatteredPosition>::sums;
 
@@ -86,7 +98,7 @@ struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
         unroll<kVectors>([&](int v)
                              TREADLE_INLINE { right[v] = hn::LoadU(D(), from + v * kWidth); });
         this->for_each([&](V& sum, int row, int v) TREADLE_INLINE {
-          sum = hn::MulAdd(hn::Set(D(), left[row][at]), right[v], sum);
+          sum = add_product<kOperands>(hn::Set(D(), left[row][at]), right[v], sum);
         });
         if (from == last) break;
       }
@@ -105,12 +117,12 @@ struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
   }
 };
 
-template <int kRows, int kVectors>
+template <Operands kOperands, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(const GridProduct& product, const Offsets* rows, int64_t tiles) {
   const int last_lanes = ((product.columns - 1) & (kLanes<float> - 1)) + 1;
   for (; tiles > 0; --tiles, rows += kRows) {
     const ScatteredPosition position{rows, product.channel, last_lanes};
-    GridTile<kRows, kVectors> tile;
+    GridTile<kOperands, kRows, kVectors> tile;
     tile.clear();
     if (product.prefetch_sums) tile.prefetch(product.sums, position);
     if (product.prefetch == Prefetch::kTerms) {
@@ -127,22 +139,22 @@ HWY_NOINLINE void multiply_tiles(const GridProduct& product, const Offsets* rows
 }
 
 // A tile with rows to spare computes the last one several times, so `rows` needs room for those.
-template <int kVectors = kMaxVectors>
+template <Operands kOperands, int kVectors = kMaxVectors>
 void multiply_rows(const GridProduct& product, Offsets* rows, int64_t count) {
   if constexpr (kVectors > 1) {
     if (product.columns <= (kVectors - 1) * kWidth) {
-      return multiply_rows<kVectors - 1>(product, rows, count);
+      return multiply_rows<kOperands, kVectors - 1>(product, rows, count);
     }
   }
   constexpr int kTileRows = tile_rows(kVectors);
   std::fill_n(rows + count, kSpareRows, rows[count - 1]);
   const int64_t tiles = (count + kTileRows - 5) / kTileRows;
   const int64_t done = tiles * kTileRows;
-  if (tiles > 0) multiply_tiles<kTileRows, kVectors>(product, rows, tiles);
+  if (tiles > 0) multiply_tiles<kOperands, kTileRows, kVectors>(product, rows, tiles);
   if (count > done + 2) {
-    multiply_tiles<4, kVectors>(product, rows + done, 1);
+    multiply_tiles<kOperands, 4, kVectors>(product, rows + done, 1);
   } else if (count > done) {
-    multiply_tiles<2, kVectors>(product, rows + done, 1);
+    multiply_tiles<kOperands, 2, kVectors>(product, rows + done, 1);
   }
 }
 
@@ -217,8 +229,9 @@ void multiply_lanewise(const GridProduct& product, Offsets* rows, int64_t count)
 }
 
 // The terms come in shares of at most kMaxChain: several whole runs, or a part of one.
+template <Operands kOperands>
 void multiply_listed(const GridProduct& product, Offsets* rows, int64_t listed) {
-  const auto multiply_share = product.lanewise ? multiply_lanewise : multiply_rows<>;
+  const auto multiply_share = product.lanewise ? multiply_lanewise : multiply_rows<kOperands>;
   if (HWY_LIKELY(product.terms.size() <= kMaxChain)) return multiply_share(product, rows, listed);
   static constexpr Epilogue kNone;
   const auto [starts, count, step] = product.terms;
@@ -239,6 +252,7 @@ void multiply_listed(const GridProduct& product, Offsets* rows, int64_t listed) 
   }
 }
 
+template <Operands kOperands>
 void multiply(const GridProduct& product) {
   const auto [starts, count, step] = product.rows;
   Offsets rows[kListedRows + kSpareRows];
@@ -247,17 +261,19 @@ void multiply(const GridProduct& product) {
     for (int64_t i = 0; i < count; ++i, at = {at.left + step.left, at.other + step.other}) {
       rows[listed++] = at;
       if (HWY_UNLIKELY(listed == kListedRows)) {
-        multiply_listed(product, rows, std::exchange(listed, 0));
+        multiply_listed<kOperands>(product, rows, std::exchange(listed, 0));
       }
     }
   }
-  if (listed > 0) multiply_listed(product, rows, listed);
+  if (listed > 0) multiply_listed<kOperands>(product, rows, listed);
 }
 
 }  // namespace
 
-GridKernel describe_grid_kernel() {
-  return {multiply, kLanes<float>, kMaxVectors, tile_rows(kMaxVectors)};
+GridKernel describe_grid_kernel(Operands operands) {
+  constexpr auto kOther = HWY_TARGET == HWY_AVX3 ? Operands::kBFloat16Pairs : Operands::kFloat32;
+  return {operands == Operands::kFloat32 ? multiply<Operands::kFloat32> : multiply<kOther>,
+          kLanes<float>, kMaxVectors, tile_rows(kMaxVectors)};
 }
 
 }  // namespace treadle::simd::HWY_NAMESPACE
@@ -266,7 +282,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace treadle::simd {
 
-GridKernel grid_kernel() { return TREADLE_FOR_ACTIVE_ISA(describe_grid_kernel)(); }
+GridKernel grid_kernel(Operands operands) {
+  return TREADLE_FOR_ACTIVE_ISA(describe_grid_kernel)(operands);
+}
 
 }  // namespace treadle::simd
 #endif

@@ -68,6 +68,13 @@ struct GridKernel {
   int tile_rows;
 };
 
-GridKernel grid_kernel();
+enum class Operands : uint8_t {
+  kFloat32,
+  // Each element is two, and a term is both their products. It needs multiplies_bfloat16(), and the
+  // product must be neither lanewise nor have gaps.
+  kBFloat16Pairs,
+};
+
+GridKernel grid_kernel(Operands operands = Operands::kFloat32);
 
 }  // namespace treadle::simd

@@ -273,6 +273,14 @@ Loop cast_from_float(DType to) {
       return loop_of<D, uint8_t, float>(OF_X(
           narrow<uint8_t>(Ints(), hn::Clamp(to_int32(x), hn::Zero(Ints()), hn::Set(Ints(), 255)))));
     case DType::kBool: return test<D>(OF_X(hn::Not(x == hn::Zero(d))));
+    case DType::kBFloat16:  // to the nearest, and ties to even; NaN keeps only its sign
+      return loop_of<D, uint16_t, float>([](D d, auto x) TREADLE_INLINE {
+        const hn::RebindToUnsigned<D> du;
+        const auto bits =
+            hn::BitCast(du, hn::IfThenElse(x == x, x, hn::CopySign(hn::Set(d, kNan), x)));
+        const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
+        return narrow<uint16_t>(du, hn::ShiftRight<16>(bits + odd + hn::Set(du, 0x7fff)));
+      });
     case DType::kFloat64:
       return loop_of<HalfFloats, double, float>(OF_X(hn::PromoteTo(hn::ScalableTag<double>(), x)));
     default: return nullptr;

@@ -59,4 +59,12 @@ Isa active_isa() {
   return static_cast<Isa>(active.load());
 }
 
+bool multiplies_bfloat16() {
+#if defined(__x86_64__)
+  return active_isa() == Isa::kAvx512 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 }  // namespace treadle::simd

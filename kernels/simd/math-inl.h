@@ -77,15 +77,42 @@ HWY_INLINE hn::Vec<D> exp_of_reduced(D d, hn::Vec<D> n, hn::Vec<D> r) {
   return times_power_of_two(d, expm1_near_zero(d, r) + hn::Set(d, 1), n);
 }
 
+// Returns the n that is nearest to x / ln(2), and sets `power` to 2^n. For |x| <= 88.4, at whose
+// ends the power is 0 or infinite.
+template <class D>
+HWY_INLINE hn::Vec<D> nearest_power(D d, hn::Vec<D> x, hn::Vec<D>& power) {
+  const auto rounder = hn::Set(d, kRounder + 127);  // leaves the exponent of 2^n
+  const auto biased = hn::MulAdd(x, hn::Set(d, std::numbers::log2e_v<float>), rounder);
+  power = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), biased)));
+  return biased - rounder;
+}
+
+// Returns r and sets `power` as above, so that exp(x) = power * exp(r).
+template <class D>
+HWY_INLINE hn::Vec<D> reduce_in_range(D d, hn::Vec<D> x, hn::Vec<D>& power) {
+  const auto n = nearest_power(d, x, power);
+  return hn::NegMulAdd(n, hn::Set(d, kLn2Low), hn::NegMulAdd(n, hn::Set(d, kLn2High), x));
+}
+
+// y - x^2, where the two nearly cancel, without the rounding of x^2.
+template <class D>
+HWY_INLINE hn::Vec<D> minus_square([[maybe_unused]] D d, hn::Vec<D> y, hn::Vec<D> x) {
+  if constexpr (HWY_TARGET != HWY_SSE4) return hn::NegMulAdd(x, x, y);
+  const auto high = hn::And(x, hn::BitCast(d, hn::Set(hn::RebindToSigned<D>(), -4096)));
+  return (y - high * high) + (high - x) * (high + x);
+}
+
+// exp(r), for |r| <= ln(2) / 2.
+template <class D>
+HWY_INLINE hn::Vec<D> exp_near_zero(D d, hn::Vec<D> r) {
+  return polynomial(d, r, 1, 0.9999997f, 0.49999142f, 0.16667646f, 0.041899163f, 0.008290087f);
+}
+
 // exp(x) - 1, for |x| <= 80.
 template <class D>
 HWY_INLINE hn::Vec<D> expm1_in_range(D d, hn::Vec<D> x) {
-  const auto rounder = hn::Set(d, kRounder + 127);  // leaves the exponent of 2^n
-  const auto biased = hn::MulAdd(x, hn::Set(d, std::numbers::log2e_v<float>), rounder);
-  const auto n = biased - rounder;
-  const auto r = hn::NegMulAdd(n, hn::Set(d, kLn2Low), hn::NegMulAdd(n, hn::Set(d, kLn2High), x));
-  const auto power =
-      hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), biased)));
+  hn::Vec<D> power;
+  const auto r = reduce_in_range(d, x, power);
   return hn::MulAdd(power, expm1_near_zero(d, r), power - hn::Set(d, 1));
 }
 
@@ -173,7 +200,10 @@ HWY_INLINE hn::Vec<D> tanh(D d, hn::Vec<D> x) {
 template <class D>
 HWY_INLINE hn::Vec<D> sigmoid(D d, hn::Vec<D> x) {
   const auto one = hn::Set(d, 1);
-  return one / (one + exp(d, hn::Neg(x)));
+  hn::Vec<D> power;
+  const auto exponent = hn::Neg(at_most(at_least(x, hn::Set(d, -88.4f)), hn::Set(d, 80)));
+  const auto r = math::reduce_in_range(d, exponent, power);
+  return one / hn::MulAdd(power, math::exp_near_zero(d, r), one);
 }
 
 template <class D>
@@ -184,9 +214,9 @@ HWY_INLINE hn::Vec<D> erf(D d, hn::Vec<D> x) {
                             0.004917484f, -0.00056312163f);
   const auto log_erfc = polynomial(d, at_most(size, hn::Set(d, 4)) - one, -1.8496056f, -2.63896f,
                                    -0.843218f, -0.041047417f, 0.009046674f, -0.0011571087f);
-  hn::Vec<D> n;
-  const auto r = math::reduce_by_ln2(d, log_erfc, n);
-  const auto far = one - math::exp_of_reduced(d, n, r);
+  hn::Vec<D> power;
+  const auto r = math::reduce_in_range(d, log_erfc, power);
+  const auto far = hn::NegMulAdd(power, math::exp_near_zero(d, r), one);
   return hn::CopySignToAbs(hn::IfThenElse(size < one, hn::MulAdd(p, size, size), far), x);
 }
 
@@ -194,17 +224,16 @@ HWY_INLINE hn::Vec<D> erf(D d, hn::Vec<D> x) {
 template <class D>
 HWY_INLINE hn::Vec<D> erfc(D d, hn::Vec<D> x) {
   const auto two = hn::Set(d, 2);
-  const auto size = at_most(hn::Abs(x), hn::Set(d, 10.1f));
+  const auto size = at_most(hn::Abs(x), hn::Set(d, 9.3f));  // where the result is flushed
   const auto inverse = hn::Set(d, 1) / (size + two);
   const auto p =
       polynomial(d, (size - two) * inverse, 1.0215827f, -0.6871609f, 0.27946997f, -0.0364359f,
                  -0.02148518f, 0.0064395f, 0.0029822479f, -0.000756771f, -0.0004639281f);
-  // exp() would magnify the rounding of x^2, so that is carried in two parts, the first exact.
-  const auto high = hn::And(size, hn::BitCast(d, hn::Set(hn::RebindToSigned<D>(), -4096)));
-  hn::Vec<D> n;
-  const auto r = math::reduce_by_ln2(d, hn::Neg(high * high), n);
-  const auto tail =
-      p * inverse * math::exp_of_reduced(d, n, hn::MulAdd(high - size, high + size, r));
+  hn::Vec<D> power;
+  const auto n = math::nearest_power(d, hn::NegMulAdd(size, size, hn::Zero(d)), power);
+  const auto r = hn::NegMulAdd(n, hn::Set(d, math::kLn2Low),
+                               math::minus_square(d, n * hn::Set(d, -math::kLn2High), size));
+  const auto tail = p * inverse * math::exp_near_zero(d, r) * power;
   return hn::IfThenElse(x < hn::Zero(d), two - tail, tail);
 }
 

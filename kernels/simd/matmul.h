@@ -36,6 +36,10 @@ struct MatmulBlock {
   int64_t channel;           // of the block's first column
   bool accumulate;           // whether to add what the output holds
   const Epilogue* epilogue;  // null while more is to be added
+
+  // Weights that a later block will read, to be asked for bit by bit.
+  const void* ahead;
+  int64_t bytes_ahead;
 };
 
 // output[i, j] is the dot product of row i of `a` and row j of `b`, both dense.

@@ -116,8 +116,10 @@ struct Tile {
 
   static HWY_INLINE V read(const T* row, int vector, const Position& position) {
     const T* from = row + vector * kLanes<T>;
-    return vector + 1 < kVectors ? hn::LoadU(D(), from)
-                                 : load_first(D(), from, position.last_lanes);
+    const bool is_whole =
+        __builtin_constant_p(position.last_lanes) && position.last_lanes == kLanes<T>;
+    return vector + 1 < kVectors || is_whole ? hn::LoadU(D(), from)
+                                             : load_first(D(), from, position.last_lanes);
   }
 
   template <class Combine>

@@ -14,6 +14,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "kernels/simd/limits.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace treadle::simd::HWY_NAMESPACE {
 
@@ -24,10 +26,6 @@ template <class T>
 inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(hn::ScalableTag<T>()));
 
 inline constexpr int kRegisters = HWY_ARCH_X86 && HWY_TARGET != HWY_AVX3 ? 16 : 32;
-
-// The most float32 terms that are added one after another. Each addition can be wrong by 2^-24 of
-// the sum so far, and equal terms are all wrong the same way. This keeps that below 2e-5.
-inline constexpr int64_t kMaxChain = 288;
 
 // Marks a lambda that touches vectors. Without it the lambda is compiled for the baseline.
 #undef TREADLE_INLINE

@@ -20,6 +20,7 @@ class WorkSupport {
 
 struct KernelOptions {
   bool allow_tf32 = false;
+  bool allow_bfloat16 = false;
   // A power of two that divides the address of every input and output in every run. A view may
   // bring it down to the size of an element.
   size_t alignment = 1;

@@ -50,6 +50,7 @@ struct Convolution {
   ConvGeometry geometry;
   Result result = Result::kOutput;
   Epilogue epilogue;
+  bool sparse_input = false;  // a hint: many elements of the first input are likely to be zero
 };
 
 }  // namespace work

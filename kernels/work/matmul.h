@@ -55,6 +55,7 @@ namespace work {
 
 struct Matmul : MatmulGeometry {
   Epilogue epilogue;
+  bool sparse_input = false;  // a hint: many elements of the left operand are likely to be zero
 };
 
 }  // namespace work

@@ -28,9 +28,9 @@ Epilogue* epilogue_of(Work& work) {
 
 int64_t epilogue_channels(const Work& work) {
   if (const auto* matmul = std::get_if<work::Matmul>(&work)) return matmul->n;
-  const auto& [geometry, result, epilogue] = std::get<work::Convolution>(work);
-  return result == work::Convolution::Result::kInputGradient ? geometry.in_channels
-                                                             : geometry.out_channels;
+  const auto& conv = std::get<work::Convolution>(work);
+  return conv.result == work::Convolution::Result::kInputGradient ? conv.geometry.in_channels
+                                                                  : conv.geometry.out_channels;
 }
 
 double rough_cost(const Work& work, double bytes) {

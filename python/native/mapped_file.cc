@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "python/native/gil.h"
+#include "treadle/error.h"
 
 namespace treadle::python {
 namespace {
@@ -46,16 +47,27 @@ class CopyingPipe {
 
 }  // namespace
 
-std::unique_ptr<MappedFile> MappedFile::map(int descriptor, const nb::bytes& content) {
+std::unique_ptr<MappedFile> MappedFile::map(int descriptor, size_t size) {
   std::unique_ptr<MappedFile> file(new MappedFile);
-  const char* bytes = content.c_str();
-  const size_t size = content.size();
   void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (data == MAP_FAILED) return nullptr;
   file->data_ = static_cast<char*>(data);
   file->size_ = size;
-  file->hash_ = without_gil([&] { return hash_of_bytes(bytes, size); });
   return file;
+}
+
+Graph MappedFile::load(int descriptor) {
+  return without_gil([&] {
+    Tensor content = Tensor::uninitialized(DType::kUInt8, {static_cast<int64_t>(size_)});
+    auto* bytes = static_cast<char*>(content.data());
+    for (size_t done = 0; done < size_;) {
+      const ssize_t part = pread(descriptor, bytes + done, size_ - done, static_cast<off_t>(done));
+      if (part <= 0) throw Error("cannot read the graph's file to its end");
+      done += part;
+    }
+    hash_ = hash_of_bytes(bytes, size_);
+    return Graph::adopt(std::move(content));
+  });
 }
 
 MappedFile::~MappedFile() {

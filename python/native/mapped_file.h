@@ -5,6 +5,8 @@
 #include <memory>
 #include <optional>
 
+#include "treadle/graph.h"
+
 namespace treadle::python {
 
 namespace nb = nanobind;
@@ -13,9 +15,11 @@ namespace nb = nanobind;
 // space, but no descriptor and no memory. Any thread that holds the GIL may use it.
 class MappedFile {
  public:
-  // `content` is what was read from `descriptor`, which may be closed afterwards. Null if the file
-  // cannot be mapped.
-  static std::unique_ptr<MappedFile> map(int descriptor, const nb::bytes& content);
+  // Null if the file's `size` bytes cannot be mapped.
+  static std::unique_ptr<MappedFile> map(int descriptor, size_t size);
+
+  // Reads the file once, and remembers what it held. `descriptor` may be closed afterwards.
+  Graph load(int descriptor);
 
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;

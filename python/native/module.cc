@@ -85,6 +85,7 @@ void bind_graph(nb::module_& module) {
 void bind_mapped_file(nb::module_& module) {
   nb::class_<MappedFile>(module, "MappedFile")
       .def_static("map", &MappedFile::map)
+      .def("load", &MappedFile::load)
       .def("read", &MappedFile::read);
 }
 
@@ -98,12 +99,13 @@ void bind_session(nb::module_& module) {
   nb::class_<CachingSession>(module, "Session")
       .def("__init__",
            [](CachingSession* self, const Graph& graph, const std::string& device, int inter_op,
-              int intra_op, size_t memory_limit, bool allow_tf32) {
+              int intra_op, size_t memory_limit, bool allow_tf32, const std::string& precision) {
              const SessionOptions options{.inter_op = inter_op,
                                           .intra_op = intra_op,
                                           .memory_limit = memory_limit,
                                           .device = device,
-                                          .allow_tf32 = allow_tf32};
+                                          .allow_tf32 = allow_tf32,
+                                          .precision = precision};
              new (self) CachingSession(without_gil([&] { return Session(graph, options); }));
            })
       .def("__init__",
@@ -113,6 +115,10 @@ void bind_session(nb::module_& module) {
       .def_prop_ro(
           "device", [](const CachingSession& self) { return self.session().device().name; },
           "The device that the session got: 'cpu' or 'cuda:K'.")
+      .def_prop_ro(
+          "precision", [](const CachingSession& self) { return self.session().device().precision; },
+          "What products may round their operands to: 'float32', or 'bfloat16' if that was asked "
+          "for and the CPU has it.")
       .def(
           "run",
           [](CachingSession& self, nb::handle fetches, nb::handle feeds,

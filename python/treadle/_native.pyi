@@ -51,7 +51,8 @@ class Graph:
 
 class MappedFile:
     @staticmethod
-    def map(descriptor: int, content: bytes, /) -> MappedFile | None: ...
+    def map(descriptor: int, size: int, /) -> MappedFile | None: ...
+    def load(self, descriptor: int, /) -> Graph: ...
     def read(self) -> bytes | None: ...
 
 class Trace:
@@ -70,10 +71,13 @@ class Session:
         intra_op: int,
         memory_limit: int,
         allow_tf32: bool,
+        precision: str,
         /,
     ) -> None: ...
     @property
     def device(self) -> str: ...
+    @property
+    def precision(self) -> str: ...
     @overload
     def run(
         self,

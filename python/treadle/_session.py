@@ -36,7 +36,8 @@ class Session(_native.Session):
     `device` is "cpu", "cuda", "cuda:K" or "auto". Within the thread budget, `inter_op` caps how
     many nodes work at once, and `intra_op` how many threads one node uses. `memory_limit` bounds
     the bytes that the session holds, for all its callers together. `allow_tf32` lets a GPU round
-    the operands of float32 products to 10 bits.
+    the operands of float32 products to 10 bits. `precision="bfloat16"` lets a CPU that has the
+    instructions round them to 8.
 
     A session is immutable, and any number of threads may run it at once. Its pickle holds the graph
     and these options, and a subclass's attributes.
@@ -54,6 +55,7 @@ class Session(_native.Session):
         intra_op: int | None = None,
         memory_limit: int | None = None,
         allow_tf32: bool = False,
+        precision: str = "float32",
     ) -> None:
         self._options: dict[str, Any] = {
             "device": device,
@@ -61,6 +63,7 @@ class Session(_native.Session):
             "intra_op": _count("intra_op", intra_op, bits=31),
             "memory_limit": _count("memory_limit", memory_limit, bits=63),
             "allow_tf32": bool(allow_tf32),
+            "precision": precision,
         }
         self._found_ends: _Ends | None = None
         self._graph, self._read_source = _source.load(graph)

@@ -33,10 +33,11 @@ def load(source: Source) -> tuple[Graph, Callable[[], bytes]]:
 def _load_file(path: str) -> tuple[Graph, Callable[[], bytes]]:
     """Reads once, so that a file that is replaced meanwhile cannot give two different graphs."""
     with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size >= _LARGE_FILE and (mapped := MappedFile.map(file.fileno(), size)):
+            return mapped.load(file.fileno()), partial(_read_again, path, mapped)
         content = file.read()
-        mapped = MappedFile.map(file.fileno(), content) if len(content) >= _LARGE_FILE else None
-    graph = Graph.parse(content)
-    return (graph, partial(_read_again, path, mapped)) if mapped else (graph, lambda: content)
+    return Graph.parse(content), lambda: content
 
 
 def _read_again(path: str, mapped: MappedFile | None) -> bytes:

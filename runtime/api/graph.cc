@@ -12,4 +12,6 @@ Graph Graph::parse(std::span<const std::byte> bytes) {
   return parse_graph({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, find_op);
 }
 
+Graph Graph::adopt(Tensor bytes) { return adopt_graph(std::move(bytes), find_op); }
+
 }  // namespace treadle

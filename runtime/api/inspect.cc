@@ -146,7 +146,7 @@ Inspection inspect(const Graph& graph, const std::vector<std::string>& fetches,
       // An input with a default counts as fed, since it may be.
       std::vector<std::string> inputs(inspection.inputs.size());
       std::ranges::transform(inspection.inputs, inputs.begin(), &TensorInfo::name);
-      infer_results(Call(graph, wanted, std::move(inputs)), module.weights, inspection.outputs);
+      infer_results(Call(graph, wanted, std::move(inputs)), *module.weights, inspection.outputs);
     }
   } catch (const Error& error) {
     inspection.obstacles.push_back({.cause = error.what()});

@@ -20,7 +20,7 @@ void add_undecided(const Node& node, std::vector<std::string>& names) {
     for (const Function* part : {&node.loop->condition, &node.loop->body}) {
       for (const Node& inner : part->nodes) add_undecided(inner, names);
     }
-  } else if (!node.op.starts_with('_') && node.op != "Const") {
+  } else if (!written_op(node).starts_with('_') && node.op != "Const") {
     names.push_back(node.name);
   }
 }
@@ -147,7 +147,7 @@ Placement placement_of(const Graph& graph, std::string_view device,
   MemoryAccount memory(std::min(memory_allowed(), SIZE_MAX / 8));
   Plan plan{.stage = call.stage};
   const Program program =
-      run_passes(plan, arguments, /*parallel=*/true, Module::of(graph).weights, memory, target);
+      run_passes(plan, arguments, /*parallel=*/true, *Module::of(graph).weights, memory, target);
 
   Placement placement{.device = target.info,
                       .arena_bytes = static_cast<int64_t>(program.arena_bytes),

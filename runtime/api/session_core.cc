@@ -85,7 +85,7 @@ SessionCore::SessionCore(Graph graph, SessionOptions options)
     : graph_(std::move(graph)),
       host_(std::move(options.arena)),
       session_{
-          Module::of(graph_).weights, cap(options.inter_op, "TF_NUM_INTEROP_THREADS"),
+          *Module::of(graph_).weights, cap(options.inter_op, "TF_NUM_INTEROP_THREADS"),
           cap(options.intra_op, "TF_NUM_INTRAOP_THREADS"),
           MemoryAccount(std::min(options.memory_limit > 0 ? options.memory_limit : memory_allowed(),
                                  SIZE_MAX / 8),

@@ -6,12 +6,19 @@
 namespace treadle {
 namespace {
 
+// Whether broadcasting `part` against `whole` does no more than repeat all of it.
+bool is_suffix(const Shape& part, const Shape& whole) {
+  int64_t rest = part.elements();
+  for (int i = 1; rest > 1; rest /= part[part.rank() - i++]) {
+    if (part[part.rank() - i] != whole[whole.rank() - i]) return false;
+  }
+  return true;
+}
+
 // The post-op that does what `map` does with `other`, if there is one.
 std::optional<Epilogue::Kind> post_op_for(Elementwise map, const TensorType& output,
                                           const Shape& other, int64_t channels) {
-  const bool by_channel =
-      other.elements() == channels &&
-      (channels == 1 || (other.back() == channels && output.shape.back() == channels));
+  const bool by_channel = other.elements() == channels && is_suffix(other, output.shape);
   using Kind = Epilogue::Kind;
   if (map == Elementwise::kRelu && is_floating(output.dtype)) return Kind::kRelu;
   if (map == Elementwise::kRelu6 && is_floating(output.dtype)) return Kind::kRelu6;

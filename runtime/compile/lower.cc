@@ -30,7 +30,7 @@ class StageLowering {
         op_(program_, *stage.routine, arguments, weights, memory_limit),
         agenda_(function_.nodes.size() / 64 + 1),
         pages_(wiring_.slots.size() / kPage + 1),
-        room_(std::min(memory_limit / 8, size_t{32} << 20)) {
+        room_(op_.spare_bytes()) {
     if (!stage.first) return;  // which mostly is the only one
     program_.steps.reserve(function_.nodes.size() + function_.results.size());
     program_.storages.reserve(function_.nodes.size() * 3 / 2);

@@ -56,11 +56,11 @@ Value NodeLowering::weights(const Literal& literal) {
          literal.shape, spread_bytes_ + literal.bytes(), memory_limit_);
   }
   spread_bytes_ += literal.bytes();
-  const auto spread = weights_.get(literal.values, to_string(literal.shape), literal.bytes(),
-                                   [&](void* data) { literal.spread_into(data); });
+  const void* spread = weights_.get(literal.values, to_string(literal.shape), literal.bytes(),
+                                    [&](void* data) { literal.spread_into(data); });
   // The cache keeps the buffer for as long as the graph lives.
   return handle(program_.add_constant(
-      program_.hold(Tensor::view(dtype, literal.shape, spread->data())), true));
+      program_.hold(Tensor::view(dtype, literal.shape, const_cast<void*>(spread))), true));
 }
 
 Value NodeLowering::view(Value value, const Shape& shape, int64_t offset) {

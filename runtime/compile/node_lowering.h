@@ -18,6 +18,7 @@ class NodeLowering final : public Lowering {
                WeightCache& weights, size_t memory_limit)
       : program_(program), arguments_(arguments), weights_(weights), memory_limit_(memory_limit) {
     program.routine = &routine;
+    program.weights = &weights;
   }
 
   // Starts on a node, all of whose steps follow `after`. Dead inputs and outputs are kNone.
@@ -34,6 +35,7 @@ class NodeLowering final : public Lowering {
   Value weights(const Literal& literal) override;
   Value view(Value value, const Shape& shape, int64_t offset) override;
   bool supports(const Work& work) const override;
+  size_t spare_bytes() const override { return std::min(memory_limit_ / 8, size_t{32} << 20); }
   void emit(Work&& work, std::span<const Value> inputs, std::span<const TensorType> types,
             std::span<Value> outputs) override;
   void emit_dynamic(Work&& work, std::span<const Value> inputs, int num_outputs) override;

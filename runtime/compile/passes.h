@@ -29,6 +29,9 @@ void fuse_epilogues(Program& program);
 // Merges maps into formulas. Each is still computed exactly once, and no map is left afterwards.
 void fuse_formulas(Program& program);
 
+// Tells products and convolutions with constant weights if their other operand comes from a Relu.
+void mark_sparse_inputs(Program& program);
+
 // A result is written straight into the caller's tensor where it can be, and else copied there.
 void place_results(Program& program);
 

@@ -20,13 +20,15 @@ Program run_passes(Plan& plan, std::span<const Argument> arguments, bool paralle
   if (target.plugin != nullptr) run("place_steps", place_steps);
   run("fuse_epilogues", fuse_epilogues);
   run("fuse_formulas", fuse_formulas);
+  run("mark_sparse_inputs", mark_sparse_inputs);
   run("place_results", place_results);
   run("place_blocks", place_blocks);
   if (target.plugin != nullptr) run("offload", offload, plan, target, parallel, weights);
   run("add_branch", add_branch);
   program.find_readers();
   run("make_kernels", make_kernels,
-      KernelOptions{.take_every_shortcut = tuning.take_every_shortcut});
+      KernelOptions{.allow_bfloat16 = target.info.precision == "bfloat16",
+                    .take_every_shortcut = tuning.take_every_shortcut});
   run("schedule", schedule, plan, parallel, tuning);
   run("prepare_kernels", prepare_kernels, plan, weights, memory);
   run("plan_memory", plan_memory);

@@ -16,14 +16,30 @@ class StepPreparation final : public Preparation {
         weights_(weights),
         memory_limit_(memory_limit) {}
 
-  std::shared_ptr<const Buffer> pack(int input, std::string_view format, size_t bytes,
-                                     FunctionRef<void(const void*, void*)> fill) override {
-    if (weights_ == nullptr || !program_.storage_of(step_.inputs[input]).weights) return nullptr;
-    const Tensor source = program_.contents_of(step_.inputs[input]);
+  const void* pack(int input, const Packing& packing) override {
+    const ValueId value = step_.inputs[input];
+    const Program::Storage& storage = program_.storage_of(value);
+    if (weights_ == nullptr || !storage.weights) return nullptr;
+    const Tensor source =
+        program_.is_whole(value) ? *storage.contents : program_.contents_of(value);
     // Weights do not count against the limit, but a form of them that is many times larger must.
     // The kernel then packs into its scratch, which does.
-    if (bytes > memory_limit_ && bytes > 4 * source.bytes()) return nullptr;
-    return weights_->get(source, format, bytes, [&](void* packed) { fill(source.data(), packed); });
+    if (packing.bytes > memory_limit_ && packing.bytes > 4 * source.bytes()) {
+      program_.pin(value);
+      return nullptr;
+    }
+    packed_ = input;
+    return weights_->get(
+        source, packing.format, packing.bytes,
+        [&](void* packed) { packing.fill(source.data(), packed); }, packing.unpack);
+  }
+
+  // Keeps the weights that the kernel reads as they are, and lets go of those that it has packed.
+  void finish() {
+    for (int i = 0; i < std::ssize(step_.inputs); ++i) {
+      if (i != packed_) program_.pin(step_.inputs[i]);
+    }
+    if (packed_ != kNone) weights_->evict(*program_.storage_of(step_.inputs[packed_]).contents);
   }
 
   void reserve_scratch(size_t bytes) override {
@@ -40,7 +56,24 @@ class StepPreparation final : public Preparation {
   Program::Step& step_;
   WeightCache* weights_;
   size_t memory_limit_;
+  int packed_ = kNone;
 };
+
+// Whole weights that a loop or a later stage is given are left for its plans to pin or to pack. Not
+// so those that may become a loop's variable, in which no plan can tell them from other tensors.
+void pin_transfers(const Program& program, const Stage& stage) {
+  for (const auto& [value, output] : program.exports) {
+    if (value != kNone && (stage.in_loop || !program.is_whole(value))) program.pin(value);
+  }
+  program.for_each_step([&](StepId, const Program::Step& step) {
+    for (SlotId i = 0; step.kind != StepKind::kWork && i < std::ssize(step.inputs); ++i) {
+      const Stage* body = step.loop ? step.loop->body.get() : nullptr;
+      const bool stays_weights = body != nullptr && i >= body->num_variables &&
+                                 std::ranges::count(body->routine->wiring.results, i) == 0;
+      if (!stays_weights || !program.is_whole(step.inputs[i])) program.pin(step.inputs[i]);
+    }
+  });
+}
 
 // Of those that count towards Plan::bytes().
 size_t largest_output(Program& program) {
@@ -74,7 +107,10 @@ void count_tables(Program& program, Plan& plan) {
 void make_kernels(Program& program, const KernelOptions& options) {
   program.for_each_step([&](StepId, Program::Step& step) {
     if (step.kind != StepKind::kWork) return;
-    program.on_behalf_of(step, [&] { step.kernel = CpuBackend().make_kernel(step.work, options); });
+    // Rounding both operands in every run would take back much of the gain.
+    KernelOptions own = options;
+    own.allow_bfloat16 &= step.inputs.size() > 1 && program.storage_of(step.inputs[1]).weights;
+    program.on_behalf_of(step, [&] { step.kernel = CpuBackend().make_kernel(step.work, own); });
     step.traits = step.kernel->traits();
   });
 }
@@ -85,6 +121,7 @@ void prepare_kernels(Program& program, Plan& plan, WeightCache& weights, MemoryA
   // size will keep from ever running.
   if (largest_output(program) + plan.table_bytes > memory.limit()) return;
   plan.tables = memory.take(plan.table_bytes);
+  pin_transfers(program, *plan.stage);
   program.for_each_step([&](StepId id, Program::Step& step) {
     if (!step.kernel) return;
     program.on_behalf_of(
@@ -97,6 +134,7 @@ void prepare_step(Program& program, StepId step, Kernel& kernel, WeightCache* we
   program.steps[step].scratch_bytes = 0;
   StepPreparation preparation(program, step, weights, memory_limit);
   kernel.prepare(preparation);
+  preparation.finish();
 }
 
 }  // namespace treadle

@@ -53,7 +53,13 @@ bool Program::is_last_use(StepId step, ValueId input) const {
   return readers.size() == 1 || (!parallel && readers[readers.size() - 2] != step);
 }
 
+void Program::pin(ValueId value) const {
+  const Storage& storage = storage_of(value);
+  if (storage.weights && weights != nullptr) weights->pin(*storage.contents);
+}
+
 Tensor Program::contents_of(ValueId value) const {
+  pin(value);
   const Value& view = values[value];
   return storage_of(value).contents->part(
       view.type.shape, static_cast<int64_t>(view.offset / size_of(view.type.dtype)));

@@ -8,6 +8,7 @@
 #include <memory>
 #include <vector>
 
+#include "graph/ir/weight_cache.h"
 #include "kernels/work/backend.h"
 #include "runtime/plan/plan.h"
 #include "treadle/error.h"
@@ -130,11 +131,11 @@ struct Program {
   // Whether nothing else will read this input of the step, which may therefore take it.
   bool is_last_use(StepId step, ValueId input) const;
 
-  // The value's part of its storage's `contents`, which must be known.
+  // The value's part of its storage's `contents`, which must be known. It pins them.
   Tensor contents_of(ValueId value) const;
-  const std::byte* data_of(ValueId value) const {
-    return static_cast<const std::byte*>(storage_of(value).contents->data()) + values[value].offset;
-  }
+
+  // Keeps the value's elements readable, if it is weights; see WeightCache.
+  void pin(ValueId value) const;
 
   const Node& node(NodeId id) const { return routine->function->nodes[id]; }
   // Calls `action`, and puts the step's node in front of any Error.
@@ -157,6 +158,7 @@ struct Program {
   void find_readers();
 
   const Routine* routine = nullptr;  // whose nodes the labels name
+  WeightCache* weights = nullptr;
   std::vector<Value> values;
   std::vector<std::vector<TensorType>> types;  // each is filled up to its capacity, and no further
   std::vector<Storage> storages;

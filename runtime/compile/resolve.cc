@@ -27,7 +27,7 @@ void evaluate(Program& program, StepId id) {
     operands.push_back(outputs.emplace_back(Tensor::uninitialized(dtype, shape)).data());
   }
   for (const ValueId input : inputs) {
-    operands.push_back(const_cast<std::byte*>(program.data_of(input)));
+    operands.push_back(program.contents_of(input).data());
   }
   Buffer scratch;
   scratch.reserve(step.scratch_bytes);

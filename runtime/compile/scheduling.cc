@@ -44,7 +44,8 @@ std::vector<Plan::Vertex> vertices_of(Program& program, const Thresholds& thresh
 }  // namespace
 
 void schedule(Program& program, Plan& plan, bool parallel, const Tuning& tuning) {
-  const Thresholds thresholds = tuning.share_all_work ? Thresholds{0, 0, 0, 0} : Thresholds{};
+  Thresholds thresholds = tuning.share_all_work ? Thresholds{0, 0, 0, 0} : Thresholds{};
+  if (plan.stage && plan.stage->is_body) thresholds.plan /= 6;  // one waking serves all the passes
   double total = 0;
   program.for_each_step([&](StepId, const Program::Step& step) { total += step.traits.cost; });
   plan.long_shares =

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "graph/base/fail.h"
+#include "kernels/simd/isa.h"
 #include "runtime/device/plugin.h"
 #include "runtime/system/system_files.h"
 
@@ -46,6 +47,12 @@ Target choose(std::string_view name, bool open) {
 Target open_target(const SessionOptions& options, int inter_op) {
   Target target = choose(options.device, true);
   target.allow_tf32 = options.allow_tf32;
+  if (options.precision != "float32" && options.precision != "bfloat16") {
+    fail("precision '{}' is not float32 or bfloat16", options.precision);
+  }
+  if (target.plugin == nullptr && simd::multiplies_bfloat16()) {
+    target.info.precision = options.precision;
+  }
   target.limited = options.memory_limit > 0;
   target.streams = std::min(target.streams, inter_op);
   return target;

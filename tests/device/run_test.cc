@@ -171,7 +171,8 @@ TEST_F(OnDevice, ALoopsListsStayOnTheCpuAndItsArithmeticDoesNot) {
   const Session::Feeds feeds = {{"rows", random_tensor(random, DType::kFloat32, {9, 1, 4})}};
   const Tensor want = Session(graph).run({"states"}, feeds)[0];
   EXPECT_TRUE(near(on_device(graph).run({"states"}, feeds)[0], want));
-  EXPECT_EQ(take_count("launch"), 9 * 2);
+  EXPECT_EQ(take_count("make_kernel"), 3);  // the row, the product and the activation
+  EXPECT_EQ(take_count("replay"), 8);
 }
 
 TEST_F(OnDevice, TensorsAreCarriedFromStageToStage) {

@@ -90,6 +90,11 @@ std::string parse_device(const std::string& text) {
   fail("'{}' is not cpu, cuda, cuda:K or auto", text);
 }
 
+std::string parse_precision(const std::string& text) {
+  if (text == "float32" || text == "bfloat16") return text;
+  fail("'{}' is not float32 or bfloat16", text);
+}
+
 CLI::Option* add_format(CLI::App& command, Arguments& arguments, const std::string& name,
                         Format format, const std::string& help) {
   return command.add_flag_callback(name, [&arguments, format] { arguments.format = format; }, help);
@@ -156,6 +161,9 @@ void add_resources(CLI::App& command, CallOptions& call) {
   command.add_flag_callback(
       "--allow-tf32", [&] { call.session.allow_tf32 = true; },
       "Let a GPU multiply float32 with 10 bits of precision, for speed");
+  add_option(command, "--precision", "TYPE",
+             "float32 (the default), or bfloat16 for faster products where the CPU has it",
+             [&](const std::string& value) { call.session.precision = parse_precision(value); });
   add_option(command, "--memory-limit", "SIZE",
              "Refuse a run that needs more tensor memory, as in 512M or 2G",
              [&](const std::string& value) { call.session.memory_limit = parse_size(value); });

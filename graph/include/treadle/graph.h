@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "treadle/export.h"
+#include "treadle/tensor.h"
 
 namespace treadle {
 
@@ -36,6 +37,10 @@ class TREADLE_API Graph {
 
   // The same from memory. The graph keeps no reference to `bytes`.
   static Graph parse(std::span<const std::byte> bytes);
+
+  // The same from a tensor of uint8, which it overwrites and keeps, so that the weights are never
+  // held twice. Nothing else may use the tensor's elements afterwards, also after a failure.
+  static Graph adopt(Tensor bytes);
 
   // In the order in which they were written, without those inside functions.
   std::vector<NodeInfo> nodes() const;

@@ -15,9 +15,8 @@ class RestOfScratch final : public Preparation {
     return context;
   }
 
-  std::shared_ptr<const Buffer> pack(int input, std::string_view format, size_t bytes,
-                                     FunctionRef<void(const void*, void*)> fill) override {
-    return preparation_.pack(input, format, bytes, fill);
+  const void* pack(int input, const Packing& packing) override {
+    return preparation_.pack(input, packing);
   }
   void reserve_scratch(size_t bytes) override { preparation_.reserve_scratch(kept_ + bytes); }
   bool is_last_use(int input) const override { return preparation_.is_last_use(input); }

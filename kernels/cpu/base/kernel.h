@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <utility>
@@ -25,14 +26,25 @@ struct KernelTraits {
   size_t table_bytes = 0;
 };
 
+// A kernel's own form of some weights.
+struct Packing {
+  using Unpack = std::function<void(const void* packed, void* weights)>;
+
+  std::string_view format;  // it must name all that the packed bytes depend on
+  size_t bytes;
+  FunctionRef<void(const void* weights, void* packed)> fill;
+  // If the form has every bit of the weights, this lets the graph do without them. It outlives the
+  // kernel, and must not throw.
+  Unpack unpack;
+};
+
 // What a kernel learns, and may ask for, once its place in the plan is settled.
 class Preparation {
  public:
-  // If `input` is a constant of the graph, its packed form of `bytes` bytes; else null. `fill` runs
-  // once per graph and `format`, which must name all that the packed bytes depend on.
-  virtual std::shared_ptr<const Buffer> pack(
-      int input, std::string_view format, size_t bytes,
-      FunctionRef<void(const void* weights, void* packed)> fill) = 0;
+  // If `input` is a constant of the graph, its packed form, which is filled once per graph and
+  // lives as long; else null. A kernel that gets all the forms it asks for must not read the input
+  // itself.
+  virtual const void* pack(int input, const Packing& packing) = 0;
 
   // Asks for KernelContext::scratch(): memory of the step's own, shared by its pieces.
   virtual void reserve_scratch(size_t bytes) = 0;

@@ -10,7 +10,7 @@ namespace treadle {
 KernelPtr kernel_for(const Formula& work);
 KernelPtr kernel_for(const work::Truncate& work);
 KernelPtr kernel_for(const work::RangeCoefficients& work);
-KernelPtr kernel_for(const work::Matmul& work);
+KernelPtr kernel_for(const work::Matmul& work, const KernelOptions& options);
 KernelPtr kernel_for(const work::Convolution& work, const KernelOptions& options);
 KernelPtr kernel_for(const work::Pool& work);
 KernelPtr kernel_for(const work::Resize& work);

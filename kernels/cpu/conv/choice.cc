@@ -6,10 +6,13 @@
 
 #include "kernels/cpu/base/composite.h"
 #include "kernels/cpu/base/kernel_for.h"
+#include "kernels/cpu/conv/bfloat16.h"
 #include "kernels/cpu/conv/direct/convolve.h"
 #include "kernels/cpu/conv/fourier/segmentation.h"
 #include "kernels/cpu/conv/guard/gradient_guard.h"
 #include "kernels/cpu/conv/guard/shortcut.h"
+#include "kernels/cpu/conv/sliding/convolve.h"
+#include "kernels/cpu/conv/sparse/convolve.h"
 
 namespace treadle {
 namespace {
@@ -100,11 +103,30 @@ double cost_to_beat(const Kernel& direct, const KernelOptions& options) {
                                      : 0.85 * direct.traits().cost;
 }
 
-KernelPtr choose_convolve(const ConvGeometry& conv, Direction direction, const Epilogue& epilogue,
+Direction direction_of(const work::Convolution& work) {
+  return work.result == Result::kOutput ? Direction::kForward : Direction::kBackward;
+}
+
+std::unique_ptr<ConvolveKernel> choose_direct(const ConvGeometry& conv,
+                                              const work::Convolution& work) {
+  const Direction direction = direction_of(work);
+  auto best = make_convolve_kernel(conv, direction, work.epilogue);
+  const auto consider = [&](std::unique_ptr<ConvolveKernel> cheaper) {
+    if (cheaper) best = std::move(cheaper);
+  };
+  consider(sliding_convolve(conv, direction, work.epilogue, best->traits().cost));
+  if (work.sparse_input && direction == Direction::kForward) {
+    consider(sparse_convolve(conv, work.epilogue, best->traits().cost));
+  }
+  return best;
+}
+
+KernelPtr choose_convolve(const ConvGeometry& conv, const work::Convolution& work,
                           const KernelOptions& options) {
-  auto direct = make_convolve_kernel(conv, direction, epilogue);
+  const Direction direction = direction_of(work);
+  auto direct = choose_direct(conv, work);
   const double limit = cost_to_beat(*direct, options);
-  auto shortcut = winograd_convolve(conv, direction, epilogue, limit);
+  auto shortcut = winograd_convolve(conv, direction, work.epilogue, limit);
   if (!shortcut) shortcut = fourier_convolve(conv, direction, limit);
   if (!shortcut) return direct;
   TargetGuard guard(conv, direction, shortcut->error_spreads());
@@ -125,10 +147,6 @@ KernelPtr choose_filter_gradient(const ConvGeometry& conv, const KernelOptions& 
                                                  std::move(direct));
 }
 
-Direction direction_of(const work::Convolution& work) {
-  return work.result == Result::kOutput ? Direction::kForward : Direction::kBackward;
-}
-
 }  // namespace
 
 bool takes_epilogue(const work::Convolution& work) {
@@ -140,7 +158,10 @@ bool takes_epilogue(const work::Convolution& work) {
 KernelPtr kernel_for(const work::Convolution& work, const KernelOptions& options) {
   const ConvGeometry conv = with_idle_axes_first(work.geometry);
   if (work.result == Result::kFilterGradient) return choose_filter_gradient(conv, options);
-  return choose_convolve(conv, direction_of(work), work.epilogue, options);
+  KernelPtr exact = choose_convolve(conv, work, options);
+  if (!options.allow_bfloat16 || work.result != Result::kOutput) return exact;
+  KernelPtr rounded = bfloat16_convolve(conv, work.epilogue, exact->traits().cost);
+  return std::move(rounded ? rounded : exact);
 }
 
 }  // namespace treadle

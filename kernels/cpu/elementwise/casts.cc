@@ -45,9 +45,6 @@ simd::Loop plain_cast(DType from, DType to) {
   if (from == DType::kFloat32 && to == DType::kFloat16) {
     return plain_loop<float>([](float x) { return Eigen::half(x); });
   }
-  if (from == DType::kFloat32 && to == DType::kBFloat16) {
-    return plain_loop<float>([](float x) { return Eigen::bfloat16(x); });
-  }
   if (!is_native(from) || !is_native(to)) return nullptr;
   return for_native_type(from, [&]<class From>(From) {
     using Stored = std::conditional_t<std::is_same_v<From, bool>, StoredBool, From>;

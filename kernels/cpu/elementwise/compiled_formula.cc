@@ -6,6 +6,7 @@
 
 #include "graph/base/dispatch.h"
 #include "graph/base/interval.h"
+#include "kernels/cpu/elementwise/gates.h"
 
 namespace treadle {
 namespace {
@@ -24,6 +25,7 @@ std::optional<Action> action_for(Elementwise function, bool swapped) {
     case Elementwise::kRsqrt: return Action::kRsqrt;
     case Elementwise::kRelu: return Action::kRelu;
     case Elementwise::kRelu6: return Action::kRelu6;
+    case Elementwise::kAbs: return Action::kAbs;
     default: return std::nullopt;
   }
 }
@@ -39,8 +41,13 @@ class CompiledFormula::Compiler {
         program_(program),
         num_inputs_(static_cast<int>(formula.inputs.size())),
         num_values_(num_inputs_ + static_cast<int>(formula.instructions.size())) {
-    for (const auto& instruction : formula.instructions) {
-      for (const int operand : instruction.operands) {
+    for (int value = num_values_ - 1; value >= num_inputs_; --value) {
+      if (is_absorbed(value)) continue;
+      const std::optional<Gate> gate = find_gate(value);
+      if (gate) absorbed_ |= gate->absorbed;
+      if (gate) gated_ |= uint64_t{1} << value;
+      for (const int operand :
+           gate ? std::array{gate->x, gate->y, -1} : instruction_of(value).operands) {
         if (operand >= 0) ++readers_[operand];
       }
     }
@@ -50,9 +57,11 @@ class CompiledFormula::Compiler {
     size_t widest = 0;
     for (int value = 0; value < num_values_; ++value) {
       widest = std::max(widest, size_of(dtype_of(value)));
-      if (value < num_inputs_) continue;
+      if (value < num_inputs_ || is_absorbed(value)) continue;
       const std::optional<Action> action = action_of(value);
-      if (action && repays_a_chain(value)) {
+      if (is_gated(value)) {
+        add_gate(value, *find_gate(value));
+      } else if (action && repays_a_chain(value)) {
         add_link(value, *action);
       } else {
         add_loop(value);
@@ -72,11 +81,18 @@ class CompiledFormula::Compiler {
     return value < num_inputs_ ? formula_.inputs[value].dtype : instruction_of(value).dtype;
   }
 
+  bool is_absorbed(int value) const { return (absorbed_ >> value & 1) != 0; }
+  bool is_gated(int value) const { return (gated_ >> value & 1) != 0; }
+  std::optional<Gate> find_gate(int value) const {
+    return gate_ending_in(formula_, value, [this](int input) { return is_scalar(input); });
+  }
+
   // Whether the instruction is to take its second operand as the running value.
   bool is_swapped(int value) const { return instruction_of(value).operands[1] == value - 1; }
 
   std::optional<Action> action_of(int value) const {
-    if (value < num_inputs_ || value == num_values_ || dtype_of(value) != DType::kFloat32) {
+    if (value < num_inputs_ || value == num_values_ || dtype_of(value) != DType::kFloat32 ||
+        is_absorbed(value) || is_gated(value)) {
       return std::nullopt;
     }
     return action_for(instruction_of(value).function, is_swapped(value));
@@ -104,9 +120,15 @@ class CompiledFormula::Compiler {
     program_.element_cost_ += cost_of(function, operand_type);
   }
 
+  void add_gate(int value, const Gate& gate) {
+    program_.calls_.push_back({.out = place(value), .operands = {read(gate.x), read(gate.y)}});
+    program_.gates_.push_back({gate.loop, gate.x_scale, gate.y_scale, gate.offset, gate.negates_x});
+    program_.element_cost_ += cost_of(gate.function, DType::kFloat32);
+  }
+
   void add_link(int value, Action action) {
     auto& calls = program_.calls_;
-    const bool continues = !calls.empty() && calls.back().loop == nullptr;
+    const bool continues = !calls.empty() && calls.back().num_links > 0;
     if (!continues) calls.emplace_back();
     const auto push = [&](Action what, int operand) {
       const bool scalar = is_scalar(operand);
@@ -202,6 +224,8 @@ class CompiledFormula::Compiler {
   std::array<std::optional<Location>, kMaxValues> locations_{};
   std::array<Location, Formula::kMaxInstructions> free_{};
   int num_free_ = 0;
+  uint64_t gated_ = 0;     // a bit for each value that a gate gives
+  uint64_t absorbed_ = 0;  // and for each that is a part of one
 };
 
 CompiledFormula::CompiledFormula(const Formula& formula, const TileGrid& grid) {

@@ -9,6 +9,7 @@
 #include "kernels/cpu/elementwise/loops.h"
 #include "kernels/cpu/elementwise/tile_grid.h"
 #include "kernels/simd/chain.h"
+#include "kernels/simd/gate.h"
 
 namespace treadle {
 
@@ -46,9 +47,14 @@ class CompiledFormula {
       spread.repeat(at[spread.to], at[spread.from], blocks, spread.bytes, spread.times);
     }
     const simd::Link* links = links_.data();
+    const GateCall* gate = gates_.data();
     for (const auto& [loop, out, operands, num_links] : calls_) {
       if (loop != nullptr) {
         loop(at[out], at[operands[0]], at[operands[1]], at[operands[2]], count);
+      } else if (num_links == 0) {
+        gate->loop(static_cast<float*>(at[out]), static_cast<const float*>(at[operands[0]]),
+                   static_cast<const float*>(at[operands[1]]), gate->constants(at), count);
+        ++gate;
       } else {
         chain_({links, num_links}, at.data(), count);
         links += num_links;
@@ -68,7 +74,25 @@ class CompiledFormula {
     uint32_t blocks, bytes, times;
   };
 
-  // One instruction's loop, or without one the chain of the next links.
+  struct GateCall {
+    simd::GateConstants constants(const Addresses& at) const {
+      simd::GateConstants found;
+      const auto read = [&](int input, float& to) {
+        if (input >= 0) to = *static_cast<const float*>(at[input]);
+      };
+      read(x_scale, found.x_scale);
+      read(y_scale, found.y_scale);
+      read(offset, found.offset);
+      if (negates_x) found.x_scale = -found.x_scale;
+      return found;
+    }
+
+    simd::GateLoop loop;
+    int x_scale, y_scale, offset;
+    bool negates_x;
+  };
+
+  // One instruction's loop; without one, the chain of the next links; without those, the next gate.
   struct Call {
     simd::Loop loop = nullptr;
     Location out = kOutput;
@@ -79,6 +103,7 @@ class CompiledFormula {
   std::vector<Spread> spreads_;
   std::vector<Call> calls_;
   std::vector<simd::Link> links_;
+  std::vector<GateCall> gates_;
   simd::Chain chain_ = simd::find_chain();
   size_t num_registers_ = 0;
   size_t register_bytes_ = 0;

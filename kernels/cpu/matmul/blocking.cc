@@ -18,6 +18,8 @@ constexpr double kWantedPieces = 32;
 // rows.
 constexpr int64_t kRowsPerRead = 3;
 
+constexpr int64_t kFewRows = 256;
+
 // A deep product with a small output has too few tiles to share, and its partial products are cheap
 // to keep and to add.
 bool is_worth_partitioning(const MatmulGeometry& g) {
@@ -49,9 +51,12 @@ MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
   const int64_t panel = microkernels.panel_columns;
   const int64_t panel_bytes = depth.step * panel * static_cast<int64_t>(size_of(g.dtype));
   // A shallow product would fit thousands of columns, but then even a few rows make a long piece.
-  const int64_t cached_panels = std::clamp<int64_t>(microkernels.cached_bytes / panel_bytes, 1, 32);
-
-  is_cached = cached_panels * panel >= g.n;
+  const int64_t fitting_panels =
+      std::clamp<int64_t>(microkernels.cached_bytes / panel_bytes, 1, 32);
+  is_cached = fitting_panels * panel >= g.n && depth.count == 1;
+  // With few rows the next block is soon needed, and has to arrive beside this one.
+  const int64_t cached_panels =
+      is_cached || g.m > kFewRows ? fitting_panels : ceil_div(fitting_panels, 2);
 
   if (is_worth_partitioning(g)) {
     const int64_t blocks = fitting(target, work(g.m, g.n, depth.step), depth.count);

@@ -1,8 +1,29 @@
 #include "kernels/cpu/base/composite.h"
 #include "kernels/cpu/base/kernel_for.h"
+#include "kernels/cpu/conv/bfloat16.h"
+#include "kernels/cpu/conv/sparse/convolve.h"
 #include "kernels/cpu/matmul/algorithms.h"
 
 namespace treadle {
+namespace {
+
+// A product is a convolution with one tap, whose positions are its rows.
+KernelPtr as_convolution(const work::Matmul& work, const KernelOptions& options) {
+  if (work.dtype != DType::kFloat32 || work.batch > 1 || work.transpose_a || work.transpose_b) {
+    return nullptr;
+  }
+  ConvGeometry conv{.in_channels = work.k, .out_channels = work.n};
+  conv.window.back() = {.input = work.m, .output = work.m};
+  const double limit = 1.1 * work.cost();  // which counts only the multiply-adds
+  KernelPtr sparse = work.sparse_input ? sparse_convolve(conv, work.epilogue, limit) : nullptr;
+  KernelPtr rounded =
+      options.allow_bfloat16
+          ? bfloat16_convolve(conv, work.epilogue, sparse ? sparse->traits().cost : limit)
+          : nullptr;
+  return std::move(rounded ? rounded : sparse);
+}
+
+}  // namespace
 
 bool takes_epilogue(const work::Matmul& work) {
   const simd::MatmulMicrokernels microkernels = simd::matmul_microkernels(work.dtype);
@@ -10,7 +31,8 @@ bool takes_epilogue(const work::Matmul& work) {
          MatmulBlocking(work, microkernels).partitions.count == 1;
 }
 
-KernelPtr kernel_for(const work::Matmul& work) {
+KernelPtr kernel_for(const work::Matmul& work, const KernelOptions& options) {
+  if (KernelPtr cheaper = as_convolution(work, options)) return cheaper;
   const simd::MatmulMicrokernels microkernels = simd::matmul_microkernels(work.dtype);
   if (prefers_dots(work, microkernels)) return make_dot_matmul(work, microkernels);
   const MatmulBlocking blocking(work, microkernels);

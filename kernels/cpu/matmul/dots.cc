@@ -26,15 +26,15 @@ class DotMatmul final : public Kernel {
   void prepare(Preparation& preparation) override {
     if (!transposes_b_) return;
     const size_t bytes = g_.b_index.matrices() * g_.k * g_.n * element_;
-    weights_ = preparation.pack(1, fmt::format("columns of {}x{}", g_.k, g_.n), bytes,
-                                [this](const void* b, void* packed) { transpose_b(b, packed); });
-    if (!weights_) preparation.reserve_scratch(bytes);
+    const auto fill = [this](const void* b, void* packed) { transpose_b(b, packed); };
+    weights_ = preparation.pack(1, {fmt::format("columns of {}x{}", g_.k, g_.n), bytes, fill});
+    if (weights_ == nullptr) preparation.reserve_scratch(bytes);
   }
 
   void run(const KernelContext& context) const override {
     const std::byte* b = context.input(1);
-    if (weights_) {
-      b = weights_->data();
+    if (weights_ != nullptr) {
+      b = static_cast<const std::byte*>(weights_);
     } else if (transposes_b_) {
       transpose_b(b, context.scratch());
       b = context.scratch();
@@ -74,7 +74,7 @@ class DotMatmul final : public Kernel {
   Cut products_;
   Cut rows_;
   Cut columns_;
-  std::shared_ptr<const Buffer> weights_;
+  const void* weights_ = nullptr;
 };
 
 }  // namespace

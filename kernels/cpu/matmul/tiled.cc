@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/base/interval.h"
+#include "graph/base/pages.h"
 
 namespace treadle {
 namespace {
@@ -59,15 +60,20 @@ class TiledMatmul final : public Kernel {
 
   void prepare(Preparation& preparation) override {
     const int64_t row_bytes = g_.b_index.matrices() * padded_n_ * element_;
-    weights_ = preparation.pack(
-        1,
+    const std::string format =
         fmt::format("panels of {}x{}: {} {}x{}", microkernels_.panel_columns, microkernels_.lanes,
-                    g_.transpose_b ? "transposed" : "plain", g_.k, g_.n),
-        g_.k * row_bytes, [this](const void* b, void* packed) { pack_weights(b, packed); });
-    if (weights_ && cuts_.pieces() == 1 && cuts_.depth.count == 1 && g_.batch == 1) {
+                    g_.transpose_b ? "transposed" : "plain", g_.k, g_.n);
+    const auto fill = [this](const void* b, void* packed) { pack_weights(b, packed); };
+    const size_t bytes = g_.k * row_bytes;
+    Packing::Unpack unpack;
+    if (bytes >= kLeastDiscardedBytes) {
+      unpack = [copy = *this](const void* packed, void* b) { copy.unpack_weights(packed, b); };
+    }
+    weights_ = static_cast<const std::byte*>(preparation.pack(1, {format, bytes, fill, unpack}));
+    if (weights_ != nullptr && cuts_.pieces() == 1 && cuts_.depth.count == 1 && g_.batch == 1) {
       const Block all{.rows = {0, g_.m}, .columns = {0, g_.n}, .depth = {0, g_.k}};
       for_each_strip(all, [&](Interval columns) {
-        const simd::Panels b = packed_panels(weights_->data(), 0, all.depth, columns.begin);
+        const simd::Panels b = packed_panels(weights_, 0, all.depth, columns.begin);
         whole_.push_back(describe(all, columns, b));
       });
     }
@@ -120,6 +126,24 @@ class TiledMatmul final : public Kernel {
     }
   }
 
+  void unpack_weights(const void* packed, void* b) const {
+    for (int64_t i = 0; i < g_.b_index.matrices() * cuts_.depth.count; ++i) {
+      const int64_t matrix = i / cuts_.depth.count;
+      const Interval depth = cuts_.depth[i % cuts_.depth.count];
+      for (int64_t column = 0; column < g_.n; column += microkernels_.panel_columns) {
+        const simd::Panels panel = packed_panels(static_cast<const std::byte*>(packed),
+                                                 matrix * g_.k + depth.begin, depth, column);
+        const int64_t columns = std::min(panel.row_stride, g_.n - column);
+        void* to = static_cast<std::byte*>(b) + b_.offset(matrix, depth.begin, column) * element_;
+        if (g_.transpose_b) {
+          microkernels_.copy({panel.data, 1, panel.row_stride}, columns, depth.size(), to, g_.k);
+        } else {
+          microkernels_.copy({panel.data, panel.row_stride, 1}, depth.size(), columns, to, g_.n);
+        }
+      }
+    }
+  }
+
   // If pieces of different rows use the same panels, there is a round for each block of depth, so
   // that a piece finds them in the cache where its neighbour left them.
   void run_rounds(const KernelContext& context) const {
@@ -140,7 +164,7 @@ class TiledMatmul final : public Kernel {
     Block block;
     // Threads take ranges of pieces. If each can keep all the weights, they should divide the rows,
     // as the steps before and after do.
-    const bool divides_rows = weights_ && cuts_.is_cached;
+    const bool divides_rows = weights_ != nullptr && cuts_.is_cached;
     if (divides_rows) block.columns = take(cuts_.columns);
     block.rows = take(cuts_.rows);
     if (!divides_rows) block.columns = take(cuts_.columns);
@@ -186,7 +210,8 @@ class TiledMatmul final : public Kernel {
     const int64_t matrix = g_.b_index(block.product);
     const auto [depth, columns] = std::pair(block.depth, block.columns);
     const int64_t row_bytes = depth.size() * element_;
-    const int64_t own_bytes = weights_ ? 0 : round_up(cuts_.columns.step * row_bytes, 64);
+    const int64_t own_bytes =
+        weights_ != nullptr ? 0 : round_up(cuts_.columns.step * row_bytes, 64);
     std::byte* own = worker.scratch(own_bytes + (gathers_a_ ? cuts_.rows.step * row_bytes : 0));
     const bool is_packed = worker.keeps((matrix * g_.k + depth.begin) * g_.n + columns.begin);
 
@@ -205,15 +230,28 @@ class TiledMatmul final : public Kernel {
         const int64_t width = panel_width(strip.begin);
         b = {panels, width, width * depth.size()};
       }
-      microkernels_.multiply(describe(block, strip, *b), a, context.output(), context.inputs);
+      simd::MatmulBlock work = describe(block, strip, *b);
+      if (weights_ != nullptr && !cuts_.is_cached) look_ahead(block, work);
+      microkernels_.multiply(work, a, context.output(), context.inputs);
     });
+  }
+
+  // The pieces that share a block of weights each fetch a part of the one that comes after it.
+  void look_ahead(const Block& block, simd::MatmulBlock& work) const {
+    const int64_t bytes = work.columns * work.depth * element_;
+    const int64_t distance = cuts_.rows.count > 1 || cuts_.depth.count == 1 ? bytes
+                             : block.last ? bytes - block.depth.begin * padded_n_ * element_
+                                          : work.depth * padded_n_ * element_;
+    work.ahead =
+        static_cast<const std::byte*>(work.b.data) + distance + bytes * block.rows.begin / g_.m;
+    work.bytes_ahead = bytes * work.rows / g_.m;
   }
 
   // Nothing if they have to be packed, as they do where a vector would reach past the operand.
   std::optional<simd::Panels> ready_panels(const KernelContext& context, int64_t matrix,
                                            Interval depth, Interval columns) const {
-    if (weights_) {
-      return packed_panels(weights_->data(), matrix * g_.k + depth.begin, depth, columns.begin);
+    if (weights_ != nullptr) {
+      return packed_panels(weights_, matrix * g_.k + depth.begin, depth, columns.begin);
     }
     // The lanes past a row's end hold the next row's elements, and their sums are never stored.
     const int64_t width = panel_width(columns.begin);
@@ -236,7 +274,7 @@ class TiledMatmul final : public Kernel {
   int64_t panels_end_;  // the first column that is in no whole panel
   bool gathers_a_;      // else the left operand is read where it lies
 
-  std::shared_ptr<const Buffer> weights_;  // as [matrix][block of depth][panel]
+  const std::byte* weights_ = nullptr;  // as [matrix][block of depth][panel]
   // All the work of a small layer, which would spend longer in the loops above than on its sums.
   std::vector<simd::MatmulBlock> whole_;
 };

@@ -65,6 +65,9 @@ class Lowering {
   // Whether the CPU, or the session's device, has a kernel for this work.
   virtual bool supports(const Work& work) const = 0;
 
+  // How much memory it is fair to take for a mere gain in speed.
+  virtual size_t spare_bytes() const = 0;
+
   // A step that does `work`, with outputs of these types. It sets `outputs` to them.
   virtual void emit(Work&& work, std::span<const Value> inputs, std::span<const TensorType> types,
                     std::span<Value> outputs) = 0;

@@ -44,15 +44,20 @@ struct SessionOptions {
   // Lets a GPU round the operands of float32 products and convolutions to 10 bits, for speed.
   bool allow_tf32 = false;
 
+  // "float32", or "bfloat16": products and convolutions with constant weights may then round their
+  // operands to 8 bits, where that is faster. It needs AVX-512 BF16, and does nothing elsewhere.
+  std::string precision = "float32";
+
   // For Treadle's own tests, which alone can make one. It is read as the session is made.
   const Tuning* tuning = nullptr;
 };
 
 // The device that a session got.
 struct DeviceInfo {
-  std::string name = "cpu";  // or "cuda:K"
-  std::string model;         // of a GPU, such as "NVIDIA H100"
-  std::string reason;        // why "auto" came to the CPU; else empty
+  std::string name = "cpu";           // or "cuda:K"
+  std::string model;                  // of a GPU, such as "NVIDIA H100"
+  std::string reason;                 // why "auto" came to the CPU; else empty
+  std::string precision = "float32";  // or "bfloat16", if that was asked for and the CPU has it
 };
 
 struct RunOptions {

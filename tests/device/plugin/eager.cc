@@ -7,10 +7,7 @@ namespace {
 
 class PlainPreparation final : public Preparation {
  public:
-  std::shared_ptr<const Buffer> pack(int /*input*/, std::string_view /*format*/, size_t /*bytes*/,
-                                     FunctionRef<void(const void*, void*)> /*fill*/) override {
-    return nullptr;
-  }
+  const void* pack(int /*input*/, const Packing& /*packing*/) override { return nullptr; }
   void reserve_scratch(size_t bytes) override { scratch.reserve(bytes); }
   bool is_last_use(int /*input*/) const override { return false; }
 

@@ -1,4 +1,5 @@
 // Files as users bring them: the forms that load, and what is said of those that do not.
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <sys/stat.h>
 
@@ -9,6 +10,7 @@
 #include "graph/reader/text_format.h"
 #include "tests/graph/reader/graph_files.h"
 #include "tests/support/scratch_directory.h"
+#include "treadle/session.h"
 
 namespace treadle {
 namespace {
@@ -42,6 +44,35 @@ TEST(GraphFile, TheContentTellsTheFormat) {
   for (const std::string& content : {binary(), kText, gzip(binary()), gzip(kText)}) {
     EXPECT_TRUE(is_sample(parse(content)));
     EXPECT_TRUE(is_sample(Graph::load(directory.write("modèle (1).onnx", content))));
+  }
+}
+
+// They stay in the file's own memory, and move there to be aligned.
+TEST(GraphFile, LargeConstantsKeepTheirValues) {
+  std::mt19937 random(1);
+  std::string text;
+  std::vector<std::string> names;
+  std::vector<std::string> contents;
+  for (const size_t floats : {1024, 1, 70'001, 1025, 1027, 300, 2000}) {
+    std::string& content = contents.emplace_back(4 * floats, ' ');
+    for (char& c : content) c = static_cast<char>('a' + random() % 26);
+    text += fmt::format(
+        R"(node {{ name: "{}" op: "Const" attr {{ key: "value" value {{ tensor {{ dtype: DT_INT32
+           tensor_shape {{ dim {{ size: {} }} }} tensor_content: "{}" }} }} }} }})",
+        names.emplace_back(names.size() + 1, 'c'), floats, content);
+  }
+  const std::string bytes = text_to_binary(text);
+  const ScratchDirectory directory;
+  const Tensor adopted =
+      Tensor::of<uint8_t>({std::ssize(bytes)}, std::vector<uint8_t>(bytes.begin(), bytes.end()));
+  for (const Graph& graph : {Graph::load(directory.write("graph.pb", bytes)), parse(bytes),
+                             parse(gzip(bytes)), Graph::adopt(adopted)}) {
+    const std::vector<Tensor> values = Session(graph).run(names);
+    for (size_t i = 0; i < names.size(); ++i) {
+      EXPECT_TRUE(std::string_view(static_cast<const char*>(values[i].data()), values[i].bytes()) ==
+                  contents[i])
+          << names[i];
+    }
   }
 }
 

@@ -121,10 +121,41 @@ Tensor run(const Kernel& kernel, std::vector<Tensor> inputs, Tensor output) {
   return output;
 }
 
+// Mostly products of activations, scalars and one another, as in swish, GELU and gates.
+Formula random_activation(std::mt19937& random) {
+  const Shape shape{random_int(random, 1, 3), random_int(random, 1, 700)};
+  Formula formula{shape,
+                  {{DType::kFloat32, {1, 1}},
+                   {DType::kFloat32, {shape[0], 1}},
+                   {DType::kFloat32, {1, shape[1]}},
+                   {DType::kFloat32, shape}}};
+  int last = 3;
+  const auto add = [&](Elementwise function, int other = -1) {
+    const bool swapped = other >= 0 && random_int(random, 0, 1) == 0;
+    formula.instructions.push_back(
+        {function, DType::kFloat32, {swapped ? other : last, swapped ? last : other, -1}});
+    return ++last;
+  };
+  const auto maybe = [&](Elementwise function) {
+    if (random_int(random, 0, 1) == 0) return;
+    add(function, function == kNeg ? -1 : static_cast<int>(random_int(random, 0, 2)));
+  };
+  for (int64_t gates = random_int(random, 1, 3); gates > 0; --gates) {
+    maybe(kMul);
+    const int factor = static_cast<int>(random_int(random, last - 2, last));
+    maybe(kNeg);
+    maybe(kMul);
+    add(pick(random, std::array{kSigmoid, kTanh, kErf, kErfc}));
+    maybe(kAdd);
+    add(kMul, factor);
+  }
+  return formula;
+}
+
 TEST(Formula, AgreesWithItsInstructionsTakenOneAtATime) {
   std::mt19937 random(3);
-  for (int trial = 0; trial < 400; ++trial) {
-    const Formula formula = random_formula(random);
+  for (int trial = 0; trial < 600; ++trial) {
+    const Formula formula = trial < 400 ? random_formula(random) : random_activation(random);
     SCOPED_TRACE("trial " + std::to_string(trial) + ", shape " + to_string(formula.shape));
     std::vector<Tensor> inputs;
     inputs.reserve(formula.inputs.size());

@@ -40,6 +40,22 @@ TEST(FuseEpilogues, AProductThatIsFetchedAwaitedOrReadTwiceIsStored) {
   }
 }
 
+TEST(FuseEpilogues, ChannelsMayLieAlongSeveralAxes) {
+  const auto lines = [](const std::string& bias) {
+    TextProgram text(R"(
+      x: float32[3,8] = argument
+      w: float32[8,6] = weights
+      p: float32[3,6] = matmul(x, w)
+      heads: float32[3,3,2] = view(p)
+      bias: float32)" +
+                     bias + R"( = weights
+      y: float32[3,3,2] = add(heads, bias))");
+    return text.run(fuse_epilogues).lines();
+  };
+  EXPECT_THAT(lines("[3,2]"), ElementsAre("y = add(matmul(x, w), bias)"));
+  EXPECT_EQ(lines("[3,1,2]").size(), 2);
+}
+
 TEST(FuseEpilogues, AnOperandMustGoByChannelOrByElement) {
   EXPECT_THAT(after_a_product("\ny: float32[4,2] = add(p, column)"),
               ElementsAre("p = matmul(x, w)", "y = add(p, column)"));

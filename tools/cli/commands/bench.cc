@@ -76,6 +76,7 @@ void bench_command(const CallOptions& options, double seconds, bool profile, For
                  {"decided_by", threads.decided_by},
                  {"threads_started", threads.helpers_started},
                  {"device", call.device().name},
+                 {"precision", call.device().precision},
                  {"isa", instruction_set()}});
     if (profile) report["profile"] = to_json(steps);
     print_json(report);
@@ -91,6 +92,7 @@ void bench_command(const CallOptions& options, double seconds, bool profile, For
       {"peak memory", format_bytes(peak_bytes)},
       {"ran on", describe_gpu(call.device()) + describe_threads_used(threads)},
       {"instruction set", std::string(instruction_set())},
+      {"precision", call.device().precision},
   }));
   if (profile) print(to_text(steps));
 }

@@ -7,13 +7,13 @@
 #include "graph/base/interval.h"
 #include "kernels/cpu/conv/direct/blocking.h"
 #include "kernels/cpu/conv/direct/packed_filter.h"
+#include "kernels/cpu/conv/direct/prepared_filter.h"
 #include "kernels/cpu/conv/direct/tiling.h"
 
 namespace treadle {
 namespace {
 
 constexpr int kSource = 0;
-constexpr int kFilter = 1;
 
 // Two pieces each for 64 threads, if they are worth handing over, and no piece so long that the
 // others wait for it.
@@ -99,8 +99,9 @@ void for_wanted_pixels(const Tiling& tiling, Patch patch, const uint8_t* wanted,
 
 class Convolve final : public ConvolveKernel {
  public:
-  Convolve(const ConvGeometry& geometry, Direction direction, const Epilogue& epilogue)
-      : tiling_(geometry, direction),
+  Convolve(const ConvGeometry& geometry, Direction direction, const Epilogue& epilogue,
+           simd::Operands operands)
+      : tiling_(geometry, direction, operands),
         cost_(tiling_.cost()),
         passes_(count_passes(tiling_)),
         blocking_(tiling_, piece_cost(cost_) * static_cast<double>(passes_),
@@ -113,20 +114,19 @@ class Convolve final : public ConvolveKernel {
   }
 
   void prepare(Preparation& preparation) override {
-    const size_t bytes = tiling_.packed_size() * sizeof(float);
-    packed_ = preparation.pack(kFilter, packed_format(tiling_), bytes,
-                               [&](const void* filter, void* packed) {
-                                 pack_filter(tiling_, static_cast<const float*>(filter),
-                                             static_cast<float*>(packed), nullptr);
-                               });
-    if (!packed_) preparation.reserve_scratch(bytes);
+    const auto fill = [&](const float* filter, float* packed) {
+      pack_filter(tiling_, filter, packed, nullptr);
+    };
+    filter_.prepare(preparation, packed_format(tiling_), tiling_.packed_size(), fill,
+                    filter_unpacker(tiling_));
   }
 
   void run(const KernelContext& context) const override { run_at(context, nullptr); }
 
   void run_at(const KernelContext& context, const uint8_t* wanted) const override {
-    float* filter = packed_ ? packed_->data<float>() : context.scratch<float>();
-    if (!packed_) pack_filter(tiling_, context.input<float>(kFilter), filter, &context);
+    const float* filter = filter_.get(context, [&](const float* plain, float* packed) {
+      pack_filter(tiling_, plain, packed, &context);
+    });
     const PixelEpilogue epilogue(epilogue_, context, tiling_);
 
     const auto multiply = [&](const Patch& patch) {
@@ -166,15 +166,15 @@ class Convolve final : public ConvolveKernel {
   ConvBlocking blocking_;
   bool cached_target_;
   Epilogue epilogue_;
-  std::shared_ptr<const Buffer> packed_;
+  PreparedFilter filter_;
 };
 
 }  // namespace
 
 std::unique_ptr<ConvolveKernel> make_convolve_kernel(const ConvGeometry& geometry,
-                                                     Direction direction,
-                                                     const Epilogue& epilogue) {
-  return std::make_unique<Convolve>(geometry, direction, epilogue);
+                                                     Direction direction, const Epilogue& epilogue,
+                                                     simd::Operands operands) {
+  return std::make_unique<Convolve>(geometry, direction, epilogue, operands);
 }
 
 }  // namespace treadle

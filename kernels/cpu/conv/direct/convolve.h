@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "kernels/cpu/base/kernel.h"
+#include "kernels/simd/conv.h"
 #include "kernels/work/convolution.h"
 
 namespace treadle {
@@ -16,8 +17,9 @@ class ConvolveKernel : public Kernel {
   virtual void run_at(const KernelContext& context, const uint8_t* wanted) const = 0;
 };
 
-std::unique_ptr<ConvolveKernel> make_convolve_kernel(const ConvGeometry& geometry,
-                                                     Direction direction, const Epilogue& epilogue);
+std::unique_ptr<ConvolveKernel> make_convolve_kernel(
+    const ConvGeometry& geometry, Direction direction, const Epilogue& epilogue,
+    simd::Operands operands = simd::Operands::kFloat32);
 
 // Computes the filter's gradient, term by term, from the input and the output's gradient.
 KernelPtr make_filter_gradient_kernel(const ConvGeometry& geometry);

@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
-#include "kernels/cpu/base/kernel.h"
+#include "graph/base/pages.h"
 
 namespace treadle {
 namespace {
@@ -110,6 +111,25 @@ void pack_filter(const Tiling& tiling, const float* filter, float* packed,
       }
     });
   });
+}
+
+Packing::Unpack filter_unpacker(const Tiling& tiling) {
+  // Otherwise packing has lost the sign of a zero, or a tap that only ever meets padding.
+  bool exact = !tiling.gaps && tiling.direction == Direction::kForward;
+  for (int axis = 0; axis < kWindowAxes; ++axis) {
+    exact = exact && std::ranges::equal(
+                         tiling.axes[axis].filter_taps,
+                         std::views::iota(0, static_cast<int>(tiling.geometry.window[axis].taps)));
+  }
+  if (!exact || tiling.packed_size() * sizeof(float) < kLeastDiscardedBytes) return nullptr;
+  return [tiling](const void* packed, void* filter) {
+    for_each_slab(tiling, nullptr, [&](const Panel& panel, int64_t outer_tap) {
+      for_each_run(tiling, panel, outer_tap, [&](const Run& run) {
+        std::copy_n(static_cast<const float*>(packed) + run.packed, run.count,
+                    static_cast<float*>(filter) + run.filter);
+      });
+    });
+  };
 }
 
 void unpack_filter_gradient(const Tiling& tiling, const float* packed, float* filter,

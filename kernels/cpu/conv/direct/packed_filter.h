@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "kernels/cpu/base/kernel_context.h"
+#include "kernels/cpu/base/kernel.h"
 #include "kernels/cpu/conv/direct/tiling.h"
 
 namespace treadle {
@@ -22,5 +22,8 @@ void unpack_filter_gradient(const Tiling& tiling, const float* packed, float* fi
 
 // Rough nanoseconds to pack, or to unpack.
 double packing_cost(const Tiling& tiling);
+
+// The inverse of pack_filter(), if it has one.
+Packing::Unpack filter_unpacker(const Tiling& tiling);
 
 }  // namespace treadle

@@ -22,10 +22,10 @@ double pixel_cost(double terms, int64_t columns, int64_t lanes) {
 
 }  // namespace
 
-Tiling::Tiling(const ConvGeometry& conv, Direction towards)
+Tiling::Tiling(const ConvGeometry& conv, Direction towards, simd::Operands operands)
     : geometry(conv),
       direction(towards),
-      kernel(simd::grid_kernel()),
+      kernel(simd::grid_kernel(operands)),
       source_channels(direction == Direction::kForward ? conv.in_channels : conv.out_channels),
       target_channels(direction == Direction::kForward ? conv.out_channels : conv.in_channels),
       lanewise(conv.groups > 1 && conv.groups == conv.in_channels &&

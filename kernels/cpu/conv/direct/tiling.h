@@ -27,7 +27,8 @@ struct Panel {
 };
 
 struct Tiling {
-  Tiling(const ConvGeometry& conv, Direction towards);
+  Tiling(const ConvGeometry& conv, Direction towards,
+         simd::Operands operands = simd::Operands::kFloat32);
 
   const AxisWalk& inner() const { return axes.back(); }
 

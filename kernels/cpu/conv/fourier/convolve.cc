@@ -1,13 +1,12 @@
 #include <atomic>
 
+#include "kernels/cpu/conv/direct/prepared_filter.h"
 #include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/conv/fourier/spectra.h"
 #include "kernels/cpu/conv/guard/shortcut.h"
 
 namespace treadle {
 namespace {
-
-constexpr int kFilter = 1;
 
 class FourierConvolve final : public ConvolveShortcut {
  public:
@@ -16,18 +15,17 @@ class FourierConvolve final : public ConvolveShortcut {
   KernelTraits traits() const override { return {.cost = spectra_.segmentation().cost()}; }
 
   void prepare(Preparation& preparation) override {
-    const size_t bytes = spectra_.weights() * sizeof(float);
-    packed_ = preparation.pack(kFilter, spectra_.format(), bytes, [&](const void* from, void* to) {
+    const auto fill = [&](const float* filter, float* packed) {
       Worker worker(0);
-      spectra_.transform_filter(static_cast<const float*>(from), static_cast<float*>(to),
-                                {.worker = &worker});
-    });
-    if (!packed_) preparation.reserve_scratch(bytes);
+      spectra_.transform_filter(filter, packed, {.worker = &worker});
+    };
+    filter_.prepare(preparation, spectra_.format(), spectra_.weights(), fill);
   }
 
   bool run(const KernelContext& context) const override {
-    float* weights = packed_ ? packed_->data<float>() : context.scratch<float>();
-    if (!packed_) spectra_.transform_filter(context.input<float>(kFilter), weights, context);
+    const float* weights = filter_.get(context, [&](const float* filter, float* packed) {
+      spectra_.transform_filter(filter, packed, context);
+    });
     std::atomic<bool> finite = true;
     context.parallel_for(spectra_.segmentation().blocks(), [&](int64_t block, Worker& worker) {
       if (finite && !convolve(context, block, weights, worker)) finite = false;
@@ -62,7 +60,7 @@ class FourierConvolve final : public ConvolveShortcut {
 
   Spectra spectra_;
   Sums sums_;
-  std::shared_ptr<const Buffer> packed_;
+  PreparedFilter filter_;
 };
 
 }  // namespace

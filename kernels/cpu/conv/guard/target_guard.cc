@@ -79,23 +79,27 @@ void TargetGuard::write_profile(const float* filter, float* to, float* scratch) 
 bool TargetGuard::prepare(Preparation& preparation) {
   const std::string format = fmt::format("profile {} {} {} {} {}", static_cast<int>(direction_),
                                          microkernels_.lanes, chunk_, channels_, target_channels_);
-  profile_ = preparation.pack(kFilter, format, profile_size() * sizeof(float),
-                              [&](const void* filter, void* to) {
-                                const Buffer scratch(profiler_.scratch_size() * sizeof(float));
-                                write_profile(static_cast<const float*>(filter),
-                                              static_cast<float*>(to), scratch.data<float>());
-                              });
-  if (profile_ && !profile_->data<FilterProfile>()->allows_shortcut) return false;
+  const auto fill = [&](const void* filter, void* to) {
+    const Buffer scratch(profiler_.scratch_size() * sizeof(float));
+    write_profile(static_cast<const float*>(filter), static_cast<float*>(to),
+                  scratch.data<float>());
+  };
+  const void* packed = preparation.pack(kFilter, {format, profile_size() * sizeof(float), fill});
+  if (packed != nullptr && !static_cast<const FilterProfile*>(packed)->allows_shortcut)
+    return false;
+  profile_ = static_cast<const float*>(packed);
   const int64_t sums = source_lines() * 2 * line_size_;
   preparation.reserve_scratch(
-      (profile_size() + std::max(sums, profile_ ? 0 : profiler_.scratch_size())) * sizeof(float));
+      (profile_size() + std::max(sums, packed != nullptr ? 0 : profiler_.scratch_size())) *
+      sizeof(float));
   return true;
 }
 
 int64_t TargetGuard::check(const KernelContext& context, uint8_t* failed) const {
-  float* const head = profile_ ? profile_->data<float>() : context.scratch<float>();
+  const float* head = profile_ != nullptr ? profile_ : context.scratch<float>();
   float* const sums = context.scratch<float>() + profile_size();
-  if (!profile_) write_profile(context.input<float>(kFilter), head, sums);
+  if (profile_ == nullptr)
+    write_profile(context.input<float>(kFilter), context.scratch<float>(), sums);
   const Run run{*reinterpret_cast<const FilterProfile*>(head), head + kProfileHead,
                 context.input<float>(kSource), sums, failed};
   if (!run.profile.allows_shortcut) return positions();

@@ -9,7 +9,6 @@
 
 #include <array>
 #include <cstdint>
-#include <memory>
 
 #include "kernels/cpu/base/kernel.h"
 #include "kernels/cpu/conv/guard/filter_profile.h"
@@ -86,7 +85,7 @@ class TargetGuard {
 
   simd::MagnitudeMicrokernels microkernels_;
   FilterProfiler profiler_;
-  std::shared_ptr<const Buffer> profile_;
+  const float* profile_ = nullptr;  // of a constant filter
 };
 
 }  // namespace treadle

@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "graph/base/interval.h"
+#include "kernels/cpu/conv/direct/prepared_filter.h"
 #include "kernels/cpu/conv/guard/shortcut.h"
 #include "kernels/cpu/conv/winograd/filter.h"
 #include "kernels/cpu/conv/winograd/input_transform.h"
@@ -11,7 +12,6 @@ namespace treadle {
 namespace {
 
 constexpr int kSource = 0;
-constexpr int kFilter = 1;
 
 // Each share of the panels expands the sources anew, which beside this many columns is a twentieth
 // of its time.
@@ -33,16 +33,13 @@ class WinogradConvolve final : public ConvolveShortcut {
   KernelTraits traits() const override { return {.cost = t_.cost()}; }
 
   void prepare(Preparation& preparation) override {
-    const size_t bytes = filter_.size() * sizeof(float);
-    packed_ = preparation.pack(kFilter, filter_.format(), bytes, [&](const void* from, void* to) {
-      filter_.pack(static_cast<const float*>(from), static_cast<float*>(to), nullptr);
-    });
-    if (!packed_) preparation.reserve_scratch(bytes);
+    weights_.prepare(preparation, filter_.format(), filter_.size(),
+                     [&](const float* from, float* to) { filter_.pack(from, to, nullptr); });
   }
 
   bool run(const KernelContext& context) const override {
-    float* weights = packed_ ? packed_->data<float>() : context.scratch<float>();
-    if (!packed_) filter_.pack(context.input<float>(kFilter), weights, &context);
+    const float* weights = weights_.get(
+        context, [&](const float* from, float* to) { filter_.pack(from, to, &context); });
     std::atomic<bool> finite = true;
     const int64_t blocks = t_.blocks();
     const int64_t most_parts = std::max<int64_t>(t_.tiles() / blocks / kMinPartTiles, 1);
@@ -144,7 +141,7 @@ class WinogradConvolve final : public ConvolveShortcut {
   TransformedFilter filter_;
   int64_t shares_;
   Epilogue epilogue_;
-  std::shared_ptr<const Buffer> packed_;
+  PreparedFilter weights_;
 };
 
 }  // namespace

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "graph/base/buffer.h"
+
+namespace treadle {
+
+// Memory that is all freed at once. Past its first megabytes it comes in blocks that are large
+// enough for huge pages, however small the requests are. Not thread-safe.
+class HugeArena {
+ public:
+  // Uninitialised, and aligned to a cache line. Throws std::bad_alloc.
+  std::byte* allocate(size_t bytes);
+
+ private:
+  std::vector<Buffer> blocks_;
+  std::span<std::byte> room_;
+  size_t total_ = 0;
+};
+
+}  // namespace treadle

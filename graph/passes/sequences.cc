@@ -1,0 +1,142 @@
+#include "graph/passes/sequences.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "graph/passes/prune.h"
+
+namespace treadle {
+namespace {
+
+Edge skip_identities(const Function& function, Edge edge) {
+  for (;;) {
+    const Node& node = function.nodes[edge.node];
+    if (node.op != "Identity" || node.inputs.size() != 1 || edge.port != 0) return edge;
+    edge = node.inputs[0];
+  }
+}
+
+// The nodes that read an argument, through any identities.
+std::vector<NodeId> readers_of(const Function& function, NodeId argument) {
+  std::vector<NodeId> readers;
+  std::vector<bool> holds_it(function.nodes.size());
+  holds_it[argument] = true;
+  const auto is_it = [&](Edge edge) { return holds_it[edge.node]; };
+  for (NodeId id = function.num_arguments; id < std::ssize(function.nodes); ++id) {
+    if (std::ranges::none_of(function.nodes[id].inputs, is_it)) continue;
+    holds_it[id] = function.nodes[id].op == "Identity";
+    readers.push_back(id);
+  }
+  if (std::ranges::any_of(function.results, is_it)) readers.push_back(argument);
+  return readers;
+}
+
+std::optional<DType> item_type(const Node& node) {
+  const auto* dtype = node.attributes.find_as<DType>("element_dtype");
+  return dtype != nullptr ? std::optional(*dtype) : std::nullopt;
+}
+
+// Appends an argument, which takes the place of node `placeholder` if there is one.
+void add_argument(Function& function, std::optional<NodeId> placeholder) {
+  Boundary boundary{function.num_arguments + 1, {}, function.results, function.targets};
+  for (int i = 0; i < function.num_arguments; ++i) boundary.feeds[{i, 0}] = i;
+  if (placeholder) boundary.feeds[{*placeholder, 0}] = function.num_arguments;
+  function = prune(function, boundary);
+}
+
+class Unstacker {
+ public:
+  Unstacker(Function& outer, std::vector<Edge>& inputs, Loop& loop)
+      : outer_(outer), inputs_(inputs), condition_(loop.condition), body_(loop.body) {}
+
+  void run() {
+    bool found = false;
+    for (auto i = static_cast<NodeId>(body_.results.size()); i < body_.num_arguments; ++i) {
+      found |= unstack(i);
+    }
+    // Each of these numbers the nodes anew.
+    const auto any_hoisted = [&] {
+      for (NodeId id = 0; id < std::ssize(body_.nodes); ++id) {
+        if (hoist(id)) return true;
+      }
+      return false;
+    };
+    for (int count = 0; found && count < kMaxProducts; ++count) found = any_hoisted();
+  }
+
+ private:
+  static constexpr int kMaxProducts = 16;
+
+  bool unstack(NodeId invariant) {
+    Node list = outer_.nodes[skip_identities(outer_, inputs_[invariant]).node];
+    if (list.op != "TensorListFromTensor" || list.inputs.size() != 2 || !item_type(list)) {
+      return false;
+    }
+    const std::vector<NodeId> readers = readers_of(body_, invariant);
+    const auto only_reads = [&](NodeId id) {
+      const Node& node = body_.nodes[id];
+      return node.op == "Identity" || (node.op == "TensorListGetItem" && node.inputs.size() == 3 &&
+                                       item_type(node) == item_type(list));
+    };
+    if (!std::ranges::all_of(readers, only_reads) || !readers_of(condition_, invariant).empty()) {
+      return false;
+    }
+    for (const NodeId id : readers) {
+      Node& node = body_.nodes[id];
+      node.attributes = {};  // they give the type of a list
+      if (node.op != "Identity") node.op = kItemOp;
+    }
+    // The identities that are passed over may carry control edges.
+    for (Edge edge = inputs_[invariant]; outer_.nodes[edge.node].op == "Identity";) {
+      const Node& identity = outer_.nodes[edge.node];
+      list.controls.insert(list.controls.end(), identity.controls.begin(), identity.controls.end());
+      edge = identity.inputs[0];
+    }
+    list.op = kSequenceOp;
+    inputs_[invariant] = {add_node(outer_, std::move(list)), 0};
+    return true;
+  }
+
+  // The same tensor outside the loop, if it is an invariant or a constant.
+  std::optional<Edge> outside(Edge edge) {
+    const NodeId id = skip_identities(body_, edge).node;
+    if (id >= std::ssize(body_.results) && id < body_.num_arguments) return inputs_[id];
+    const Node& node = body_.nodes[id];
+    if (node.op != "Const") return std::nullopt;
+    return Edge{
+        add_node(outer_, {.name = node.name, .op = node.op, .attributes = node.attributes})};
+  }
+
+  bool hoist(NodeId id) {
+    const Node product = body_.nodes[id];
+    if (product.op != "MatMul" || product.inputs.size() != 2) return false;
+    const Node item = body_.nodes[skip_identities(body_, product.inputs[0]).node];
+    const auto weights = item.op == kItemOp ? outside(product.inputs[1]) : std::nullopt;
+    if (!weights) return false;
+    const Edge sequence = inputs_[skip_identities(body_, item.inputs[0]).node];
+    inputs_.push_back({add_node(outer_, {.name = product.name,
+                                         .op = std::string(kProductsOp),
+                                         .inputs = {sequence, *weights},
+                                         .attributes = product.attributes})});
+    const NodeId products = add_node(body_, {product.name, "Placeholder"});
+    Node& node = body_.nodes[id];
+    node.op = kItemProductOp;
+    node.inputs.insert(node.inputs.end(), {{products, 0}, item.inputs[1]});
+    add_argument(body_, products);
+    add_argument(condition_, std::nullopt);
+    return true;
+  }
+
+  Function& outer_;
+  std::vector<Edge>& inputs_;
+  Function& condition_;
+  Function& body_;
+};
+
+}  // namespace
+
+void unstack_sequences(Function& outer, std::vector<Edge>& inputs, Loop& loop) {
+  Unstacker(outer, inputs, loop).run();
+}
+
+}  // namespace treadle

@@ -1,0 +1,66 @@
+#include "kernels/simd/gate.h"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/gate.cc"
+#include <hwy/foreach_target.h>  // IWYU pragma: keep
+
+#include "kernels/simd/dispatch.h"
+#include "kernels/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace treadle::simd::HWY_NAMESPACE {
+namespace {
+
+using D = hn::ScalableTag<float>;
+using V = hn::Vec<D>;
+constexpr size_t kWidth = kLanes<float>;
+
+// An activation is a long chain of dependent instructions, which several vectors at once hide.
+constexpr int kVectors = 4;
+
+template <V (*kFunction)(D, V)>
+void gate(float* out, const float* x, const float* y, GateConstants constants, size_t count) {
+  const D d;
+  const auto apply = [&](V from_x, V from_y) TREADLE_INLINE {
+    return (from_y * hn::Set(d, constants.y_scale)) *
+           (kFunction(d, from_x * hn::Set(d, constants.x_scale)) + hn::Set(d, constants.offset));
+  };
+  size_t i = 0;
+  for (; i + kVectors * kWidth <= count; i += kVectors * kWidth) {
+    V results[kVectors];
+    unroll<kVectors>([&](int v) TREADLE_INLINE {
+      results[v] = apply(hn::LoadU(d, x + i + v * kWidth), hn::LoadU(d, y + i + v * kWidth));
+    });
+    unroll<kVectors>([&](int v)
+                         TREADLE_INLINE { hn::StoreU(results[v], d, out + i + v * kWidth); });
+  }
+  for (; i < count; i += kWidth) {
+    const size_t lanes = std::min(kWidth, count - i);
+    store_first(apply(load_first(d, x + i, lanes), load_first(d, y + i, lanes)), d, out + i, lanes);
+  }
+}
+
+}  // namespace
+
+GateLoop gate_for(Elementwise function) {
+  switch (function) {
+    case Elementwise::kSigmoid: return gate<sigmoid<D>>;
+    case Elementwise::kTanh: return gate<tanh<D>>;
+    case Elementwise::kErf: return gate<erf<D>>;
+    case Elementwise::kErfc: return gate<erfc<D>>;
+    default: return nullptr;
+  }
+}
+
+}  // namespace treadle::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace treadle::simd {
+
+GateLoop find_gate(Elementwise function) { return TREADLE_FOR_ACTIVE_ISA(gate_for)(function); }
+
+}  // namespace treadle::simd
+#endif

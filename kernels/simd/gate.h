@@ -1,0 +1,25 @@
+// A float32 activation together with the product that follows it: swish, GELU, and the gates of
+// recurrent cells. As separate loops, the cheap parts would add a third to the time.
+#pragma once
+
+#include <cstddef>
+
+#include "kernels/work/elementwise.h"
+
+namespace treadle::simd {
+
+// out[i] = (y[i] * y_scale) * (f(x[i] * x_scale) + offset), rounded after each operation. The
+// defaults change no value. `out` may be an operand.
+struct GateConstants {
+  float x_scale = 1;
+  float y_scale = 1;
+  float offset = -0.0F;
+};
+
+using GateLoop = void (*)(float* out, const float* x, const float* y, GateConstants constants,
+                          size_t count);
+
+// Null if there is none for this f.
+GateLoop find_gate(Elementwise function);
+
+}  // namespace treadle::simd

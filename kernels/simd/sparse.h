@@ -1,0 +1,55 @@
+// Products that skip the zeros of their left operand; see kernels/cpu/conv/sparse/convolve.cc.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "kernels/simd/conv.h"
+
+namespace treadle::simd {
+
+// Consecutive terms of a row, few enough for one word to have a bit for each.
+struct TermBlock {
+  static constexpr int kMaxTerms = 64;
+
+  int64_t offset;  // from the row's start
+  int terms;
+};
+
+// For each of `rows` and each column c, with i running over the bits of that row's mask:
+//
+//   sums[row.other + c] = the sum of left[row.left + i] * right[i * width + c]
+//
+// The width is `columns` in whole vectors, and `right` is aligned to a vector.
+struct SparseProduct {
+  const float* left;
+  const float* right;
+  float* sums;
+  std::span<const Offsets> rows;
+  const uint64_t* masks;
+  int columns;
+  bool accumulate;  // whether to add what `sums` holds
+
+  // Each row asks for this many more cache lines from `ahead` on.
+  const float* ahead;
+  int lines_ahead;
+
+  const Epilogue* epilogue;
+  void* const* operands;  // the epilogue's
+  int64_t channel;        // of column 0
+};
+
+struct SparseMicrokernels {
+  static constexpr int kMinVectors = 3;
+
+  // Writes the mask of the nonzero values of block i to masks[i * stride]. Returns their number.
+  int64_t (*find_nonzeros)(const float* row, std::span<const TermBlock> blocks, uint64_t* masks,
+                           int64_t stride);
+  void (*multiply)(const SparseProduct& product);
+  int lanes;
+  int max_vectors;
+};
+
+SparseMicrokernels sparse_microkernels();
+
+}  // namespace treadle::simd

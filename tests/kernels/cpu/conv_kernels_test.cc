@@ -1,0 +1,195 @@
+// The kernels that only a cost model would choose, each called by name.
+#include <algorithm>
+#include <limits>
+
+#include "kernels/cpu/conv/bfloat16.h"
+#include "kernels/cpu/conv/sliding/convolve.h"
+#include "kernels/cpu/conv/sparse/convolve.h"
+#include "kernels/simd/isa.h"
+#include "tests/kernels/cpu/conv_reference.h"
+
+namespace treadle::test {
+namespace {
+
+using enum ConvProblem::Role;
+
+constexpr double kAnyCost = std::numeric_limits<double>::max();
+
+// Packs the filter if it is given one, and checks that unpacking brings back every bit.
+class TestPreparation final : public Preparation {
+ public:
+  explicit TestPreparation(const Tensor* filter) : filter_(filter) {}
+
+  const void* pack(int /*input*/, const Packing& packing) override {
+    if (filter_ == nullptr) return nullptr;
+    packed_.reserve(packing.bytes);
+    packing.fill(filter_->data(), packed_.data());
+    if (packing.unpack) {
+      Tensor again = Tensor::zeros(filter_->dtype(), filter_->shape());
+      packing.unpack(packed_.data(), again.data());
+      EXPECT_TRUE(identical(again, *filter_));
+    }
+    return packed_.data();
+  }
+  void reserve_scratch(size_t bytes) override { scratch.reserve(bytes); }
+  bool is_last_use(int /*input*/) const override { return false; }
+
+  Buffer scratch;
+
+ private:
+  const Tensor* filter_;
+  Buffer packed_;
+};
+
+struct Draw {
+  int64_t one_of(std::initializer_list<int64_t> choices) {
+    return choices.begin()[random_int(random, 0, std::ssize(choices) - 1)];
+  }
+
+  // With explicit padding, also in three axes, since no op is in the way.
+  ConvProblem problem(int64_t group_inputs, int64_t group_outputs, int64_t groups) {
+    for (;;) {
+      ConvProblem drawn{one_of({1, 1, 3}), {}, group_inputs, group_outputs, groups, "EXPLICIT"};
+      drawn.axes.resize(one_of({2, 2, 3}));
+      for (ConvAxis& axis : drawn.axes) {
+        const int64_t taps = one_of({1, 1, 2, 3, 3, 4, 5, 6, 7, 9, 16});
+        axis = {random_int(random, 1, one_of({2, 9, 30})),
+                taps,
+                one_of({1, 1, 1, 2}),
+                one_of({1, 1, 1, 1, 2}),
+                random_int(random, 0, taps),
+                random_int(random, 0, taps)};
+      }
+      const auto fits = [](const ConvAxis& axis) {
+        return axis.before + axis.input + axis.after > (axis.taps - 1) * axis.dilation;
+      };
+      if (!std::ranges::all_of(drawn.axes, fits)) continue;
+      const Shape output = drawn.shape(kOutput);
+      if (output.elements() / output.back() * drawn.shape(kFilter).elements() < 1'000'000) {
+        return drawn;
+      }
+    }
+  }
+
+  std::mt19937 random{1};
+};
+
+ConvGeometry geometry_of(const ConvProblem& problem) {
+  ConvGeometry conv{problem.batch,
+                    {},
+                    problem.groups * problem.group_inputs,
+                    problem.groups * problem.group_outputs,
+                    problem.groups};
+  for (int i = 0; const ConvAxis& axis : problem.axes) {
+    conv.window[kWindowAxes - problem.axes.size() + i] = {
+        axis.input,    axis.taps,   axis.stride,
+        axis.dilation, axis.before, problem.shape(kOutput)[i + 1]};
+    ++i;
+  }
+  return conv;
+}
+
+// target * scale + addend, and then a Relu.
+constexpr Epilogue kEpilogue{3,
+                             {{{Epilogue::Kind::kMulChannel, 2},
+                               {Epilogue::Kind::kAddTensor, 3},
+                               {Epilogue::Kind::kRelu, 0}}}};
+
+// `kernel` has kEpilogue. With `some`, only every fifth position is asked for and compared.
+void expect_reference(Kernel& kernel, const ConvProblem& problem, ConvProblem::Role role,
+                      ConvProblem::Tensors tensors, std::mt19937& random, bool some = false) {
+  const Shape shape = problem.shape(role);
+  Tensor scale = random_tensor(random, DType::kFloat32, {shape.back()});
+  Tensor addend = random_tensor(random, DType::kFloat32, shape);
+  Tensor want = problem.reference(role, tensors);
+  for (int64_t i = 0; float& value : want.values<float>()) {
+    value = value * scale.values<float>()[i % shape.back()] + addend.values<float>()[i];
+    value = value < 0 ? 0 : value;
+    ++i;
+  }
+
+  TestPreparation preparation(random_int(random, 0, 1) == 0 ? &tensors[kFilter] : nullptr);
+  kernel.prepare(preparation);
+  Tensor got = want.clone();
+  std::vector<uint8_t> wanted(shape.elements() / shape.back());
+  for (size_t i = 0; i < wanted.size(); i += some ? 5 : 1) {
+    wanted[i] = 1;
+    std::ranges::fill(got.values<float>().subspan(i * shape.back(), shape.back()), 99.0F);
+  }
+  const std::array inputs{tensors[role == kOutput ? kInput : kOutput].data(),
+                          tensors[kFilter].data(), scale.data(), addend.data()};
+  void* output = got.data();
+  Worker worker(0);
+  const KernelContext context{inputs.data(), &output, preparation.scratch.data(), &worker};
+  some ? dynamic_cast<ConvolveKernel&>(kernel).run_at(context, wanted.data()) : kernel.run(context);
+  EXPECT_TRUE(near(got, want)) << problem.op(role) << " of " << problem;
+}
+
+void spoil(Tensor& tensor, std::mt19937& random) {
+  tensor.values<float>()[random_int(random, 0, tensor.elements() - 1)] =
+      random_int(random, 0, 1) == 0 ? kInf : kNan;
+}
+
+TEST(SlidingConvolve, MatchesTheReferenceForEachKindOfGroup) {
+  Draw draw;
+  // Inputs and outputs of a group, and groups: depthwise, permuted, and broadcast.
+  constexpr std::array<std::array<int64_t, 3>, 10> kKinds{{{1, 1, 8},
+                                                           {1, 1, 19},
+                                                           {1, 1, 256},
+                                                           {2, 2, 9},
+                                                           {4, 4, 8},
+                                                           {8, 8, 3},
+                                                           {16, 16, 2},
+                                                           {3, 8, 1},
+                                                           {1, 21, 1},
+                                                           {2, 32, 2}}};
+  for (const auto [inputs, outputs, groups] : kKinds) {
+    for (int done = 0; done < 12;) {
+      const ConvProblem problem = draw.problem(inputs, outputs, groups);
+      const bool forward = draw.one_of({0, 1}) == 1;
+      const auto kernel = sliding_convolve(geometry_of(problem),
+                                           forward ? Direction::kForward : Direction::kBackward,
+                                           kEpilogue, kAnyCost);
+      if (!kernel) continue;
+      auto tensors = problem.random_tensors(draw.random);
+      if (++done % 4 == 0) spoil(tensors[draw.one_of({kOutput, kInput, kFilter})], draw.random);
+      expect_reference(*kernel, problem, forward ? kOutput : kInput, tensors, draw.random,
+                       done % 3 == 0);
+    }
+  }
+}
+
+// An infinite weight makes NaN of a zero, so then none may be skipped.
+TEST(SparseConvolve, MatchesTheReferenceHoweverManyZerosThereAre) {
+  Draw draw;
+  for (int done = 0; done < 120;) {
+    const ConvProblem problem =
+        draw.problem(draw.one_of({1, 7, 20, 64, 150}), draw.one_of({17, 33, 48, 64, 100, 150}), 1);
+    const auto kernel = sparse_convolve(geometry_of(problem), kEpilogue, kAnyCost);
+    if (!kernel) continue;
+    auto tensors = problem.random_tensors(draw.random);
+    const auto least = static_cast<float>(draw.one_of({-10, -8, 0, 0, 8, 10})) / 10;
+    for (float& value : tensors[kInput].values<float>()) value = value < least ? 0 : value;
+    if (++done % 4 == 0) spoil(tensors[draw.one_of({kInput, kFilter})], draw.random);
+    expect_reference(*kernel, problem, kOutput, tensors, draw.random, done % 3 == 0);
+  }
+}
+
+TEST(BFloat16Convolve, MatchesTheReferenceOfTheRoundedOperands) {
+  if (!simd::multiplies_bfloat16()) GTEST_SKIP() << "the CPU lacks AVX-512 BF16";
+  Draw draw;
+  for (int round = 0; round < 40; ++round) {
+    const ConvProblem problem =
+        draw.problem(draw.one_of({2, 6, 64, 600}), draw.one_of({25, 48, 100, 300}), 1);
+    auto tensors = problem.random_tensors(draw.random);
+    for (Tensor& tensor : tensors) {
+      tensor = run_op("Cast", {run_op("Cast", {tensor}, {{"DstT", DType::kBFloat16}})},
+                      {{"DstT", DType::kFloat32}});
+    }
+    expect_reference(*bfloat16_convolve(geometry_of(problem), kEpilogue, kAnyCost), problem,
+                     kOutput, tensors, draw.random);
+  }
+}
+
+}  // namespace
+}  // namespace treadle::test
