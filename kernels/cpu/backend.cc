@@ -1,4 +1,7 @@
 #include "kernels/cpu/backend.h"
+
+#include <algorithm>
+
 #include "graph/base/fail.h"
 #include "kernels/cpu/base/kernel_for.h"
 #include "kernels/cpu/elementwise/loops.h"
@@ -11,6 +14,8 @@ bool CpuBackend::supports(const Work& work) const {
       []<class What>(const What& what) {
         if constexpr (std::is_same_v<What, work::Map>) {
           return find_loop(what.function, what.operand, what.result) != nullptr;
+        } else if constexpr (std::is_same_v<What, work::Pipeline>) {
+          return std::ranges::all_of(what.stages, runs_in_bands, &work::PipelineStage::work);
         } else if constexpr (requires { what.epilogue; }) {
           return what.epilogue.size == 0 || takes_epilogue(what);
         } else {

@@ -160,6 +160,18 @@ Rules rules(const List& /*w*/) { return {{Rule{}}, {Rule{}}, true}; }
 Rules rules(const Array& w) {
   return {{{w.operation == Array::Operation::kCreate ? kInt32 : kResource}}, {}, true};
 }
+Rules rules(const Pipeline& w) {
+  Rules found;
+  for (const PipelineStage& stage : w.stages) {
+    OperandRules own = operands_of(stage.work);
+    own.inputs.resize(stage.inputs.size());
+    for (size_t i = 0; i < stage.inputs.size(); ++i) {
+      if (stage.inputs[i].stage < 0) found.inputs.push_back(own.inputs[i]);
+    }
+    if (stage.output >= 0) found.outputs.push_back(own.outputs[0]);
+  }
+  return found;
+}
 Rules rules(const Custom& /*w*/) { return {.open = true}; }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <variant>
+#include <vector>
 
 #include "kernels/work/checks.h"
 #include "kernels/work/convolution.h"
@@ -31,6 +32,14 @@ struct Custom {
   std::function<std::unique_ptr<Kernel>()> make_kernel;
 };
 
+struct PipelineStage;
+
+// Several steps as one, which runs them all on one band of rows after another; see rows.h. So the
+// tensors between them are never whole.
+struct Pipeline {
+  std::vector<PipelineStage> stages;  // each after those that it reads
+};
+
 }  // namespace work
 
 using Work =
@@ -41,7 +50,22 @@ using Work =
                  work::SlidingSlice, work::Slice, work::SliceGradient, work::Stitch, work::Band,
                  work::OneHot, work::Range, work::Where, work::InvertPermutation,
                  work::ReversedPositions, work::List, work::Array, work::Random,
-                 work::KeyAndCounter, work::Assert, work::RequireAll, work::Custom>;
+                 work::KeyAndCounter, work::Assert, work::RequireAll, work::Custom, work::Pipeline>;
+
+struct work::PipelineStage {
+  static constexpr size_t kMaxInputs = Formula::kMaxInputs;
+
+  // All the output of an earlier stage, or else an input of the step. The other is -1.
+  struct Input {
+    int stage;
+    int input;
+  };
+
+  Work work;
+  std::vector<Input> inputs;
+  int output = -1;    // of the step, if it is one
+  int64_t bytes = 0;  // of its output
+};
 
 // What a step does besides computing its outputs from its inputs.
 struct Effects {

@@ -15,7 +15,7 @@ constexpr std::array kWorkNames = {
     "reduce", "cumsum", "segment_sum", "softmax", "sparse_loss", "batch_norm", "locate", "top_k",
     "copies", "concatenation", "gather", "scatter", "sliding_slice", "slice", "slice_gradient",
     "stitch", "band", "one_hot", "range", "where", "invert_permutation", "reversed_positions",
-    "list", "array", "random", "key_and_counter", "assert", "require_all", "custom"};
+    "list", "array", "random", "key_and_counter", "assert", "require_all", "custom", "pipeline"};
 constexpr std::array kFunctionNames = {
     "copy", "cast", "abs", "neg", "sign", "square", "sqrt", "rsqrt", "reciprocal", "exp", "expm1",
     "log", "log1p", "sin", "cos", "atan", "erf", "erfc", "floor", "ceil", "round", "is_nan",
@@ -82,27 +82,51 @@ std::string product_text(std::string_view name, const Epilogue& epilogue, Terms 
   return text;
 }
 
-}  // namespace
+std::string work_text(const Work& work, Terms inputs);
 
-std::string expression_of(const Program::Step& step, Terms inputs) {
-  std::string name = step.kind == StepKind::kWork ? kWorkNames[step.work.index()]
-                                                  : kStepNames[static_cast<size_t>(step.kind)];
-  if (const auto* formula = step.does<Formula>()) return formula_text(*formula, inputs);
-  if (const auto* map = step.does<work::Map>()) {
+// Each stage has a name, and those that are the step's outputs are listed at the end.
+std::string pipeline_text(const work::Pipeline& pipeline, Terms inputs) {
+  std::vector<std::string> stages;
+  std::vector<std::string> outputs;
+  for (const work::PipelineStage& stage : pipeline.stages) {
+    std::vector<std::string> operands;
+    operands.reserve(stage.inputs.size());
+    for (const auto [writer, input] : stage.inputs) {
+      operands.push_back(writer >= 0 ? fmt::format("s{}", writer) : inputs[input]);
+    }
+    if (stage.output >= 0) outputs.push_back(fmt::format("s{}", stages.size()));
+    stages.push_back(fmt::format("s{} = {}", stages.size(), work_text(stage.work, operands)));
+  }
+  return fmt::format("pipeline{{{}}}({})", fmt::join(stages, "; "), fmt::join(outputs, ", "));
+}
+
+std::string work_text(const Work& work, Terms inputs) {
+  std::string name = kWorkNames[work.index()];
+  if (const auto* pipeline = std::get_if<work::Pipeline>(&work))
+    return pipeline_text(*pipeline, inputs);
+  if (const auto* formula = std::get_if<Formula>(&work)) return formula_text(*formula, inputs);
+  if (const auto* map = std::get_if<work::Map>(&work)) {
     name = kFunctionNames[static_cast<size_t>(map->function)];
-  } else if (const auto* pool = step.does<work::Pool>()) {
+  } else if (const auto* pool = std::get_if<work::Pool>(&work)) {
     name += window_text(pool->geometry.window, 1);
-  } else if (const auto* matmul = step.does<work::Matmul>()) {
+  } else if (const auto* matmul = std::get_if<work::Matmul>(&work)) {
     if (matmul->transpose_a || matmul->transpose_b) {
       name += matmul->transpose_a ? (matmul->transpose_b ? "{TT}" : "{TN}") : "{NT}";
     }
     return product_text(name, matmul->epilogue, inputs);
-  } else if (const auto* conv = step.does<work::Convolution>()) {
+  } else if (const auto* conv = std::get_if<work::Convolution>(&work)) {
     name += std::array{"", "_input_gradient", "_filter_gradient"}[static_cast<int>(conv->result)];
     name += window_text(conv->geometry.window, conv->geometry.groups);
     return product_text(name, conv->epilogue, inputs);
   }
   return call(name, inputs);
+}
+
+}  // namespace
+
+std::string expression_of(const Program::Step& step, Terms inputs) {
+  return step.kind == StepKind::kWork ? work_text(step.work, inputs)
+                                      : call(kStepNames[static_cast<size_t>(step.kind)], inputs);
 }
 
 }  // namespace treadle

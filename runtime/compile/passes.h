@@ -32,6 +32,10 @@ void fuse_formulas(Program& program);
 // Tells products and convolutions with constant weights if their other operand comes from a Relu.
 void mark_sparse_inputs(Program& program);
 
+// Merges steps into pipelines, where their bands would fit a core's cache. With `eager`, also where
+// that does not pay.
+void fuse_pipelines(Program& program, bool eager);
+
 // A result is written straight into the caller's tensor where it can be, and else copied there.
 void place_results(Program& program);
 

@@ -21,6 +21,7 @@ Program run_passes(Plan& plan, std::span<const Argument> arguments, bool paralle
   run("fuse_epilogues", fuse_epilogues);
   run("fuse_formulas", fuse_formulas);
   run("mark_sparse_inputs", mark_sparse_inputs);
+  run("fuse_pipelines", fuse_pipelines, tuning.make_every_pipeline);
   run("place_results", place_results);
   run("place_blocks", place_blocks);
   if (target.plugin != nullptr) run("offload", offload, plan, target, parallel, weights);

@@ -28,7 +28,7 @@ class StepPreparation final : public Preparation {
       program_.pin(value);
       return nullptr;
     }
-    packed_ = input;
+    if (packing.unpack) packed_ = input;
     return weights_->get(
         source, packing.format, packing.bytes,
         [&](void* packed) { packing.fill(source.data(), packed); }, packing.unpack);
@@ -109,7 +109,8 @@ void make_kernels(Program& program, const KernelOptions& options) {
     if (step.kind != StepKind::kWork) return;
     // Rounding both operands in every run would take back much of the gain.
     KernelOptions own = options;
-    own.allow_bfloat16 &= step.inputs.size() > 1 && program.storage_of(step.inputs[1]).weights;
+    own.allow_bfloat16 &= step.does<work::Pipeline>() != nullptr ||
+                          (step.inputs.size() > 1 && program.storage_of(step.inputs[1]).weights);
     program.on_behalf_of(step, [&] { step.kernel = CpuBackend().make_kernel(step.work, own); });
     step.traits = step.kernel->traits();
   });

@@ -12,6 +12,7 @@ struct Tuning {
   // These overrule the cost models, so that small tests reach what only large work would.
   bool share_all_work = false;
   bool take_every_shortcut = false;
+  bool make_every_pipeline = false;
 #ifdef NDEBUG
   bool verify = false;  // the program, after each pass
 #else

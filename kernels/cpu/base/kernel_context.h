@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <memory_resource>
 #include <utility>
 
@@ -41,10 +42,17 @@ class Worker {
   bool keeps(int64_t name) { return std::exchange(kept_, name) == name; }
   void begin_pieces() { kept_ = -1; }
 
+  // For the kernels that a piece calls, which want scratch of their own.
+  Worker& inner() {
+    if (!inner_) inner_ = std::make_unique<Worker>(index_);
+    return *inner_;
+  }
+
  private:
   int index_;
   int64_t kept_ = -1;
   Buffer scratch_;
+  std::unique_ptr<Worker> inner_;
 };
 
 // One of `count` equal parts of a piece.

@@ -41,11 +41,15 @@ KernelPtr kernel_for(const work::Random& work);
 KernelPtr kernel_for(const work::KeyAndCounter& work);
 KernelPtr kernel_for(const work::Assert& work);
 KernelPtr kernel_for(const work::RequireAll& work);
+KernelPtr kernel_for(const work::Pipeline& work, const KernelOptions& options);
 inline KernelPtr kernel_for(const work::Custom& work) { return work.make_kernel(); }
 
 // Whether that kernel can apply an epilogue.
 bool takes_epilogue(const work::Matmul& work);
 bool takes_epilogue(const work::Convolution& work);
+
+// Whether work that has rows loses nothing by being a stage of a pipeline.
+bool runs_in_bands(const Work& work);
 
 // A kernel that shares out independent items of one cost, as body(context, begin, end).
 template <class Body>

@@ -108,8 +108,8 @@ class SlidingConvolve final : public ConvolveKernel {
       next += lanes_;
     }
     // Bands that are staged share their first and last lines with their neighbours.
-    const int64_t band = std::max(grain_for(line_cost_), stages_ ? 2 * conv.window[1].taps : 1);
-    bands_ = std::max<int64_t>(lines_of(conv) / band, 1);
+    const int64_t band = std::max(grain_for(2 * line_cost_), stages_ ? 2 * conv.window[1].taps : 1);
+    bands_ = std::min(round_up(ceil_div(lines_of(conv), band + 1), 2), lines_of(conv));
     parts_ = stages_ ? 1 : std::clamp<int64_t>(static_cast<int64_t>(line_cost_ / 2e4), 1, tiles());
   }
 

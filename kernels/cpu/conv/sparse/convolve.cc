@@ -88,6 +88,8 @@ class SparseConvolve final : public ConvolveKernel {
     const int64_t pixels = pixels_of(conv);
     bands_ = std::max(ceil_div(pixels, kMaxBandPixels),
                       std::min(pixels / kMinBandPixels, kWantedPieces / filter_.counts.panels));
+    // Two threads then keep the same halves of an image from step to step.
+    if (pixels >= 2 * kMinBandPixels) bands_ = round_up(bands_, 2);
   }
 
   KernelTraits traits() const override { return {.cost = cost_}; }

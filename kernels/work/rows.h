@@ -1,0 +1,33 @@
+// Work as rows of its output, of which any run can be computed without the others.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "graph/base/interval.h"
+#include "kernels/work/work.h"
+
+namespace treadle {
+
+struct Rows {
+  int64_t count;
+  // The rows are this many images or matrices. A run lies within one, or is several whole ones.
+  int64_t repeats = 1;
+  // How many rows of the first input two neighbouring runs both read.
+  int64_t halo = 0;
+  bool local = true;  // a run reads the rows of its inputs that lie at about its own place
+};
+
+// Nothing if the work has no such rows, or can fail.
+std::optional<Rows> rows_of(const Work& work);
+
+// The bytes of an input that `run` reads.
+Interval bytes_read(const Work& work, Interval run, int input);
+
+// How many rows of padding the first window of `run` begins with.
+int64_t padding_before(const Work& work, Interval run);
+
+// The work of `run` alone. Its operands begin where bytes_read() and the run itself do.
+Work part_of(const Work& work, Interval run);
+
+}  // namespace treadle

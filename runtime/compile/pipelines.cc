@@ -1,0 +1,240 @@
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/work/rows.h"
+#include "runtime/compile/passes.h"
+
+namespace treadle {
+namespace {
+
+// A thread's cache has to hold what every band reads, and the thinnest band besides.
+constexpr int64_t kMostSharedBytes = 272 << 10;
+constexpr int64_t kMostBandBytes = 512 << 10;
+constexpr size_t kMostStages = 24;
+
+// Smaller steps and groups are over before their bands could repay the calls between them.
+constexpr size_t kLeastBytes = 8 << 10;
+constexpr double kLeastCost = 20'000;
+
+struct Group {
+  std::vector<StepId> members;  // from the last to the first
+  int64_t units = 0;            // the most equal shares that every member's rows can be cut into
+  int64_t repeats = 1;
+  int64_t halo = 0;
+  int64_t bytes = 0;         // of the members' outputs
+  int64_t shared_bytes = 0;  // of their inputs that every band reads whole
+  double cost = 0;
+};
+
+class Grouping {
+ public:
+  Grouping(Program& program, bool eager)
+      : program_(program), eager_(eager), members_(program.steps.size()) {}
+
+  // Visiting readers first, a step joins the group of its first reader, or else starts one.
+  std::vector<Group> run() {
+    for (auto id = static_cast<StepId>(program_.steps.size()); id-- > 0;) {
+      if (!program_.steps[id].live || !describe(id)) continue;
+      if (join(id)) continue;
+      groups_.emplace_back();
+      add(id, groups_.back(), static_cast<int>(groups_.size()) - 1);
+    }
+    std::erase_if(groups_, [&](const Group& group) {
+      return group.members.size() < 2 || (group.cost < kLeastCost && !eager_);
+    });
+    return std::move(groups_);
+  }
+
+ private:
+  struct Member {
+    int group = kNone;
+    Rows rows{};
+    int64_t shared_bytes = 0;
+    bool overlapped = false;  // neighbouring bands need some of the same rows of it
+  };
+
+  int64_t bytes_of(const Program::Step& step) const {
+    return static_cast<int64_t>(program_.output_type(step).bytes());
+  }
+
+  // False if the step cannot be a stage.
+  bool describe(StepId id) {
+    const Program::Step& step = program_.steps[id];
+    if (step.kind != StepKind::kWork || step.on_device || step.outputs.size() != 1 ||
+        step.inputs.empty() || step.inputs.size() > work::PipelineStage::kMaxInputs) {
+      return false;
+    }
+    const auto is_large = [&](ValueId value) {
+      return program_.values[value].type.bytes() >= kLeastBytes;
+    };
+    // The statistics of a row are small, but stand between large steps.
+    const auto is_of_large = [&](ValueId value) {
+      const StepId writer = program_.storage_of(value).writer;
+      return writer != kNone && program_.steps[writer].does<work::Reduce>() != nullptr;
+    };
+    if (!eager_ && !is_large(step.outputs[0]) && !is_large(step.inputs[0]) &&
+        !is_of_large(step.inputs[0])) {
+      return false;
+    }
+    const std::optional<Rows> rows = rows_of(step.work);
+    if (!rows || rows->count < 2 || !program_.supports(step, work::Pipeline{{{step.work}}})) {
+      return false;
+    }
+    members_[id].rows = *rows;
+    for (int i = 0; i < std::ssize(step.inputs); ++i) {
+      if (!is_shared(id, i)) continue;
+      members_[id].shared_bytes += bytes_read(step.work, {0, 1}, i).size();
+      // A product would pack anything but weights anew for each band.
+      const bool is_product = step.does<work::Matmul>() || step.does<work::Convolution>();
+      if (is_product && i == 1 && !program_.storage_of(step.inputs[i]).weights) return false;
+    }
+    return members_[id].shared_bytes <= kMostSharedBytes;
+  }
+
+  bool is_shared(StepId id, int input) const {
+    const Work& work = program_.steps[id].work;
+    return bytes_read(work, {0, 1}, input) == bytes_read(work, {0, members_[id].rows.count}, input);
+  }
+
+  // Whether `reader` takes all of the output of `writer` in step with its own rows.
+  bool follows_rows(StepId reader, StepId writer) const {
+    const Program::Step& step = program_.steps[reader];
+    const Member& member = members_[reader];
+    for (int i = 0; i < std::ssize(step.inputs); ++i) {
+      if (program_.storage_of(step.inputs[i]).writer != writer) continue;
+      if (!program_.is_whole(step.inputs[i]) || !member.rows.local || is_shared(reader, i)) {
+        return false;
+      }
+    }
+    // Under a second window, ever more rows would be computed twice.
+    return !member.overlapped || member.rows.halo == 0;
+  }
+
+  // Whether the reader's bands need just the same shares of `writer`'s rows as they have
+  // themselves.
+  bool needs_own_share(StepId reader, StepId writer, int64_t units) const {
+    const Program::Step& step = program_.steps[reader];
+    const Member& member = members_[reader];
+    const int64_t share = bytes_of(program_.steps[writer]) / units;
+    const int64_t rows = member.rows.count / units;
+    for (int i = 0; i < std::ssize(step.inputs); ++i) {
+      if (program_.storage_of(step.inputs[i]).writer != writer) continue;
+      for (const int64_t unit : {int64_t{0}, units / 2, units - 1}) {
+        const Interval read = bytes_read(step.work, {unit * rows, (unit + 1) * rows}, i);
+        if (read.begin < unit * share || read.end > (unit + 1) * share) return false;
+      }
+    }
+    return !member.overlapped && member.rows.halo == 0;
+  }
+
+  bool join(StepId id) {
+    const Program::Step& step = program_.steps[id];
+    const Program::Storage& storage = program_.storage_of(step.outputs[0]);
+    const auto reader = std::ranges::find_if(
+        storage.readers, [&](StepId other) { return members_[other].group != kNone; });
+    if (reader == storage.readers.end() || step.awaited) return false;
+    const int index = members_[*reader].group;
+    Group& group = groups_[index];
+    Member& member = members_[id];
+    const int64_t units = std::gcd(group.units, member.rows.count);
+    const int64_t repeats = std::max(group.repeats, member.rows.repeats);
+    const bool repeats_agree =
+        std::min(group.repeats, member.rows.repeats) == 1 || group.repeats == member.rows.repeats;
+    if (units < 2 || units % repeats != 0 || !repeats_agree ||
+        group.members.size() == kMostStages ||
+        group.shared_bytes + member.shared_bytes > kMostSharedBytes) {
+      return false;
+    }
+
+    bool leaves = storage.kept;
+    bool overlapped = false;
+    for (const StepId other : storage.readers) {
+      if (members_[other].group != index) {
+        if (other < group.members.front()) return false;  // where the pipeline will run
+        leaves = true;
+        continue;
+      }
+      if (!follows_rows(other, id)) return false;
+      overlapped |= !needs_own_share(other, id, units);
+      // A tensor this much smaller than the next is the better place to begin.
+      if (members_[other].overlapped && 2 * bytes_of(step) <= bytes_of(program_.steps[other])) {
+        return false;
+      }
+    }
+    const int64_t lines = 1 + std::max(group.halo, member.rows.halo);
+    const bool fits = (group.bytes + bytes_of(step)) / units * lines <= kMostBandBytes;
+    // Rows that are computed twice have to be few among many.
+    const bool repays = eager_ || !overlapped ||
+                        (units / repeats >= 8 * lines && bytes_of(step) > kMostBandBytes / 2);
+    if (!fits || !repays || (leaves && overlapped)) return false;
+    member.overlapped = overlapped;
+    add(id, group, index);
+    return true;
+  }
+
+  void add(StepId id, Group& group, int index) {
+    const Program::Step& step = program_.steps[id];
+    Member& member = members_[id];
+    member.group = index;
+    group.members.push_back(id);
+    group.units = std::gcd(group.units, member.rows.count);
+    group.repeats = std::max(group.repeats, member.rows.repeats);
+    group.halo = std::max(group.halo, member.rows.halo);
+    group.bytes += step.does<Formula>() != nullptr ? 0 : bytes_of(step);  // it works in place
+    group.shared_bytes += member.shared_bytes;
+    group.cost += rough_cost(step.work, static_cast<double>(bytes_of(step)));
+  }
+
+  Program& program_;
+  bool eager_;
+  std::vector<Member> members_;
+  std::vector<Group> groups_;
+};
+
+// The pipeline takes the place of the last of `members`, and the name of the first.
+void merge(Program& program, const std::vector<StepId>& members) {
+  const auto stage_of = [&](StepId id) {
+    const auto found = std::ranges::find(members, id);
+    return found != members.end() ? static_cast<int>(found - members.begin()) : kNone;
+  };
+  Program::Step merged{.label = {program.steps[members.front()].label.node},
+                       .kind = StepKind::kWork,
+                       .live = true,
+                       .awaited = program.steps[members.back()].awaited};
+  work::Pipeline pipeline;
+  for (const StepId id : members) {
+    Program::Step& step = program.steps[id];
+    work::PipelineStage& stage =
+        pipeline.stages.emplace_back(work::PipelineStage{std::move(step.work)});
+    for (const ValueId input : step.inputs) {
+      const int writer = stage_of(program.storage_of(input).writer);
+      stage.inputs.push_back(
+          {writer, writer == kNone ? static_cast<int>(merged.inputs.size()) : kNone});
+      if (writer == kNone) merged.inputs.push_back(input);
+    }
+    const Program::Storage& storage = program.storage_of(step.outputs[0]);
+    stage.bytes = static_cast<int64_t>(storage.bytes);
+    const auto is_outside = [&](StepId reader) { return stage_of(reader) == kNone; };
+    if (id == members.back() || storage.kept || std::ranges::any_of(storage.readers, is_outside)) {
+      stage.output = static_cast<int>(merged.outputs.size());
+      merged.outputs.push_back(step.outputs[0]);
+    }
+    merged.inherit(step);
+    for (const NodeId node : step.label.fused) merged.label.fused.push_back(node);
+  }
+  for (const ValueId output : merged.outputs) program.storage_of(output).writer = members.back();
+  merged.work = std::move(pipeline);
+  program.steps[members.back()] = std::move(merged);
+}
+
+}  // namespace
+
+void fuse_pipelines(Program& program, bool eager) {
+  program.find_readers();
+  for (Group& group : Grouping(program, eager).run()) {
+    std::ranges::reverse(group.members);
+    merge(program, group.members);
+  }
+}
+
+}  // namespace treadle
