@@ -7,6 +7,10 @@ namespace treadle {
 
 inline constexpr size_t kLeastDiscardedBytes = size_t{256} << 10;  // fewer are not worth a call
 
+// Has the system provide the pages of memory that is about to be written, all in one call. That
+// takes half as long as a fault for each. It is only advice.
+void populate_pages(std::span<std::byte> memory) noexcept;
+
 // Gives the system back the pages of large memory that is about to be freed; its contents are lost.
 // malloc would keep them, by tens of MB per thread, so that a process could still hold several
 // times what a session does.

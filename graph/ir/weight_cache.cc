@@ -19,6 +19,7 @@ const void* WeightCache::get(const Tensor& weights, std::string_view format, siz
       const auto lock = lock_briefly(this);
       own = {arena_.allocate(bytes), bytes};
     }
+    populate_pages(own);
     fill(own.data());
     return std::shared_ptr<const void>(std::shared_ptr<void>(), own.data());
   };

@@ -68,7 +68,8 @@ class Unstacker {
   static constexpr int kMaxProducts = 16;
 
   bool unstack(NodeId invariant) {
-    Node list = outer_.nodes[skip_identities(outer_, inputs_[invariant]).node];
+    const NodeId maker = skip_identities(outer_, inputs_[invariant]).node;
+    Node list = outer_.nodes[maker];
     if (list.op != "TensorListFromTensor" || list.inputs.size() != 2 || !item_type(list)) {
       return false;
     }
@@ -93,7 +94,11 @@ class Unstacker {
       edge = identity.inputs[0];
     }
     list.op = kSequenceOp;
-    inputs_[invariant] = {add_node(outer_, std::move(list)), 0};
+    const NodeId sequence = add_node(outer_, std::move(list));
+    inputs_[invariant] = {sequence, 0};
+    // So that the list is not made merely to be waited for.
+    for (Node& node : outer_.nodes) std::ranges::replace(node.controls, maker, sequence);
+    std::ranges::replace(outer_.targets, maker, sequence);
     return true;
   }
 

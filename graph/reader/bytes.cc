@@ -14,6 +14,7 @@
 #include <system_error>
 
 #include "graph/base/fail.h"
+#include "graph/base/pages.h"
 #include "graph/base/scope_exit.h"
 
 namespace treadle {
@@ -96,6 +97,7 @@ Bytes read_file(const std::filesystem::path& path) {
   const size_t expected = fstat(file, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
   check_size(expected);
   Bytes bytes{Buffer(std::max(expected + 1, kChunk))};  // one more, to see the end
+  populate_pages({bytes.buffer.data(), expected});
   while (const size_t count = read_some(file, bytes.buffer.data<char>() + bytes.size,
                                         bytes.buffer.size() - bytes.size)) {
     bytes.size += count;

@@ -24,14 +24,16 @@ constexpr int kMaxTaps = SlidingLine::kMaxTaps;
 
 // A tile's rows are its positions from last to first, and are stored in that order. Those past the
 // end of the line go where the last one will.
+template <int kUsedLanes>
 struct Place {
   int64_t offset;
   const int64_t* rows;
   int64_t channel;
-  static constexpr int last_lanes = kLanes<float>;  // NOLINT(readability-identifier-naming)
+  static constexpr int last_lanes = kUsedLanes;  // NOLINT(readability-identifier-naming)
 };
 
-HWY_INLINE int64_t row_offset(const Place& place, int row) {
+template <int kUsedLanes>
+HWY_INLINE int64_t row_offset(const Place<kUsedLanes>& place, int row) {
   return place.offset + place.rows[row];
 }
 
@@ -62,8 +64,11 @@ class Permutation {
   hn::Vec<Indices> indices_;
 };
 
+template <Lanes kLanesAre>
+using PlaceFor = Place<kLanesAre == Lanes::kSummed ? 1 : kLanes<float>>;
+
 template <Lanes kLanesAre, int kStride, int kTaps>
-struct SlidingTile : Tile<float, kPositions, 1, Place> {
+struct SlidingTile : Tile<float, kPositions, 1, PlaceFor<kLanesAre>> {
   static constexpr int kSources = (kPositions - 1) * kStride + kTaps;
 
   // Each source position is loaded once and meets all of the taps, unless it has no bit in
@@ -115,7 +120,7 @@ HWY_NOINLINE void multiply_tile(const SlidingLine& line, const float* origin, in
     if (line.prefetches) {
       unroll<kTileFloats / 16>([&](int i) { __builtin_prefetch(target_ahead + 16 * i); });
       target_ahead += kTileFloats;
-      if constexpr (kLanesAre != Lanes::kBroadcast) {
+      if constexpr (kLanesAre == Lanes::kOwn || kLanesAre == Lanes::kPermuted) {
         unroll<kStride * kTileFloats / 16>([&](int i) {
           __builtin_prefetch(source_ahead + 16 * i);
           if (kStride > 1) __builtin_prefetch(source_ahead - line.axis.input * step + 16 * i);
@@ -133,13 +138,17 @@ HWY_NOINLINE void multiply_tile(const SlidingLine& line, const float* origin, in
       int left = sources;
       do {
         tile.template slide<kAllPresent>(source, step, from, kAllPresent ? 0 : *bits, permute);
-        source += kLanesAre == Lanes::kBroadcast ? 1 : 0;
+        source += kLanesAre == Lanes::kBroadcast ? 1 : kLanesAre == Lanes::kSummed ? kWidth : 0;
         from += line.axis.taps * kWidth;
         permute.advance();
       } while (--left > 0);
       ++bits;
     }
-    const Place place{offset + channel, rows, channel};
+    if constexpr (kLanesAre == Lanes::kSummed) {
+      tile.for_each([](V& sum, int, int)
+                        TREADLE_INLINE { sum = hn::Set(D(), sum_lanes(D(), sum)); });
+    }
+    const PlaceFor<kLanesAre> place{offset + channel, rows, channel};
     if (HWY_UNLIKELY(line.accumulate)) tile.add(line.target, place);
     tile.apply(*line.epilogue, line.operands, place);
     tile.store(line.target, place);
@@ -194,6 +203,7 @@ SlidingFunction describe_sliding(Lanes lanes, int64_t stride, int64_t taps) {
   constexpr std::make_integer_sequence<int, 2 * kMaxTaps> kIndices;
   if (lanes == Lanes::kOwn) return pick<Lanes::kOwn>(stride, taps, kIndices);
   if (lanes == Lanes::kPermuted) return pick<Lanes::kPermuted>(stride, taps, kIndices);
+  if (lanes == Lanes::kSummed) return pick<Lanes::kSummed>(stride, taps, kIndices);
   return pick<Lanes::kBroadcast>(stride, taps, kIndices);
 }
 

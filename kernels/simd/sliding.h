@@ -16,6 +16,7 @@ enum class Lanes : uint8_t {
   kOwn,        // each has a group to itself, and reads its own channel
   kPermuted,   // several groups share the vector, and have as many sources as targets
   kBroadcast,  // all lie in one group
+  kSummed,     // they hold sources, and are added up for a single target
 };
 
 // Some positions of one line of the target, in all channels.
@@ -39,7 +40,7 @@ struct SlidingLine {
 
   // For each vector, its first channel in the source and in the target.
   std::span<const Offsets> vectors;
-  int group_sources;
+  int group_sources;     // counted in vectors, if the lanes are summed
   const float* weights;  // [vector][outer tap][source of the group][tap][lane]
   int64_t vector_stride;
 
@@ -58,7 +59,7 @@ struct SlidingLine {
 
 using SlidingFunction = void (*)(const SlidingLine& line);
 
-// For a target of this many channels. `taps` are those of a run.
+// For vectors that lie along this many channels. `taps` are those of a run.
 int sliding_lanes(int64_t channels);
 SlidingFunction sliding_function(int64_t channels, Lanes lanes, int64_t stride, int64_t taps);
 

@@ -29,26 +29,30 @@ HWY_INLINE uint64_t zero_bits(V values) {
   return bits;
 }
 
-int64_t find_nonzeros(const float* row, std::span<const TermBlock> blocks, uint64_t* masks,
-                      int64_t stride) {
-  constexpr int kMost = TermBlock::kMaxTerms;
+HWY_INLINE uint64_t nonzero_bits(const float* values, int terms) {
+  uint64_t zeros = 0;
+  if (terms == TermBlock::kMaxTerms) {
+    unroll<TermBlock::kMaxTerms / kWidth>([&](int v) TREADLE_INLINE {
+      zeros |= zero_bits(hn::LoadU(D(), values + v * kWidth)) << (v * kWidth);
+    });
+    return ~zeros;
+  }
+  int64_t i = 0;
+  for (; i + kWidth <= terms; i += kWidth) zeros |= zero_bits(hn::LoadU(D(), values + i)) << i;
+  if (i < terms) zeros |= zero_bits(load_first(D(), values + i, terms - i)) << i;
+  return ~zeros & ~(~uint64_t{0} << terms);
+}
+
+int64_t find_nonzeros(const float* left, std::span<const Offsets> rows,
+                      std::span<const TermBlock> blocks, uint64_t* masks, int64_t stride) {
   int64_t count = 0;
-  for (const auto [offset, terms] : blocks) {
-    const float* values = row + offset;
-    uint64_t zeros = 0;
-    if (terms == kMost) {
-      unroll<kMost / kWidth>([&](int v) TREADLE_INLINE {
-        zeros |= zero_bits(hn::LoadU(D(), values + v * kWidth)) << (v * kWidth);
-      });
-    } else {
-      zeros = ~uint64_t{0} << terms;
-      int64_t i = 0;
-      for (; i + kWidth <= terms; i += kWidth) zeros |= zero_bits(hn::LoadU(D(), values + i)) << i;
-      if (i < terms) zeros |= zero_bits(load_first(D(), values + i, terms - i)) << i;
+  for (const Offsets row : rows) {
+    uint64_t* mask = masks++;
+    for (const auto [offset, terms] : blocks) {
+      *mask = nonzero_bits(left + row.left + offset, terms);
+      count += std::popcount(*mask);
+      mask += stride;
     }
-    *masks = ~zeros;
-    masks += stride;
-    count += std::popcount(~zeros);
   }
   return count;
 }
@@ -75,17 +79,17 @@ void multiply_rows(const SparseProduct& product) {
   const uint64_t* masks = p.masks;
   const float* addend = nullptr;
   for (const auto [kind, input] : *p.epilogue) {
-    if (kind == Epilogue::Kind::kAddTensor) addend = static_cast<const float*>(p.operands[input]);
+    if (kind == Epilogue::Kind::kAddTensor)
+      addend = static_cast<const float*>(p.operands[input]) + p.channel;
   }
   for (const Offsets& row : p.rows) {
     for (int line = 0; line < p.lines_ahead; ++line, ahead += 16) __builtin_prefetch(ahead, 0, 2);
     const float* left = p.left + row.left;
     asm("" : "+r"(left));
-    // What the row's end reads and writes arrives while it is summed.
-    unroll<(kVectors * kWidth + 15) / 16>([&](int line) {
-      __builtin_prefetch(p.sums + row.other + 16 * line);
-      if (addend != nullptr) __builtin_prefetch(addend + row.other + 16 * line);
-    });
+    if (addend != nullptr) {  // it arrives while the row is summed
+      unroll<(kVectors * kWidth + 15) / 16>(
+          [&](int line) { __builtin_prefetch(addend + row.other + 16 * line); });
+    }
     uint64_t mask = *masks++;
     Tile<float, 1, kVectors> tile;
     tile.clear();
@@ -102,7 +106,7 @@ void multiply_rows(const SparseProduct& product) {
         add_term(tile, left, p.right, mask);
       }
     }
-    const TilePosition position{row.other, 0, p.channel, last_lanes};
+    const TilePosition position{row.other + p.channel, 0, p.channel, last_lanes};
     if (p.accumulate) tile.add(p.sums, position);
     tile.apply(*p.epilogue, p.operands, position);
     tile.store(p.sums, position);

@@ -18,7 +18,7 @@ struct TermBlock {
 
 // For each of `rows` and each column c, with i running over the bits of that row's mask:
 //
-//   sums[row.other + c] = the sum of left[row.left + i] * right[i * width + c]
+//   sums[row.other + channel + c] = the sum of left[row.left + i] * right[i * width + c]
 //
 // The width is `columns` in whole vectors, and `right` is aligned to a vector.
 struct SparseProduct {
@@ -36,15 +36,15 @@ struct SparseProduct {
 
   const Epilogue* epilogue;
   void* const* operands;  // the epilogue's
-  int64_t channel;        // of column 0
+  int64_t channel;
 };
 
 struct SparseMicrokernels {
   static constexpr int kMinVectors = 3;
 
-  // Writes the mask of the nonzero values of block i to masks[i * stride]. Returns their number.
-  int64_t (*find_nonzeros)(const float* row, std::span<const TermBlock> blocks, uint64_t* masks,
-                           int64_t stride);
+  // Writes the masks of the nonzero values, as masks[block * stride + row]. Returns their number.
+  int64_t (*find_nonzeros)(const float* left, std::span<const Offsets> rows,
+                           std::span<const TermBlock> blocks, uint64_t* masks, int64_t stride);
   void (*multiply)(const SparseProduct& product);
   int lanes;
   int max_vectors;

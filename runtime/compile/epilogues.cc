@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <optional>
 
 #include "runtime/compile/formulas.h"
@@ -59,10 +60,35 @@ void absorb_into_epilogue(Program& program, Program::Step& producer) {
   producer.take_place_of(map);
 }
 
+// An inlined function is awaited at its last step, which could then not be fused with what follows.
+// But whoever waits for a step can as well wait for its only reader, if that runs no later.
+void pass_on_control_edges(Program& program) {
+  program.for_each_step([&](StepId id, Program::Step& waiter) {
+    for (StepId& awaited : waiter.after) {
+      while (awaited != id && program.steps[awaited].outputs.size() == 1) {
+        const Program::Step& step = program.steps[awaited];
+        const Program::Storage& output = program.storage_of(step.outputs[0]);
+        const bool fuses =
+            step.does<work::Convolution>() || step.does<work::Matmul>() || step.does<work::Map>();
+        if (!fuses || output.kept || output.readers.size() != 1 || output.readers[0] > id ||
+            !maps_in_step(program, step, program.steps[output.readers[0]])) {
+          break;
+        }
+        awaited = output.readers[0];
+      }
+    }
+    std::erase(waiter.after, id);
+  });
+}
+
 }  // namespace
 
 void fuse_epilogues(Program& program) {
   program.find_readers();
+  if (std::ranges::any_of(program.steps, &Program::Step::awaited)) {
+    pass_on_control_edges(program);
+    program.find_readers();
+  }
   for (Program::Step& step : program.steps) {
     if (step.live) absorb_into_epilogue(program, step);
   }

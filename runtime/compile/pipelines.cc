@@ -16,11 +16,18 @@ constexpr size_t kMostStages = 24;
 constexpr size_t kLeastBytes = 8 << 10;
 constexpr double kLeastCost = 20'000;
 
+// A band is one thread's work, so a group must have many, or else short ones. Each should give a
+// product enough rows to repay reading the weights.
+constexpr int64_t kEnoughBands = 14;
+constexpr double kShortBand = 32'000;
+constexpr int64_t kProductRows = 48;
+
 struct Group {
   std::vector<StepId> members;  // from the last to the first
   int64_t units = 0;            // the most equal shares that every member's rows can be cut into
   int64_t repeats = 1;
   int64_t halo = 0;
+  int64_t most_bands = INT64_MAX;
   int64_t bytes = 0;         // of the members' outputs
   int64_t shared_bytes = 0;  // of their inputs that every band reads whole
   double cost = 0;
@@ -55,6 +62,16 @@ class Grouping {
 
   int64_t bytes_of(const Program::Step& step) const {
     return static_cast<int64_t>(program_.output_type(step).bytes());
+  }
+
+  double cost_of(const Program::Step& step) const {
+    return rough_cost(step.work, static_cast<double>(bytes_of(step)));
+  }
+
+  int64_t most_bands(StepId id) const {
+    const int64_t rows = members_[id].rows.count;
+    return program_.steps[id].does<work::Matmul>() ? std::max<int64_t>(rows / kProductRows, 2)
+                                                   : rows;
   }
 
   // False if the step cannot be a stage.
@@ -119,7 +136,11 @@ class Grouping {
     const int64_t rows = member.rows.count / units;
     for (int i = 0; i < std::ssize(step.inputs); ++i) {
       if (program_.storage_of(step.inputs[i]).writer != writer) continue;
-      for (const int64_t unit : {int64_t{0}, units / 2, units - 1}) {
+      // What is read moves evenly, but for the ends of each image.
+      const int64_t image = units / member.rows.repeats;
+      for (int64_t unit :
+           {int64_t{0}, int64_t{1}, image - 1, units - image, units - image + 1, units - 1}) {
+        unit = std::min(unit, units - 1);
         const Interval read = bytes_read(step.work, {unit * rows, (unit + 1) * rows}, i);
         if (read.begin < unit * share || read.end > (unit + 1) * share) return false;
       }
@@ -166,8 +187,14 @@ class Grouping {
     // Rows that are computed twice have to be few among many.
     const bool repays = eager_ || !overlapped ||
                         (units / repeats >= 8 * lines && bytes_of(step) > kMostBandBytes / 2);
-    if (!fits || !repays || (leaves && overlapped)) return false;
+    const int64_t bands =
+        std::min({group.most_bands, most_bands(id),
+                  overlapped ? units / std::max<int64_t>(2 * group.halo, 1) : units});
+    const bool spreads = eager_ || bands >= kEnoughBands ||
+                         group.cost + cost_of(step) <= kShortBand * static_cast<double>(bands);
+    if (!fits || !repays || !spreads || (leaves && overlapped)) return false;
     member.overlapped = overlapped;
+    group.most_bands = bands;
     add(id, group, index);
     return true;
   }
@@ -182,7 +209,8 @@ class Grouping {
     group.halo = std::max(group.halo, member.rows.halo);
     group.bytes += step.does<Formula>() != nullptr ? 0 : bytes_of(step);  // it works in place
     group.shared_bytes += member.shared_bytes;
-    group.cost += rough_cost(step.work, static_cast<double>(bytes_of(step)));
+    group.most_bands = std::min(group.most_bands, most_bands(id));
+    group.cost += cost_of(step);
   }
 
   Program& program_;

@@ -87,6 +87,7 @@ void Program::spread_liveness() {
 
 void Program::find_readers() {
   for (Storage& storage : storages) storage.readers.clear();
+  for (Step& step : steps) step.awaited = false;
   for_each_step([&](StepId id, const Step& step) {
     for (const StepId earlier : step.after) steps[earlier].awaited = true;
     for (const ValueId input : step.inputs) storage_of(input).readers.push_back(id);

@@ -9,8 +9,9 @@ namespace {
 // What it takes for sharing or polling to pay, in nanoseconds of work.
 struct Thresholds {
   double plan = 150'000;  // waking a helper may cost the caller 30 us, and it arrives after 50
-  double pieces = 4'000;  // one that is awake costs about 1 us per step
-  double step = 8'000;    // a whole step must also fetch all its operands from another cache
+  double repeated_plan = 40'000;  // if the helper is still awake from the run before
+  double pieces = 4'000;          // one that is awake costs about 1 us per step
+  double step = 8'000;  // a whole step must also fetch all its operands from another cache
   double time_slice = 2'000'000;
   double checkpoint = 10'000;  // a poll takes some 20 ns
 };
@@ -44,17 +45,17 @@ std::vector<Plan::Vertex> vertices_of(Program& program, const Thresholds& thresh
 }  // namespace
 
 void schedule(Program& program, Plan& plan, bool parallel, const Tuning& tuning) {
-  Thresholds thresholds = tuning.share_all_work ? Thresholds{0, 0, 0, 0} : Thresholds{};
-  if (plan.stage && plan.stage->is_body) thresholds.plan /= 6;  // one waking serves all the passes
+  const Thresholds thresholds = tuning.share_all_work ? Thresholds{0, 0, 0, 0, 0} : Thresholds{};
   double total = 0;
   program.for_each_step([&](StepId, const Program::Step& step) { total += step.traits.cost; });
   plan.long_shares =
       static_cast<int>(std::min(1e6, (total + 1) / std::max(thresholds.time_slice, 1e-9)));
   if (parallel && total >= thresholds.plan) plan.vertices = vertices_of(program, thresholds);
   program.parallel = !plan.vertices.empty();
+  plan.is_brief = total >= thresholds.repeated_plan && total < thresholds.plan;
   double unpolled = 0;
   program.for_each_step([&](StepId, Program::Step& step) {
-    step.shared = total >= thresholds.plan && step.traits.cost >= thresholds.pieces;
+    step.shared = total >= thresholds.repeated_plan && step.traits.cost >= thresholds.pieces;
     unpolled += step.traits.cost;
     step.checkpoint = unpolled >= thresholds.checkpoint;
     if (step.checkpoint) unpolled = 0;

@@ -5,6 +5,7 @@
 
 #include "graph/base/function_ref.h"
 #include "graph/base/recent_cache.h"
+#include "runtime/execute/brief_runs.h"
 #include "runtime/execute/executor.h"
 
 namespace treadle {
@@ -41,6 +42,7 @@ class BoundPlan {
   bool loop(int32_t part, const KernelContext& context);
   void branch();
   DeviceRunner& device() { return *device_; }
+  BriefRuns& brief_runs() { return brief_runs_; }
 
  private:
   // An operand that moves from run to run, and where to find its base address.
@@ -84,6 +86,7 @@ class BoundPlan {
   std::vector<Progress> progress_;
   std::vector<HeapValue> heap_values_;
   std::vector<std::unique_ptr<LoopRunner>> loops_;
+  BriefRuns brief_runs_;
 };
 
 }  // namespace treadle

@@ -15,6 +15,7 @@ struct Steps {
   void* const* operands;
   BoundPlan& bound_plan;
   Run& run;
+  bool shares;  // the steps that are marked so
 
   void bind(const Plan::Step& step, KernelContext& context) const {
     context.step_scratch = operands[step.first];
@@ -47,7 +48,7 @@ struct Steps {
       bound_plan.device().launch(plan.parts[index], context);
     } else if (step.kind == StepKind::kFinish) {
       bound_plan.device().finish(plan.parts[index], context);
-    } else if (step.shared) {
+    } else if (step.shared && shares) {
       pieces = run_shared(plan, index, run, context);
     } else {
       step.kernel->run(context);
@@ -196,12 +197,16 @@ class ParallelExecution {
 void execute(const Plan& plan, void* const* operands, std::span<Progress> progress,
              BoundPlan& bound_plan, Run& run, const KernelContext& context) {
   run.job->widen(plan.long_shares);
-  const Steps steps{plan, operands, bound_plan, run};
+  BriefRuns* brief =
+      plan.is_brief && run.job->concurrency() > 1 ? &bound_plan.brief_runs() : nullptr;
+  const Steps steps{plan, operands, bound_plan, run,
+                    brief == nullptr || brief->begin(BriefRuns::Clock::now())};
   if (plan.vertices.empty()) {
     execute_serially(steps, context);
   } else {
     ParallelExecution(steps, progress, context).run();
   }
+  if (brief != nullptr) brief->end(BriefRuns::Clock::now());
 }
 
 }  // namespace treadle

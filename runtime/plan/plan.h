@@ -174,7 +174,8 @@ struct Plan {
   std::vector<Export> exports;
   StageRef next;
 
-  int long_shares = 0;  // its cost in time slices; see Job::width()
+  int long_shares = 0;    // its cost in time slices; see Job::width()
+  bool is_brief = false;  // its steps are worth sharing only while it runs again and again
   size_t arena_bytes = 0;
   size_t block_bytes = 0;
   size_t result_bytes = 0;

@@ -42,8 +42,8 @@ struct Packing {
 class Preparation {
  public:
   // If `input` is a constant of the graph, its packed form, which is filled once per graph and
-  // lives as long; else null. A kernel that gets all the forms it asks for must not read the input
-  // itself.
+  // lives as long; else null. A kernel that gives an `unpack`, and gets all the forms that it asks
+  // for, must not read the input itself.
   virtual const void* pack(int input, const Packing& packing) = 0;
 
   // Asks for KernelContext::scratch(): memory of the step's own, shared by its pieces.

@@ -30,7 +30,7 @@ Bands cut_bands(const work::Pipeline& pipeline) {
     const Rows rows = *rows_of(stage.work);
     bands.units = std::gcd(bands.units, rows.count);
     repeats = std::max(repeats, rows.repeats);
-    halo = std::max(halo, rows.halo);
+    if (stage.inputs[0].stage >= 0) halo = std::max(halo, rows.halo);
     if (std::holds_alternative<work::Matmul>(stage.work)) {
       product_rows = std::min(product_rows, rows.count);
     }
@@ -55,7 +55,9 @@ Bands cut_bands(const work::Pipeline& pipeline) {
   if (period == bands.units && count < steps) count = round_up(count, 2);
   for (int64_t first = 0; first < bands.units; first += period) {
     for (int64_t i = 0; i < count; ++i) {
-      const auto [begin, end] = share_of(steps, i, count);
+      // Larger and smaller bands alternate, so that any run of them is a fair share.
+      const int64_t begin = steps * i / count;
+      const int64_t end = steps * (i + 1) / count;
       bands.shares.push_back({first + begin * multiple, first + std::min(end * multiple, period)});
     }
   }
@@ -78,6 +80,13 @@ BandSchedule::BandSchedule(const work::Pipeline& pipeline) {
     });
   }
   for (auto reader = std::ssize(stages); reader-- > 0;) {
+    // A run that reaches into a second image takes both whole.
+    const Rows rows = *rows_of(stages[reader].work);
+    const int64_t image = rows.count / rows.repeats;
+    for (Interval& need : needs_[reader]) {
+      if (need.begin / image == (need.end - 1) / image) continue;
+      need = {need.begin / image * image, round_up(need.end, image)};
+    }
     for (int i = 0; i < std::ssize(stages[reader].inputs); ++i) {
       const int writer = stages[reader].inputs[i].stage;
       for (size_t band = 0; writer >= 0 && band < bands.shares.size(); ++band) {

@@ -132,8 +132,10 @@ void spoil(Tensor& tensor, std::mt19937& random) {
 
 TEST(SlidingConvolve, MatchesTheReferenceForEachKindOfGroup) {
   Draw draw;
-  // Inputs and outputs of a group, and groups: depthwise, permuted, and broadcast.
-  constexpr std::array<std::array<int64_t, 3>, 10> kKinds{{{1, 1, 8},
+  // Inputs and outputs of a group, and groups: summed, depthwise, permuted, and broadcast.
+  constexpr std::array<std::array<int64_t, 3>, 12> kKinds{{{16, 1, 1},
+                                                           {32, 3, 1},
+                                                           {1, 1, 8},
                                                            {1, 1, 19},
                                                            {1, 1, 256},
                                                            {2, 2, 9},

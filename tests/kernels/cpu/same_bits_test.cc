@@ -53,7 +53,7 @@ std::vector<Pinned> pinned_results() {
        {{"transpose_a", true}}},
       {0xd55e7164fbda7980, "Conv2D", {image, draw({3, 3, 24, 40})}, same2},
       {0x62bc9544d1f25759, "DepthwiseConv2dNative", {image, draw({3, 3, 24, 1})}, same2},
-      {0xb4f9164267d27682, "Conv3D", {volume, filter}, same3},
+      {0x70504230ffd83032, "Conv3D", {volume, filter}, same3},
       {0xb6ff3bae0d011dc5,
        "Conv3DBackpropInputV2",
        {ints({2, 6, 8, 30, 5}), filter, gradient},

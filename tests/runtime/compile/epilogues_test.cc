@@ -35,9 +35,18 @@ TEST(FuseEpilogues, AChainJoinsTheProductWhereItsOperandsAreReady) {
 TEST(FuseEpilogues, AProductThatIsFetchedAwaitedOrReadTwiceIsStored) {
   for (const std::string use :
        {"return p", "check = require_all(ok) after p", "z: float32[4,2] = neg(p)"}) {
-    EXPECT_THAT(after_a_product("\ny: float32[4,2] = relu(p)\n" + use),
+    EXPECT_THAT(after_a_product("\n" + use + "\ny: float32[4,2] = relu(p)"),
                 testing::IsSupersetOf({"p = matmul(x, w)", "y = relu(p)"}));
   }
+}
+
+TEST(FuseEpilogues, WhoeverWaitsForTheProductLaterWaitsForItsEpilogue) {
+  EXPECT_THAT(after_a_product(R"(
+    b: float32[4,2] = add(p, bias) after p
+    y: float32[4,2] = relu(b)
+    check = require_all(ok) after p
+    return y)"),
+              ElementsAre("y = relu(add(matmul(x, w), bias))", "check = require_all(ok) after y"));
 }
 
 TEST(FuseEpilogues, ChannelsMayLieAlongSeveralAxes) {

@@ -42,30 +42,45 @@ ConvGeometry seen_forward(ConvGeometry conv, Direction direction) {
   return conv;
 }
 
-std::optional<Lanes> lanes_of(const ConvGeometry& conv) {
-  const int64_t lanes = simd::sliding_lanes(conv.out_channels);
-  const int64_t targets = conv.out_channels / conv.groups;
-  // A last vector that overlaps the one before would add to its sums twice, under a wide filter.
-  const bool overlaps = conv.out_channels % lanes != 0;
-  if (overlaps && (conv.out_channels < lanes || conv.window.back().taps > kMaxTaps))
-    return std::nullopt;
-  if (conv.groups == 1 || targets % lanes == 0) return Lanes::kBroadcast;
-  if (conv.in_channels != conv.out_channels || lanes % targets != 0) return std::nullopt;
-  return targets == 1 ? Lanes::kOwn : Lanes::kPermuted;
-}
+// How the channels fill vectors.
+struct Vectors {
+  static std::optional<Vectors> of(const ConvGeometry& conv) {
+    const int64_t sources = conv.in_channels / conv.groups;
+    const int64_t targets = conv.out_channels / conv.groups;
+    const int lanes = simd::sliding_lanes(conv.out_channels);
+    if (conv.out_channels < lanes) {
+      const int summed = simd::sliding_lanes(sources);
+      if (sources % summed != 0) return std::nullopt;
+      return Vectors{Lanes::kSummed, sources, summed, conv.out_channels, sources / summed};
+    }
+    // A last vector that overlaps the one before would add to its sums twice, under a wide filter.
+    if (conv.out_channels % lanes != 0 && conv.window.back().taps > kMaxTaps) return std::nullopt;
+    const bool broadcasts = conv.groups == 1 || targets % lanes == 0;
+    if (!broadcasts && (sources != targets || lanes % targets != 0)) return std::nullopt;
+    const Lanes kind = broadcasts     ? Lanes::kBroadcast
+                       : targets == 1 ? Lanes::kOwn
+                                      : Lanes::kPermuted;
+    return Vectors{kind, conv.out_channels, lanes, ceil_div(conv.out_channels, lanes), sources};
+  }
+
+  Lanes kind;
+  int64_t channels;  // along which they lie
+  int lanes;
+  int64_t count;    // of sums, for a position
+  int64_t sources;  // the terms that each gets from a tap
+};
 
 // Counted in cycles. In one, a core does two multiply-adds or two loads.
-double line_cost(const ConvGeometry& conv, Lanes kind) {
-  constexpr double kPerTile = 16;
+double line_cost(const ConvGeometry& conv, const Vectors& vectors) {
   const auto& [depth, height, width] = conv.window;
-  const int64_t lanes = simd::sliding_lanes(conv.out_channels);
   const int64_t loads =
       2 * width.taps + ceil_div(width.taps, kMaxTaps) * (kTile - 1) * width.stride;
-  const int64_t products = kTile * width.taps + (kind == Lanes::kPermuted ? loads / 2 : 0);
-  const int64_t runs = depth.taps * height.taps * (conv.in_channels / conv.groups);
-  const double tile = static_cast<double>(runs * (std::max(products, loads) + 3)) / 2 + kPerTile;
-  const int64_t tiles = ceil_div(width.output, kTile) * ceil_div(conv.out_channels, lanes);
-  return cost_of_flops(4 * tile * static_cast<double>(tiles * lanes));
+  const int64_t products = kTile * width.taps + (vectors.kind == Lanes::kPermuted ? loads / 2 : 0);
+  const int64_t runs = depth.taps * height.taps * vectors.sources;
+  const double tile = 0.55 * static_cast<double>(runs * (std::max(products, loads) + 3)) +
+                      (vectors.kind == Lanes::kSummed ? 60 : 36);
+  const int64_t tiles = ceil_div(width.output, kTile) * vectors.count;
+  return cost_of_flops(4 * tile * static_cast<double>(tiles * vectors.lanes));
 }
 
 int64_t lines_of(const ConvGeometry& conv) {
@@ -86,26 +101,26 @@ bool crowds_cache(const ConvGeometry& conv) {
 
 class SlidingConvolve final : public ConvolveKernel {
  public:
-  SlidingConvolve(const ConvGeometry& conv, Direction direction, Lanes lanes,
+  SlidingConvolve(const ConvGeometry& conv, Direction direction, const Vectors& vectors,
                   const Epilogue& epilogue)
       : conv_(conv),
         direction_(direction),
-        lanes_(simd::sliding_lanes(conv.out_channels)),
+        vectors_(vectors),
         first_taps_((width().taps - 1) % kMaxTaps + 1),
         multiply_first_(
-            simd::sliding_function(conv.out_channels, lanes, width().stride, first_taps_)),
-        multiply_rest_(simd::sliding_function(conv.out_channels, lanes, width().stride, kMaxTaps)),
+            simd::sliding_function(vectors.channels, vectors.kind, width().stride, first_taps_)),
+        multiply_rest_(
+            simd::sliding_function(vectors.channels, vectors.kind, width().stride, kMaxTaps)),
         epilogue_(epilogue),
-        group_sources_(conv.in_channels / conv.groups),
-        line_cost_(line_cost(conv, lanes)),
-        stages_(crowds_cache(conv)) {
-    const int64_t group_targets = conv.out_channels / conv.groups;
-    vectors_.resize(ceil_div(conv.out_channels, lanes_));
-    for (int64_t next = 0; Offsets & vector : vectors_) {
+        line_cost_(line_cost(conv, vectors)),
+        stages_(crowds_cache(conv)),
+        channels_(vectors.count) {
+    const int64_t step = is_summed() ? 1 : vectors.lanes;
+    for (int64_t next = 0; Offsets & first : channels_) {
       // The last vector ends with the channels, and so may compute some of them again.
-      const int64_t channel = std::min(next, conv.out_channels - lanes_);
-      vector = {channel / group_targets * group_sources_, channel};
-      next += lanes_;
+      const int64_t channel = std::min(next, conv.out_channels - step);
+      first = {channel / group_targets() * group_sources(), channel};
+      next += step;
     }
     // Bands that are staged share their first and last lines with their neighbours.
     const int64_t band = std::max(grain_for(2 * line_cost_), stages_ ? 2 * conv.window[1].taps : 1);
@@ -119,9 +134,9 @@ class SlidingConvolve final : public ConvolveKernel {
 
   void prepare(Preparation& preparation) override {
     const std::string format =
-        fmt::format("sliding {} {} {} {} {} {}", static_cast<int>(direction_), lanes_,
+        fmt::format("sliding {} {} {} {} {} {}", static_cast<int>(direction_), vectors_.lanes,
                     conv_.in_channels, conv_.out_channels, conv_.groups, width().taps);
-    filter_.prepare(preparation, format, std::ssize(vectors_) * vector_stride(),
+    filter_.prepare(preparation, format, vectors_.count * vector_stride(),
                     [&](const float* filter, float* packed) { pack(filter, packed); });
   }
 
@@ -139,31 +154,32 @@ class SlidingConvolve final : public ConvolveKernel {
 
  private:
   const WindowAxis& width() const { return conv_.window.back(); }
+  bool is_summed() const { return vectors_.kind == Lanes::kSummed; }
+  int64_t group_sources() const { return conv_.in_channels / conv_.groups; }
+  int64_t group_targets() const { return conv_.out_channels / conv_.groups; }
   int64_t tiles() const { return ceil_div(width().output, kTile); }
   int64_t outer_taps() const { return conv_.window[0].taps * conv_.window[1].taps; }
-  int64_t outer_tap_stride() const { return group_sources_ * width().taps * lanes_; }
+  int64_t outer_tap_stride() const { return vectors_.sources * width().taps * vectors_.lanes; }
   int64_t vector_stride() const { return outer_taps() * outer_tap_stride(); }
 
   void pack(const float* filter, float* packed) const {
     const int64_t taps = outer_taps() * width().taps;
-    const int64_t group_targets = conv_.out_channels / conv_.groups;
-    const auto pack_vector = [&](int64_t tap, int64_t source, int64_t first) {
+    // `source` counts within the target's group.
+    const auto weight = [&](int64_t tap, int64_t source, int64_t target) {
       if (direction_ == Direction::kForward) {
-        const float* row = filter + (tap * group_sources_ + source) * conv_.out_channels;
-        packed = std::copy_n(row + first, lanes_, packed);
-        return;
+        return filter[(tap * group_sources() + source) * conv_.out_channels + target];
       }
-      for (int64_t target = first; target < first + lanes_; ++target) {
-        const int64_t row = (taps - 1 - tap) * group_targets + target % group_targets;
-        *packed++ =
-            filter[row * conv_.in_channels + target / group_targets * group_sources_ + source];
-      }
+      const int64_t row = (taps - 1 - tap) * group_targets() + target % group_targets();
+      return filter[row * conv_.in_channels + target / group_targets() * group_sources() + source];
     };
-    for (const Offsets& vector : vectors_) {
-      for (int64_t outer = 0; outer < taps; outer += width().taps) {
-        for (int64_t source = 0; source < group_sources_; ++source) {
-          for (int64_t tap = 0; tap < width().taps; ++tap) {
-            pack_vector(outer + tap, source, vector.other);
+    for (const Offsets& first : channels_) {
+      for (int64_t run = 0; run < outer_taps() * vectors_.sources; ++run) {
+        const int64_t source = run % vectors_.sources;
+        const int64_t first_tap = run / vectors_.sources * width().taps;
+        for (int64_t tap = first_tap; tap < first_tap + width().taps; ++tap) {
+          for (int lane = 0; lane < vectors_.lanes; ++lane) {
+            *packed++ = is_summed() ? weight(tap, source * vectors_.lanes + lane, first.other)
+                                    : weight(tap, source, first.other + lane);
           }
         }
       }
@@ -217,8 +233,8 @@ class SlidingConvolve final : public ConvolveKernel {
         .positions = positions,
         // Tiles are even, as a short one takes almost as long as a full one.
         .tile_positions = ceil_div(positions.size(), ceil_div(positions.size(), kTile)),
-        .vectors = vectors_,
-        .group_sources = static_cast<int>(group_sources_),
+        .vectors = channels_,
+        .group_sources = static_cast<int>(vectors_.sources),
         .weights = weights,
         .vector_stride = vector_stride(),
         .target = context.output<float>(),
@@ -243,8 +259,8 @@ class SlidingConvolve final : public ConvolveKernel {
       size_t count = outer;
       for (int64_t tap = first_taps_; tap < width().taps; tap += kMaxTaps) {
         for (const auto& run : std::span(runs).first(outer)) {
-          runs[count++] = {run.source + tap * work.position_stride, run.weights + tap * lanes_,
-                           tap};
+          runs[count++] = {run.source + tap * work.position_stride,
+                           run.weights + tap * vectors_.lanes, tap};
         }
       }
       work.offset = line * width().output * conv_.out_channels;
@@ -277,19 +293,18 @@ class SlidingConvolve final : public ConvolveKernel {
 
   ConvGeometry conv_;  // seen forward
   Direction direction_;
-  int lanes_;
+  Vectors vectors_;
   // A wide filter is a first run of these taps, and then runs of the most that there can be.
   int64_t first_taps_;
   simd::SlidingFunction multiply_first_;
   simd::SlidingFunction multiply_rest_;
   decltype(simd::MatmulMicrokernels::copy) copy_ = simd::matmul_microkernels(DType::kFloat32).copy;
   Epilogue epilogue_;
-  int64_t group_sources_;
   double line_cost_;
   bool stages_;
-  std::vector<Offsets> vectors_;
-  int64_t bands_;  // of lines
-  int64_t parts_;  // of each line
+  std::vector<Offsets> channels_;  // the first of each vector
+  int64_t bands_;                  // of lines
+  int64_t parts_;                  // of each line
   PreparedFilter filter_;
 };
 
@@ -298,18 +313,19 @@ class SlidingConvolve final : public ConvolveKernel {
 std::unique_ptr<ConvolveKernel> sliding_convolve(const ConvGeometry& geometry, Direction direction,
                                                  const Epilogue& epilogue, double limit) {
   const ConvGeometry conv = seen_forward(geometry, direction);
-  int64_t terms = conv.in_channels / conv.groups;
+  const std::optional<Vectors> vectors = Vectors::of(conv);
+  if (!vectors) return nullptr;
+  int64_t terms = vectors->sources;
   for (const WindowAxis& axis : conv.window) {
     if (axis.stride > 1 && direction == Direction::kBackward) return nullptr;
     terms *= axis.taps;
   }
   const WindowAxis& width = conv.window.back();
-  const std::optional<Lanes> lanes = lanes_of(conv);
-  if (!lanes || terms > simd::kMaxChain || width.stride > 2 || width.dilation > 1 ||
-      line_cost(conv, *lanes) * static_cast<double>(lines_of(conv)) >= limit) {
+  if (terms > simd::kMaxChain || width.stride > 2 || width.dilation > 1 ||
+      line_cost(conv, *vectors) * static_cast<double>(lines_of(conv)) >= limit) {
     return nullptr;
   }
-  return std::make_unique<SlidingConvolve>(conv, direction, *lanes, epilogue);
+  return std::make_unique<SlidingConvolve>(conv, direction, *vectors, epilogue);
 }
 
 }  // namespace treadle

@@ -15,15 +15,17 @@ int64_t taps_in_run(const WindowAxis& width) { return width.dilation == 1 ? widt
 FilterBlocks::Counts::Counts(const ConvGeometry& conv, const simd::SparseMicrokernels& microkernels)
     : vectors(ceil_div(conv.out_channels, microkernels.lanes)),
       panels(ceil_div(vectors, microkernels.max_vectors)),
+      unit(microkernels.lanes < 16 && vectors % 2 == 0 ? 2 : 1),
       runs(conv.window[0].taps * conv.window[1].taps *
            (conv.window[2].taps / taps_in_run(conv.window[2]))),
       run_terms(taps_in_run(conv.window[2]) * conv.in_channels) {
-  const int64_t fitting = kBlockFloats / (ceil_div(vectors, panels) * microkernels.lanes);
+  const int64_t fitting =
+      kBlockFloats / (round_up(ceil_div(vectors, panels), unit) * microkernels.lanes);
   run_blocks = ceil_div(run_terms, std::min<int64_t>(fitting, simd::TermBlock::kMaxTerms));
 }
 
-FilterBlocks::FilterBlocks(const ConvGeometry& conv, const simd::SparseMicrokernels& microkernels)
-    : counts(conv, microkernels), runs(counts.runs), panels(counts.panels) {
+FilterBlocks::FilterBlocks(const ConvGeometry& conv, const simd::SparseMicrokernels& kernels)
+    : microkernels(kernels), counts(conv, microkernels), runs(counts.runs), panels(counts.panels) {
   const auto& [depth, height, width] = conv.window;
   const int64_t line_runs = width.taps / taps_in_run(width);
   blocks.reserve(counts.runs * counts.run_blocks);
@@ -40,7 +42,9 @@ FilterBlocks::FilterBlocks(const ConvGeometry& conv, const simd::SparseMicrokern
   }
   const int64_t lanes = microkernels.lanes;
   for (int64_t i = 0; i < counts.panels; ++i) {
-    const auto [begin, end] = share_of(counts.vectors, i, counts.panels);
+    const Interval share = share_of(ceil_div(counts.vectors, counts.unit), i, counts.panels);
+    const int64_t begin = share.begin * counts.unit;
+    const int64_t end = std::min(share.end * counts.unit, counts.vectors);
     panels[i] = {{begin * lanes, std::min(end * lanes, conv.out_channels)},
                  (end - begin) * lanes,
                  begin * lanes * terms()};

@@ -1,8 +1,8 @@
 // A filter as a matrix of terms by channels, cut into blocks that stay in the nearest cache.
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <string>
 #include <vector>
 
 #include "kernels/simd/sparse.h"
@@ -31,16 +31,18 @@ struct FilterBlocks {
 
     int64_t vectors;
     int64_t panels;
+    int64_t unit;  // a panel's vectors are a multiple of this, to fill the tiles of a dense band
     int64_t runs;
     int64_t run_terms;
     int64_t run_blocks;
   };
 
-  FilterBlocks(const ConvGeometry& conv, const simd::SparseMicrokernels& microkernels);
+  FilterBlocks(const ConvGeometry& conv, const simd::SparseMicrokernels& kernels);
 
   int64_t terms() const { return counts.runs * counts.run_terms; }
   int64_t packed_size() const { return panels.back().offset + terms() * panels.back().width; }
 
+  simd::SparseMicrokernels microkernels;
   Counts counts;
   std::vector<Run> runs;
   std::vector<simd::TermBlock> blocks;  // of all runs, in the filter's order

@@ -15,7 +15,7 @@
 
 #include "kernels/cpu/conv/direct/prepared_filter.h"
 #include "kernels/cpu/conv/direct/sums.h"
-#include "kernels/cpu/conv/sparse/blocks.h"
+#include "kernels/cpu/conv/sparse/band.h"
 #include "kernels/simd/limits.h"
 
 namespace treadle {
@@ -26,10 +26,11 @@ using Panel = FilterBlocks::Panel;
 
 constexpr int kSource = 0;
 
-// A band is the pixels that pass a block. Enough repay its way into the cache.
+constexpr int64_t kLine = 16;  // floats in a cache line
+
+// These repay a block's way into the cache fully, and somewhat.
 constexpr int64_t kMinBandPixels = 48;
-constexpr int64_t kMaxBandPixels = 200;
-constexpr int64_t kWantedPieces = 8;
+constexpr int64_t kMinPartPixels = 8;
 
 // The floats before the panels. The first is 1 if all weights are finite. If not, zeros count.
 constexpr int64_t kHead = 16;
@@ -58,6 +59,7 @@ double expected_cost(const ConvGeometry& conv, const simd::SparseMicrokernels& m
   constexpr double kDensity = 0.55;
   constexpr double kPerMask = 14;
   constexpr double kPerCall = 40;
+  constexpr int64_t kCachedWeights = 1 << 16;
   const FilterBlocks::Counts counts(conv, microkernels);
   double inside = 1;  // the share of the terms that read no padding
   for (const WindowAxis& axis : conv.window) {
@@ -66,28 +68,23 @@ double expected_cost(const ConvGeometry& conv, const simd::SparseMicrokernels& m
                                     static_cast<double>(axis.dilation));
   }
   const auto pixels = static_cast<double>(pixels_of(conv));
-  const double panel = pixels * block_cost(counts).sparse(kDensity * inside) + kPerCall;
+  const BlockCost each = block_cost(counts);
+  // Weights that no core's cache holds take longer to arrive than a few pixels take to pass them.
+  const bool is_cached = counts.runs * counts.run_terms * conv.out_channels <= kCachedWeights;
+  const double fetching = each.terms * each.vectors * std::min(pixels * kDensity, 1.0) *
+                          (is_cached || pixels >= kMinBandPixels ? 1 : 4);
+  const double panel = pixels * each.sparse(kDensity * inside) + fetching + kPerCall;
   const double block = panel * static_cast<double>(counts.panels) + pixels * kPerMask;
   const double cycles = block * static_cast<double>(counts.runs * counts.run_blocks);
   return cost_of_flops(4 * microkernels.lanes * (cycles + 10 * pixels + 4 * kPerCall));
 }
 
-// What a worker keeps in its scratch for all the panels of a band.
-struct Band {
-  int64_t pixels;
-  int64_t dense;  // this many at the front read no padding, and have too few zeros to skip them
-  std::array<Offsets, kMaxBandPixels> rows;
-
-  uint64_t* masks() { return reinterpret_cast<uint64_t*>(this + 1); }  // [block][pixel]
-};
-
 class SparseConvolve final : public ConvolveKernel {
  public:
   SparseConvolve(const ConvGeometry& conv, const Epilogue& epilogue, double cost)
-      : conv_(conv), filter_(conv, microkernels_), epilogue_(epilogue), cost_(cost) {
+      : conv_(conv), filter_(conv, simd::sparse_microkernels()), epilogue_(epilogue), cost_(cost) {
     const int64_t pixels = pixels_of(conv);
-    bands_ = std::max(ceil_div(pixels, kMaxBandPixels),
-                      std::min(pixels / kMinBandPixels, kWantedPieces / filter_.counts.panels));
+    bands_ = ceil_div(pixels, SparseBand::kMaxPixels);
     // Two threads then keep the same halves of an image from step to step.
     if (pixels >= 2 * kMinBandPixels) bands_ = round_up(bands_, 2);
   }
@@ -95,8 +92,8 @@ class SparseConvolve final : public ConvolveKernel {
   KernelTraits traits() const override { return {.cost = cost_}; }
 
   void prepare(Preparation& preparation) override {
-    const std::string format = fmt::format("sparse {}x{} {}", microkernels_.max_vectors,
-                                           microkernels_.lanes, conv_.out_channels);
+    const std::string format = fmt::format("sparse {}x{} {}", filter_.microkernels.max_vectors,
+                                           filter_.microkernels.lanes, conv_.out_channels);
     const auto unpack = [panels = filter_.panels, terms = filter_.terms(),
                          copy = simd::matmul_microkernels(DType::kFloat32).copy](const void* packed,
                                                                                  void* filter) {
@@ -115,22 +112,28 @@ class SparseConvolve final : public ConvolveKernel {
   void run_at(const KernelContext& context, const uint8_t* wanted) const override {
     const float* packed =
         weights_.get(context, [&](const float* filter, float* to) { pack(filter, to); });
+    const bool skips_zeros = packed[0] == 1;
     const int64_t panels = filter_.counts.panels;
-    const size_t masks = filter_.blocks.size() * ceil_div(pixels_of(conv_), bands_);
-    context.parallel_for(bands_ * panels, [&](int64_t piece, Worker& worker) {
+    const int64_t band_pixels = ceil_div(pixels_of(conv_), bands_);
+    const auto convolve = [&](const Part& part, Worker& worker) {
       auto& band =
-          *reinterpret_cast<Band*>(worker.scratch(sizeof(Band) + masks * sizeof(uint64_t)));
-      if (!worker.keeps(piece / panels)) {
-        survey(context.input<float>(kSource), share_of(pixels_of(conv_), piece / panels, bands_),
-               wanted, packed[0] == 1, band);
+          *reinterpret_cast<SparseBand*>(worker.scratch(SparseBand::bytes(band_pixels, filter_)));
+      if (const int64_t index = part.piece / panels; !worker.keeps(index)) {
+        band.survey(conv_, filter_, context.input<float>(kSource),
+                    share_of(pixels_of(conv_), index, bands_), wanted, skips_zeros);
       }
-      if (band.pixels > 0) multiply(context, band, filter_.panels[piece % panels], packed + kHead);
-    });
+      // The whole band decides the kind of product, so that no bit depends on how it is cut.
+      const int64_t dense = count_dense(band, skips_zeros);
+      const auto [begin, end] = part.of(band.pixels);
+      if (begin == end) return;
+      multiply(context, band, {std::min(begin, dense), std::min(end, dense)},
+               {std::max(begin, dense), std::max(end, dense)}, filter_.panels[part.piece % panels],
+               packed + kHead);
+    };
+    context.parallel_parts(bands_ * panels, ceil_div(band_pixels, kMinPartPixels), convolve);
   }
 
  private:
-  using Position = std::array<int64_t, kWindowAxes>;
-
   // A few rows go to every panel before the next few, so that the filter is read in long runs.
   void pack(const float* filter, float* packed) const {
     const auto copy = simd::matmul_microkernels(DType::kFloat32).copy;
@@ -150,95 +153,26 @@ class SparseConvolve final : public ConvolveKernel {
     packed[0] = finite ? 1 : 0;
   }
 
-  // Lists the pixels that are wanted, those whose windows read no padding first, and their masks.
-  void survey(const float* source, Interval pixels, const uint8_t* wanted, bool skips_zeros,
-              Band& band) const {
-    const auto& [depth, height, width] = conv_.window;
-    struct Edge {
-      Offsets row;
-      Position at;
-    };
-    std::array<Edge, kMaxBandPixels> edges;
-    int64_t num_edges = 0;
-    int64_t inner = 0;
-    const int64_t line = pixels.begin / width.output;
-    Position at{line / height.output % depth.output, line % height.output,
-                pixels.begin % width.output};
-    int64_t image = line / height.output / depth.output;
-    for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
-      int64_t start = image;
-      bool inside = true;
-      for (int i = 0; i < kWindowAxes; ++i) {
-        const WindowAxis& axis = conv_.window[i];
-        start = start * axis.input + axis.source(at[i], 0);
-        inside &= axis.source(at[i], 0) >= 0 && axis.source(at[i], axis.taps - 1) < axis.input;
-      }
-      const Offsets row{start * conv_.in_channels, pixel * conv_.out_channels};
-      if (wanted == nullptr || wanted[pixel] == 1) {
-        inside ? void(band.rows[inner++] = row) : void(edges[num_edges++] = {row, at});
-      }
-      int axis = kWindowAxes - 1;
-      for (; axis >= 0 && ++at[axis] == conv_.window[axis].output; --axis) at[axis] = 0;
-      if (axis < 0) ++image;
-    }
-
-    band.pixels = inner + num_edges;
-    int64_t nonzeros = 0;
-    for (int64_t i = 0; i < inner; ++i) {
-      nonzeros += microkernels_.find_nonzeros(source + band.rows[i].left, filter_.blocks,
-                                              band.masks() + i, band.pixels);
-    }
+  // How many pixels at the band's front have too few zeros for skipping to pay.
+  int64_t count_dense(const SparseBand& band, bool skips_zeros) const {
+    if (!skips_zeros) return band.inner;
+    if (band.inner < grid_.tile_rows) return 0;
     const BlockCost cost = block_cost(filter_.counts);
-    const double density = static_cast<double>(nonzeros) / static_cast<double>(filter_.terms()) /
-                           static_cast<double>(std::max<int64_t>(inner, 1));
-    const bool fills_tiles = inner >= grid_.tile_rows;
-    band.dense = !skips_zeros || (fills_tiles && cost.dense() < cost.sparse(density)) ? inner : 0;
-    for (int64_t i = 0; i < num_edges; ++i) {
-      band.rows[inner + i] = edges[i].row;
-      mask_edge(source + edges[i].row.left, edges[i].at, skips_zeros, band.masks() + inner + i,
-                band.pixels);
-    }
+    const double density =
+        static_cast<double>(band.nonzeros) / static_cast<double>(band.inner * filter_.terms());
+    return cost.dense() < cost.sparse(density) ? band.inner : 0;
   }
 
-  void mask_edge(const float* window, const Position& at, bool skips_zeros, uint64_t* masks,
-                 int64_t stride) const {
-    const auto& [depth, height, width] = conv_.window;
-    const auto contains = [](Interval taps, int64_t tap) {
-      return tap >= taps.begin && tap < taps.end;
-    };
-    const Interval planes = depth.taps_inside(at[0]);
-    const Interval lines = height.taps_inside(at[1]);
-    const Interval columns = width.taps_inside(at[2]);
-    const simd::TermBlock* block = filter_.blocks.data();
-    for (const auto& [tap, offset] : filter_.runs) {
-      const int64_t begin = offset + (columns.begin - tap[2]) * conv_.in_channels;
-      const int64_t end = contains(planes, tap[0]) && contains(lines, tap[1])
-                              ? begin + columns.size() * conv_.in_channels
-                              : begin;
-      for (int64_t i = 0; i < filter_.counts.run_blocks; ++i, ++block, masks += stride) {
-        const int64_t first = std::max(block->offset, begin);
-        const int64_t terms = std::min(block->offset + block->terms, end) - first;
-        *masks = 0;
-        if (terms <= 0) continue;
-        const simd::TermBlock part{first, static_cast<int>(terms)};
-        *masks = ~uint64_t{0} >> (simd::TermBlock::kMaxTerms - terms);
-        if (skips_zeros) microkernels_.find_nonzeros(window, {&part, 1}, masks, 0);
-        *masks <<= first - block->offset;
-      }
-    }
-  }
-
-  void multiply(const KernelContext& context, Band& band, const Panel& panel,
-                const float* packed) const {
+  // `dense` and `sparse` are pixels of the band, for the two kinds of product.
+  void multiply(const KernelContext& context, SparseBand& band, Interval dense, Interval sparse,
+                const Panel& panel, const float* packed) const {
     static constexpr Epilogue kNone;
-    const std::span<const Offsets> rows(band.rows.data(), band.pixels);
-    // The epilogue finds a tensor's element by its offset from `sums`, so the rows must count from
-    // the output's start.
-    for (Offsets& row : std::span(band.rows).first(band.pixels)) row.other += panel.channels.begin;
+    const std::span<const Offsets> rows(band.rows);
+    const int64_t pixels = dense.size() + sparse.size();
     simd::SparseProduct product{.right = packed + panel.offset,
                                 .sums = context.output<float>(),
-                                .rows = rows.subspan(band.dense),
-                                .masks = band.masks() + band.dense,
+                                .rows = rows.subspan(sparse.begin, sparse.size()),
+                                .masks = band.masks() + sparse.begin,
                                 .columns = static_cast<int>(panel.channels.size()),
                                 .operands = context.inputs,
                                 .channel = panel.channels.begin};
@@ -249,33 +183,37 @@ class SparseConvolve final : public ConvolveKernel {
       product.ahead = product.right + size;
       // A few pixels leave many weights unread, and those need not come from memory at all.
       product.lines_ahead =
-          band.pixels < 8 ? 0 : static_cast<int>(ceil_div(size / 16, band.pixels));
-      if (band.dense > 0) multiply_dense(product, band, block, panel);
-      microkernels_.multiply(product);
+          pixels < kMinPartPixels ? 0 : static_cast<int>(ceil_div(size / kLine, pixels));
+      if (dense.size() > 0)
+        multiply_dense(product, rows.subspan(dense.begin, dense.size()), block.terms, panel.width);
+      if (sparse.size() > 0) filter_.microkernels.multiply(product);
       product.right += size;
       product.masks += band.pixels;
       product.accumulate = true;
     }
-    for (Offsets& row : std::span(band.rows).first(band.pixels)) row.other -= panel.channels.begin;
   }
 
-  void multiply_dense(const simd::SparseProduct& product, const Band& band,
-                      const simd::TermBlock& block, const Panel& panel) const {
-    const int64_t vectors = panel.width / grid_.lanes;
+  // The same product for other rows, by the usual tiles.
+  void multiply_dense(const simd::SparseProduct& product, std::span<const Offsets> rows,
+                      int64_t terms, int64_t width) const {
+    const int64_t vectors = width / grid_.lanes;
     const int64_t strips = ceil_div(vectors, grid_.max_vectors);
-    std::array<Offsets, kMaxBandPixels> rows;
+    std::array<Offsets, SparseBand::kMaxPixels> shifted;
     for (int64_t strip = 0; strip < strips; ++strip) {
       const Interval share = share_of(vectors, strip, strips);
       const int64_t first = share.begin * grid_.lanes;
-      for (int64_t i = 0; i < band.dense; ++i) {
-        rows[i] = {band.rows[i].left, band.rows[i].other + first};
+      std::ranges::transform(rows, shifted.begin(), [&](Offsets row) {
+        return Offsets{row.left, row.other + product.channel + first};
+      });
+      for (int64_t at = first * terms; at < share.end * grid_.lanes * terms; at += kLine) {
+        __builtin_prefetch(product.ahead + at, 0, 2);
       }
       const Offsets start{0, first};
       grid_.multiply({.left = product.left,
                       .right = product.right,
                       .sums = product.sums,
-                      .rows = {std::span(rows).first(band.dense), 1, {}},
-                      .terms = {{&start, 1}, block.terms, {1, panel.width}},
+                      .rows = {std::span(shifted).first(rows.size()), 1, {}},
+                      .terms = {{&start, 1}, terms, {1, width}},
                       .columns = static_cast<int>(
                           std::min<int64_t>(share.end * grid_.lanes, product.columns) - first),
                       .accumulate = product.accumulate,
@@ -286,7 +224,6 @@ class SparseConvolve final : public ConvolveKernel {
   }
 
   ConvGeometry conv_;
-  simd::SparseMicrokernels microkernels_ = simd::sparse_microkernels();
   simd::GridKernel grid_ = simd::grid_kernel();
   FilterBlocks filter_;
   Epilogue epilogue_;

@@ -47,6 +47,8 @@ int stored_tap(const WinogradTiling& t, int tap) {
 
 TransformedFilter::TransformedFilter(const WinogradTiling& tiling)
     : t_(tiling), expansion_(filter_transform(t_)) {
+  for (int tap = 0; tap < t_.taps(); ++tap)
+    stored_taps_[tap] = static_cast<uint8_t>(stored_tap(t_, tap));
   const int64_t vectors = ceil_div(t_.target_channels, t_.microkernels.lanes);
   // An even number, so that two threads can take half each.
   const int64_t fewest = ceil_div(vectors, t_.microkernels.max_vectors);
@@ -73,21 +75,27 @@ std::string TransformedFilter::format() const {
 // The floats of each point of a panel from `first` on.
 void TransformedFilter::pack_part(const Panel& panel, int64_t first, const float* filter,
                                   float* packed) const {
-  constexpr int64_t kNoWeight = -1;
   const int64_t columns = int64_t{panel.vectors} * t_.microkernels.lanes;
-  std::array<int64_t, kWidth> places;
-  for (int i = 0; i < kWidth; ++i) {
-    const int64_t source = (first + i) / columns;
-    const int64_t target = panel.first_vector * t_.microkernels.lanes + (first + i) % columns;
-    places[i] = source >= t_.source_channels || target >= t_.target_channels ? kNoWeight
-                : t_.direction == Direction::kForward ? source * t_.target_channels + target
-                                                      : target * t_.source_channels + source;
-  }
+  const bool forward = t_.direction == Direction::kForward;
   std::array<float, size_t{simd::Separable::kMaxElements} * kWidth> taps;
-  for (int tap = 0; tap < t_.taps(); ++tap) {
-    const float* weights = filter + stored_tap(t_, tap) * t_.source_channels * t_.target_channels;
-    std::ranges::transform(places, &taps[tap * kWidth],
-                           [&](int64_t at) { return at == kNoWeight ? 0 : weights[at]; });
+  std::fill_n(taps.begin(), t_.taps() * kWidth, 0.0F);
+  for (int64_t i = 0, length = 0; i < kWidth; i += length) {
+    const int64_t source = (first + i) / columns;
+    const int64_t column = (first + i) % columns;
+    const int64_t target = panel.first_vector * t_.microkernels.lanes + column;
+    length = std::min(kWidth - i, columns - column);
+    if (source >= t_.source_channels) break;
+    const int64_t count = std::clamp<int64_t>(t_.target_channels - target, 0, length);
+    for (int tap = 0; tap < t_.taps(); ++tap) {
+      const float* weights = filter + stored_taps_[tap] * t_.source_channels * t_.target_channels;
+      float* const to = &taps[tap * kWidth + i];
+      if (forward) {
+        std::copy_n(weights + source * t_.target_channels + target, count, to);
+        continue;
+      }
+      for (int64_t j = 0; j < count; ++j)
+        to[j] = weights[(target + j) * t_.source_channels + source];
+    }
   }
   t_.microkernels.separable(expansion_, taps.data(), kWidth, packed + panel.offset + first,
                             panel.point_stride);

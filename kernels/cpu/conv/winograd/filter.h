@@ -1,6 +1,7 @@
 // A filter at the points of a tiling.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -46,6 +47,7 @@ class TransformedFilter {
 
   const WinogradTiling& t_;
   simd::Separable expansion_;
+  std::array<uint8_t, simd::Separable::kMaxElements> stored_taps_{};
   std::vector<Panel> panels_;
   int64_t size_ = 0;
 };

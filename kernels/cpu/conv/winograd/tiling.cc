@@ -95,9 +95,6 @@ void WinogradTiling::for_each_strip(Interval block, FunctionRef<void(const Strip
 double WinogradTiling::cost() const {
   constexpr double kPerPass = 5;    // for a vector that a transform reads or writes
   constexpr double kPerWeight = 6;  // for a vector from the shared cache; products can hide that
-  // A larger filter comes from memory, and takes several times the room of the weights themselves.
-  constexpr double kCachedFilterBytes = 4 << 20;
-  constexpr double kPerDistantWeight = 24;
   constexpr double kPerCall = 200;
 
   const auto vectors = [&](int64_t channels) {
@@ -110,13 +107,14 @@ double WinogradTiling::cost() const {
     share *= static_cast<double>(axes[axis].form.outputs()) / axes[axis].form.points;
   }
   const double tiles_in_block = static_cast<double>(tiles()) / static_cast<double>(blocks());
-  const double products =
-      static_cast<double>(source_channels + 1) * vectors(target_channels) *
-      std::max(tiles_in_block + 1,
-               filter_bytes(*this) > kCachedFilterBytes ? kPerDistantWeight : kPerWeight);
+  const double products = static_cast<double>(source_channels + 1) * vectors(target_channels) *
+                          std::max(tiles_in_block + 1, kPerWeight);
   const double transforms =
       kPerPass * passes * tiles_in_block * (vectors(source_channels) + vectors(target_channels));
-  return cost_of_flops(2.0 * microkernels.lanes * static_cast<double>(blocks() * points()) *
+  // A large filter comes from memory, where it also takes several times the room of the weights.
+  constexpr double kCachedFilterBytes = 2 << 20;
+  return 2 * cost_of_bytes(std::max(filter_bytes(*this) - kCachedFilterBytes, 0.0)) +
+         cost_of_flops(2.0 * microkernels.lanes * static_cast<double>(blocks() * points()) *
                        (products + transforms + kPerCall));
 }
 

@@ -1,0 +1,32 @@
+// A band is the pixels that pass a block of weights while it is in the nearest cache.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/cpu/conv/sparse/blocks.h"
+
+namespace treadle {
+
+// What a worker keeps in its scratch for all the panels of a band. Its masks follow it.
+struct SparseBand {
+  static constexpr int64_t kMaxPixels = 200;
+
+  static size_t bytes(int64_t pixels, const FilterBlocks& filter) {
+    return sizeof(SparseBand) + pixels * filter.blocks.size() * sizeof(uint64_t);
+  }
+
+  // Lists those of `range` that `wanted` has a 1 for, or all if it is null, and finds their masks.
+  // Unless it `skips_zeros`, only padding lacks a bit.
+  void survey(const ConvGeometry& conv, const FilterBlocks& filter, const float* source,
+              Interval range, const uint8_t* wanted, bool skips_zeros);
+
+  uint64_t* masks() { return reinterpret_cast<uint64_t*>(this + 1); }  // [block][pixel]
+
+  int64_t pixels;
+  int64_t inner;     // this many at the front read no padding
+  int64_t nonzeros;  // of their terms
+  std::array<simd::Offsets, kMaxPixels> rows;
+};
+
+}  // namespace treadle
