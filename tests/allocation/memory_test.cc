@@ -362,7 +362,13 @@ TEST(Memory, OfOneHugeBatchComesBack) {
   const ScopedNumThreads budget(2);
   const int64_t before = allocations().live_bytes;
   const auto held = [&] { return allocations().live_bytes - before; };
-  std::optional<Session> session(dense_network());
+  // Each row needs the mean of all, so the activations have to be whole.
+  GraphBuilder b;
+  b.add("squares", "Square", {b.placeholder("x", DType::kFloat32)});
+  const std::string wide = b.add("", "Tile", {"squares", b.constant(ints({1, 2}))});
+  const std::string centred = b.add("", "Sub", {wide, b.add("", "Mean", {wide, b.constant(ints({0}))})});
+  b.add("Identity", "Max", {centred, b.constant(ints({1}))});
+  std::optional<Session> session(b.build());
   const auto run = [&](int64_t batch) { session->run({"Identity"}, {{"x", batch_of(batch)}}); };
   const auto run_small_ones = [&] {
     for (int i = 0; i < 100; ++i) run(1);
