@@ -21,6 +21,8 @@ class FunctionRef<Result(Args...)> {
 
   Result operator()(Args... args) const { return call_(callable_, std::forward<Args>(args)...); }
 
+  const void* object() const { return callable_; }
+
  private:
   const void* callable_;
   Result (*call_)(const void*, Args...);

@@ -19,7 +19,6 @@ const void* WeightCache::get(const Tensor& weights, std::string_view format, siz
       const auto lock = lock_briefly(this);
       own = {arena_.allocate(bytes), bytes};
     }
-    populate_pages(own);
     fill(own.data());
     return std::shared_ptr<const void>(std::shared_ptr<void>(), own.data());
   };
@@ -44,7 +43,8 @@ std::shared_ptr<const void> WeightCache::keep(const Tensor& weights, std::string
   {
     const auto lock = lock_briefly(this);
     if (const auto found = entries_.find(key); found != entries_.end()) return found->second.packed;
-    residence = begin_reading(weights);
+    residence = restore(weights);
+    if (residence != nullptr) ++residence->readers;
   }
   const ScopeExit end_reading([&] {
     const auto lock = lock_briefly(this);
@@ -58,8 +58,7 @@ std::shared_ptr<const void> WeightCache::keep(const Tensor& weights, std::string
 void WeightCache::pin(const Tensor& weights) {
   if (!is_large(weights)) return;
   const auto lock = lock_briefly(this);
-  Residence& residence = *begin_reading(weights);
-  if (std::exchange(residence.pinned, true)) --residence.readers;
+  restore(weights)->pinned = true;
 }
 
 void WeightCache::evict(const Tensor& weights) noexcept {
@@ -69,7 +68,8 @@ void WeightCache::evict(const Tensor& weights) noexcept {
       residences_.find(static_cast<const std::byte*>(weights.data()) + weights.bytes());
   if (found == residences_.end()) return;
   Residence& residence = found->second;
-  if (residence.readers > 0 || !residence.unpack || std::exchange(residence.evicted, true)) return;
+  if (residence.pinned || residence.readers > 0 || !residence.unpack || residence.evicted) return;
+  residence.evicted = true;
   discard_pages(std::span(static_cast<std::byte*>(residence.weights.data()), weights.bytes()));
 }
 
@@ -84,13 +84,12 @@ WeightCache::Residence* WeightCache::residence_of(const Tensor& weights) {
   return &residences_.try_emplace(begin + weights.bytes(), Residence{weights}).first->second;
 }
 
-WeightCache::Residence* WeightCache::begin_reading(const Tensor& weights) {
+WeightCache::Residence* WeightCache::restore(const Tensor& weights) {
   Residence* residence = residence_of(weights);
   if (residence == nullptr) return nullptr;
   if (std::exchange(residence->evicted, false)) {
     residence->unpack(residence->packed, residence->weights.data());
   }
-  ++residence->readers;
   return residence;
 }
 

@@ -48,16 +48,16 @@ class WeightCache {
   // Whether a large constant's own elements are there.
   struct Residence {
     Tensor weights;
-    int readers = 0;  // a pin is one that never leaves
+    int readers = 0;  // that are packing it
     bool pinned = false;
     bool evicted = false;
     const void* packed = nullptr;
     Unpack unpack;
   };
 
-  // These need the lock. The first gives null for a constant that is small.
+  // These need the lock. They give null for a constant that is small.
   Residence* residence_of(const Tensor& weights);
-  Residence* begin_reading(const Tensor& weights);
+  Residence* restore(const Tensor& weights);  // its elements, if it was evicted
 
   std::map<std::tuple<const void*, size_t, std::string>, Entry> entries_;
   std::map<const std::byte*, Residence> residences_;  // by their ends

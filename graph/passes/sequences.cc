@@ -88,14 +88,16 @@ class Unstacker {
       if (node.op != "Identity") node.op = kItemOp;
     }
     // The identities that are passed over may carry control edges.
+    Node gate{list.name, "Identity"};
     for (Edge edge = inputs_[invariant]; outer_.nodes[edge.node].op == "Identity";) {
       const Node& identity = outer_.nodes[edge.node];
-      list.controls.insert(list.controls.end(), identity.controls.begin(), identity.controls.end());
+      gate.controls.insert(gate.controls.end(), identity.controls.begin(), identity.controls.end());
       edge = identity.inputs[0];
     }
     list.op = kSequenceOp;
     const NodeId sequence = add_node(outer_, std::move(list));
-    inputs_[invariant] = {sequence, 0};
+    gate.inputs = {{sequence, 0}};
+    inputs_[invariant] = {add_node(outer_, std::move(gate)), 0};
     // So that the list is not made merely to be waited for.
     for (Node& node : outer_.nodes) std::ranges::replace(node.controls, maker, sequence);
     std::ranges::replace(outer_.targets, maker, sequence);

@@ -9,6 +9,12 @@
 
 namespace treadle {
 
+// A pipeline has no more bands than this, as each has its own table of calls.
+inline constexpr int64_t kMostBands = 2048;
+
+// A band should give a product whole tiles, and enough rows to repay reading the weights.
+inline constexpr int64_t kLeastProductRows = 48;
+
 struct Rows {
   int64_t count;
   // The rows are this many images or matrices. A run lies within one, or is several whole ones.

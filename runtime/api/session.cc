@@ -1,10 +1,6 @@
 #include "treadle/session.h"
 
-#include <algorithm>
-#include <optional>
-
-#include "graph/base/fork_safety.h"
-#include "graph/base/recent_cache.h"
+#include "runtime/api/call_cache.h"
 #include "runtime/api/session_core.h"
 
 namespace treadle {
@@ -12,27 +8,8 @@ namespace treadle {
 struct Session::State {
   State(Graph graph, SessionOptions options) : core(std::move(graph), std::move(options)) {}
 
-  // As with plans, no lock is held while one is compiled.
-  std::shared_ptr<const Call> find_call(const std::vector<std::string>& fetches,
-                                        const std::vector<std::string>& feeds) {
-    const auto matches = [&](const std::shared_ptr<const Call>& call) {
-      return call->fetches == fetches &&
-             std::ranges::equal(call->feeds, feeds, {}, &TensorInfo::name);
-    };
-    {
-      const auto lock = lock_briefly(this);
-      if (const auto* found = calls.find(matches)) return *found;
-    }
-    auto call = std::make_shared<const Call>(core.graph(), fetches, feeds, &streams);
-    std::optional<std::shared_ptr<const Call>> oldest;  // destroyed after the lock is released
-    const auto lock = lock_briefly(this);
-    oldest = calls.insert(call);
-    return call;
-  }
-
   SessionCore core;
-  RandomStreams streams;
-  RecentCache<std::shared_ptr<const Call>> calls{32};
+  CallCache calls{core.graph()};
 };
 
 struct PreparedCall::State {
@@ -61,16 +38,18 @@ std::vector<Tensor> Session::run(const std::vector<std::string>& fetches, const 
   inputs.reserve(feeds.size());
   for (const auto& [name, input] : feeds) {
     names.push_back(name);
-    inputs.push_back(input);
+    // A view, as many callers may feed one tensor, and a copy would count its references.
+    inputs.push_back(Tensor::view(input.dtype(), input.shape(), const_cast<void*>(input.data())));
   }
   std::vector<Tensor> outputs(fetches.size());
-  state_->core.run(*state_->find_call(fetches, names), inputs, outputs, options);
+  state_->calls.use(fetches, names,
+                    [&](const Call& call) { state_->core.run(call, inputs, outputs, options); });
   return outputs;
 }
 
 PreparedCall Session::prepare(const std::vector<std::string>& fetches,
                               const std::vector<std::string>& feeds) const {
-  PreparedCall::State prepared{{state_, &state_->core}, state_->find_call(fetches, feeds)};
+  PreparedCall::State prepared{{state_, &state_->core}, state_->calls.find(fetches, feeds)};
   state_->core.plan_ahead(*prepared.call);
   return PreparedCall(std::make_shared<const PreparedCall::State>(std::move(prepared)));
 }

@@ -10,6 +10,7 @@
 #include "graph/base/scope_exit.h"
 #include "kernels/cpu/base/stop_signal.h"
 #include "runtime/compile/lower.h"
+#include "runtime/execute/step_pool.h"
 #include "runtime/schedule/budget.h"
 #include "runtime/schedule/float_mode.h"
 #include "runtime/schedule/helper_pool.h"
@@ -99,6 +100,16 @@ std::shared_ptr<Team> SessionCore::team() const {
   return {std::shared_ptr<Team>(), &HelperPool::instance()};  // which needs no owner
 }
 
+std::unique_ptr<RunState> SessionCore::take_state() {
+  std::unique_ptr<RunState> state = states_.take();
+  return state ? std::move(state) : std::make_unique<RunState>(session_, team());
+}
+
+void SessionCore::give_back(std::unique_ptr<RunState> state) noexcept {
+  state->run.job->end();
+  states_.give_back(std::move(state));
+}
+
 bool SessionCore::allows_parallel(int concurrency) const {
   // A device's streams work side by side whatever the budget.
   return (concurrency > 1 || session_.target.device != nullptr) && session_.inter_op > 1;
@@ -138,12 +149,10 @@ void SessionCore::run(const Call& call, std::span<const Tensor> inputs,
 
 void SessionCore::execute_call(const Call& call, std::span<const Tensor> inputs, Results results,
                                const RunOptions& options) {
-  std::unique_ptr<RunState> state = states_.take();
-  if (!state) state = std::make_unique<RunState>(session_, team());
-  const ScopeExit give_back([&] {
+  std::unique_ptr<RunState> state = take_state();
+  const ScopeExit done([&] {
     for (Argument& feed : state->slots | std::views::take(inputs.size())) feed.clear();
-    state->run.job->end();
-    states_.give_back(std::move(state));
+    give_back(std::move(state));
   });
 
   if (state->slots.size() < inputs.size()) state->slots.resize(inputs.size());
@@ -179,8 +188,14 @@ void SessionCore::plan_ahead(const Call& call) {
     for (const Argument& argument : *arguments) {
       if (TensorType{argument.dtype, argument.shape}.bytes() > session_.memory.limit()) return;
     }
+    std::unique_ptr<RunState> state = take_state();
+    const ScopeExit done([&] { give_back(std::move(state)); });
+    const WorkingCaller working;
     const KernelFloatMode float_mode;
-    session_.plan_for(call.stage, *arguments, allows_parallel(team()->concurrency()), nullptr);
+    const bool parallel = allows_parallel(state->run.job->concurrency());
+    with_threads(state->run, [&](const KernelContext& threads) {
+      session_.plan_for(call.stage, *arguments, parallel, nullptr, threads);
+    });
   } catch (const NeedsContents&) {
     return;
   } catch (const Error&) {

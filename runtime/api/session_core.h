@@ -33,6 +33,8 @@ class SessionCore {
   void execute_call(const Call& call, std::span<const Tensor> inputs, Results results,
                     const RunOptions& options);
   std::shared_ptr<Team> team() const;
+  std::unique_ptr<RunState> take_state();
+  void give_back(std::unique_ptr<RunState> state) noexcept;
   bool allows_parallel(int concurrency) const;
 
   Graph graph_;

@@ -61,11 +61,13 @@ void make_kernels(Program& program, const KernelOptions& options);
 void schedule(Program& program, Plan& plan, bool parallel, const Tuning& tuning);
 
 // Lets the kernels build their tables, which the plan charges to `memory`, and pack their weights.
-void prepare_kernels(Program& program, Plan& plan, WeightCache& weights, MemoryAccount& memory);
+// They share that through `threads`, unless it is null.
+void prepare_kernels(Program& program, Plan& plan, WeightCache& weights, MemoryAccount& memory,
+                     const KernelContext* threads);
 // Calls Kernel::prepare() for one step, and notes the scratch that it asks for. Without `weights`,
 // nothing is packed.
 void prepare_step(Program& program, StepId step, Kernel& kernel, WeightCache* weights,
-                  size_t memory_limit);
+                  size_t memory_limit, const KernelContext* threads = nullptr);
 
 // Gives an offset to each storage and scratch of the arena, and sets the arena's size. Needs
 // Program::find_readers().

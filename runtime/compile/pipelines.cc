@@ -12,15 +12,17 @@ constexpr int64_t kMostSharedBytes = 272 << 10;
 constexpr int64_t kMostBandBytes = 512 << 10;
 constexpr size_t kMostStages = 24;
 
+// The memory limit does not count a thread's scratch, so no band may need more than this.
+constexpr int64_t kMostScratch = 4 << 20;
+
 // Smaller steps and groups are over before their bands could repay the calls between them.
 constexpr size_t kLeastBytes = 8 << 10;
 constexpr double kLeastCost = 20'000;
 
-// A band is one thread's work, so a group must have many, or else short ones. Each should give a
-// product enough rows to repay reading the weights.
+// A band is one thread's work, so a group must have many, or else short ones.
 constexpr int64_t kEnoughBands = 14;
-constexpr double kShortBand = 32'000;
-constexpr int64_t kProductRows = 48;
+constexpr double kShortBand = 10'000;
+constexpr double kShortGroup = 64'000;
 
 struct Group {
   std::vector<StepId> members;  // from the last to the first
@@ -29,6 +31,7 @@ struct Group {
   int64_t halo = 0;
   int64_t most_bands = INT64_MAX;
   int64_t bytes = 0;         // of the members' outputs
+  int64_t all_bytes = 0;     // the same, if no formula can work in place
   int64_t shared_bytes = 0;  // of their inputs that every band reads whole
   double cost = 0;
 };
@@ -57,7 +60,11 @@ class Grouping {
     int group = kNone;
     Rows rows{};
     int64_t shared_bytes = 0;
-    bool overlapped = false;  // neighbouring bands need some of the same rows of it
+    // If neighbouring bands need some of the same rows of it: into how many equal parts it can be
+    // cut so that they never need them across a cut. Otherwise 0.
+    int64_t seams = 0;
+
+    bool overlapped() const { return seams > 0; }
   };
 
   int64_t bytes_of(const Program::Step& step) const {
@@ -70,7 +77,7 @@ class Grouping {
 
   int64_t most_bands(StepId id) const {
     const int64_t rows = members_[id].rows.count;
-    return program_.steps[id].does<work::Matmul>() ? std::max<int64_t>(rows / kProductRows, 2)
+    return program_.steps[id].does<work::Matmul>() ? std::max<int64_t>(rows / kLeastProductRows, 2)
                                                    : rows;
   }
 
@@ -124,7 +131,7 @@ class Grouping {
       }
     }
     // Under a second window, ever more rows would be computed twice.
-    return !member.overlapped || member.rows.halo == 0;
+    return !member.overlapped() || member.rows.halo == 0;
   }
 
   // Whether the reader's bands need just the same shares of `writer`'s rows as they have
@@ -145,57 +152,93 @@ class Grouping {
         if (read.begin < unit * share || read.end > (unit + 1) * share) return false;
       }
     }
-    return !member.overlapped && member.rows.halo == 0;
+    return member.rows.halo == 0;
   }
 
-  bool join(StepId id) {
+  // The seams that the step would have in the group. Nothing if bands would not be right then, or
+  // would take too much memory.
+  std::optional<int64_t> admit(StepId id, int index) const {
     const Program::Step& step = program_.steps[id];
     const Program::Storage& storage = program_.storage_of(step.outputs[0]);
-    const auto reader = std::ranges::find_if(
-        storage.readers, [&](StepId other) { return members_[other].group != kNone; });
-    if (reader == storage.readers.end() || step.awaited) return false;
-    const int index = members_[*reader].group;
-    Group& group = groups_[index];
-    Member& member = members_[id];
-    const int64_t units = std::gcd(group.units, member.rows.count);
-    const int64_t repeats = std::max(group.repeats, member.rows.repeats);
+    const Group& group = groups_[index];
+    const Rows& rows = members_[id].rows;
+    const int64_t units = std::gcd(group.units, rows.count);
     const bool repeats_agree =
-        std::min(group.repeats, member.rows.repeats) == 1 || group.repeats == member.rows.repeats;
-    if (units < 2 || units % repeats != 0 || !repeats_agree ||
-        group.members.size() == kMostStages ||
-        group.shared_bytes + member.shared_bytes > kMostSharedBytes) {
-      return false;
+        std::min(group.repeats, rows.repeats) == 1 || group.repeats == rows.repeats;
+    if (step.awaited || units < 2 || !repeats_agree ||
+        units % std::max(group.repeats, rows.repeats) != 0) {
+      return std::nullopt;
     }
+    const int64_t band_bytes = (group.all_bytes + bytes_of(step)) / std::min(units, kMostBands);
+    if (band_bytes * lines_with(id, group) > kMostScratch) return std::nullopt;
 
     bool leaves = storage.kept;
-    bool overlapped = false;
-    for (const StepId other : storage.readers) {
-      if (members_[other].group != index) {
-        if (other < group.members.front()) return false;  // where the pipeline will run
+    int64_t seams = 0;
+    for (const StepId reader : storage.readers) {
+      if (members_[reader].group != index) {
+        if (reader < group.members.front()) return std::nullopt;  // where the pipeline will run
         leaves = true;
         continue;
       }
-      if (!follows_rows(other, id)) return false;
-      overlapped |= !needs_own_share(other, id, units);
-      // A tensor this much smaller than the next is the better place to begin.
-      if (members_[other].overlapped && 2 * bytes_of(step) <= bytes_of(program_.steps[other])) {
-        return false;
-      }
+      if (!follows_rows(reader, id)) return std::nullopt;
+      seams = std::gcd(seams, members_[reader].seams);
+      if (!needs_own_share(reader, id, units))
+        seams = std::gcd(seams, members_[reader].rows.repeats);
     }
-    const int64_t lines = 1 + std::max(group.halo, member.rows.halo);
-    const bool fits = (group.bytes + bytes_of(step)) / units * lines <= kMostBandBytes;
+    // No two bands may write the same rows of an output, nor one reach into the next image.
+    if (seams > 0 && (leaves || seams % rows.repeats != 0)) return std::nullopt;
+    return seams;
+  }
+
+  // How many of its own shares a band holds, with those of its neighbours that it needs.
+  int64_t lines_with(StepId id, const Group& group) const {
+    return 1 + std::max(group.halo, members_[id].rows.halo);
+  }
+
+  int64_t most_bands_with(StepId id, const Group& group, bool overlapped) const {
+    const int64_t units = std::gcd(group.units, members_[id].rows.count);
+    return std::min({group.most_bands, most_bands(id),
+                     overlapped ? units / std::max<int64_t>(2 * group.halo, 1) : units});
+  }
+
+  bool pays(StepId id, int index, bool overlapped) const {
+    const Program::Step& step = program_.steps[id];
+    const Group& group = groups_[index];
+    const Member& member = members_[id];
+    const int64_t units = std::gcd(group.units, member.rows.count);
+    const int64_t lines = lines_with(id, group);
+    const bool fits = group.members.size() < kMostStages &&
+                      group.shared_bytes + member.shared_bytes <= kMostSharedBytes &&
+                      (group.bytes + bytes_of(step)) / units * lines <= kMostBandBytes;
+    // A tensor this much smaller than the next is the better place to begin.
+    const auto is_far_larger = [&](StepId reader) {
+      return members_[reader].group == index && members_[reader].overlapped() &&
+             2 * bytes_of(step) <= bytes_of(program_.steps[reader]);
+    };
+    if (!fits || std::ranges::any_of(program_.storage_of(step.outputs[0]).readers, is_far_larger)) {
+      return false;
+    }
     // Rows that are computed twice have to be few among many.
-    const bool repays = eager_ || !overlapped ||
-                        (units / repeats >= 8 * lines && bytes_of(step) > kMostBandBytes / 2);
-    const int64_t bands =
-        std::min({group.most_bands, most_bands(id),
-                  overlapped ? units / std::max<int64_t>(2 * group.halo, 1) : units});
-    const bool spreads = eager_ || bands >= kEnoughBands ||
-                         group.cost + cost_of(step) <= kShortBand * static_cast<double>(bands);
-    if (!fits || !repays || !spreads || (leaves && overlapped)) return false;
-    member.overlapped = overlapped;
-    group.most_bands = bands;
-    add(id, group, index);
+    const int64_t image = units / std::max(group.repeats, member.rows.repeats);
+    const bool repays = !overlapped || (image >= 8 * lines && bytes_of(step) > kMostBandBytes / 2);
+    const int64_t bands = most_bands_with(id, group, overlapped);
+    const bool spreads =
+        bands >= kEnoughBands || group.cost + cost_of(step) <=
+                                     std::max(kShortGroup, kShortBand * static_cast<double>(bands));
+    return eager_ || (repays && spreads);
+  }
+
+  bool join(StepId id) {
+    const auto& readers = program_.storage_of(program_.steps[id].outputs[0]).readers;
+    const auto reader =
+        std::ranges::find_if(readers, [&](StepId other) { return members_[other].group != kNone; });
+    if (reader == readers.end()) return false;
+    const int index = members_[*reader].group;
+    const std::optional<int64_t> seams = admit(id, index);
+    if (!seams || !pays(id, index, *seams > 0)) return false;
+    members_[id].seams = *seams;
+    groups_[index].most_bands = most_bands_with(id, groups_[index], *seams > 0);
+    add(id, groups_[index], index);
     return true;
   }
 
@@ -208,6 +251,7 @@ class Grouping {
     group.repeats = std::max(group.repeats, member.rows.repeats);
     group.halo = std::max(group.halo, member.rows.halo);
     group.bytes += step.does<Formula>() != nullptr ? 0 : bytes_of(step);  // it works in place
+    group.all_bytes += bytes_of(step);
     group.shared_bytes += member.shared_bytes;
     group.most_bands = std::min(group.most_bands, most_bands(id));
     group.cost += cost_of(step);

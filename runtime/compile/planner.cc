@@ -7,7 +7,8 @@
 namespace treadle {
 
 Program run_passes(Plan& plan, std::span<const Argument> arguments, bool parallel,
-                   WeightCache& weights, MemoryAccount& memory, const Target& target) {
+                   WeightCache& weights, MemoryAccount& memory, const Target& target,
+                   const KernelContext* threads) {
   const Tuning& tuning = target.tuning;
   Program program = lower(*plan.stage, arguments, weights, memory.limit(), target.plugin);
   if (tuning.verify) verify(program, "lower");
@@ -31,16 +32,17 @@ Program run_passes(Plan& plan, std::span<const Argument> arguments, bool paralle
       KernelOptions{.allow_bfloat16 = target.info.precision == "bfloat16",
                     .take_every_shortcut = tuning.take_every_shortcut});
   run("schedule", schedule, plan, parallel, tuning);
-  run("prepare_kernels", prepare_kernels, plan, weights, memory);
+  run("prepare_kernels", prepare_kernels, plan, weights, memory, threads);
   run("plan_memory", plan_memory);
   plan.arena_bytes = program.arena_bytes;
   return program;
 }
 
 PlanRef make_plan(const StageRef& stage, std::span<const Argument> arguments, bool parallel,
-                  WeightCache& weights, MemoryAccount& memory, const Target& target) {
+                  WeightCache& weights, MemoryAccount& memory, const Target& target,
+                  const KernelContext* threads) {
   Plan plan{.stage = stage};
-  Program program = run_passes(plan, arguments, parallel, weights, memory, target);
+  Program program = run_passes(plan, arguments, parallel, weights, memory, target, threads);
   lay_out(program, plan);
   return std::make_shared<const Plan>(std::move(plan));
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "graph/base/pages.h"
 #include "kernels/cpu/backend.h"
 #include "runtime/compile/passes.h"
 #include "runtime/compile/resolve.h"
@@ -9,12 +10,14 @@ namespace {
 
 class StepPreparation final : public Preparation {
  public:
-  StepPreparation(Program& program, StepId id, WeightCache* weights, size_t memory_limit)
+  StepPreparation(Program& program, StepId id, WeightCache* weights, size_t memory_limit,
+                  const KernelContext* threads)
       : program_(program),
         id_(id),
         step_(program.steps[id]),
         weights_(weights),
-        memory_limit_(memory_limit) {}
+        memory_limit_(memory_limit),
+        threads_(threads) {}
 
   const void* pack(int input, const Packing& packing) override {
     const ValueId value = step_.inputs[input];
@@ -31,7 +34,8 @@ class StepPreparation final : public Preparation {
     if (packing.unpack) packed_ = input;
     return weights_->get(
         source, packing.format, packing.bytes,
-        [&](void* packed) { packing.fill(source.data(), packed); }, packing.unpack);
+        [&](void* packed) { fill(packing, source, static_cast<std::byte*>(packed)); },
+        packing.unpack);
   }
 
   // Keeps the weights that the kernel reads as they are, and lets go of those that it has packed.
@@ -51,11 +55,25 @@ class StepPreparation final : public Preparation {
   }
 
  private:
+  void fill(const Packing& packing, const Tensor& source, std::byte* packed) const {
+    constexpr size_t kWorthSharing = size_t{512} << 10;
+    constexpr int64_t kHugePage = int64_t{2} << 20;
+    Worker worker(0);
+    const KernelContext context = threads_ != nullptr && packing.bytes >= kWorthSharing
+                                      ? *threads_
+                                      : KernelContext{.worker = &worker};
+    context.parallel_ranges(
+        static_cast<int64_t>(packing.bytes), kHugePage,
+        [&](int64_t begin, int64_t end) { populate_pages({packed + begin, packed + end}); });
+    packing.fill(source.data(), packed, context);
+  }
+
   Program& program_;
   StepId id_;
   Program::Step& step_;
   WeightCache* weights_;
   size_t memory_limit_;
+  const KernelContext* threads_;
   int packed_ = kNone;
 };
 
@@ -116,7 +134,8 @@ void make_kernels(Program& program, const KernelOptions& options) {
   });
 }
 
-void prepare_kernels(Program& program, Plan& plan, WeightCache& weights, MemoryAccount& memory) {
+void prepare_kernels(Program& program, Plan& plan, WeightCache& weights, MemoryAccount& memory,
+                     const KernelContext* threads) {
   count_tables(program, plan);
   // Kernels' tables grow with their tensors, and must not take all memory for a plan that its
   // size will keep from ever running.
@@ -126,14 +145,14 @@ void prepare_kernels(Program& program, Plan& plan, WeightCache& weights, MemoryA
   program.for_each_step([&](StepId id, Program::Step& step) {
     if (!step.kernel) return;
     program.on_behalf_of(
-        step, [&] { prepare_step(program, id, *step.kernel, &weights, memory.limit()); });
+        step, [&] { prepare_step(program, id, *step.kernel, &weights, memory.limit(), threads); });
   });
 }
 
 void prepare_step(Program& program, StepId step, Kernel& kernel, WeightCache* weights,
-                  size_t memory_limit) {
+                  size_t memory_limit, const KernelContext* threads) {
   program.steps[step].scratch_bytes = 0;
-  StepPreparation preparation(program, step, weights, memory_limit);
+  StepPreparation preparation(program, step, weights, memory_limit, threads);
   kernel.prepare(preparation);
   preparation.finish();
 }

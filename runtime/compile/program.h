@@ -81,7 +81,7 @@ struct Program {
     KernelTraits traits;
     Place scratch;
     size_t scratch_bytes = 0;
-    bool shared = false;  // these two are as in Plan::Step
+    int32_t threads = 1;  // these two are as in Plan::Step
     bool checkpoint = false;
 
     bool fixed = false;  // as its outputs are

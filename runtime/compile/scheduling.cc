@@ -8,13 +8,19 @@ namespace {
 
 // What it takes for sharing or polling to pay, in nanoseconds of work.
 struct Thresholds {
-  double plan = 150'000;  // waking a helper may cost the caller 30 us, and it arrives after 50
-  double repeated_plan = 40'000;  // if the helper is still awake from the run before
-  double pieces = 4'000;          // one that is awake costs about 1 us per step
-  double step = 8'000;  // a whole step must also fetch all its operands from another cache
+  double plan = 150'000;       // waking a helper may cost the caller 30 us, and it arrives after 50
+  double plan_share = 20'000;  // for each thread, if it is still awake from the run before
+  double pieces = 4'000;       // a step that is shorter stays with one thread
+  double step_share = 1'000;   // for each thread: a meeting costs about 1 us for every doubling
+  double step = 8'000;         // a whole step must also fetch all its operands from another cache
   double time_slice = 2'000'000;
   double checkpoint = 10'000;  // a poll takes some 20 ns
 };
+
+// How many shares there are in `cost`, from 1 to a million.
+int32_t shares_in(double cost, double share) {
+  return static_cast<int32_t>(std::clamp((cost + 1) / std::max(share, 1e-9), 1.0, 1e6));
+}
 
 // None, unless enough of the work lies off the critical path.
 std::vector<Plan::Vertex> vertices_of(Program& program, const Thresholds& thresholds) {
@@ -45,17 +51,18 @@ std::vector<Plan::Vertex> vertices_of(Program& program, const Thresholds& thresh
 }  // namespace
 
 void schedule(Program& program, Plan& plan, bool parallel, const Tuning& tuning) {
-  const Thresholds thresholds = tuning.share_all_work ? Thresholds{0, 0, 0, 0, 0} : Thresholds{};
+  const Thresholds thresholds = tuning.share_all_work ? Thresholds{0, 0, 0, 0, 0, 0} : Thresholds{};
   double total = 0;
   program.for_each_step([&](StepId, const Program::Step& step) { total += step.traits.cost; });
-  plan.long_shares =
-      static_cast<int>(std::min(1e6, (total + 1) / std::max(thresholds.time_slice, 1e-9)));
+  plan.long_shares = shares_in(total, thresholds.time_slice);
+  const int32_t threads = shares_in(total, thresholds.plan_share);
   if (parallel && total >= thresholds.plan) plan.vertices = vertices_of(program, thresholds);
   program.parallel = !plan.vertices.empty();
-  plan.is_brief = total >= thresholds.repeated_plan && total < thresholds.plan;
+  plan.is_brief = threads > 1 && total < thresholds.plan;
   double unpolled = 0;
   program.for_each_step([&](StepId, Program::Step& step) {
-    step.shared = total >= thresholds.repeated_plan && step.traits.cost >= thresholds.pieces;
+    const int32_t shares = shares_in(step.traits.cost, thresholds.step_share);
+    step.threads = step.traits.cost >= thresholds.pieces ? std::min(threads, shares) : 1;
     unpolled += step.traits.cost;
     step.checkpoint = unpolled >= thresholds.checkpoint;
     if (step.checkpoint) unpolled = 0;

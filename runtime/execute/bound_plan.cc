@@ -6,6 +6,7 @@
 
 #include "runtime/execute/device_runner.h"
 #include "runtime/execute/loop.h"
+#include "runtime/execute/step_pool.h"
 #include "runtime/plan/redzones.h"
 
 namespace treadle {
@@ -45,7 +46,10 @@ const Plan& BoundPlan::find_plan(const StageRef& stage, bool parallel) {
   };
   if (recent_.find(matches) == nullptr) {
     plan_ = nullptr;  // the new one may get its address
-    PlanRef made = run_.session.plan_for(stage, slots_, parallel, run_.stop);
+    PlanRef made;
+    with_threads(run_, [&](const KernelContext& threads) {
+      made = run_.session.plan_for(stage, slots_, parallel, run_.stop, threads);
+    });
     if (made->table_bytes > kLargeTables) large_.swap(made);
     recent_.insert({std::move(made), large_, parallel});
   }

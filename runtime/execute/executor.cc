@@ -15,7 +15,7 @@ struct Steps {
   void* const* operands;
   BoundPlan& bound_plan;
   Run& run;
-  bool shares;  // the steps that are marked so
+  bool shares;  // the steps that are long enough
 
   void bind(const Plan::Step& step, KernelContext& context) const {
     context.step_scratch = operands[step.first];
@@ -41,20 +41,20 @@ struct Steps {
     if (context.stop != nullptr) context.stop->poll();
     if (step.kind != StepKind::kLoop) bind(step, context);
     const int64_t start = run.trace != nullptr ? TraceRecorder::now() : 0;
-    int64_t pieces = 1;
+    std::vector<Trace::Region> regions;
     if (step.kind == StepKind::kLoop) {
       if (!bound_plan.loop(plan.parts[index], context)) return false;
     } else if (step.kind == StepKind::kLaunch) {
       bound_plan.device().launch(plan.parts[index], context);
     } else if (step.kind == StepKind::kFinish) {
       bound_plan.device().finish(plan.parts[index], context);
-    } else if (step.shared && shares) {
-      pieces = run_shared(plan, index, run, context);
+    } else if (step.threads > 1 && shares) {
+      regions = run_shared(plan, index, run, context);
     } else {
       step.kernel->run(context);
     }
     if (run.trace != nullptr) {
-      run.trace->record(Trace::Event::Kind::kNode, plan, index, start, pieces);
+      run.trace->record(Trace::Event::Kind::kNode, plan, index, start, std::move(regions));
     }
     return true;
   }
@@ -79,7 +79,7 @@ void execute_serially(const Steps& steps, KernelContext context) {
   try {
     for (; index < count; ++index) {
       const Plan::Step& step = steps.plan.steps[index];
-      if (step.kind != StepKind::kWork || step.shared || step.checkpoint || traced) {
+      if (step.kind != StepKind::kWork || step.threads > 1 || step.checkpoint || traced) {
         steps.run_one(index, context);  // only a helper yields
       } else {
         steps.bind(step, context);

@@ -7,10 +7,11 @@
 namespace treadle {
 
 PlanRef SessionContext::plan_for(const StageRef& stage, std::span<const Argument> arguments,
-                                 bool parallel, const StopSignal* stop) {
+                                 bool parallel, const StopSignal* stop,
+                                 const KernelContext& threads) {
   if (PlanRef cached = plans.find(*stage, arguments, parallel)) return cached;
   if (stop != nullptr) stop->poll();
-  PlanRef plan = make_plan(stage, arguments, parallel, weights, memory, target);
+  PlanRef plan = make_plan(stage, arguments, parallel, weights, memory, target, &threads);
   plans.insert(plan, arguments, parallel);
   return plan;
 }

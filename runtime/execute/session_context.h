@@ -18,7 +18,7 @@ class StopSignal;
 struct SessionContext {
   // From the cache, or else made now, after a poll of `stop` unless that is null.
   PlanRef plan_for(const StageRef& stage, std::span<const Argument> arguments, bool parallel,
-                   const StopSignal* stop);
+                   const StopSignal* stop, const KernelContext& threads);
 
   // For a new run state. Its spares give way to any caller's run.
   std::shared_ptr<BlockPool> make_pool();

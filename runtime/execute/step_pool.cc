@@ -5,56 +5,87 @@
 namespace treadle {
 namespace {
 
-class StepPool final : public PiecePool {
+class StepPool : public PiecePool {
  public:
-  StepPool(const Plan& plan, size_t step, Run& run, Job::Member& owner, int threads)
-      : plan_(plan),
-        step_(step),
-        job_(*run.job),
-        trace_(run.trace),
-        owner_(owner),
-        threads_(threads) {}
+  // The work could keep `useful` threads busy.
+  StepPool(Run& run, int useful)
+      : job_(*run.job),
+        owner_(job_.own_member()),
+        threads_(threads_for(run, useful)),
+        exclusive_(run.session.intra_op < job_.concurrency()) {}
+
+  static int threads_for(const Run& run, int useful) {
+    return std::min({useful, run.session.intra_op, run.job->concurrency(), run.job->width()});
+  }
 
   int NumThreads() const override { return threads_; }
   int CurrentThreadId() const override { return job_.own_member().index() % threads_; }
 
   void Schedule(std::function<void()> task) override { task_ = std::move(task); }
 
-  void run_beside(int64_t pieces, FunctionRef<void()> own) override {
-    most_pieces_ = std::max(most_pieces_, pieces);
-    const auto guests = static_cast<int>(std::min<int64_t>(pieces, threads_) - 1);
-    if (guests == 0) return own();
-    job_.run_beside(owner_, guests, [this] { trace_ != nullptr ? run_traced() : task_(); }, own);
+  void run_task(const Loop& loop) override {
+    const auto threads = static_cast<int>(std::min<int64_t>(loop.pieces, threads_));
+    if (threads <= 1) {
+      unshared_ = {0, loop.pieces};
+      return task_();
+    }
+    const auto task = [this] { run_pieces(); };
+    job_.run_pieces(owner_, loop.pieces, threads, exclusive_, task);
   }
 
   Worker& worker() override { return job_.own_member(); }
 
-  bool may_continue() override {
-    Job::Member& member = job_.own_member();
-    if (&member == &owner_) {
-      // There may be room now that there was not at the start.
-      if (threads_ > 1) job_.call_for_help();
-    } else if (!job_.may_stay(member)) {
-      return false;
-    } else if (trace_ != nullptr) {
-      member.took_piece = true;
+  std::optional<int64_t> next_piece() override {
+    const Job::Member& member = job_.own_member();
+    if (member.visit == nullptr) {
+      return unshared_.size() > 0 ? std::optional(unshared_.begin++) : std::nullopt;
     }
-    return true;
+    if (!member.visit->holds_piece()) {
+      if (&member == &owner_) {
+        job_.call_for_help(1);  // there may be room now that there was not at the start
+      } else if (!job_.may_stay(member)) {
+        return std::nullopt;
+      }
+    }
+    return member.visit->next();
   }
 
-  int64_t most_pieces() const { return most_pieces_; }
-
-  // Whether a piece is missing from the trace for lack of memory.
-  bool lost_event() const { return lost_event_; }
+ protected:
+  virtual void run_pieces() { task_(); }
+  bool is_guest() const { return &job_.own_member() != &owner_; }
 
  private:
-  void run_traced() {
-    Job::Member& member = job_.own_member();
+  Job& job_;
+  Job::Member& owner_;
+  int threads_;
+  bool exclusive_;
+  std::function<void()> task_;
+  Interval unshared_;
+};
+
+class TracedPool final : public StepPool {
+ public:
+  TracedPool(const Plan& plan, size_t step, Run& run)
+      : StepPool(run, plan.steps[step].threads), plan_(plan), step_(step), trace_(*run.trace) {}
+
+  void run_task(const Loop& loop) override {
     const int64_t start = TraceRecorder::now();
-    member.took_piece = false;
-    task_();
+    StepPool::run_task(loop);
+    regions.push_back({.duration_ns = TraceRecorder::now() - start,
+                       .pieces = loop.most_pieces,
+                       .threads = std::min<int64_t>(loop.most_pieces, plan_.steps[step_].threads),
+                       .lead_in = loop.lead_in});
+    if (lost_event_) throw std::bad_alloc();
+  }
+
+  std::vector<Trace::Region> regions;
+
+ private:
+  void run_pieces() override {
+    const int64_t start = TraceRecorder::now();
+    StepPool::run_pieces();
     try {
-      if (member.took_piece) trace_->record(Trace::Event::Kind::kPiece, plan_, step_, start);
+      if (is_guest()) trace_.record(Trace::Event::Kind::kPiece, plan_, step_, start);
     } catch (const std::bad_alloc&) {
       lost_event_ = true;
     }
@@ -62,31 +93,41 @@ class StepPool final : public PiecePool {
 
   const Plan& plan_;
   size_t step_;
-  Job& job_;
-  TraceRecorder* trace_;
-  Job::Member& owner_;
-  int threads_;
-  std::function<void()> task_;
-  int64_t most_pieces_ = 1;
+  TraceRecorder& trace_;
   std::atomic<bool> lost_event_ = false;
 };
 
-}  // namespace
-
-int64_t run_shared(const Plan& plan, size_t step, Run& run, KernelContext context) {
-  const Kernel& kernel = *plan.steps[step].kernel;
-  const int threads = std::min({run.session.intra_op, run.job->concurrency(), run.job->width()});
-  if (threads == 1 && run.trace == nullptr) {  // only a trace needs the pieces counted
-    kernel.run(context);
-    return 1;
-  }
-  StepPool pool(plan, step, run, static_cast<Job::Member&>(*context.worker), threads);
+void run_in(StepPool& pool, KernelContext context, FunctionRef<void(const KernelContext&)> work) {
   with_device(pool, [&](const Eigen::ThreadPoolDevice& device) {
     context.thread_pool = &device;
-    kernel.run(context);
+    work(context);
   });
-  if (pool.lost_event()) throw std::bad_alloc();
-  return pool.most_pieces();
+}
+
+}  // namespace
+
+std::vector<Trace::Region> run_shared(const Plan& plan, size_t step, Run& run,
+                                      KernelContext context) {
+  const auto work = [&kernel = *plan.steps[step].kernel](const KernelContext& shared) {
+    kernel.run(shared);
+  };
+  if (run.trace != nullptr) {
+    TracedPool pool(plan, step, run);
+    run_in(pool, context, work);
+    return std::move(pool.regions);
+  }
+  if (StepPool::threads_for(run, plan.steps[step].threads) == 1) {
+    work(context);
+  } else {
+    StepPool pool(run, plan.steps[step].threads);
+    run_in(pool, context, work);
+  }
+  return {};
+}
+
+void with_threads(Run& run, FunctionRef<void(const KernelContext&)> work) {
+  StepPool pool(run, Job::kMostThreads);
+  run_in(pool, {.worker = &pool.worker()}, work);
 }
 
 }  // namespace treadle

@@ -65,10 +65,10 @@ void TraceRecorder::begin(const PlanRef& plan) {
 }
 
 void TraceRecorder::record(Trace::Event::Kind kind, const Plan& plan, size_t step, int64_t start,
-                           int64_t pieces) {
+                           std::vector<Trace::Region> regions) {
   const int64_t end = now();
   const std::scoped_lock lock(lock_);
-  notes_.push_back({kind, thread_number(), &plan, step, start, end, pieces,
+  notes_.push_back({kind, thread_number(), &plan, step, start, end, std::move(regions),
                     std::exchange(own_thread().substitutes, {})});
 }
 
@@ -116,7 +116,10 @@ Trace::Event TraceRecorder::event_of(const Note& note) const {
   event.thread_name = thread.name;
   event.start_ns = note.start;
   event.duration_ns = note.end - note.start;
-  event.pieces = note.pieces;
+  event.regions = note.regions;
+  for (const Trace::Region& region : note.regions) {
+    event.pieces = std::max(event.pieces, region.threads);
+  }
   return event;
 }
 

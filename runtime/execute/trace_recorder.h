@@ -25,7 +25,7 @@ class TraceRecorder {
 
   // This thread has worked on the step from `start` until now.
   void record(Trace::Event::Kind kind, const Plan& plan, size_t step, int64_t start,
-              int64_t pieces = 1);
+              std::vector<Trace::Region> regions = {});
 
   // The events of a device, which stand for the next step that this thread records. Their `after`
   // counts from the first of them.
@@ -45,7 +45,7 @@ class TraceRecorder {
     size_t step;
     int64_t start;
     int64_t end;
-    int64_t pieces;
+    std::vector<Trace::Region> regions;
     std::vector<Trace::Event> substitutes;
   };
 

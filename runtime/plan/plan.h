@@ -90,10 +90,10 @@ struct Plan {
 
     const Kernel* kernel;  // of a kWork
     uint32_t first;        // of its operands: the scratch, the outputs, then the inputs
-    uint32_t num_outputs : 27;
-    StepKind kind : 3;
-    uint32_t shared : 1;      // its pieces are worth offering to helpers
-    uint32_t checkpoint : 1;  // the run polls for a stop before it; cheap steps share one poll
+    uint32_t num_outputs;
+    int32_t threads;  // that its work is enough for
+    StepKind kind;
+    bool checkpoint;  // the run polls for a stop before it; cheap steps share one poll
   };
 
   // For errors and the trace.

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <memory>
+#include <span>
 
 #include "graph/base/fork_safety.h"
 #include "runtime/schedule/helper_pool.h"
@@ -24,7 +25,15 @@ constinit union Detected {
 struct alignas(64) Shard {
   std::atomic<int> callers{0};
 };
-constinit std::array<Shard, 16> shards;
+constinit std::array<Shard, 128> shards;
+constinit std::atomic<unsigned> used_shards{0};  // the first so many
+
+Shard& own_shard() {
+  const unsigned index = thread_number() % shards.size();
+  for (unsigned used = used_shards; used <= index;)
+    used_shards.compare_exchange_weak(used, index + 1);
+  return shards[index];
+}
 
 void reset_in_child() {
   detected_threads = 0;  // a child is often given its own affinity or variables
@@ -65,13 +74,11 @@ int exchange_explicit_budget(int threads) {
   return explicit_threads.exchange(threads);
 }
 
-WorkingCaller::WorkingCaller() : count_(shards[thread_number() % shards.size()].callers) {
-  ++count_;
-}
+WorkingCaller::WorkingCaller() : count_(own_shard().callers) { ++count_; }
 
 int WorkingCaller::count() {
   int total = 0;
-  for (const Shard& shard : shards) total += shard.callers;
+  for (const Shard& shard : std::span(shards).first(used_shards)) total += shard.callers;
   return total;
 }
 

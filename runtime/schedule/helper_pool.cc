@@ -173,8 +173,10 @@ std::shared_ptr<HelperPool::Helper> HelperPool::engage() {
   const int allowed = known_budget() - 1;  // under the lock, or a resize() could have come between
   std::shared_ptr<Helper> helper;
   if (!parked_.empty()) {
-    helper = parked_.back()->shared_from_this();
-    parked_.pop_back();
+    // Always the same ones, so that each finds its part of the tensors in its cache.
+    const auto first = std::ranges::min_element(parked_, {}, &Helper::number);
+    helper = (*first)->shared_from_this();
+    parked_.erase(first);
   } else if (std::ssize(helpers_) < allowed && Clock::now() >= next_start_) {
     helper = std::make_shared<Helper>();
     helper->pool = this;

@@ -66,7 +66,7 @@ class HelperPool final : public Team {
   // All under lock_briefly(this).
   std::vector<std::unique_ptr<TicketArena>> arenas_;
   std::vector<std::shared_ptr<Helper>> helpers_;
-  std::vector<Helper*> parked_;  // the last to sleep is the first to wake: its cache is warmest
+  std::vector<Helper*> parked_;
   Census census_;
   std::chrono::steady_clock::duration backoff_{};  // after a refused start
   std::chrono::steady_clock::time_point next_start_;

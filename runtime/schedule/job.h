@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -11,6 +13,7 @@
 
 #include "graph/base/function_ref.h"
 #include "kernels/cpu/base/kernel_context.h"
+#include "runtime/schedule/parallel_region.h"
 #include "runtime/schedule/team.h"
 #include "runtime/schedule/waiting.h"
 
@@ -24,21 +27,27 @@ namespace treadle {
 // runs out, so a run never waits for one to leave, and the next run may find it still there.
 class Job : public std::enable_shared_from_this<Job> {
  public:
-  // A thread, while it is in the job.
-  struct alignas(64) Member : Worker {
+  static constexpr int kMostThreads = 512;
+
+  // A thread, while it is in the job. It gets the same member when it comes back, and with that the
+  // same part of every tensor.
+  struct Member : Worker {
     using Worker::Worker;
-    Signal changed;  // for this thread alone, so that no news wakes a crowd
-    bool taken = false;
-    bool took_piece = false;  // for the trace
+
+    ParallelRegion::Visit* visit = nullptr;   // while it runs pieces
+    const ParallelRegion* watched = nullptr;  // see find_region()
+    uint64_t watched_epoch = 0;
+    int patience = 0;
+    unsigned thread = 0;  // the thread_number() of the last to have it; this and the next are under
+    bool taken = false;   // the job's lock
+    alignas(64) Signal changed;      // for this thread alone, so that no news wakes a crowd
+    ParallelRegion region{changed};  // for the steps that it runs
   };
 
   // Runs a step, and may offer() others. Must not throw.
   using StepRunner = FunctionRef<void(int32_t step, Member& member)>;
 
-  Job(std::shared_ptr<Team> team, int cpus)
-      : team_(std::move(team)), cpus_(cpus), width_(cpus), caller_(&members_.emplace_back(0)) {
-    caller_->taken = true;
-  }
+  Job(std::shared_ptr<Team> team, int cpus);
 
   // For the caller.
 
@@ -57,36 +66,38 @@ class Job : public std::enable_shared_from_this<Job> {
   // Follow the last of several with call_for_help().
   void offer(int32_t step, float priority) noexcept;
 
-  // Lets up to `guests` other threads run `task` while this one runs `own`, and waits for those
-  // that began. Neither may throw.
-  void run_beside(Member& member, int guests, FunctionRef<void()> task, FunctionRef<void()> own);
+  // Shares `count` pieces among `threads` threads, `owner` included, and returns when they have
+  // been run. A thread that holds some calls `task`, which gets them from its member's visit and
+  // must not throw. Without `exclusive`, more threads may come if the pieces take long.
+  void run_pieces(Member& owner, int64_t count, int threads, bool exclusive,
+                  FunctionRef<void()> task);
 
   // Whether the budget still has room for the thread. It always has for the caller.
   bool may_stay(const Worker& member) const noexcept {
     return &member == caller_ || team_->may_stay();
   }
 
-  // Calls for more threads if work is waiting. Cheap if none is, or none may come.
-  void call_for_help() noexcept {
-    if (helpers_ + 1 >= std::min(width(), concurrency())) return;  // without touching the busy line
-    if (const int wanted = shortage(); wanted > 0 && team_->has_room()) recruit(wanted);
+  // Calls for up to `most` more threads if work is waiting. Cheap if none is, or none may come.
+  void call_for_help(int most = kMostThreads) noexcept {
+    if (helpers_ + 1 >= std::min(width(), concurrency())) return;
+    if (const int wanted = shortage(); wanted > 0) recruit(std::min(wanted, most));
   }
 
   Member& own_member() { return helper_member != nullptr ? *helper_member : caller(); }
   int concurrency() const { return team_->concurrency(); }
 
   // The most threads that the run wants. A budget may be above the number of CPUs, but threads that
-  // region one hold each other up unless their work lasts whole time slices. So each run starts
+  // share one hold each other up unless their work lasts whole time slices. So each run starts
   // with that number, and only its plans can raise it.
   int width() const { return width_; }
   void widen(int threads) {
-    if (threads > width_) width_ = threads;
+    if (threads > width_) width_ = std::min(threads, kMostThreads);
   }
 
   // For the team.
 
   // How many more threads could work now.
-  int shortage() const { return std::min(offers_ - idle_, width_ - 1 - helpers_); }
+  int shortage() const;
 
   // Works until nothing has come for a while. False if it could not join at all.
   bool help() noexcept;
@@ -98,23 +109,19 @@ class Job : public std::enable_shared_from_this<Job> {
     bool operator<(const Ready& other) const { return priority < other.priority; }
   };
 
-  // A parallel region: one run_beside().
-  struct alignas(64) Region {
-    FunctionRef<void()> task;
-    Member& owner;
-    int wanted;  // how many more threads may join
-    Region* next = nullptr;
-    std::atomic<int> running = 0;
-  };
-
+  using Clock = std::chrono::steady_clock;
   using Lock = std::unique_lock<SpinLock>;
 
   void recruit(int count) noexcept;
-  void count_offers();
+  Member& admit();
   void work_while_wanted(Member& member) noexcept;
-  void work_once(Member& member, Lock lock) noexcept;
+  bool try_step(Member& member) noexcept;
   void run_step(int32_t step, Member& member) noexcept;
-  void run_region(Region& region, bool last, const Member& member) noexcept;
+  void count_steps();
+  ParallelRegion* find_region(Member& member) const noexcept;
+  void join(ParallelRegion& region, Member& member) noexcept;
+  template <class Visit>
+  void for_each_region(const Visit& visit) const;
 
   [[gnu::tls_model("initial-exec")]] static inline thread_local Member* helper_member = nullptr;
 
@@ -122,20 +129,26 @@ class Job : public std::enable_shared_from_this<Job> {
   const int cpus_;
   std::atomic<int> width_;
   std::atomic<bool> posted_ = false;
-  std::atomic<int> helpers_ = 0;  // this and the next change under `lock_`
+  std::atomic<int> helpers_ = 0;  // this and the next three change under `lock_`
+  std::atomic<int> num_members_ = 1;
   std::deque<Member> members_;
+  std::array<Member*, kMostThreads> by_index_{};  // an entry is set before anyone learns of it
   Member* const caller_;
   std::optional<StepRunner> runner_;
 
-  // One cache line, as each that must cross between cores adds to the time of a hand-over.
+  alignas(64) std::atomic<Clock::time_point> quiet_until_;  // as the team has had no room
+
+  // A bit for each helper that runs a step, and so may have pieces to share.
+  alignas(64) std::array<std::atomic<uint64_t>, kMostThreads / 64> owners_{};
+
+  // Whole steps are few and long, so they can afford a lock. It all fits one cache line.
   alignas(64) SpinLock lock_;  // for all below; the atomics are also read without it
   int limit_ = 0;
   int running_steps_ = 0;
-  std::atomic<int> open_steps_ = 0;  // ready or running
-  std::atomic<int> offers_ = 0;      // steps and regions that a thread could start now
-  std::atomic<int> idle_ = 0;        // threads that would start one
-  Region* regions_ = nullptr;
-  std::vector<Ready> ready_;  // a heap
+  std::atomic<int> open_steps_ = 0;     // ready or running
+  std::atomic<int> offered_steps_ = 0;  // that a thread could start now
+  std::atomic<int> step_threads_ = 0;   // that those and the running ones need
+  std::vector<Ready> ready_;            // a heap
 };
 
 }  // namespace treadle

@@ -20,8 +20,6 @@ void Team::withdraw(const Job& job) noexcept {
 }
 
 void Team::recruit(int count) noexcept {
-  // Waking or starting a thread takes microseconds, so each that arrives calls two more in turn.
-  constexpr int kFanOut = 2;
   try {
     for (int i = 0; i < kFanOut && coming_ < count; ++i) {
       if (!issue_ticket()) return;

@@ -18,6 +18,9 @@ class Job;
 // costs only time, and no failure inside TBB can hang a run. Thread-safe.
 class Team {
  public:
+  // Waking or starting a thread takes microseconds, so each that arrives calls this many in turn.
+  static constexpr int kFanOut = 2;
+
   virtual ~Team() = default;
 
   // How many threads may work at once, callers included.

@@ -110,12 +110,14 @@ TEST(AllocationFailure, ReachesTheCallerAtBudgetOne) {
   Scenario().attempt_all([] {});
 }
 
-TEST(AllocationFailure, ReachesTheCallerAtBudgetFour) {
-  const Probing probing(4);
-  const auto settle = [] { ScopedNumThreads(1); };
-  Scenario scenario;
-  scenario.attempt_all(settle);
-  EXPECT_TRUE(scenario.has_met_tbb(settle));
+TEST(AllocationFailure, ReachesTheCallerAtBudgetsOfFourAndSixtyFour) {
+  for (const int budget : {4, 64}) {
+    const Probing probing(budget);
+    const auto settle = [] { ScopedNumThreads(1); };
+    Scenario scenario;
+    scenario.attempt_all(settle);
+    EXPECT_TRUE(scenario.has_met_tbb(settle));
+  }
 }
 
 TEST(AllocationFailure, ReachesTheCallerInAHostsArena) {

@@ -1,5 +1,6 @@
 """The folder of `tools/dev gpu-check`, away from the build, and as far as it goes without a GPU."""
 
+import json
 import os
 import re
 import shutil
@@ -44,6 +45,19 @@ def test_it_has_every_library_but_the_systems_and_nvidias(folder):
             "libcublasLt",
             "libcudnn",
         }
+
+
+def test_it_measures_the_cpu_without_a_gpu(folder, tmp_path):
+    (folder / "rows.txt").write_text("workloads/conv3d:unet_forward\n")
+    shutil.rmtree(folder / "zoo", ignore_errors=True)  # which takes long to make
+    words = [sys.executable, folder / "cpu.py", "--seconds=1", "--output", tmp_path / "cpu"]
+    subprocess.run(words, env=os.environ | {"TREADLE_NUM_THREADS": "2"}, check=True)
+    results = json.loads((tmp_path / "cpu.json").read_text())
+    assert {row["mode"] for row in results["weak"]["rows"]} == {"inter-op", "intra-op", "callers"}
+    if (folder / "cases").is_dir():
+        assert list(results["strong"][0]["treadle_us"]) == ["1", "2"]
+        assert "conv3d:unet_forward" in (tmp_path / "cpu.txt").read_text()
+    assert "<svg" in (tmp_path / "cpu.svg").read_text()
 
 
 def test_without_a_gpu_it_says_so_and_stops(folder, simulated):

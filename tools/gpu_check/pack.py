@@ -1,4 +1,4 @@
-"""Makes the folder that checks Treadle on another machine's GPU. See docs/gpu.md."""
+"""Makes the folder that checks Treadle on another machine. See docs/gpu.md and scaling.md."""
 
 import argparse
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 MOST_BYTES = 50_000_000
-BINARIES = ["bin/treadle", "bin/gpu_direct", "bin/gpu_runs", "lib/gpu_tests", "lib/treadle_cuda.so"]
+GPU_BINARIES = ["bin/gpu_direct", "bin/gpu_runs", "lib/gpu_tests", "lib/treadle_cuda.so"]
 
 # The other machine has its own C library and NVIDIA's.
 NOT_PACKED = re.compile(r"(ld-linux|lib(c|m|dl|rt|pthread|resolv)\.so|libcu(da|blas|dnn)|libnv)")
@@ -28,20 +28,24 @@ def heed_library_path(binary: Path) -> None:
 
 
 def pack(build: Path, shared: Path, folder: Path) -> None:
-    files = {name: build / name for name in BINARIES}
-    for name in BINARIES:
+    binaries = ["bin/treadle", *(GPU_BINARIES if (build / GPU_BINARIES[-1]).exists() else [])]
+    files = {name: build / name for name in binaries}
+    for name in binaries:
         files |= {f"lib/{library}": path for library, path in libraries_of(build / name).items()}
     for name, path in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         subprocess.run(["strip", "--strip-unneeded", path, "-o", folder / name], check=True)
         heed_library_path(folder / name)
-    for script in ("check.py", "runner.py"):
+    for script in ("check.py", "runner.py", "cpu.py", "rows.txt"):
         shutil.copy(HERE / script, folder)
     if (shared / "cases").is_dir():
         shutil.copytree(shared / "cases", folder / "cases")
         shutil.copy(shared / "tools/cases.py", folder / "cases")
     else:
         print(f"There is no {shared}/cases, so the check will have no cases and no eeg3d.")
+    if (shared / "zoo").is_dir():
+        shutil.copytree(shared / "zoo", folder / "zoo")
+        shutil.copy(shared / "tools/zoo.py", folder / "cases")
 
 
 def main() -> None:
@@ -58,9 +62,7 @@ def main() -> None:
         sys.exit(
             f"{args.folder} has {size / 1e6:.0f} MB, and must stay under {MOST_BYTES / 1e6:.0f}."
         )
-    print(
-        f"Copy {args.folder} ({size / 1e6:.0f} MB) to a machine with a GPU, and run its check.py."
-    )
+    print(f"Copy {args.folder} ({size / 1e6:.0f} MB) to the machine, and run check.py or cpu.py.")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ struct Packing {
 
   std::string_view format;  // it must name all that the packed bytes depend on
   size_t bytes;
-  FunctionRef<void(const void* weights, void* packed)> fill;
+  FunctionRef<void(const void* weights, void* packed, const KernelContext& threads)> fill;
   // If the form has every bit of the weights, this lets the graph do without them. It outlives the
   // kernel, and must not throw.
   Unpack unpack;

@@ -37,9 +37,9 @@ class Worker {
     return scratch_.data<T>();
   }
 
-  // Names what the piece in hand keeps in scratch. True if the thread's last piece of this
-  // parallel_for gave the same name, and so has left it there.
-  bool keeps(int64_t name) { return std::exchange(kept_, name) == name; }
+  // A piece may name what it leaves in scratch, for the thread's next piece of this parallel_for.
+  void keep(int64_t name) { kept_ = name; }
+  bool has_kept(int64_t name) const { return kept_ == name; }
   void begin_pieces() { kept_ = -1; }
 
   // For the kernels that a piece calls, which want scratch of their own.
@@ -58,6 +58,14 @@ class Worker {
 // One of `count` equal parts of a piece.
 struct Part {
   Interval of(int64_t items) const { return share_of(items, index, count); }
+
+  // The same for items that do not start at 0, cut only after each `multiple` of them.
+  Interval of(Interval items, int64_t multiple = 1) const {
+    if (count == 1) return items;
+    const auto [begin, end] = of(ceil_div(items.size(), multiple));
+    return {std::min(items.begin + begin * multiple, items.end),
+            std::min(items.begin + end * multiple, items.end)};
+  }
 
   int64_t piece;
   int64_t index;
@@ -118,10 +126,23 @@ struct KernelContext {
 
   // For pieces that are fastest whole, and may be too few. Each is cut into as few parts as keep
   // the threads busy, at most `most_parts`. So no bit of the result may depend on that cut.
-  void parallel_parts(int64_t count, int64_t most_parts,
-                      FunctionRef<void(const Part&, Worker&)> body) const;
+  template <class Body>
+  void parallel_parts(int64_t count, int64_t most_parts, const Body& body) const {
+    if (count == 1 && thread_pool == nullptr) {
+      worker->begin_pieces();
+      body(Part{0, 0, 1}, *worker);
+    } else {
+      run_parts(count, most_parts, body);
+    }
+  }
 
-  void run_pieces(int64_t count, FunctionRef<void(int64_t, Worker&)> body) const;
+  void run_parts(int64_t count, int64_t most_parts,
+                 FunctionRef<void(const Part&, Worker&)> body) const;
+
+  // Like parallel_for(). `lead_in` tells a trace how many pieces' worth of work a thread repeats if
+  // it has not run the piece before.
+  void run_pieces(int64_t count, FunctionRef<void(int64_t, Worker&)> body,
+                  double lead_in = 0) const;
 };
 
 // How many items make a piece of about 5 us, if one costs this many nanoseconds.

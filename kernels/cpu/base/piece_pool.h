@@ -2,6 +2,7 @@
 // it as a queue that the run's threads serve, so inter-op and intra-op work share one budget.
 #pragma once
 
+#include <optional>
 #include <unsupported/Eigen/CXX11/ThreadPool>
 
 #include "graph/base/function_ref.h"
@@ -13,17 +14,19 @@ namespace treadle {
 // blocking calls are not for use either, as they sleep until threads come that may never do so.
 class PiecePool : public Eigen::ThreadPoolInterface {
  public:
-  // Offers the one task that was scheduled to as many threads as `pieces` can occupy, runs `own`,
-  // and waits for the threads that began the task. None may come, so `own` must be able to do all
-  // the work. Neither may throw.
-  virtual void run_beside(int64_t pieces, FunctionRef<void()> own) = 0;
+  struct Loop {
+    int64_t pieces;
+    int64_t most_pieces;  // that more threads would have cut the work into
+    double lead_in;       // see KernelContext::run_pieces()
+  };
 
-  // The worker of the thread that calls.
+  // Has the one task that was scheduled run until all the pieces are done, here and on any threads
+  // that come. The task must not throw.
+  virtual void run_task(const Loop& loop) = 0;
+
+  // For the task: its thread's worker, and the pieces that it must run before it returns.
   virtual Worker& worker() = 0;
-
-  // To be asked between pieces. False if the budget has no room for this thread any more; never so
-  // in `own`.
-  virtual bool may_continue() = 0;
+  virtual std::optional<int64_t> next_piece() = 0;
 };
 
 // Calls `step` with a device over `pool`. Keeps Eigen's slow Tensor header out of other files.

@@ -57,10 +57,10 @@ class PairedPreparation final : public Preparation {
       : preparation_(preparation), filter_(filter) {}
 
   const void* pack(int input, const Packing& packing) override {
-    const auto fill = [&](const void* filter, void* to) {
+    const auto fill = [&](const void* filter, void* to, const KernelContext& context) {
       const Buffer pairs(filter_.bytes());
       filter_.write(static_cast<const float*>(filter), pairs.data());
-      packing.fill(pairs.data(), to);
+      packing.fill(pairs.data(), to, context);
     };
     const void* form =
         preparation_.pack(input, {fmt::format("bfloat16 {}", packing.format), packing.bytes, fill});

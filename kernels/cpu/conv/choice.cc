@@ -127,7 +127,7 @@ KernelPtr choose_convolve(const ConvGeometry& conv, const work::Convolution& wor
   auto direct = choose_direct(conv, work);
   const double limit = cost_to_beat(*direct, options);
   auto shortcut = winograd_convolve(conv, direction, work.epilogue, limit);
-  if (!shortcut) shortcut = fourier_convolve(conv, direction, limit);
+  if (!shortcut && work.epilogue.size == 0) shortcut = fourier_convolve(conv, direction, limit);
   if (!shortcut) return direct;
   TargetGuard guard(conv, direction, shortcut->error_spreads());
   if (shortcut->traits().cost + guard.cost() >= limit) return direct;

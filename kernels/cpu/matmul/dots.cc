@@ -26,7 +26,9 @@ class DotMatmul final : public Kernel {
   void prepare(Preparation& preparation) override {
     if (!transposes_b_) return;
     const size_t bytes = g_.b_index.matrices() * g_.k * g_.n * element_;
-    const auto fill = [this](const void* b, void* packed) { transpose_b(b, packed); };
+    const auto fill = [this](const void* b, void* packed, const KernelContext&) {
+      transpose_b(b, packed);
+    };
     weights_ = preparation.pack(1, {fmt::format("columns of {}x{}", g_.k, g_.n), bytes, fill});
     if (weights_ == nullptr) preparation.reserve_scratch(bytes);
   }

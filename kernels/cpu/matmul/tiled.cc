@@ -8,6 +8,7 @@
 
 #include "graph/base/interval.h"
 #include "graph/base/pages.h"
+#include "kernels/cpu/base/stop_signal.h"
 
 namespace treadle {
 namespace {
@@ -15,6 +16,10 @@ namespace {
 // Rows of a matrix that lie further apart than this crowd into a few cache sets and many pages, so
 // they are copied together before they are read more than once.
 constexpr int64_t kNearBytes = 512;
+
+// How many rows repay fetching a block of weights into the cache, and how many repay packing one.
+constexpr int64_t kBandRows = 256;
+constexpr int64_t kRepackedBandRows = 2048;
 
 // Where the elements of an operand lie.
 struct Layout {
@@ -36,6 +41,7 @@ struct Block {
   int64_t product = 0;
   int64_t partition = 0;
   Interval rows;
+  Interval band;  // all the rows that pass this block of weights, one interval after another
   Interval columns;
   Interval depth;
   bool first = true;  // of those that add up to this part of the output
@@ -63,7 +69,9 @@ class TiledMatmul final : public Kernel {
     const std::string format =
         fmt::format("panels of {}x{}: {} {}x{}", microkernels_.panel_columns, microkernels_.lanes,
                     g_.transpose_b ? "transposed" : "plain", g_.k, g_.n);
-    const auto fill = [this](const void* b, void* packed) { pack_weights(b, packed); };
+    const auto fill = [this](const void* b, void* packed, const KernelContext& context) {
+      pack_weights(b, packed, context);
+    };
     const size_t bytes = g_.k * row_bytes;
     Packing::Unpack unpack;
     if (bytes >= kLeastDiscardedBytes) {
@@ -80,7 +88,7 @@ class TiledMatmul final : public Kernel {
   }
 
   void run(const KernelContext& context) const override {
-    if (whole_.empty()) return run_rounds(context);
+    if (whole_.empty()) return run_pieces(context);
     for (const simd::MatmulBlock& block : whole_) {
       microkernels_.multiply(block, context.input(0), context.output(), context.inputs);
     }
@@ -116,14 +124,18 @@ class TiledMatmul final : public Kernel {
     return {packed + panel_offset(row, depth, column), width, width * depth.size()};
   }
 
-  void pack_weights(const void* b, void* packed) const {
-    for (int64_t matrix = 0; matrix < g_.b_index.matrices(); ++matrix) {
-      for (int64_t block = 0; block < cuts_.depth.count; ++block) {
-        const Interval depth = cuts_.depth[block];
-        const int64_t offset = panel_offset(matrix * g_.k + depth.begin, depth, 0);
-        pack(b, matrix, depth, {0, g_.n}, static_cast<std::byte*>(packed) + offset);
-      }
-    }
+  void pack_weights(const void* b, void* packed, const KernelContext& context) const {
+    constexpr int64_t kPieceColumns = 128;
+    const Cut columns(g_.n, kPieceColumns, microkernels_.panel_columns);
+    const int64_t blocks = g_.b_index.matrices() * cuts_.depth.count;
+    context.parallel_for(blocks * columns.count, [&](int64_t piece, Worker&) {
+      const int64_t block = piece / columns.count;
+      const int64_t matrix = block / cuts_.depth.count;
+      const Interval depth = cuts_.depth[block % cuts_.depth.count];
+      const Interval strip = columns[piece % columns.count];
+      const int64_t offset = panel_offset(matrix * g_.k + depth.begin, depth, strip.begin);
+      pack(b, matrix, depth, strip, static_cast<std::byte*>(packed) + offset);
+    });
   }
 
   void unpack_weights(const void* packed, void* b) const {
@@ -144,20 +156,30 @@ class TiledMatmul final : public Kernel {
     }
   }
 
-  // If pieces of different rows use the same panels, there is a round for each block of depth, so
-  // that a piece finds them in the cache where its neighbour left them.
-  void run_rounds(const KernelContext& context) const {
-    const int64_t blocks = cuts_.rows.count > 1 ? 1 : cuts_.depth.count;
-    for (int64_t first = 0; first < cuts_.depth.count; first += blocks) {
-      context.parallel_for(cuts_.pieces(), [&](int64_t piece, Worker& worker) {
-        run_piece(context, piece, {first, first + blocks}, worker);
-      });
-    }
+  // A piece goes through all its depth, so the threads meet once. If that has several blocks, the
+  // piece has a band of several intervals of rows, which pass each block while it is in the cache.
+  void run_pieces(const KernelContext& context) const {
+    const int64_t band_rows = weights_ != nullptr ? kBandRows : kRepackedBandRows;
+    const Cut bands(cuts_.rows.count,
+                    cuts_.depth.count > 1 ? ceil_div(band_rows, cuts_.rows.step) : 1);
+    const int64_t pieces = cuts_.pieces() / cuts_.rows.count * bands.count;
+    const int64_t most_parts = std::max(bands.step, column_tiles());
+    context.parallel_parts(pieces, most_parts, [&](const Part& part, Worker& worker) {
+      run_part(context, bands, part, worker);
+    });
   }
 
-  // Does those of the piece's blocks of depth that lie in `round`.
-  void run_piece(const KernelContext& context, int64_t piece, Interval round,
-                 Worker& worker) const {
+  // A cut between these changes no sum. The last rows may take wide tiles, in another order.
+  int64_t tile_columns() const {
+    const bool is_even = g_.m % simd::MatmulMicrokernels::kRowMultiple == 0;
+    return is_even ? microkernels_.panel_columns : microkernels_.wide_columns;
+  }
+  int64_t column_tiles() const { return ceil_div(cuts_.columns.step, tile_columns()); }
+
+  // The parts of a piece divide its band or its columns, whichever gives more.
+  void run_part(const KernelContext& context, const Cut& bands, const Part& part,
+                Worker& worker) const {
+    int64_t piece = part.piece;
     const auto take = [&piece](const Cut& cut) {
       return cut[cut.count == 1 ? 0 : std::exchange(piece, piece / cut.count) % cut.count];
     };
@@ -166,18 +188,31 @@ class TiledMatmul final : public Kernel {
     // as the steps before and after do.
     const bool divides_rows = weights_ != nullptr && cuts_.is_cached;
     if (divides_rows) block.columns = take(cuts_.columns);
-    block.rows = take(cuts_.rows);
+    const Interval band = take(bands);
     if (!divides_rows) block.columns = take(cuts_.columns);
+    Interval rows = band;
+    if (bands.step >= column_tiles()) {
+      rows = part.of(band);
+    } else {
+      block.columns = part.of(block.columns, tile_columns());
+    }
+    if (rows.size() == 0 || block.columns.size() == 0) return;
+    block.band = bands.step == 1
+                     ? Interval{0, g_.m}
+                     : Interval{cuts_.rows[rows.begin].begin, cuts_.rows[rows.end - 1].end};
     const Interval products = take(cuts_.products);
     block.partition = piece;
     const Interval blocks = cuts_.partitions[piece];
-    const int64_t end = std::min(blocks.end, round.end);
     for (block.product = products.begin; block.product < products.end; ++block.product) {
-      for (int64_t i = std::max(blocks.begin, round.begin); i < end; ++i) {
+      for (int64_t i = blocks.begin; i < blocks.end; ++i) {
+        if (context.stop != nullptr && i > blocks.begin) context.stop->poll();
         block.depth = cuts_.depth[i];
         block.first = i == blocks.begin;
         block.last = i + 1 == blocks.end;
-        multiply(context, block, worker);
+        for (int64_t j = rows.begin; j < rows.end; ++j) {
+          block.rows = cuts_.rows[j];
+          multiply(context, block, worker);
+        }
       }
     }
   }
@@ -213,7 +248,9 @@ class TiledMatmul final : public Kernel {
     const int64_t own_bytes =
         weights_ != nullptr ? 0 : round_up(cuts_.columns.step * row_bytes, 64);
     std::byte* own = worker.scratch(own_bytes + (gathers_a_ ? cuts_.rows.step * row_bytes : 0));
-    const bool is_packed = worker.keeps((matrix * g_.k + depth.begin) * g_.n + columns.begin);
+    const int64_t name = (matrix * g_.k + depth.begin) * g_.n + columns.begin;
+    const bool is_packed = worker.has_kept(name);
+    worker.keep(name);
 
     const int64_t offset = a_.offset(g_.a_index(block.product), block.rows.begin, depth.begin);
     const std::byte* a = context.input(0) + offset * element_;
@@ -239,12 +276,12 @@ class TiledMatmul final : public Kernel {
   // The pieces that share a block of weights each fetch a part of the one that comes after it.
   void look_ahead(const Block& block, simd::MatmulBlock& work) const {
     const int64_t bytes = work.columns * work.depth * element_;
-    const int64_t distance = cuts_.rows.count > 1 || cuts_.depth.count == 1 ? bytes
+    const int64_t distance = cuts_.depth.count == 1 ? bytes
                              : block.last ? bytes - block.depth.begin * padded_n_ * element_
                                           : work.depth * padded_n_ * element_;
-    work.ahead =
-        static_cast<const std::byte*>(work.b.data) + distance + bytes * block.rows.begin / g_.m;
-    work.bytes_ahead = bytes * work.rows / g_.m;
+    work.ahead = static_cast<const std::byte*>(work.b.data) + distance +
+                 bytes * (block.rows.begin - block.band.begin) / block.band.size();
+    work.bytes_ahead = bytes * work.rows / block.band.size();
   }
 
   // Nothing if they have to be packed, as they do where a vector would reach past the operand.

@@ -53,9 +53,9 @@ class PipelineKernel final : public Kernel {
   }
 
   void run(const KernelContext& context) const override {
-    context.parallel_for(std::ssize(bands_), [&](int64_t index, Worker& worker) {
-      const bool continues = worker.keeps(index);
-      worker.keeps(index + 1);
+    const auto run_band = [&](int64_t index, Worker& worker) {
+      const bool continues = worker.has_kept(index - 1) && index > 0;
+      worker.keep(index);
       std::byte* const scratch = worker.scratch(buffer_bytes_ + kernel_scratch_);
       const Band& band = bands_[index];
       for (int64_t i = band.moves.begin; continues && i < band.moves.end; ++i) {
@@ -75,7 +75,8 @@ class PipelineKernel final : public Kernel {
         }
         call.kernel->run(inner);
       }
-    });
+    };
+    context.run_pieces(std::ssize(bands_), run_band, repeated_cost_ / std::max(cost_, 1.0));
   }
 
  private:
@@ -120,6 +121,7 @@ class PipelineKernel final : public Kernel {
   size_t buffer_bytes_ = 0;
   size_t kernel_scratch_ = 0;
   double cost_ = 0;
+  double repeated_cost_ = 0;  // if no band followed the one before it
 };
 
 class PipelineKernel::Compiler {
@@ -133,11 +135,20 @@ class PipelineKernel::Compiler {
       Band band{.continuing = add_calls(index, true), .moves = add_moves(index)};
       band.starting = band.moves.size() > 0 ? add_calls(index, false) : band.continuing;
       kernel_.bands_.push_back(band);
+      kernel_.cost_ += cost_of(band.continuing);
+      kernel_.repeated_cost_ += cost_of(band.starting) - cost_of(band.continuing);
     }
   }
 
  private:
   int stages() const { return static_cast<int>(stages_.size()); }
+
+  double cost_of(Interval calls) const {
+    double cost = 0;
+    for (int64_t i = calls.begin; i < calls.end; ++i)
+      cost += kernel_.calls_[i].kernel->traits().cost;
+    return cost;
+  }
 
   int64_t readers_of(int stage) const {
     int64_t readers = 0;
@@ -218,7 +229,6 @@ class PipelineKernel::Compiler {
       while (rows.size() > 0) {
         const Interval run = schedule_.first_run(stage, rows);
         add_call(stage, band, run);
-        if (continues) kernel_.cost_ += kernel_.calls_.back().kernel->traits().cost;
         rows.begin = run.end;
       }
     }
@@ -252,7 +262,10 @@ class PipelineKernel::Compiler {
       variant.whole_inputs.push_back(whole ? inputs[i].input : -1);
     }
     const Work part = part_of(work, run);
-    if (!CpuBackend().supports(part)) fail("a stage of a pipeline has no kernel for its rows");
+    // A convolution can take any epilogue, even where it would rather not.
+    if (!std::holds_alternative<work::Convolution>(part) && !CpuBackend().supports(part)) {
+      fail("a stage of a pipeline has no kernel for its rows");
+    }
     KernelOptions options = options_;
     options.allow_bfloat16 &= inputs.size() > 1 && variant.whole_inputs[1] >= 0;
     variant.kernel = CpuBackend().make_kernel(part, options);

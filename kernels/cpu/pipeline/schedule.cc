@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/base/fail.h"
 #include "kernels/simd/matmul.h"
 
 namespace treadle {
@@ -18,8 +19,6 @@ struct Bands {
 Bands cut_bands(const work::Pipeline& pipeline) {
   constexpr double kLeastCost = 8'000;
   constexpr double kWantedBands = 64;
-  constexpr int64_t kMostBands = 2048;
-  constexpr int64_t kProductRows = 48;  // whole tiles, and enough to repay reading the weights
   Bands bands;
   int64_t repeats = 1;
   int64_t halo = 0;
@@ -34,7 +33,12 @@ Bands cut_bands(const work::Pipeline& pipeline) {
     if (std::holds_alternative<work::Matmul>(stage.work)) {
       product_rows = std::min(product_rows, rows.count);
     }
-    bytes += std::holds_alternative<Formula>(stage.work) ? 0 : static_cast<double>(stage.bytes);
+    const auto has_room = [&](const work::PipelineStage::Input& input) {
+      return input.stage >= 0 && pipeline.stages[input.stage].bytes >= stage.bytes;
+    };
+    const bool in_place = std::holds_alternative<Formula>(stage.work) &&
+                          (stage.output >= 0 || std::ranges::any_of(stage.inputs, has_room));
+    bytes += in_place ? 0 : static_cast<double>(stage.bytes);
     cost += rough_cost(stage.work, static_cast<double>(stage.bytes));
   }
   const auto units = static_cast<double>(bands.units);
@@ -42,7 +46,7 @@ Bands cut_bands(const work::Pipeline& pipeline) {
   const auto by_cost = static_cast<int64_t>(units * std::max(kLeastCost / cost, 1 / kWantedBands));
   const auto cached = static_cast<double>(simd::matmul_microkernels(DType::kFloat32).cached_bytes);
   const auto by_cache = static_cast<int64_t>(units * cached / std::max(bytes, cached));
-  int64_t size = std::max({by_cost, ceil_div(kProductRows, unit_rows), 2 * halo});
+  int64_t size = std::max({by_cost, ceil_div(kLeastProductRows, unit_rows)});
   size = std::max({std::min({size, by_cache, ceil_div(bands.units, 2)}), halo,
                    ceil_div(bands.units, kMostBands), int64_t{1}});
 
@@ -86,6 +90,10 @@ BandSchedule::BandSchedule(const work::Pipeline& pipeline) {
     for (Interval& need : needs_[reader]) {
       if (need.begin / image == (need.end - 1) / image) continue;
       need = {need.begin / image * image, round_up(need.end, image)};
+    }
+    if (!std::ranges::is_sorted(needs_[reader], {}, &Interval::begin) ||
+        !std::ranges::is_sorted(needs_[reader], {}, &Interval::end)) {
+      fail("the bands of a pipeline are out of order");
     }
     for (int i = 0; i < std::ssize(stages[reader].inputs); ++i) {
       const int writer = stages[reader].inputs[i].stage;

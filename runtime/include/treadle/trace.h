@@ -15,6 +15,14 @@ namespace treadle {
 // run that fails. It serves one run at a time, and must not be read during it. Events are plain
 // values, which outlive the session.
 struct TREADLE_API Trace {
+  // A part of a step whose pieces threads can share. They meet at its end.
+  struct Region {
+    int64_t duration_ns = 0;
+    int64_t pieces = 1;   // that it can be cut into
+    int64_t threads = 1;  // the most that it would be given
+    double lead_in = 0;   // the work that each further thread has to repeat, in pieces
+  };
+
   struct Event {
     enum class Kind : uint8_t {
       kNode,   // one step
@@ -30,8 +38,9 @@ struct TREADLE_API Trace {
     std::string thread_name;
     int64_t start_ns = 0;  // on std::chrono::steady_clock
     int64_t duration_ns = 0;
-    std::optional<Shape> shape;  // of the step's first output, unless that depends on data
-    int64_t pieces = 1;          // the most threads that could have shared the step
+    std::optional<Shape> shape;   // of the step's first output, unless that depends on data
+    int64_t pieces = 1;           // the most threads that could have shared the step
+    std::vector<Region> regions;  // one after another; the rest of the step is serial
 
     // The earlier events that this step had to wait for, by index. The steps of a loop have none:
     // they run in order, within the loop's own event.

@@ -23,7 +23,8 @@ class TestPreparation final : public Preparation {
   const void* pack(int /*input*/, const Packing& packing) override {
     if (filter_ == nullptr) return nullptr;
     packed_.reserve(packing.bytes);
-    packing.fill(filter_->data(), packed_.data());
+    Worker worker(0);
+    packing.fill(filter_->data(), packed_.data(), {.worker = &worker});
     if (packing.unpack) {
       Tensor again = Tensor::zeros(filter_->dtype(), filter_->shape());
       packing.unpack(packed_.data(), again.data());

@@ -91,7 +91,7 @@ class RandomNetwork {
   void add_layer() {
     auto [x, shape] = layers_.back();
     const Layer other = any_layer();
-    switch (random_int(random_, 0, 11)) {
+    switch (random_int(random_, 0, 12)) {
       case 0:
       case 1:
       case 2: x = window(x, shape); break;
@@ -120,6 +120,13 @@ class RandomNetwork {
         const int axis = static_cast<int>(one_of({0, 1, 3, 3}));
         x = add("ConcatV2", {x, add("Neg", {x}), builder_.constant(number(axis))});
         shape.set(axis, 2 * shape[axis]);
+        break;
+      }
+      case 10: {  // the images as one, or one as several
+        const int64_t rows = shape[0] * shape[1];
+        const int64_t images = shape[0] == 1 && rows % 2 == 0 ? 2 : 1;
+        shape = {images, rows / images, shape[2], shape[3]};
+        x = window(add("Reshape", {x, list({shape[0], shape[1], shape[2], shape[3]})}), shape);
         break;
       }
       default: {
@@ -164,6 +171,37 @@ TEST(Pipelines, GiveTheResultsOfTheirStepsAndTheSameBitsAtEveryBudget) {
     }
   }
   EXPECT_GT(fused, 200);
+}
+
+// One row of it has no stride, and could take a shortcut that has no epilogue.
+TEST(Pipelines, KeepTheEpilogueOfALongFilter) {
+  std::mt19937 random(1);
+  GraphBuilder b;
+  const auto draw = [&](const Shape& shape) {
+    return random_tensor(random, DType::kFloat32, shape);
+  };
+  b.add("c", "Conv2D", {b.placeholder("x", DType::kFloat32), b.constant(draw({1, 33, 2, 8}))},
+        {{"strides", Ints{1, 2, 1, 1}}, {"padding", "SAME"}});
+  b.add("y", "Tanh", {b.add("", "Relu", {b.add("", "BiasAdd", {"c", b.constant(draw({8}))})})});
+  const Session session = verifying_session(b.build());
+  const Session::Feeds feeds = {{"x", draw({1, 64, 2000, 2})}};
+  EXPECT_TRUE(near(session.run({"y"}, feeds)[0], session.run({"y", "c"}, feeds)[0], 1e-4));
+}
+
+TEST(Pipelines, HideNoLargeTensorFromTheMemoryLimit) {
+  GraphBuilder b;
+  const std::string column = b.add(
+      "", "Reshape",
+      {b.add("", "Softmax", {b.placeholder("x", DType::kFloat32)}), b.constant(ints({-1, 1}))});
+  const std::string distances = b.add("", "Sub", {column, b.placeholder("row", DType::kFloat32)});
+  b.add("y", "Sum", {b.add("", "Abs", {distances}), b.constant(number(1))});
+  const Session::Feeds feeds = {{"x", Tensor::zeros(DType::kFloat32, {16, 4096})},
+                                {"row", Tensor::zeros(DType::kFloat32, {1, 8192})}};
+  Trace trace;
+  verifying_session(b.build(), {.memory_limit = 50 << 20}).run({"y"}, feeds, {.trace = &trace});
+  // With the softmax's 16 rows as its bands, each would hold 128 MB.
+  EXPECT_EQ(trace.events.front().op, "Softmax");
+  EXPECT_THAT(trace.events.front().fused, testing::Not(testing::Contains("y")));
 }
 
 }  // namespace

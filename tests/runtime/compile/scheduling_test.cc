@@ -41,8 +41,8 @@ TEST(Schedule, APlanIsSerialUnlessEnoughLiesOffTheCriticalPath) {
 
 TEST(Schedule, OnlyCostlyStepsAreSharedOrPolledFor) {
   TextProgram text = scheduled(1e6, 100);
-  EXPECT_TRUE(text.step("left").shared && text.step("left").checkpoint);
-  EXPECT_FALSE(text.step("right").shared || text.step("right").checkpoint);
+  EXPECT_TRUE(text.step("left").threads > 1 && text.step("left").checkpoint);
+  EXPECT_FALSE(text.step("right").threads > 1 || text.step("right").checkpoint);
 }
 
 }  // namespace

@@ -42,7 +42,7 @@ TEST(Executor, GivesTheSerialRunsBitsOrItsErrorAtEveryBudget) {
     set_num_threads(1);
     const Outcome serial = outcome_of(session, fetches, x);
     errors += serial.error.empty() ? 0 : 1;
-    for (const int budget : {2, 3, 8, 8}) {
+    for (const int budget : {2, 3, 8, 8, 64}) {
       set_num_threads(budget);
       const Outcome parallel = outcome_of(session, fetches, x);
       ASSERT_EQ(parallel.error, serial.error) << "seed " << seed << ", budget " << budget;

@@ -11,17 +11,18 @@ using testing::HasSubstr;
 
 // "sum" adds up item * w over the first "passes" items of "items". With `keeps_list` the body also
 // asks for the list's length, so that the loop has to read a real list.
-Graph summing_graph(bool keeps_list, const Attrs& product = {}) {
+Graph summing_graph(bool keeps_list, const Attrs& product = {}, bool waits = false) {
   GraphBuilder b;
   const Attrs of_floats = {{"element_dtype", DType::kFloat32}};
   b.placeholder("items", DType::kFloat32);
   b.placeholder("w", DType::kFloat32);
   b.placeholder("passes", DType::kInt32);
   const std::string shape = b.constant(ints({-1, 6}));
+  std::string list = b.add("list", "TensorListFromTensor", {"items", shape}, of_floats);
+  if (waits) list = b.add("", "Identity", {list, "^" + b.add("", "Neg", {"w", "^list"})});
   const Names exits = add_loop(
       b, "loop", {b.constant(number(0)), b.constant(Tensor::scalar(0.0F))},
-      {"passes", b.constant(number(1)), shape, "w",
-       b.add("", "TensorListFromTensor", {"items", shape}, of_floats)},
+      {"passes", b.constant(number(1)), shape, "w", list},
       [&](const Names& v) { return b.add("", "Less", {v[0], v[2]}); },
       [&](const Names& v) -> Names {
         const std::string item = b.add("read", "TensorListGetItem", {v[6], v[0], v[4]}, of_floats);
@@ -56,6 +57,12 @@ class Sequences : public testing::Test {
   Tensor items = draw({50, 2, 6});
   Trace trace;
 };
+
+TEST_F(Sequences, ALoopMayWaitForWhatWaitsForItsList) {
+  const Tensor w = draw({6, 9});
+  const Tensor want = run(summing_graph(false), w, 5);
+  EXPECT_TRUE(identical(run(summing_graph(false, {}, /*waits=*/true), w, 5), want));
+}
 
 TEST_F(Sequences, AllItemsAreMultipliedAtOnceInEveryRun) {
   for (const bool transposed : {false, true}) {

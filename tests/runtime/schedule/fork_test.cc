@@ -29,7 +29,7 @@ TEST(Fork, EveryChildRunsTheParentsSessionOnHelpersOfItsOwn) {
       others.emplace_back([&](const std::stop_token& stop) {
         for (int turn = 0; !stop.stop_requested(); ++turn) {
           EXPECT_TRUE(load_and_run());
-          set_num_threads(3 + turn % 2 * 3);
+          set_num_threads(std::array{3, 6, 64}.at(turn % 3));
         }
       });
     }

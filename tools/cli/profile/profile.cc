@@ -48,6 +48,19 @@ std::vector<Span> unnest(const std::vector<Event>& events, double clock_time) {
   return spans;
 }
 
+// Only its thread works on what lies outside a step's regions. The rest of the step's `work` is
+// theirs, by their lengths.
+void add_parts(const Event& event, double time, double work, std::vector<StepGraph::Part>& parts) {
+  double shared = 0;
+  for (const Trace::Region& region : event.regions) shared += in_seconds(region.duration_ns);
+  const double serial = shared > 0 ? time * (1 - shared / in_seconds(event.duration_ns)) : work;
+  parts.push_back({serial});
+  if (shared == 0) return;
+  for (const auto& [duration_ns, pieces, threads, lead_in] : event.regions) {
+    parts.push_back({(work - serial) * in_seconds(duration_ns) / shared, pieces, threads, lead_in});
+  }
+}
+
 class Profiler {
  public:
   Profiler() { profile_.clock_time = measure_clock(); }
@@ -66,6 +79,7 @@ class Profiler {
       if (event.kind != Event::Kind::kPiece) {
         samples.times.back() += spans[i].own_time;
         ++samples.calls;
+        samples.step.meetings = std::ssize(event.regions);
         samples.step.pieces = std::max(samples.step.pieces, event.pieces);
       }
       if (spans[i].outermost != i) continue;
@@ -127,8 +141,9 @@ class Profiler {
       if (events[i].kind == Event::Kind::kPiece) continue;
       const Samples& samples = samples_of(events[i]);
       const double share = samples.times.back() > 0 ? spans[i].own_time / samples.times.back() : 0;
-      graph.steps[spans[i].outermost].parts.push_back(
-          {share * samples.step.work, events[i].pieces});
+      add_parts(events[i], share * samples.step.time, share * samples.step.work,
+                graph.steps[spans[i].outermost].parts);
+      profile_.meetings += std::ssize(events[i].regions);
       graph.steps[i].after = events[i].after;
     }
 

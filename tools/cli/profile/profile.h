@@ -19,6 +19,7 @@ struct Profile {
     std::vector<std::string> fused;
     std::optional<Shape> shape;
     int64_t pieces = 1;
+    int64_t meetings = 0;  // of its threads, in one call
     int64_t calls = 0;
     double time = 0;  // from its start to its end
     double work = 0;  // that, and what other threads spent on its pieces
@@ -40,6 +41,7 @@ struct Profile {
   double traced_time = 0;  // from the first step's start to the last one's end
   double clock_time = 0;   // of one reading, which is taken off each step
   double work = 0;
+  int64_t meetings = 0;
   double critical_work = 0;  // along the longest chain of steps
   std::vector<std::string> critical_path;
   std::vector<Step> steps;  // the longest first

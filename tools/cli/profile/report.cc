@@ -74,6 +74,7 @@ std::string format_times(const Profile& profile) {
 std::string format_parallelism(const Profile& profile) {
   Table table = {
       {"work", format_seconds(profile.work) + " in all steps"},
+      {"meetings", fmt::format("{}, one at the end of each parallel region", profile.meetings)},
       {"critical path", fmt::format("{} in {}", format_seconds(profile.critical_work),
                                     count_of(std::ssize(profile.critical_path), "step"))},
       {"parallelism",
@@ -113,6 +114,7 @@ Json to_json(const Profile& profile) {
                {"traced_us", profile.traced_time * 1e6},
                {"clock_ns", profile.clock_time * 1e9},
                {"work_us", profile.work * 1e6},
+               {"meetings", profile.meetings},
                {"critical_path_us", profile.critical_work * 1e6},
                {"critical_path", profile.critical_path},
                {"parallelism", parallelism(profile)}};
@@ -123,6 +125,7 @@ Json to_json(const Profile& profile) {
         {"fused", step.fused},
         {"shape", step.shape ? Json(std::vector(step.shape->begin(), step.shape->end())) : Json()},
         {"pieces", step.pieces},
+        {"meetings", step.meetings},
         {"critical", step.critical}});
     entry.update(times(step));
   }

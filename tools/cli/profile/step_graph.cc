@@ -6,21 +6,25 @@
 namespace treadle::cli {
 namespace {
 
-constexpr double kSecondsToJoin = 1e-6;  // for each doubling of the threads in a step
+constexpr double kSecondsToMeet = 1e-6;  // for each doubling of the threads in a region
 constexpr double kShortStep = 3e-6;
 
-double time_on(int threads, const StepGraph::Step& step) {
+struct Cost {
   double time = 0;
-  for (const auto& [work, pieces] : step.parts) {
+  double meetings = 0;  // the part of it that is spent on them, summed over the threads
+};
+
+// The scheduler gives a region all the threads that it may have, whether or not they all pay.
+Cost cost_on(int threads, const StepGraph::Step& step) {
+  Cost cost;
+  for (const auto& [work, pieces, most_threads, lead_in] : step.parts) {
+    const auto used = static_cast<double>(std::min<int64_t>(threads, most_threads));
     const auto count = static_cast<double>(pieces);
-    double best = work;
-    for (int used = 2; used <= threads; used *= 2) {
-      best =
-          std::min(best, work * std::ceil(count / used) / count + kSecondsToJoin * std::log2(used));
-    }
-    time += best;
+    const double meeting = kSecondsToMeet * std::log2(used);
+    cost.time += work * (std::ceil(count / used) + (used > 1 ? lead_in : 0)) / count + meeting;
+    cost.meetings += used * meeting;
   }
-  return time;
+  return cost;
 }
 
 }  // namespace
@@ -33,7 +37,7 @@ StepGraph::Chain StepGraph::critical_path(int threads) const {
   };
   for (size_t i = 0; i < steps.size(); ++i) {
     ends.push_back((steps[i].after.empty() ? 0 : ends[last_awaited(i)]) +
-                   time_on(threads, steps[i]));
+                   cost_on(threads, steps[i]).time);
   }
   const auto last = std::ranges::max_element(ends);
   Chain chain{*last, {static_cast<size_t>(last - ends.begin())}};
@@ -47,8 +51,8 @@ StepGraph::Chain StepGraph::critical_path(int threads) const {
 double StepGraph::estimate_time(int threads) const {
   double spread = 0;
   for (const Step& step : steps) {
-    const double work = time_on(1, step);
-    spread += work < kShortStep ? work : work / threads;
+    const double work = cost_on(1, step).time;
+    spread += work < kShortStep ? work : (work + cost_on(threads, step).meetings) / threads;
   }
   return std::max(spread, critical_path(threads).time);
 }

@@ -10,11 +10,14 @@ namespace treadle::cli {
 struct StepGraph {
   struct Part {
     double work;  // in seconds
-    int64_t pieces;
+    int64_t pieces = 1;
+    int64_t threads = 1;  // the most that it would be given
+    double lead_in = 0;   // what each of several repeats, in pieces
   };
 
   struct Step {
-    std::vector<Part> parts;    // one after another: itself and, for a loop, its steps
+    std::vector<Part> parts;    // one after another: its regions, its serial rest and, for a loop,
+                                // those of its steps
     std::vector<size_t> after;  // earlier steps
   };
 
@@ -26,7 +29,7 @@ struct StepGraph {
   // The longest chain of steps, if each may share its pieces among that many threads.
   Chain critical_path(int threads) const;
 
-  // A lower bound, given that threads cost a little to join a step and that short steps are not
+  // A lower bound, given that every meeting costs a little and that short steps are not
   // handed over. It knows nothing of caches or memory bandwidth.
   double estimate_time(int threads) const;
 

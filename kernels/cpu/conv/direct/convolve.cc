@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <functional>
 
 #include "graph/base/interval.h"
 #include "kernels/cpu/conv/direct/blocking.h"
@@ -114,19 +115,14 @@ class Convolve final : public ConvolveKernel {
   }
 
   void prepare(Preparation& preparation) override {
-    const auto fill = [&](const float* filter, float* packed) {
-      pack_filter(tiling_, filter, packed, nullptr);
-    };
-    filter_.prepare(preparation, packed_format(tiling_), tiling_.packed_size(), fill,
-                    filter_unpacker(tiling_));
+    filter_.prepare(preparation, packed_format(tiling_), tiling_.packed_size(),
+                    std::bind_front(pack_filter, std::cref(tiling_)), filter_unpacker(tiling_));
   }
 
   void run(const KernelContext& context) const override { run_at(context, nullptr); }
 
   void run_at(const KernelContext& context, const uint8_t* wanted) const override {
-    const float* filter = filter_.get(context, [&](const float* plain, float* packed) {
-      pack_filter(tiling_, plain, packed, &context);
-    });
+    const float* filter = filter_.get(context, std::bind_front(pack_filter, std::cref(tiling_)));
     const PixelEpilogue epilogue(epilogue_, context, tiling_);
 
     const auto multiply = [&](const Patch& patch) {
@@ -150,13 +146,16 @@ class Convolve final : public ConvolveKernel {
       if (wanted == nullptr) return multiply(patch);
       for_wanted_pixels(tiling_, patch, wanted, multiply);
     };
-    context.parallel_for(passes_ * blocking_.blocks(), [&](int64_t piece, Worker& worker) {
-      const Interval panels =
-          share_of(std::ssize(tiling_.panels), piece / blocking_.blocks(), passes_);
-      blocking_.for_each_patch(piece % blocking_.blocks(), panels, {0, tiling_.outer_taps()},
-                               worker.scratch<simd::Offsets>(blocking_.scratch_size()),
-                               multiply_wanted);
-    });
+    // A small image has more to share in its channels.
+    const int64_t panels = std::ssize(tiling_.panels);
+    const int64_t blocks = blocking_.blocks();
+    context.parallel_parts(
+        passes_ * blocks, panels / passes_, [&](const Part& part, Worker& worker) {
+          blocking_.for_each_patch(
+              part.piece % blocks, part.of(share_of(panels, part.piece / blocks, passes_)),
+              {0, tiling_.outer_taps()}, worker.scratch<simd::Offsets>(blocking_.scratch_size()),
+              multiply_wanted);
+        });
   }
 
  private:

@@ -94,8 +94,8 @@ std::string packed_format(const Tiling& tiling) {
 }
 
 void pack_filter(const Tiling& tiling, const float* filter, float* packed,
-                 const KernelContext* context) {
-  for_each_slab(tiling, context, [&](const Panel& panel, int64_t outer_tap) {
+                 const KernelContext& context) {
+  for_each_slab(tiling, &context, [&](const Panel& panel, int64_t outer_tap) {
     if (tiling.gaps || panel.row_length > panel.targets.size()) {
       std::fill_n(packed + tiling.slab_offset(panel, outer_tap), tiling.slab_size(panel),
                   simd::kGap);

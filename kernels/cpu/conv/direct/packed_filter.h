@@ -12,9 +12,9 @@ namespace treadle {
 // Names all that the packed bytes depend on, which the size of the input mostly is not.
 std::string packed_format(const Tiling& tiling);
 
-// These share their work through `context`. For packing, it may be null.
+// These share their work through `context`.
 void pack_filter(const Tiling& tiling, const float* filter, float* packed,
-                 const KernelContext* context);
+                 const KernelContext& context);
 
 // The adjoint of packing: each weight's gradient is the sum of those of its copies.
 void unpack_filter_gradient(const Tiling& tiling, const float* packed, float* filter,

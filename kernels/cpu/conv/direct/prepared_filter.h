@@ -11,12 +11,12 @@ namespace treadle {
 // each run, at the start of the step's scratch.
 class PreparedFilter {
  public:
-  using Fill = FunctionRef<void(const float* filter, float* packed)>;
+  using Fill = FunctionRef<void(const float* filter, float* packed, const KernelContext& context)>;
 
   void prepare(Preparation& preparation, std::string_view format, int64_t floats, Fill fill,
                Packing::Unpack unpack = nullptr) {
-    const auto fill_floats = [&](const void* filter, void* packed) {
-      fill(static_cast<const float*>(filter), static_cast<float*>(packed));
+    const auto fill_floats = [&](const void* filter, void* packed, const KernelContext& context) {
+      fill(static_cast<const float*>(filter), static_cast<float*>(packed), context);
     };
     const size_t bytes = floats * sizeof(float);
     packed_ = preparation.pack(kFilter, {format, bytes, fill_floats, std::move(unpack)});
@@ -25,7 +25,7 @@ class PreparedFilter {
 
   const float* get(const KernelContext& context, Fill fill) const {
     if (packed_ != nullptr) return static_cast<const float*>(packed_);
-    fill(context.input<float>(kFilter), context.scratch<float>());
+    fill(context.input<float>(kFilter), context.scratch<float>(), context);
     return context.scratch<float>();
   }
 

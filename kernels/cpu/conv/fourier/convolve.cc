@@ -15,17 +15,17 @@ class FourierConvolve final : public ConvolveShortcut {
   KernelTraits traits() const override { return {.cost = spectra_.segmentation().cost()}; }
 
   void prepare(Preparation& preparation) override {
-    const auto fill = [&](const float* filter, float* packed) {
-      Worker worker(0);
-      spectra_.transform_filter(filter, packed, {.worker = &worker});
+    const auto fill = [&](const float* filter, float* packed, const KernelContext& context) {
+      spectra_.transform_filter(filter, packed, context);
     };
     filter_.prepare(preparation, spectra_.format(), spectra_.weights(), fill);
   }
 
   bool run(const KernelContext& context) const override {
-    const float* weights = filter_.get(context, [&](const float* filter, float* packed) {
-      spectra_.transform_filter(filter, packed, context);
-    });
+    const float* weights =
+        filter_.get(context, [&](const float* filter, float* packed, const KernelContext&) {
+          spectra_.transform_filter(filter, packed, context);
+        });
     std::atomic<bool> finite = true;
     context.parallel_for(spectra_.segmentation().blocks(), [&](int64_t block, Worker& worker) {
       if (finite && !convolve(context, block, weights, worker)) finite = false;

@@ -79,7 +79,7 @@ void TargetGuard::write_profile(const float* filter, float* to, float* scratch) 
 bool TargetGuard::prepare(Preparation& preparation) {
   const std::string format = fmt::format("profile {} {} {} {} {}", static_cast<int>(direction_),
                                          microkernels_.lanes, chunk_, channels_, target_channels_);
-  const auto fill = [&](const void* filter, void* to) {
+  const auto fill = [&](const void* filter, void* to, const KernelContext&) {
     const Buffer scratch(profiler_.scratch_size() * sizeof(float));
     write_profile(static_cast<const float*>(filter), static_cast<float*>(to),
                   scratch.data<float>());

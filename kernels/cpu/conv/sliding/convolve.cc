@@ -83,6 +83,8 @@ double line_cost(const ConvGeometry& conv, const Vectors& vectors) {
   return cost_of_flops(4 * tile * static_cast<double>(tiles * vectors.lanes));
 }
 
+constexpr int64_t kFewLines = 32;
+
 int64_t lines_of(const ConvGeometry& conv) {
   return conv.batch * conv.window[0].output * conv.window[1].output;
 }
@@ -125,7 +127,7 @@ class SlidingConvolve final : public ConvolveKernel {
     // Bands that are staged share their first and last lines with their neighbours.
     const int64_t band = std::max(grain_for(2 * line_cost_), stages_ ? 2 * conv.window[1].taps : 1);
     bands_ = std::min(round_up(ceil_div(lines_of(conv), band + 1), 2), lines_of(conv));
-    parts_ = stages_ ? 1 : std::clamp<int64_t>(static_cast<int64_t>(line_cost_ / 2e4), 1, tiles());
+    strips_ = stages_ ? 1 : std::clamp<int64_t>(static_cast<int64_t>(line_cost_ / 2e4), 1, tiles());
   }
 
   KernelTraits traits() const override {
@@ -136,20 +138,32 @@ class SlidingConvolve final : public ConvolveKernel {
     const std::string format =
         fmt::format("sliding {} {} {} {} {} {}", static_cast<int>(direction_), vectors_.lanes,
                     conv_.in_channels, conv_.out_channels, conv_.groups, width().taps);
-    filter_.prepare(preparation, format, vectors_.count * vector_stride(),
-                    [&](const float* filter, float* packed) { pack(filter, packed); });
+    filter_.prepare(
+        preparation, format, vectors_.count * vector_stride(),
+        [&](const float* filter, float* packed, const KernelContext&) { pack(filter, packed); });
   }
 
   void run(const KernelContext& context) const override { run_at(context, nullptr); }
 
   void run_at(const KernelContext& context, const uint8_t* wanted) const override {
-    const float* weights =
-        filter_.get(context, [&](const float* filter, float* packed) { pack(filter, packed); });
-    context.parallel_for(bands_ * parts_, [&](int64_t piece, Worker& worker) {
-      const Interval part = share_of(tiles(), piece % parts_, parts_);
-      convolve(context, weights, share_of(lines_of(conv_), piece / parts_, bands_),
-               {part.begin * kTile, std::min(part.end * kTile, width().output)}, wanted, worker);
-    });
+    const float* weights = filter_.get(
+        context,
+        [&](const float* filter, float* packed, const KernelContext&) { pack(filter, packed); });
+    // A small image has more to share in its channels. The last vector may overlap the one before,
+    // and so has to stay with it.
+    constexpr int64_t kPartVectors = 4;
+    const int64_t lines = lines_of(conv_) / bands_;
+    const int64_t groups = vectors_.count % kPartVectors == 1 ? 1 : vectors_.count / kPartVectors;
+    const bool by_vectors = !stages_ && lines_of(conv_) < kFewLines && groups > lines;
+    const auto run_part = [&](const Part& part, Worker& worker) {
+      const Interval band = share_of(lines_of(conv_), part.piece / strips_, bands_);
+      const Interval strip = share_of(tiles(), part.piece % strips_, strips_);
+      const Interval vectors{0, vectors_.count};
+      convolve(context, weights, by_vectors ? band : part.of(band),
+               by_vectors ? part.of(vectors, kPartVectors) : vectors,
+               {strip.begin * kTile, std::min(strip.end * kTile, width().output)}, wanted, worker);
+    };
+    context.parallel_parts(bands_ * strips_, by_vectors ? groups : lines, run_part);
   }
 
  private:
@@ -225,7 +239,7 @@ class SlidingConvolve final : public ConvolveKernel {
   }
 
   void convolve(const KernelContext& context, const float* weights, Interval lines,
-                Interval positions, const uint8_t* wanted, Worker& worker) const {
+                Interval vectors, Interval positions, const uint8_t* wanted, Worker& worker) const {
     simd::SlidingLine work{
         .source = context.input<float>(kSource),
         .position_stride = conv_.in_channels,
@@ -233,9 +247,9 @@ class SlidingConvolve final : public ConvolveKernel {
         .positions = positions,
         // Tiles are even, as a short one takes almost as long as a full one.
         .tile_positions = ceil_div(positions.size(), ceil_div(positions.size(), kTile)),
-        .vectors = channels_,
+        .vectors = std::span(channels_).subspan(vectors.begin, vectors.size()),
         .group_sources = static_cast<int>(vectors_.sources),
-        .weights = weights,
+        .weights = weights + vectors.begin * vector_stride(),
         .vector_stride = vector_stride(),
         .target = context.output<float>(),
         .channels = conv_.out_channels,
@@ -304,7 +318,7 @@ class SlidingConvolve final : public ConvolveKernel {
   bool stages_;
   std::vector<Offsets> channels_;  // the first of each vector
   int64_t bands_;                  // of lines
-  int64_t parts_;                  // of each line
+  int64_t strips_;                 // of each line
   PreparedFilter filter_;
 };
 

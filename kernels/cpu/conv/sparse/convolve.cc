@@ -12,6 +12,8 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <functional>
 
 #include "kernels/cpu/conv/direct/prepared_filter.h"
 #include "kernels/cpu/conv/direct/sums.h"
@@ -30,7 +32,7 @@ constexpr int64_t kLine = 16;  // floats in a cache line
 
 // These repay a block's way into the cache fully, and somewhat.
 constexpr int64_t kMinBandPixels = 48;
-constexpr int64_t kMinPartPixels = 8;
+constexpr int64_t kMinPartPixels = 6;
 
 // The floats before the panels. The first is 1 if all weights are finite. If not, zeros count.
 constexpr int64_t kHead = 16;
@@ -102,23 +104,22 @@ class SparseConvolve final : public ConvolveKernel {
              static_cast<float*>(filter) + own.begin, panels.back().channels.end);
       }
     };
-    weights_.prepare(
-        preparation, format, kHead + filter_.packed_size(),
-        [&](const float* filter, float* packed) { pack(filter, packed); }, unpack);
+    weights_.prepare(preparation, format, kHead + filter_.packed_size(),
+                     std::bind_front(&SparseConvolve::pack, this), unpack);
   }
 
   void run(const KernelContext& context) const override { run_at(context, nullptr); }
 
   void run_at(const KernelContext& context, const uint8_t* wanted) const override {
-    const float* packed =
-        weights_.get(context, [&](const float* filter, float* to) { pack(filter, to); });
+    const float* packed = weights_.get(context, std::bind_front(&SparseConvolve::pack, this));
     const bool skips_zeros = packed[0] == 1;
     const int64_t panels = filter_.counts.panels;
     const int64_t band_pixels = ceil_div(pixels_of(conv_), bands_);
     const auto convolve = [&](const Part& part, Worker& worker) {
       auto& band =
           *reinterpret_cast<SparseBand*>(worker.scratch(SparseBand::bytes(band_pixels, filter_)));
-      if (const int64_t index = part.piece / panels; !worker.keeps(index)) {
+      if (const int64_t index = part.piece / panels; !worker.has_kept(index)) {
+        worker.keep(index);
         band.survey(conv_, filter_, context.input<float>(kSource),
                     share_of(pixels_of(conv_), index, bands_), wanted, skips_zeros);
       }
@@ -135,21 +136,22 @@ class SparseConvolve final : public ConvolveKernel {
 
  private:
   // A few rows go to every panel before the next few, so that the filter is read in long runs.
-  void pack(const float* filter, float* packed) const {
+  void pack(const float* filter, float* packed, const KernelContext& context) const {
     const auto copy = simd::matmul_microkernels(DType::kFloat32).copy;
     const Sums sums;
     constexpr int64_t kRows = 16;
     const int64_t channels = conv_.out_channels;
-    bool finite = true;
-    for (int64_t term = 0; term < filter_.terms(); term += kRows, filter += kRows * channels) {
-      const int64_t rows = std::min(kRows, filter_.terms() - term);
-      finite = finite && sums.all_finite(filter, rows * channels);
+    std::atomic<bool> finite = true;
+    context.parallel_ranges(filter_.terms(), kRows, [&](int64_t term, int64_t end) {
+      const int64_t rows = end - term;
+      const float* const from = filter + term * channels;
+      if (!sums.all_finite(from, rows * channels)) finite = false;
       for (const auto& [own, width, offset] : filter_.panels) {
         float* const to = packed + kHead + offset + term * width;
         if (own.size() < width) std::fill_n(to, rows * width, 0.0F);
-        copy({filter + own.begin, channels, 1}, rows, own.size(), to, width);
+        copy({from + own.begin, channels, 1}, rows, own.size(), to, width);
       }
-    }
+    });
     packed[0] = finite ? 1 : 0;
   }
 

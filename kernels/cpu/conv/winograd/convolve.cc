@@ -18,7 +18,7 @@ constexpr int kSource = 0;
 constexpr int64_t kShareColumns = 128;
 
 // Each part of a block reads all the weights, and with fewer tiles it would do little else.
-constexpr int64_t kMinPartTiles = 4;
+constexpr int64_t kMinPartTiles = 3;
 
 class WinogradConvolve final : public ConvolveShortcut {
  public:
@@ -34,12 +34,12 @@ class WinogradConvolve final : public ConvolveShortcut {
 
   void prepare(Preparation& preparation) override {
     weights_.prepare(preparation, filter_.format(), filter_.size(),
-                     [&](const float* from, float* to) { filter_.pack(from, to, nullptr); });
+                     std::bind_front(&TransformedFilter::pack, &filter_));
   }
 
   bool run(const KernelContext& context) const override {
-    const float* weights = weights_.get(
-        context, [&](const float* from, float* to) { filter_.pack(from, to, &context); });
+    const float* weights =
+        weights_.get(context, std::bind_front(&TransformedFilter::pack, &filter_));
     std::atomic<bool> finite = true;
     const int64_t blocks = t_.blocks();
     const int64_t most_parts = std::max<int64_t>(t_.tiles() / blocks / kMinPartTiles, 1);

@@ -102,7 +102,7 @@ void TransformedFilter::pack_part(const Panel& panel, int64_t first, const float
 }
 
 void TransformedFilter::pack(const float* filter, float* packed,
-                             const KernelContext* context) const {
+                             const KernelContext& context) const {
   const int64_t parts = panels_.front().point_stride / kWidth;  // no panel is wider
   const auto pack_range = [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
@@ -112,8 +112,7 @@ void TransformedFilter::pack(const float* filter, float* packed,
     }
   };
   const int64_t count = parts * std::ssize(panels_);
-  if (context == nullptr) return pack_range(0, count);
-  context->parallel_ranges(count, grain_for(5.0 * t_.points()), pack_range);
+  context.parallel_ranges(count, grain_for(5.0 * t_.points()), pack_range);
 }
 
 }  // namespace treadle

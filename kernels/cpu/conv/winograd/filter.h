@@ -39,8 +39,8 @@ class TransformedFilter {
   // Names all that the packed bytes depend on.
   std::string format() const;
 
-  // Shares its work through `context`, if there is one.
-  void pack(const float* filter, float* packed, const KernelContext* context) const;
+  // Shares its work through `context`.
+  void pack(const float* filter, float* packed, const KernelContext& context) const;
 
  private:
   void pack_part(const Panel& panel, int64_t first, const float* filter, float* packed) const;
