@@ -87,9 +87,10 @@ class Layout {
     // A serial plan keeps control edges by its order.
     if (step.kind == StepKind::kJoin && !program_.parallel) return;
     plan_.parts.push_back(step.loop ? static_cast<int32_t>(plan_.loops.size()) : step.segment);
-    plan_.steps.push_back(Plan::Step{
-        step.kernel.get(), static_cast<uint32_t>(plan_.operands.size()),
-        static_cast<uint32_t>(step.outputs.size()), step.threads, step.kind, step.checkpoint});
+    plan_.steps.push_back(Plan::Step{step.kernel.get(),
+                                     static_cast<uint32_t>(plan_.operands.size()),
+                                     static_cast<uint32_t>(step.outputs.size()), step.threads,
+                                     step.time_slices, step.kind, step.checkpoint});
     const int32_t first_heap_value = plan_.num_heap_values;
     size_t bytes = step.scratch_bytes;
     add_bytes(bytes, step.traits.table_bytes);

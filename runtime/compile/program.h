@@ -81,7 +81,8 @@ struct Program {
     KernelTraits traits;
     Place scratch;
     size_t scratch_bytes = 0;
-    int32_t threads = 1;  // these two are as in Plan::Step
+    int32_t threads = 1;  // these three are as in Plan::Step
+    int32_t time_slices = 1;
     bool checkpoint = false;
 
     bool fixed = false;  // as its outputs are

@@ -13,7 +13,7 @@ struct Thresholds {
   double pieces = 4'000;       // a step that is shorter stays with one thread
   double step_share = 1'000;   // for each thread: a meeting costs about 1 us for every doubling
   double step = 8'000;         // a whole step must also fetch all its operands from another cache
-  double time_slice = 2'000'000;
+  double time_slice = 5'000'000;
   double checkpoint = 10'000;  // a poll takes some 20 ns
 };
 
@@ -54,7 +54,6 @@ void schedule(Program& program, Plan& plan, bool parallel, const Tuning& tuning)
   const Thresholds thresholds = tuning.share_all_work ? Thresholds{0, 0, 0, 0, 0, 0} : Thresholds{};
   double total = 0;
   program.for_each_step([&](StepId, const Program::Step& step) { total += step.traits.cost; });
-  plan.long_shares = shares_in(total, thresholds.time_slice);
   const int32_t threads = shares_in(total, thresholds.plan_share);
   if (parallel && total >= thresholds.plan) plan.vertices = vertices_of(program, thresholds);
   program.parallel = !plan.vertices.empty();
@@ -63,6 +62,8 @@ void schedule(Program& program, Plan& plan, bool parallel, const Tuning& tuning)
   program.for_each_step([&](StepId, Program::Step& step) {
     const int32_t shares = shares_in(step.traits.cost, thresholds.step_share);
     step.threads = step.traits.cost >= thresholds.pieces ? std::min(threads, shares) : 1;
+    step.time_slices = shares_in(step.traits.cost, thresholds.time_slice);
+    if (step.traits.cost >= thresholds.time_slice) ++plan.long_steps;
     unpolled += step.traits.cost;
     step.checkpoint = unpolled >= thresholds.checkpoint;
     if (step.checkpoint) unpolled = 0;

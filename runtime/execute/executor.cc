@@ -196,7 +196,6 @@ class ParallelExecution {
 
 void execute(const Plan& plan, void* const* operands, std::span<Progress> progress,
              BoundPlan& bound_plan, Run& run, const KernelContext& context) {
-  run.job->widen(plan.long_shares);
   BriefRuns* brief =
       plan.is_brief && run.job->concurrency() > 1 ? &bound_plan.brief_runs() : nullptr;
   const Steps steps{plan, operands, bound_plan, run,
@@ -204,6 +203,7 @@ void execute(const Plan& plan, void* const* operands, std::span<Progress> progre
   if (plan.vertices.empty()) {
     execute_serially(steps, context);
   } else {
+    const Job::Widening widening(*run.job, plan.long_steps);
     ParallelExecution(steps, progress, context).run();
   }
   if (brief != nullptr) brief->end(BriefRuns::Clock::now());

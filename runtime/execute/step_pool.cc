@@ -111,6 +111,7 @@ std::vector<Trace::Region> run_shared(const Plan& plan, size_t step, Run& run,
   const auto work = [&kernel = *plan.steps[step].kernel](const KernelContext& shared) {
     kernel.run(shared);
   };
+  const Job::Widening widening(*run.job, plan.steps[step].time_slices);
   if (run.trace != nullptr) {
     TracedPool pool(plan, step, run);
     run_in(pool, context, work);

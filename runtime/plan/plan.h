@@ -91,7 +91,8 @@ struct Plan {
     const Kernel* kernel;  // of a kWork
     uint32_t first;        // of its operands: the scratch, the outputs, then the inputs
     uint32_t num_outputs;
-    int32_t threads;  // that its work is enough for
+    int32_t threads;      // that its work is enough for
+    int32_t time_slices;  // that it lasts; see Job::width()
     StepKind kind;
     bool checkpoint;  // the run polls for a stop before it; cheap steps share one poll
   };
@@ -174,7 +175,7 @@ struct Plan {
   std::vector<Export> exports;
   StageRef next;
 
-  int long_shares = 0;    // its cost in time slices; see Job::width()
+  int long_steps = 0;     // that last a time slice; see Job::width()
   bool is_brief = false;  // its steps are worth sharing only while it runs again and again
   size_t arena_bytes = 0;
   size_t block_bytes = 0;

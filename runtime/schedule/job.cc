@@ -9,8 +9,7 @@ namespace treadle {
 
 Job::Job(std::shared_ptr<Team> team, int cpus)
     : team_(std::move(team)),
-      cpus_(std::min(cpus, kMostThreads)),
-      width_(cpus_),
+      width_(std::min(cpus, kMostThreads)),
       caller_(&members_.emplace_back(0)) {
   caller_->taken = true;
 }
@@ -31,7 +30,7 @@ int Job::shortage() const {
     wanted += region.guests_wanted();
     return true;
   });
-  return std::min(wanted, width()) - 1 - helpers_;
+  return std::min({wanted, width(), kMostThreads}) - 1 - helpers_;
 }
 
 // A run that has the helpers it wants, or can have none, shares no lock with other runs. It also
@@ -62,7 +61,6 @@ void Job::end() noexcept {
     team_->withdraw(*this);
     posted_ = false;
   }
-  if (width_ != cpus_) width_ = cpus_;
 }
 
 void Job::run_steps(int32_t first, size_t count, int limit, StepRunner runner,
@@ -222,10 +220,10 @@ bool Job::help() noexcept {
     ++helpers_;
     lock.unlock();
     work_while_wanted(*helper_member);
-    const bool may_stay = team_->may_stay();
+    const bool stays = may_stay(*helper_member);
     lock.lock();
     --helpers_;
-    if (!may_stay) break;
+    if (!stays) break;
   } while (shortage() > 0);  // work that was offered just now counted on this thread
   std::exchange(helper_member, nullptr)->taken = false;
   return true;
@@ -240,7 +238,7 @@ void Job::work_while_wanted(Member& member) noexcept {
       has_work = offered_steps_ > 0 || (region = find_region(member)) != nullptr;
       return has_work || team_->has_new_shortage(posts);
     });
-    if (!has_work || !team_->may_stay()) return;
+    if (!has_work || !may_stay(member)) return;
     if (region != nullptr) {
       join(*region, member);
     } else {

@@ -72,9 +72,9 @@ class Job : public std::enable_shared_from_this<Job> {
   void run_pieces(Member& owner, int64_t count, int threads, bool exclusive,
                   FunctionRef<void()> task);
 
-  // Whether the budget still has room for the thread. It always has for the caller.
+  // Whether the budget and the run still have room for the thread. They always have for the caller.
   bool may_stay(const Worker& member) const noexcept {
-    return &member == caller_ || team_->may_stay();
+    return &member == caller_ || (member.index() < width_ && team_->may_stay());
   }
 
   // Calls for up to `most` more threads if work is waiting. Cheap if none is, or none may come.
@@ -87,12 +87,26 @@ class Job : public std::enable_shared_from_this<Job> {
   int concurrency() const { return team_->concurrency(); }
 
   // The most threads that the run wants. A budget may be above the number of CPUs, but threads that
-  // share one hold each other up unless their work lasts whole time slices. So each run starts
-  // with that number, and only its plans can raise it.
+  // share one hold each other up unless their work lasts whole time slices. So it is that
+  // number, but while such work runs.
   int width() const { return width_; }
-  void widen(int threads) {
-    if (threads > width_) width_ = std::min(threads, kMostThreads);
-  }
+
+  class Widening {
+   public:
+    Widening(Job& job, int threads)
+        : job_(job), extra_(std::max(std::min(threads, kMostThreads) - job.width_, 0)) {
+      if (extra_ > 0) job_.width_ += extra_;
+    }
+    ~Widening() {
+      if (extra_ > 0) job_.width_ -= extra_;
+    }
+    Widening(const Widening&) = delete;
+    Widening& operator=(const Widening&) = delete;
+
+   private:
+    Job& job_;
+    int extra_;
+  };
 
   // For the team.
 
@@ -126,7 +140,6 @@ class Job : public std::enable_shared_from_this<Job> {
   [[gnu::tls_model("initial-exec")]] static inline thread_local Member* helper_member = nullptr;
 
   const std::shared_ptr<Team> team_;
-  const int cpus_;
   std::atomic<int> width_;
   std::atomic<bool> posted_ = false;
   std::atomic<int> helpers_ = 0;  // this and the next three change under `lock_`

@@ -49,7 +49,7 @@ def test_it_has_every_library_but_the_systems_and_nvidias(folder):
 
 def test_it_measures_the_cpu_without_a_gpu(folder, tmp_path):
     (folder / "rows.txt").write_text("workloads/conv3d:unet_forward\n")
-    shutil.rmtree(folder / "zoo", ignore_errors=True)  # which takes long to make
+    (folder / "zoo.tar.xz").unlink(missing_ok=True)  # which takes long to make
     words = [sys.executable, folder / "cpu.py", "--seconds=1", "--output", tmp_path / "cpu"]
     subprocess.run(words, env=os.environ | {"TREADLE_NUM_THREADS": "2"}, check=True)
     results = json.loads((tmp_path / "cpu.json").read_text())

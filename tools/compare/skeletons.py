@@ -41,7 +41,9 @@ def main() -> None:
     sizes = {}
     for line in sys.stdin.read().split():
         row = row_of_line(line, roots)
-        with closing(Conversions(row.theirs, CACHE, folder / "log.txt")) as conversions:
+        with closing(
+            Conversions(row.theirs, CACHE, CACHE.with_name("skeletons.log"))
+        ) as conversions:
             try:
                 source = conversions.path("fused onnx") or conversions.path("onnx")
             except RemoteError as error:

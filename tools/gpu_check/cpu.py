@@ -48,9 +48,10 @@ def workloads(scratch: Path) -> Iterator[tuple[str, list[str], list[Any]]]:
         return
     sys.path.insert(0, str(HERE / "cases"))
     cases = importlib.import_module("cases")
-    if (HERE / "zoo").is_dir():
+    if (HERE / "zoo.tar.xz").exists():
+        shutil.unpack_archive(HERE / "zoo.tar.xz", scratch / "skeletons")
         subprocess.run(
-            [sys.executable, HERE / "cases/zoo.py", HERE / "zoo", scratch],
+            [sys.executable, HERE / "cases/zoo.py", scratch / "skeletons", scratch],
             check=True,
             stdout=subprocess.DEVNULL,
         )

@@ -44,7 +44,7 @@ def pack(build: Path, shared: Path, folder: Path) -> None:
     else:
         print(f"There is no {shared}/cases, so the check will have no cases and no eeg3d.")
     if (shared / "zoo").is_dir():
-        shutil.copytree(shared / "zoo", folder / "zoo")
+        shutil.make_archive(str(folder / "zoo"), "xztar", shared / "zoo")
         shutil.copy(shared / "tools/zoo.py", folder / "cases")
 
 
