@@ -16,6 +16,8 @@ treadle_require(fmt libfmt-dev fmt CONFIG)
 treadle_require(ZLIB zlib1g-dev zlib)
 treadle_require(nlohmann_json nlohmann-json3-dev nlohmann_json CONFIG)
 treadle_require(CLI11 libcli11-dev cli11 CONFIG)
+treadle_require(Isal libisal-dev isa-l MODULE)
+treadle_require(Snappy libsnappy-dev snappy CONFIG)
 treadle_require(Libzip libzip-dev libzip MODULE)
 
 # runtime/schedule works around faults in TBB's internals, which another version may have changed.

@@ -1,7 +1,7 @@
 treadle_add_layer(graph)
 target_link_libraries(treadle_graph
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE protobuf::libprotobuf ZLIB::ZLIB)
+  PRIVATE protobuf::libprotobuf ZLIB::ZLIB Isal::isal Snappy::snappy)
 # A plug-in that links tensors must not get the reader too: protobuf aborts at a second copy.
 set_target_properties(treadle_graph PROPERTIES UNITY_BUILD OFF)
 
@@ -10,7 +10,8 @@ set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 add_custom_command(
   OUTPUT ${generated}/treadle_graphdef.pb.cc ${generated}/treadle_graphdef.pb.h
-  COMMAND protobuf::protoc --cpp_out=${generated} -I${CMAKE_CURRENT_SOURCE_DIR}/reader ${proto}
+  COMMAND protobuf::protoc --cpp_out=${generated} -I${CMAKE_CURRENT_SOURCE_DIR}/reader
+    "-I$<JOIN:$<TARGET_PROPERTY:protobuf::libprotobuf,INTERFACE_INCLUDE_DIRECTORIES>,:>" ${proto}
   DEPENDS ${proto} protobuf::protoc
   VERBATIM)
 target_sources(treadle_graph PRIVATE ${generated}/treadle_graphdef.pb.cc)

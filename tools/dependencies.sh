@@ -18,7 +18,9 @@ build   libfmt-dev          fmt
 build   libgmock-dev        gmock
 build   libgtest-dev        gtest
 build   libhwy-dev          libhwy
+build   libisal-dev         isa-l
 build   libprotobuf-dev     libprotobuf
+build   libsnappy-dev       snappy
 build   libtbb-dev          tbb-devel
 build   libzip-dev          libzip
 build   nlohmann-json3-dev  nlohmann_json
@@ -40,7 +42,9 @@ aarch64 libfmt-dev:arm64       -
 aarch64 libgmock-dev:arm64     -
 aarch64 libgtest-dev:arm64     -
 aarch64 libhwy-dev:arm64       -
+aarch64 libisal-dev:arm64      -
 aarch64 libprotobuf-dev:arm64  -
+aarch64 libsnappy-dev:arm64    -
 aarch64 libtbb-dev:arm64       -
 aarch64 libzip-dev:arm64       -
 aarch64 zlib1g-dev:arm64       -

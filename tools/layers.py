@@ -13,6 +13,8 @@ ORDER = (
     "graph/ir",
     "graph/passes",
     "graph/reader",
+    "graph/checkpoint",
+    "graph/model",
     "kernels/work",
     "kernels/ops/lowering",
     "kernels/ops",

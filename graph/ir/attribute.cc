@@ -39,4 +39,12 @@ const Attribute* AttributeMap::find(std::string_view name) const {
   return nullptr;
 }
 
+AttributeMap with_attribute(const AttributeMap& attributes, std::string_view name,
+                            Attribute value) {
+  std::vector<AttributeMap::Entry> entries = attributes.entries();
+  std::erase_if(entries, [&](const AttributeMap::Entry& entry) { return entry.first == name; });
+  entries.emplace_back(name, std::move(value));
+  return AttributeMap(std::move(entries));
+}
+
 }  // namespace treadle

@@ -67,4 +67,7 @@ class AttributeMap {
   std::shared_ptr<const std::vector<Entry>> entries_;
 };
 
+// `attributes`, with `name` set to `value`.
+AttributeMap with_attribute(const AttributeMap& attributes, std::string_view name, Attribute value);
+
 }  // namespace treadle

@@ -43,7 +43,9 @@ Graph GraphBuilder::build() const {
     }
     nodes.push_back({node.name, node.op, node.inputs, AttributeMap(std::move(entries))});
   }
-  return Module::make_graph(link(std::move(nodes)), Library());
+  Function main = link(std::move(nodes));
+  Model model = model_of(main, {});
+  return Module::make_graph(std::move(main), Library(), std::move(model));
 }
 
 }  // namespace treadle

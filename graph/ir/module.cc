@@ -54,6 +54,15 @@ const Node* nearest(const std::vector<Node>& nodes, std::string_view name) {
   return best;
 }
 
+std::string_view tensor_of(std::string_view name, std::span<const SignatureInfo::End> first,
+                           std::span<const SignatureInfo::End> second) {
+  for (const auto ends : {first, second}) {
+    const auto found = std::ranges::find(ends, name, &SignatureInfo::End::key);
+    if (found != ends.end()) return found->tensor;
+  }
+  return name;
+}
+
 }  // namespace
 
 Function link(std::vector<NamedNode> nodes) {
@@ -87,15 +96,36 @@ std::string tensor_name(const Node& node, int32_t port) {
   return bare ? node.name : fmt::format("{}:{}", node.name, port);
 }
 
-Module::Module(Function nodes, Library functions, std::shared_ptr<WeightCache> cache)
+Model model_of(const Function& main, const Library& library) {
+  Model model;
+  model.add_variables(main);
+  for (const auto& [name, entry] : library) {
+    if (const auto* function = std::get_if<Function>(&entry)) model.add_variables(*function);
+  }
+  return model;
+}
+
+std::string_view feed_tensor(const Graph& graph, std::string_view name) {
+  const SignatureInfo* signature = graph.signature();
+  return signature != nullptr ? tensor_of(name, signature->inputs, signature->outputs) : name;
+}
+
+std::string_view fetch_tensor(const Graph& graph, std::string_view name) {
+  const SignatureInfo* signature = graph.signature();
+  return signature != nullptr ? tensor_of(name, signature->outputs, signature->inputs) : name;
+}
+
+Module::Module(Function nodes, Library functions, Model model, std::shared_ptr<WeightCache> cache)
     : main(std::move(nodes)),
       library(std::move(functions)),
+      model(std::move(model)),
       weights(std::move(cache)),
       ids_(main.nodes) {}
 
-Graph Module::make_graph(Function nodes, Library functions, std::shared_ptr<WeightCache> cache) {
-  return Graph(
-      std::make_shared<const Module>(std::move(nodes), std::move(functions), std::move(cache)));
+Graph Module::make_graph(Function nodes, Library functions, Model model,
+                         std::shared_ptr<WeightCache> cache) {
+  return Graph(std::make_shared<const Module>(std::move(nodes), std::move(functions),
+                                              std::move(model), std::move(cache)));
 }
 
 Edge Module::find(std::string_view name) const {
@@ -106,6 +136,36 @@ Edge Module::find(std::string_view name) const {
   const Node* near = nearest(main.nodes, tensor.node);
   if (near == nullptr) fail("the graph has no node '{}'", tensor.node);
   fail("the graph has no node '{}'; the nearest name is '{}'", tensor.node, near->name);
+}
+
+Graph::Graph(std::shared_ptr<const Module> module) : module_(std::move(module)) {
+  for (const SignatureInfo& each : signatures()) {
+    if (each.key == "serving_default" || signatures().size() == 1) signature_ = &each;
+  }
+}
+
+std::span<const SignatureInfo> Graph::signatures() const { return module_->model.signatures; }
+
+const ModelFiles& Graph::files() const { return module_->model.files; }
+
+Graph Graph::with_signature(std::string_view key) const {
+  const auto found = std::ranges::find(signatures(), key, &SignatureInfo::key);
+  if (found == signatures().end() && !key.empty()) {
+    fail("the model has no signature '{}'; it has {}", key, list_signatures(*this));
+  }
+  Graph other = *this;
+  other.signature_ = key.empty() ? nullptr : &*found;
+  return other;
+}
+
+std::string list_signatures(const Graph& graph) {
+  std::string keys;
+  for (const SignatureInfo& each : graph.signatures()) keys += fmt::format(", '{}'", each.key);
+  return keys.empty() ? "none" : keys.substr(2);
+}
+
+std::vector<VariableInfo> Graph::variables() const {
+  return {module_->model.variables.begin(), module_->model.variables.end()};
 }
 
 std::vector<NodeInfo> Graph::nodes() const {

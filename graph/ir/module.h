@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "graph/ir/function.h"
+#include "graph/ir/model.h"
 #include "graph/ir/name_index.h"
 #include "graph/ir/weight_cache.h"
 #include "treadle/graph.h"
@@ -42,11 +43,21 @@ Function link(std::vector<NamedNode> nodes);
 // What Module::find takes for this output: without ":0", unless the node's name ends like a port.
 std::string tensor_name(const Node& node, int32_t port = 0);
 
+// With its variables, and nothing else known of it.
+Model model_of(const Function& main, const Library& library);
+
+// The tensor that a name stands for: the one of that key in the graph's signature, or else its own.
+std::string_view feed_tensor(const Graph& graph, std::string_view name);
+std::string_view fetch_tensor(const Graph& graph, std::string_view name);
+
+// Their keys, for an error.
+std::string list_signatures(const Graph& graph);
+
 struct Module {
-  Module(Function nodes, Library functions, std::shared_ptr<WeightCache> cache);
+  Module(Function nodes, Library functions, Model model, std::shared_ptr<WeightCache> cache);
 
   // Graphs that share constants must share their cache too.
-  static Graph make_graph(Function nodes, Library functions,
+  static Graph make_graph(Function nodes, Library functions, Model model,
                           std::shared_ptr<WeightCache> cache = std::make_shared<WeightCache>());
   static const Module& of(const Graph& graph) { return *graph.module_; }
 
@@ -56,6 +67,7 @@ struct Module {
 
   const Function main;  // in the file's order, with no arguments and no results
   const Library library;
+  const Model model;
   const std::shared_ptr<WeightCache> weights;
 
  private:

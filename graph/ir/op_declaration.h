@@ -16,9 +16,11 @@ enum OpTrait : uint16_t {
   kDrawsFromStream = 1 << 3,  // it is given its place in a random stream; see random_streams.h
   kChangesList = 1 << 4,      // in place, if it is the list's last user
   kIsConstant = 1 << 5,
-  kBranches = 1 << 6,       // its last input decides which of its outputs is dead
-  kMerges = 1 << 7,         // it runs unless all its inputs are dead
-  kMovesElements = 1 << 8,  // of the inputs that share its output's type attribute
+  kBranches = 1 << 6,         // its last input decides which of its outputs is dead
+  kMerges = 1 << 7,           // it runs unless all its inputs are dead
+  kMovesElements = 1 << 8,    // of the inputs that share its output's type attribute
+  kWritesVariables = 1 << 9,  // those that its first inputs are handles of
+  kAsksForValue = 1 << 10,    // whether its variable has one
 };
 
 struct OpDeclaration {

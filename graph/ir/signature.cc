@@ -39,6 +39,7 @@ std::optional<DType> dtype_named(std::string_view name) {
 Signature::Signature(std::string_view text) : text_(cut(cut(text, ";").first, " (").first) {
   inputs_ = parse(cut(text_, "->").first);
   outputs_ = parse(cut(text_, "->").second);
+  num_variables_ = static_cast<int>(std::ranges::count(words(cut(text_, "->").first), "variable"));
   ignored_ = words(cut(text, ";").second);
   const std::string_view names = cut(cut(text, ";").first, " (").second;
   names_ = words(names);
@@ -55,7 +56,7 @@ std::vector<Signature::Term> Signature::parse(std::string_view text) {
     if (word.find('*') != std::string_view::npos) std::tie(term.count, word) = cut(word, "*");
     term.list = word.ends_with("...");
     if (term.list) word.remove_suffix(3);
-    term.checked = !word.starts_with("any");
+    term.checked = !word.starts_with("any") && word != "variable";
     if (!term.checked) word = cut(word, ":").second;
     term.dtype = dtype_named(word);
     if (!term.dtype) {

@@ -18,6 +18,7 @@ namespace treadle {
 //   "bool, T... ->"                 any number of any types, which the list attribute T may state
 //   "any, int32 -> any"             `any` is not checked, and alone may be a list
 //   "any:T -> T"                    the same, with an attribute that states it for feeds
+//   "variable, T ->"                a variable's handle or reference; these come first
 //   "T, T -> T; grad_a, grad_b"     after the semicolon, attributes that change nothing here
 //   "T, Tk -> T, int32 (values, indices)"   TensorFlow's names, if there can be several outputs
 //   "T, T -> T, T (loss | backprop)"        after the bar, those that are no results of a graph
@@ -30,6 +31,8 @@ class Signature {
 
   // Without the names and the ignored attributes.
   std::string_view text() const { return text_; }
+
+  int num_variables() const { return num_variables_; }
 
   bool mentions(std::string_view attribute) const;
 
@@ -75,6 +78,7 @@ class Signature {
   std::vector<Term> outputs_;
   std::vector<std::string_view> names_;
   int64_t num_auxiliary_ = 0;
+  int num_variables_ = 0;
   std::vector<std::string_view> ignored_;
 };
 

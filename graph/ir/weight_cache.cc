@@ -39,20 +39,27 @@ const void* WeightCache::get(const Tensor& weights, std::string_view format, siz
 std::shared_ptr<const void> WeightCache::keep(const Tensor& weights, std::string_view format,
                                               FunctionRef<std::shared_ptr<const void>()> make) {
   std::tuple key(weights.data(), weights.bytes(), std::string(format));
-  Residence* residence = nullptr;
   {
     const auto lock = lock_briefly(this);
     if (const auto found = entries_.find(key); found != entries_.end()) return found->second.packed;
-    residence = restore(weights);
-    if (residence != nullptr) ++residence->readers;
   }
-  const ScopeExit end_reading([&] {
-    const auto lock = lock_briefly(this);
-    if (residence != nullptr) --residence->readers;
-  });
-  const std::shared_ptr<const void> packed = make();
+  std::shared_ptr<const void> packed;
+  read(weights, [&] { packed = make(); });
   const auto lock = lock_briefly(this);
   return entries_.try_emplace(std::move(key), Entry{weights, packed}).first->second.packed;
+}
+
+void WeightCache::read(const Tensor& weights, FunctionRef<void()> reader) {
+  if (!is_large(weights)) return reader();
+  auto lock = lock_briefly(this);
+  Residence& residence = *restore(weights);
+  ++residence.readers;
+  lock.unlock();
+  const ScopeExit done([&] {
+    lock.lock();
+    --residence.readers;
+  });
+  reader();
 }
 
 void WeightCache::pin(const Tensor& weights) {

@@ -36,6 +36,9 @@ class WeightCache {
   // From now on its elements can be read. A constant must be pinned before a part of it is used.
   void pin(const Tensor& weights);
 
+  // The same only while `reader` runs.
+  void read(const Tensor& weights, FunctionRef<void()> reader);
+
   // Gives back its pages, if it is large, is not pinned, and has a form that can be unpacked.
   void evict(const Tensor& weights) noexcept;
 
@@ -48,7 +51,7 @@ class WeightCache {
   // Whether a large constant's own elements are there.
   struct Residence {
     Tensor weights;
-    int readers = 0;  // that are packing it
+    int readers = 0;
     bool pinned = false;
     bool evicted = false;
     const void* packed = nullptr;

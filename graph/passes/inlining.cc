@@ -188,7 +188,8 @@ class Inliner {
       if (index < inputs.size()) {
         node = {node.name, "Identity", {inputs[index]}, {pivot}};
       } else if (const auto* frame = node.attributes.find_as<std::string>("frame_name")) {
-        node.attributes = frame_named(fmt::format("{}:{}", *frame, base));
+        node.attributes =
+            with_attribute(node.attributes, "frame_name", fmt::format("{}:{}", *frame, base));
       } else if (has_trait(ops_, node.op, kDrawsFromStream)) {
         node.attributes = with_attribute(node.attributes, kCallSiteAttribute, site);
         added_text_ += site.size();

@@ -26,12 +26,4 @@ Tensor RandomStreams::position_of(Key key) {
   return inserted.position->second;
 }
 
-AttributeMap with_attribute(const AttributeMap& attributes, std::string_view name,
-                            Attribute value) {
-  std::vector<AttributeMap::Entry> entries = attributes.entries();
-  std::erase_if(entries, [&](const AttributeMap::Entry& entry) { return entry.first == name; });
-  entries.emplace_back(name, std::move(value));
-  return AttributeMap(std::move(entries));
-}
-
 }  // namespace treadle

@@ -32,7 +32,4 @@ class RandomStreams {
   std::map<Key, Tensor> positions_;
 };
 
-// `attributes`, with `name` set to `value`.
-AttributeMap with_attribute(const AttributeMap& attributes, std::string_view name, Attribute value);
-
 }  // namespace treadle

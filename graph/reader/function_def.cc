@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "graph/base/fail.h"
-#include "graph/reader/wire.h"
+#include "graph/base/wire.h"
 
 namespace treadle {
 namespace {

@@ -3,9 +3,9 @@
 #include <treadle_graphdef.pb.h>
 
 #include "graph/base/fail.h"
+#include "graph/base/wire.h"
 #include "graph/reader/function_def.h"
 #include "graph/reader/node_def.h"
-#include "graph/reader/wire.h"
 
 namespace treadle {
 namespace {

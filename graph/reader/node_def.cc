@@ -3,11 +3,12 @@
 #include <treadle_graphdef.pb.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "graph/base/fail.h"
+#include "graph/base/wire.h"
 #include "graph/reader/tensor_proto.h"
-#include "graph/reader/wire.h"
 
 namespace treadle {
 namespace {
@@ -22,6 +23,9 @@ using wire::Fields;
 
 // Before this version, a Placeholder's empty shape meant an unknown one, not a scalar.
 constexpr int64_t kScalarPlaceholdersVersion = 22;
+
+constexpr auto kControlOps = std::to_array<std::string_view>(
+    {"Switch", "Merge", "Enter", "Exit", "NextIteration", "Identity"});
 
 float as_float(uint64_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); }
 
@@ -155,6 +159,9 @@ NamedNode NodeReader::read(std::string_view node_def, ConstantStore* store) {
   // Many other messages would pass for a NodeDef but for this.
   if (node.name.empty() || node.op.empty()) throw wire::Malformed(node_def.data() - 1);
 
+  // RefSwitch and its like differ only in passing a reference on, as the plain ops do here.
+  if (node.op.starts_with("Ref") && std::ranges::count(kControlOps, node.op.substr(3)) > 0)
+    node.op.erase(0, 3);
   node.attributes = shared_attributes(attribute_fields, store);
   if (producer_ < kScalarPlaceholdersVersion && node.op == "Placeholder") {
     node.attributes = with_empty_shape_unknown(node.attributes);

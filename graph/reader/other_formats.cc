@@ -7,8 +7,8 @@
 #include <span>
 #include <system_error>
 
+#include "graph/base/wire.h"
 #include "graph/reader/text_format.h"
-#include "graph/reader/wire.h"
 
 namespace treadle {
 namespace {
@@ -17,16 +17,17 @@ constexpr std::string_view kFreeze =
     "freeze the model with `python -m treadle.freeze MODEL OUT.pb`";
 constexpr std::string_view kFreezeSource =
     "freeze the TensorFlow model that it was made from, with `python -m treadle.freeze`";
-constexpr std::string_view kUnpack = "unpack it, and load the frozen graph inside";
+constexpr std::string_view kUnpack = "unpack it, and load the model inside";
 constexpr std::string_view kDownloadRaw = "download the raw file, not the page that shows it";
 
 struct Format {
   std::string_view name;
   std::string_view remedy;
 };
-constexpr Format kSavedModel{"a SavedModel", kFreeze};
-constexpr Format kMetaGraph{"a checkpoint's MetaGraph", kFreeze};
-constexpr Format kCheckpoint{"part of a TensorFlow checkpoint", kFreeze};
+constexpr Format kCheckpoint{
+    "part of a TensorFlow checkpoint",
+    "keep its .meta, .index and .data files together and load their prefix. If it is a single "
+    "file, as before TensorFlow 0.12, freeze it with `python -m treadle.freeze`"};
 constexpr Format kOnnx{"an ONNX model", kFreezeSource};
 constexpr Format kWebPage{"an HTML page", kDownloadRaw};
 
@@ -54,10 +55,6 @@ constexpr auto kBinarySignatures = std::to_array<Signature>({
 // Each is the text's first word.
 constexpr auto kTextSignatures = std::to_array<Signature>({
     {"version https://git-lfs", {"a Git LFS pointer", "fetch the real file with `git lfs pull`"}},
-    {"saved_model_schema_version", kSavedModel},
-    {"meta_graphs", kSavedModel},
-    {"meta_info_def", kMetaGraph},
-    {"graph_def", kMetaGraph},
     {"model_checkpoint_path", kCheckpoint},
     {"ir_version", kOnnx},
     {"<?xml", {"an XML file, such as an OpenVINO model or a server's error", kFreezeSource}},
@@ -92,23 +89,29 @@ std::optional<wire::Field> find_field(std::string_view message, int number) {
   return {};
 }
 
-// Other protobuf messages have no signature, but each has a field where a GraphDef has none.
-std::optional<Format> recognize_message(std::string_view bytes) {
+// It has no signature, but starts with a version, where a GraphDef has a node.
+bool is_onnx(std::string_view bytes) {
   constexpr int kOnnxGraph = 7;
   constexpr uint64_t kLargestVersion = 100;  // a SavedModel's fingerprint has a hash there
   try {
-    if (bytes.starts_with('\x08')) {  // field 1 is a version
-      if (bytes.starts_with("\x08\x01\x12")) return kSavedModel;
-      if ((*wire::Fields(bytes)).bits(wire::Encoding::kVarint) > kLargestVersion) return {};
-      if (find_field(bytes, kOnnxGraph)) return kOnnx;
-    } else if (const auto graph = find_field(bytes, 2)) {
-      // A MetaGraph has nodes with an op, where a GraphDef has functions with no such field.
-      const auto node = find_field(graph->bytes(), 1);
-      if (node && find_field(node->bytes(), 2)) return kMetaGraph;
-    }
-    return {};
+    return bytes.starts_with('\x08') &&
+           (*wire::Fields(bytes)).bits(wire::Encoding::kVarint) <= kLargestVersion &&
+           find_field(bytes, kOnnxGraph);
   } catch (const wire::Malformed&) {
-    return {};
+    return false;
+  }
+}
+
+// It has one header and then nodes with an op, where a GraphDef has nodes and then functions with
+// no such field.
+bool is_meta_graph(std::string_view bytes) {
+  try {
+    wire::Field graph = wire::Field::take(bytes);
+    if (graph.number() == 1 && bytes.starts_with('\x12')) graph = wire::Field::take(bytes);
+    const auto node = graph.number() == 2 ? find_field(graph.bytes(), 1) : std::nullopt;
+    return node && find_field(node->bytes(), 2);
+  } catch (const wire::Malformed&) {
+    return false;
   }
 }
 
@@ -124,11 +127,11 @@ std::optional<Format> recognize_binary(std::string_view bytes) {
     if (lists("data.pkl")) return Format{"a PyTorch model", "Treadle runs only TensorFlow graphs"};
   }
   if (const auto format = match(kBinarySignatures, bytes)) return format;
-  return recognize_message(bytes);
+  return is_onnx(bytes) ? std::optional(kOnnx) : std::nullopt;
 }
 
 std::string explain(const Format& format) {
-  return fmt::format("it is {}, not a frozen GraphDef; {}", format.name, format.remedy);
+  return fmt::format("it is {}, not a graph; {}", format.name, format.remedy);
 }
 
 }  // namespace
@@ -150,14 +153,18 @@ std::optional<std::string> recognize_name(const std::filesystem::path& path) {
   return explain(kCheckpoint);
 }
 
-std::string describe_directory(const std::filesystem::path& path) {
-  const auto holds = [&](std::string_view name) {
-    std::error_code ignored;
-    return std::filesystem::exists(path / name, ignored);
-  };
-  if (holds("saved_model.pb") || holds("saved_model.pbtxt")) return explain(kSavedModel);
-  if (holds("checkpoint")) return explain({"a directory of checkpoints", kFreeze});
-  return explain({"a directory", "name the graph's file"});
+FileFormat format_of(std::string_view bytes) {
+  if (!is_text(bytes)) {
+    if (bytes.starts_with("\x08\x01\x12")) return FileFormat::kSavedModel;
+    return is_meta_graph(bytes) ? FileFormat::kMetaGraph : FileFormat::kGraphDef;
+  }
+  std::string storage;
+  const std::string_view text = from_first_word(decode_text(bytes, storage));
+  if (text.starts_with("saved_model_schema_version") || text.starts_with("meta_graphs")) {
+    return FileFormat::kSavedModel;
+  }
+  const bool is_meta = text.starts_with("meta_info_def") || text.starts_with("graph_def");
+  return is_meta ? FileFormat::kMetaGraph : FileFormat::kGraphDef;
 }
 
 }  // namespace treadle

@@ -1,10 +1,12 @@
-// What a file is when it is no GraphDef, and what to do about it: "it is ...; REMEDY".
+// What a file is when it is no model, and what to do about it: "it is ...; REMEDY".
 #pragma once
 
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "graph/reader/text_format.h"
 
 namespace treadle {
 
@@ -14,6 +16,7 @@ std::optional<std::string> recognize_content(std::string_view bytes);
 // A checkpoint's values are raw bytes, which only their name gives away.
 std::optional<std::string> recognize_name(const std::filesystem::path& path);
 
-std::string describe_directory(const std::filesystem::path& path);
+// Which of the formats that Treadle reads the bytes would be, if they are any.
+FileFormat format_of(std::string_view bytes);
 
 }  // namespace treadle

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "graph/base/fail.h"
-#include "graph/reader/wire.h"
+#include "graph/base/wire.h"
 
 namespace treadle {
 namespace {
@@ -170,6 +170,16 @@ DType read_dtype(int64_t data_type) {
     throw UnknownType(data_type);
   }
   fail("type {} is not supported", DataType_Name(static_cast<DataType>(data_type)));
+}
+
+int64_t number_of(DType dtype) {
+  using namespace graphdef;  // NOLINT(google-build-using-namespace): for the names of the types
+  for (const int number :
+       {DT_FLOAT, DT_DOUBLE, DT_INT32, DT_INT64, DT_BOOL, DT_STRING, DT_UINT8, DT_HALF, DT_BFLOAT16,
+        DT_INT8, DT_INT16, DT_UINT16, DT_UINT32, DT_UINT64, DT_COMPLEX64}) {
+    if (read_dtype(number) == dtype) return number;
+  }
+  fail("a {} cannot be saved", dtype);
 }
 
 PartialShape read_shape(std::string_view tensor_shape_proto) {

@@ -19,6 +19,7 @@ struct UnknownType : Error {
 };
 
 DType read_dtype(int64_t data_type);
+int64_t number_of(DType dtype);
 PartialShape read_shape(std::string_view tensor_shape_proto);
 Literal read_literal(std::string_view tensor_proto, ConstantStore* store);  // which may be null
 

@@ -7,6 +7,7 @@
 #include <treadle_graphdef.pb.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "graph/base/fail.h"
@@ -35,10 +36,10 @@ class FirstError : public protobuf::io::ErrorCollector {
 
   bool found() const { return !cause_.empty(); }
 
-  [[noreturn]] void fail_in(std::string_view text) const {
+  [[noreturn]] void fail_in(std::string_view text, FileFormat format) const {
     const bool at_end = line_ > std::ranges::count(text, '\n');
-    fail("it is text, but {}no valid GraphDef: line {}, column {}: {} {}",
-         at_end ? "truncated or " : "", line_, column_, cause_,
+    fail("it is text, but {}no valid {}: line {}, column {}: {} {}", at_end ? "truncated or " : "",
+         name_of(format), line_, column_, cause_,
          "Correct it, or export the graph again in binary form.");
   }
 
@@ -50,16 +51,39 @@ class FirstError : public protobuf::io::ErrorCollector {
   std::string cause_;
 };
 
-std::string parse(std::string_view text) {
+const protobuf::Message& prototype_of(FileFormat format) {
+  switch (format) {
+    case FileFormat::kGraphDef: break;
+    case FileFormat::kMetaGraph: return graphdef::MetaGraphDef::default_instance();
+    case FileFormat::kSavedModel: return graphdef::SavedModel::default_instance();
+    case FileFormat::kCheckpointState: return graphdef::CheckpointState::default_instance();
+  }
+  return graphdef::GraphDef::default_instance();
+}
+
+// An Any names its message as TensorFlow does. Only assets are read, and others count as ones.
+class AssetFinder final : public protobuf::TextFormat::Finder {
+ public:
+  const protobuf::Descriptor* FindAnyType(const protobuf::Message& /*message*/,
+                                          const std::string& /*prefix*/,
+                                          const std::string& /*name*/) const override {
+    return graphdef::AssetFileDef::descriptor();
+  }
+};
+
+std::string parse(std::string_view text, FileFormat format) {
   constexpr int kMaxNesting = 100;
   protobuf::Arena arena;  // without one, protobuf leaks when an allocation fails
-  protobuf::Message* graph = graphdef::GraphDef::default_instance().New(&arena);
+  protobuf::Message* graph = prototype_of(format).New(&arena);
   FirstError error;
   protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   parser.SetRecursionLimit(kMaxNesting);
+  parser.AllowUnknownField(format != FileFormat::kGraphDef);
+  const AssetFinder finder;
+  parser.SetFinder(&finder);
   protobuf::io::ArrayInputStream input(text.data(), static_cast<int>(text.size()));
-  if (!parser.Parse(&input, graph)) error.fail_in(text);
+  if (!parser.Parse(&input, graph)) error.fail_in(text, format);
   check_size(graph->ByteSizeLong());
   return graph->SerializeAsString();
 }
@@ -72,7 +96,8 @@ const protobuf::EnumDescriptor* enum_for(std::string_view word) {
 
 // Protobuf's parser takes any number for an enum, but no name that the enum lacks. So this writes
 // the text again, with each token on its line and a number for each such name.
-std::string number_later_types(std::string_view text, std::vector<std::string>& names) {
+std::string number_later_types(std::string_view text, FileFormat format,
+                               std::vector<std::string>& names) {
   using protobuf::io::Tokenizer;
   FirstError error;
   protobuf::io::ArrayInputStream input(text.data(), static_cast<int>(text.size()));
@@ -103,30 +128,39 @@ std::string number_later_types(std::string_view text, std::vector<std::string>& 
       numbered += word;
     }
   }
-  if (error.found() && !names.empty()) error.fail_in(text);
+  if (error.found() && !names.empty()) error.fail_in(text, format);
   check_size(numbered.size());
   return numbered;
 }
 
 // Protobuf builds its tables of our messages on first use, and an allocation that fails there
 // leaves them corrupt for good. So the first use is when the library is loaded.
-[[maybe_unused]] const bool kTablesBuilt = !parse("node {}").empty();
+[[maybe_unused]] const bool kTablesBuilt =
+    !parse("meta_graphs { collection_def { value { any_list { value {} } } } }",
+           FileFormat::kSavedModel)
+         .empty();
 
 }  // namespace
 
-std::string text_to_binary(std::string_view text, std::vector<std::string>* later_types) {
+std::string_view name_of(FileFormat format) {
+  constexpr std::array kNames{"GraphDef", "MetaGraph", "SavedModel", "list of checkpoints"};
+  return kNames.at(static_cast<size_t>(format));
+}
+
+std::string text_to_binary(std::string_view text, FileFormat format,
+                           std::vector<std::string>* later_types) {
   std::string storage;
   text = decode_text(text, storage);
   const NoFork no_fork;
   try {
-    return parse(text);
+    return parse(text, format);
   } catch (const Error&) {
     // Few files need this second pass, which takes as long as the first.
     std::vector<std::string> names;
-    const std::string numbered = number_later_types(text, names);
+    const std::string numbered = number_later_types(text, format, names);
     if (names.empty()) throw;
     if (later_types != nullptr) *later_types = std::move(names);
-    return parse(numbered);
+    return parse(numbered, format);
   }
 }
 

@@ -1,15 +1,21 @@
-// The text form of a GraphDef, which is turned into the binary one so that one reader serves both.
+// The text form of a model, which is turned into the binary one so that one reader serves both.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace treadle {
 
+enum class FileFormat : uint8_t { kGraphDef, kMetaGraph, kSavedModel, kCheckpointState };
+
+std::string_view name_of(FileFormat format);
+
 // Throws Error with the line and the cause. Types that only a later TensorFlow has are numbered
 // from kFirstLaterType, and `later_types` gets their names in that order.
-std::string text_to_binary(std::string_view text, std::vector<std::string>* later_types = nullptr);
+std::string text_to_binary(std::string_view text, FileFormat format = FileFormat::kGraphDef,
+                           std::vector<std::string>* later_types = nullptr);
 
 bool is_text(std::string_view bytes);
 

@@ -26,6 +26,7 @@ enum class OpFamily : uint8_t {
   kLayout,
   kMatmul,
   kNorm,
+  kOptimizer,
   kPad,
   kPlumbing,
   kPool,
@@ -42,6 +43,7 @@ enum class OpFamily : uint8_t {
   kTensorArray,
   kTensorList,
   kUnary,
+  kVariable,
   kCount
 };
 

@@ -9,6 +9,7 @@
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
 #include "kernels/ops/lowering/rearrange.h"
+#include "kernels/ops/lowering/variable.h"
 
 namespace treadle {
 namespace {
@@ -51,8 +52,8 @@ struct Gather {
     require_min_rank(table, 1, "params");
     const bool has_axis = op.inputs().size() > 2;
     if (has_axis) require_rank(op.input(2), 0, "the axis");
-    const int axis = has_axis ? normalize_axis(resolve_int(op, op.input(2)), table.rank()) : 0;
     const int64_t batch = batch_dims < 0 ? batch_dims + indices.rank() : batch_dims;
+    const int axis = normalize_axis(has_axis ? resolve_int(op, op.input(2)) : batch, table.rank());
     if (batch < 0 || batch > std::min(axis, indices.rank())) {
       fail("batch_dims {} is out of range for axis {} and indices of shape {}", batch_dims, axis,
            indices.shape());
@@ -70,7 +71,7 @@ struct Gather {
     const OpenSizes picks = op.sizes(1);
     const int64_t batch = batch_dims < 0 ? batch_dims + std::ssize(picks) : batch_dims;
     if (batch < 0 || batch > std::ssize(picks)) throw UnknownRank();
-    const auto axis = sizes.erase(axis_of(sizes, op.num_inputs() > 2 ? op.one_int(2) : 0));
+    const auto axis = sizes.erase(axis_of(sizes, op.num_inputs() > 2 ? op.one_int(2) : batch));
     sizes.insert(axis, picks.begin() + batch, picks.end());
     return sizes;
   }
@@ -121,6 +122,16 @@ struct GatherNd : NdIndexing {
     const Value indices = as_indices(op, op.input(1));
     const auto [selection, rows] = select(table.type(), indices);
     op.output(op.emit(work::Gather{selection}, {table, indices}, {table.dtype(), rows}));
+  }
+};
+
+template <class Plain>
+struct OfVariable : Plain, VariableOp {
+  explicit OfVariable(Attributes& attributes) : Plain(attributes), VariableOp(attributes) {}
+
+  void lower(Lowering& op) const {
+    value_of(op);
+    Plain::lower(op);
   }
 };
 
@@ -188,6 +199,10 @@ void add_ops<OpFamily::kGather>(OpTable& table) {
   table.add<Gather>("Gather", "Tparams, Tindices -> Tparams; validate_indices")
       .with(kMovesElements);
   table.add<Gather>("GatherV2", "Tparams, Tindices, Taxis -> Tparams").with(kMovesElements);
+  table.add<OfVariable<Gather>>("ResourceGather", "variable, Tindices -> dtype; validate_indices")
+      .with(kHasState);
+  table.add<OfVariable<GatherNd>>("ResourceGatherNd", "variable, Tindices -> dtype")
+      .with(kHasState);
   table.add<GatherNd>("GatherNd", "Tparams, Tindices -> Tparams");
   table.add<ScatterNd>("ScatterNd", "Tindices, T, Tindices -> T").with(kCpuOnly);
   table.add<ReverseSequence>("ReverseSequence", "T, Tlen -> T").with(kCpuOnly);

@@ -9,6 +9,7 @@
 
 #include "graph/base/tensor_type.h"
 #include "kernels/work/axis_view.h"
+#include "kernels/work/elementwise.h"
 #include "kernels/work/padding.h"
 #include "kernels/work/region.h"
 
@@ -63,6 +64,14 @@ struct Gather {
 // their order, and the rest is 0.
 struct Scatter {
   Selection selection;
+};
+
+// From a table of one batch and plane, indices and rows, to the table in which each of those rows
+// has in turn been combined with the one at its index. kCopy replaces that.
+struct Update {
+  Selection selection;
+  Elementwise combine;
+  bool distinct;  // an index that comes twice is an error
 };
 
 // From a tensor and the indices that move the region, to that region.

@@ -101,6 +101,10 @@ Rules rules(const Scatter& w) {
   const auto [table, indices, rows] = parts_of(w.selection);
   return {{rows, indices}, {table}};
 }
+Rules rules(const Update& w) {
+  const auto [table, indices, rows] = parts_of(w.selection);
+  return {{table, indices, rows}, {table}};
+}
 Rules rules(const SlidingSlice& w) {
   return {{{w.dtype}, {w.index_type}}, {{w.dtype, w.sliding.region.shape.elements()}}};
 }

@@ -47,8 +47,8 @@ using Work =
                  work::Convolution, work::Pool, work::Resize, work::Reduce, work::Cumsum,
                  work::SegmentSum, work::Softmax, work::SparseLoss, work::BatchNorm, work::Locate,
                  work::TopK, work::Copies, work::Concatenation, work::Gather, work::Scatter,
-                 work::SlidingSlice, work::Slice, work::SliceGradient, work::Stitch, work::Band,
-                 work::OneHot, work::Range, work::Where, work::InvertPermutation,
+                 work::Update, work::SlidingSlice, work::Slice, work::SliceGradient, work::Stitch,
+                 work::Band, work::OneHot, work::Range, work::Where, work::InvertPermutation,
                  work::ReversedPositions, work::List, work::Array, work::Random,
                  work::KeyAndCounter, work::Assert, work::RequireAll, work::Custom, work::Pipeline>;
 

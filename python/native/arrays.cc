@@ -5,7 +5,9 @@
 #include <numpy/arrayobject.h>
 
 #include <Eigen/Core>
+#include <algorithm>
 #include <cstring>
+#include <vector>
 
 #include "python/native/names.h"
 #include "treadle/error.h"
@@ -71,6 +73,16 @@ void narrow_to_bfloat16(nb::handle array) {
   }
 }
 
+// `array` is a plain one of bytes objects.
+Tensor to_strings(nb::handle array, const Shape& shape) {
+  std::vector<std::string_view> strings(shape.elements());
+  for (auto* const* item = static_cast<PyObject* const*>(data_of(array)); auto& string : strings) {
+    string = {PyBytes_AS_STRING(*item), static_cast<size_t>(PyBytes_GET_SIZE(*item))};
+    ++item;
+  }
+  return Tensor::of<std::string_view>(shape, strings);
+}
+
 }  // namespace
 
 void import_numpy() {
@@ -84,16 +96,36 @@ Tensor view_feed(const TensorInfo& feed, nb::object& value) {
   if (!dtype || (feed.dtype && feed.dtype != dtype)) {
     value = convert(to_str(feed.name), value,
                     feed.dtype ? std::optional(name_of(*feed.dtype)) : std::nullopt);
-    dtype = feed.dtype ? feed.dtype : readable_type(value);
+    dtype = feed.dtype ? feed.dtype : readable_type(value).value_or(DType::kString);
     if (dtype == DType::kBFloat16) narrow_to_bfloat16(value);
   }
   PyArrayObject* array = as_array(value);
   try {
     const Shape shape(std::span<const int64_t>(PyArray_DIMS(array), PyArray_NDIM(array)));
+    if (dtype == DType::kString) return to_strings(value, shape);
     return Tensor::view(dtype.value(), shape, PyArray_DATA(array));
   } catch (const Error& error) {
     throw Error("feed '" + feed.name + "': " + error.what());
   }
+}
+
+nb::object to_array(const Tensor& tensor) {
+  const DType dtype = tensor.dtype();
+  const int type = dtype == DType::kString ? NPY_OBJECT : type_number(dtype);
+  nb::object array =
+      nb::steal(PyArray_SimpleNew(tensor.shape().rank(), tensor.shape().begin(), type));
+  if (!array) throw nb::python_error();
+  if (dtype == DType::kString) {
+    auto** item = static_cast<PyObject**>(data_of(array));
+    for (const std::string_view string : tensor.values<std::string_view>()) {
+      Py_XDECREF(std::exchange(*item++, nb::bytes(string.data(), string.size()).release().ptr()));
+    }
+    return array;
+  }
+  std::copy_n(static_cast<const char*>(tensor.data()), tensor.bytes(),
+              static_cast<char*>(data_of(array)));
+  if (dtype == DType::kBFloat16) widen_bfloat16(array);
+  return array;
 }
 
 nb::object new_array(DType dtype, const Shape& shape, const OutputMemory& memory) {

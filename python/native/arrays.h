@@ -18,6 +18,9 @@ void import_numpy();
 // is. The view is valid while `value` lives.
 Tensor view_feed(const TensorInfo& feed, nb::object& value);
 
+// An array with a copy of the elements. Strings become objects of type bytes.
+nb::object to_array(const Tensor& tensor);
+
 // An uninitialised array that owns its memory. One of bfloat16 is to be passed to widen_bfloat16().
 nb::object new_array(DType dtype, const Shape& shape, const OutputMemory& memory);
 void* data_of(nb::handle array);

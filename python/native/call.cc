@@ -1,5 +1,7 @@
 #include "python/native/call.h"
 
+#include <algorithm>
+
 #include "python/native/arrays.h"
 #include "python/native/gil.h"
 #include "treadle/error.h"
@@ -33,12 +35,16 @@ class Outputs {
     nb::object array = new_array(dtype, shape, memory_);
     void* data = data_of(array);
     if (dtype == DType::kBFloat16) narrow_.push_back(array);
+    set(output, std::move(array));
+    return data;
+  }
+
+  void set(Py_ssize_t output, nb::object array) {
     if (single_) {
       arrays_ = std::move(array);
     } else {
       PyList_SET_ITEM(arrays_.ptr(), output, array.release().ptr());
     }
-    return data;
   }
 
   nb::object finish() {
@@ -62,10 +68,16 @@ void append(Trace& trace, const Trace& more) {
 }  // namespace
 
 Call::Call(const Session& session, const std::vector<std::string>& fetches,
-           const std::vector<std::string>& feeds, bool single)
-    : prepared_(without_gil([&] { return session.prepare(fetches, feeds); })),
+           const std::vector<std::string>& feeds, const std::vector<std::string>& targets,
+           bool single)
+    : prepared_(without_gil([&] { return session.prepare(fetches, feeds, targets); })),
       num_fetches_(std::ssize(fetches)),
       single_(single),
+      gives_strings_(std::ranges::any_of(fetches,
+                                         [&](const std::string& name) {
+                                           return describe_fetch(session.graph(), name).dtype ==
+                                                  DType::kString;
+                                         })),
       memory_(session) {
   for (const std::string& name : feeds) feeds_.push_back(describe_tensor(session.graph(), name));
   import_numpy();
@@ -83,15 +95,20 @@ nb::object Call::run(Operands& operands, const Keywords& keywords) const {
   Gil gil;
   Outputs outputs(gil, memory_, num_fetches_, single_);
   Trace trace;  // of its own, since other threads may use the caller's meanwhile
+  std::vector<Tensor> tensors(gives_strings_ ? num_fetches_ : 0);
   std::exception_ptr failure;
   try {
-    prepared_.run_into(operands.tensors,
-                       [&](int output, DType dtype, const Shape& shape) {
-                         return outputs.allocate(output, dtype, shape);
-                       },
-                       {.trace = keywords.trace != nullptr ? &trace : nullptr,
-                        .deadline = deadline_after(keywords.timeout),
-                        .should_stop = [&] { return gil.poll(); }});
+    const RunOptions options{.trace = keywords.trace != nullptr ? &trace : nullptr,
+                             .deadline = deadline_after(keywords.timeout),
+                             .should_stop = [&] { return gil.poll(); }};
+    const auto allocate = [&](int output, DType dtype, const Shape& shape) {
+      return outputs.allocate(output, dtype, shape);
+    };
+    if (gives_strings_) {
+      prepared_(operands.tensors, tensors, options);
+    } else {
+      prepared_.run_into(operands.tensors, allocate, options);
+    }
   } catch (...) {
     failure = std::current_exception();
   }
@@ -99,6 +116,7 @@ nb::object Call::run(Operands& operands, const Keywords& keywords) const {
   if (keywords.trace != nullptr) append(*keywords.trace, trace);
   gil.rethrow();
   if (failure) std::rethrow_exception(failure);
+  for (Py_ssize_t i = 0; i < std::ssize(tensors); ++i) outputs.set(i, to_array(tensors[i]));
   return outputs.finish();
 }
 

@@ -25,7 +25,7 @@ class Call {
  public:
   // `single`: there is one fetch, and its array is returned without a list.
   Call(const Session& session, const std::vector<std::string>& fetches,
-       const std::vector<std::string>& feeds, bool single);
+       const std::vector<std::string>& feeds, const std::vector<std::string>& targets, bool single);
 
   // `next_value` gives a borrowed object for each feed in turn, and then null.
   template <class NextValue>
@@ -51,6 +51,7 @@ class Call {
   std::vector<TensorInfo> feeds_;
   Py_ssize_t num_fetches_;
   bool single_;
+  bool gives_strings_;
   OutputMemory memory_;
   Operands spare_;  // empty; it keeps its capacity from call to call
 };

@@ -56,18 +56,24 @@ std::unique_ptr<MappedFile> MappedFile::map(int descriptor, size_t size) {
   return file;
 }
 
+Tensor MappedFile::read_and_remember(int descriptor) {
+  Tensor content = Tensor::uninitialized(DType::kUInt8, {static_cast<int64_t>(size_)});
+  auto* bytes = static_cast<char*>(content.data());
+  for (size_t done = 0; done < size_;) {
+    const ssize_t part = pread(descriptor, bytes + done, size_ - done, static_cast<off_t>(done));
+    if (part <= 0) throw Error("cannot read the graph's file to its end");
+    done += part;
+  }
+  hash_ = hash_of_bytes(bytes, size_);
+  return content;
+}
+
 Graph MappedFile::load(int descriptor) {
-  return without_gil([&] {
-    Tensor content = Tensor::uninitialized(DType::kUInt8, {static_cast<int64_t>(size_)});
-    auto* bytes = static_cast<char*>(content.data());
-    for (size_t done = 0; done < size_;) {
-      const ssize_t part = pread(descriptor, bytes + done, size_ - done, static_cast<off_t>(done));
-      if (part <= 0) throw Error("cannot read the graph's file to its end");
-      done += part;
-    }
-    hash_ = hash_of_bytes(bytes, size_);
-    return Graph::adopt(std::move(content));
-  });
+  return without_gil([&] { return Graph::adopt(read_and_remember(descriptor)); });
+}
+
+void MappedFile::remember(int descriptor) {
+  without_gil([&] { read_and_remember(descriptor); });
 }
 
 MappedFile::~MappedFile() {

@@ -21,6 +21,9 @@ class MappedFile {
   // Reads the file once, and remembers what it held. `descriptor` may be closed afterwards.
   Graph load(int descriptor);
 
+  // The same for a file that has been loaded by its name.
+  void remember(int descriptor);
+
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
@@ -30,6 +33,7 @@ class MappedFile {
 
  private:
   MappedFile() = default;
+  Tensor read_and_remember(int descriptor);
 
   char* data_ = nullptr;
   size_t size_ = 0;

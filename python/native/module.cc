@@ -7,6 +7,7 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include "python/native/arrays.h"
 #include "python/native/errors.h"
 #include "python/native/gil.h"
 #include "python/native/mapped_file.h"
@@ -74,18 +75,42 @@ void bind_graph(nb::module_& module) {
                   })
       .def(
           "ends",
-          [](const Graph& graph, nb::handle fetches) {
+          [](const Graph& graph, nb::handle fetches, nb::handle targets) {
             const auto names = fetches.is_none() ? std::vector<std::string>() : to_names(fetches);
-            const Inspection found = without_gil([&] { return inspect(graph, names); });
+            const auto nodes = to_names(targets);
+            const Inspection found = without_gil([&] { return inspect(graph, names, {}, nodes); });
             return nb::make_tuple(to_tuples(found.inputs), to_tuples(found.outputs));
           },
-          "fetches"_a.none());
+          "fetches"_a.none(), "targets"_a)
+      .def("with_signature", &Graph::with_signature)
+      .def_prop_ro("signatures",
+                   [](const Graph& graph) {
+                     nb::list keys;
+                     for (const SignatureInfo& signature : graph.signatures())
+                       keys.append(to_str(signature.key));
+                     return keys;
+                   })
+      .def_prop_ro("signature_inputs",
+                   [](const Graph& graph) {
+                     std::vector<TensorInfo> inputs;
+                     if (graph.signature() == nullptr) return nb::object(nb::none());
+                     for (const SignatureInfo::End& input : graph.signature()->inputs)
+                       inputs.push_back(describe_tensor(graph, input.key));
+                     return nb::object(to_tuples(inputs));
+                   })
+      .def_prop_ro("may_have_more_files",
+                   [](const Graph& graph) { return graph.files().is_meta_graph; })
+      .def("files", [](const Graph& graph) {
+        const ModelFiles& files = graph.files();
+        return nb::make_tuple(files.graph, files.is_saved_model, files.assets);
+      });
 }
 
 void bind_mapped_file(nb::module_& module) {
   nb::class_<MappedFile>(module, "MappedFile")
       .def_static("map", &MappedFile::map)
       .def("load", &MappedFile::load)
+      .def("remember", &MappedFile::remember)
       .def("read", &MappedFile::read);
 }
 
@@ -121,14 +146,49 @@ void bind_session(nb::module_& module) {
           "for and the CPU has it.")
       .def(
           "run",
-          [](CachingSession& self, nb::handle fetches, nb::handle feeds,
-             std::optional<double> timeout,
-             Trace* trace) { return self.run(fetches, feeds, {timeout, trace}); },
-          "fetches"_a = nb::none(), "feeds"_a = nb::none(), nb::kw_only(), "timeout"_a = nb::none(),
-          "trace"_a = nb::none(),
+          [](CachingSession& self, nb::handle fetches, nb::handle feeds, nb::handle targets,
+             nb::handle signature, std::optional<double> timeout, Trace* trace) {
+            return self.run(fetches, feeds, targets, signature, {timeout, trace});
+          },
+          "fetches"_a = nb::none(), "feeds"_a = nb::none(), nb::kw_only(), "targets"_a = nb::none(),
+          "signature"_a = nb::none(), "timeout"_a = nb::none(), "trace"_a = nb::none(),
           "Computes `fetches` from `feeds`, which maps names to arrays.\n\n"
           "One name gives one array, and several give a list. None fetches the graph's outputs.\n"
-          "After `timeout` seconds it raises Stopped. It appends its events to `trace`.");
+          "`targets` are nodes to run for their effect, and with them None fetches nothing.\n"
+          "`signature` is the key of another than the session's.\n"
+          "After `timeout` seconds it raises Stopped. It appends its events to `trace`.")
+      .def(
+          "save",
+          [](const CachingSession& self, const std::filesystem::path& prefix) {
+            without_gil([&] { self.session().save(prefix); });
+          },
+          "prefix"_a,
+          "Writes the variables as a TensorFlow checkpoint, which appears whole or not at all.")
+      .def(
+          "restore",
+          [](const CachingSession& self, const std::filesystem::path& checkpoint) {
+            without_gil([&] { self.session().restore(checkpoint); });
+          },
+          "checkpoint"_a,
+          "Sets the variables from a checkpoint: its prefix, one of its files, or its folder.")
+      .def("_variable_names",
+           [](const CachingSession& self) {
+             nb::list names;
+             for (const VariableInfo& variable : self.session().graph().variables())
+               names.append(to_str(variable.name));
+             return names;
+           })
+      .def("_has_value",
+           [](const CachingSession& self, nb::handle name) {
+             return self.session().has_value(to_names(name)[0]);
+           })
+      .def("_variable",
+           [](const CachingSession& self, nb::handle name) {
+             import_numpy();
+             const std::string own = to_names(name)[0];
+             return to_array(without_gil([&] { return self.session().variable(own); }));
+           })
+      .def("_set_variables", &CachingSession::set_variables);
 }
 
 nb::object call_with(Call& call, nb::handle inputs, const Keywords& keywords) {
@@ -158,10 +218,11 @@ void bind_call(nb::module_& module) {
   nb::class_<Call>(module, "Call", nb::type_slots(kSlots))
       .def(
           "__init__",
-          [](Call* self, const CachingSession& session, nb::handle fetches, nb::handle feeds) {
-            new (self) Call(session.prepare(fetches, feeds));
+          [](Call* self, const CachingSession& session, nb::handle fetches, nb::handle feeds,
+             nb::handle targets, nb::handle signature) {
+            new (self) Call(session.prepare(fetches, feeds, targets, signature));
           },
-          "session"_a, "fetches"_a.none(), "feeds"_a)
+          "session"_a, "fetches"_a.none(), "feeds"_a, "targets"_a, "signature"_a.none())
       .def(
           "_call",
           [](Call& self, const nb::args& inputs, std::optional<double> timeout, Trace* trace) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "python/native/arrays.h"
+#include "python/native/gil.h"
 #include "python/native/names.h"
 
 namespace treadle::python {
@@ -24,7 +26,16 @@ bool same_name(nb::handle a, nb::handle b) {
   return a.is(b) || (is_name(a) && is_name(b) && PyUnicode_Compare(a.ptr(), b.ptr()) == 0);
 }
 
-bool same_fetches(nb::handle known, nb::handle given) {
+// Whether they are in a form that same_names() takes.
+bool are_comparable(nb::handle names) {
+  return is_list_or_tuple(names) || is_name(names) || names.is_none();
+}
+
+nb::object frozen(nb::handle names) {
+  return is_list_or_tuple(names) ? nb::tuple(names) : nb::borrow(names);
+}
+
+bool same_names(nb::handle known, nb::handle given) {
   if (!is_list_or_tuple(known) || !is_list_or_tuple(given)) return same_name(known, given);
   return std::ranges::equal(items_of(known), items_of(given), same_name);
 }
@@ -53,20 +64,24 @@ nb::dict to_dict(nb::handle feeds) {
 
 }  // namespace
 
-nb::object CachingSession::run(nb::handle fetches, nb::handle feeds, const Keywords& keywords) {
-  if (!is_list_or_tuple(fetches) && !is_name(fetches) && !fetches.is_none()) {
-    return run(nb::tuple(fetches), feeds, keywords);
-  }
-  if (!PyDict_CheckExact(feeds.ptr())) return run(fetches, to_dict(feeds), keywords);
+nb::object CachingSession::run(nb::handle fetches, nb::handle feeds, nb::handle targets,
+                               nb::handle signature, const Keywords& keywords) {
+  if (!are_comparable(fetches)) return run(nb::tuple(fetches), feeds, targets, signature, keywords);
+  if (!are_comparable(targets)) return run(fetches, feeds, nb::tuple(targets), signature, keywords);
+  if (!PyDict_CheckExact(feeds.ptr()))
+    return run(fetches, to_dict(feeds), targets, signature, keywords);
 
   const Entry* found = entries_.find([&](const Entry& entry) {
-    return same_fetches(entry.fetches, fetches) && same_feeds(entry.feeds, feeds);
+    return same_names(entry.fetches, fetches) && same_feeds(entry.feeds, feeds) &&
+           same_names(entry.targets, targets) && same_name(entry.signature, signature);
   });
   if (found == nullptr) {
-    const nb::object names = is_list_or_tuple(fetches) ? nb::tuple(fetches) : nb::borrow(fetches);
-    const nb::tuple keys(feeds);
-    entries_.insert({names, keys, std::make_shared<Call>(prepare(names, keys))});
-    return run(fetches, feeds, keywords);  // searches again, as other threads have run meanwhile
+    Entry entry{frozen(fetches), nb::tuple(feeds), frozen(targets), nb::borrow(signature)};
+    entry.call =
+        std::make_shared<Call>(prepare(entry.fetches, entry.feeds, entry.targets, signature));
+    entries_.insert(std::move(entry));
+    // It searches again, as other threads have run meanwhile.
+    return run(fetches, feeds, targets, signature, keywords);
   }
   const std::shared_ptr<Call> call = found->call;
   return (*call)(
@@ -78,9 +93,32 @@ nb::object CachingSession::run(nb::handle fetches, nb::handle feeds, const Keywo
       keywords);
 }
 
-Call CachingSession::prepare(nb::handle fetches, nb::handle feeds) const {
-  return {session_, fetches.is_none() ? outputs_of(session_.graph()) : to_names(fetches),
-          to_names(feeds), is_name(fetches)};
+Call CachingSession::prepare(nb::handle fetches, nb::handle feeds, nb::handle targets,
+                             nb::handle signature) const {
+  if (!signature.is_none() && !is_name(signature))
+    nb::raise_type_error("a signature is named by a str");
+  const Session session =
+      signature.is_none() ? session_ : session_.with_signature(to_names(signature)[0]);
+  const auto listed = [](nb::handle names) {
+    return names.is_none() ? std::vector<std::string>() : to_names(names);
+  };
+  const bool takes_outputs = fetches.is_none() && listed(targets).empty();
+  return {session, takes_outputs ? outputs_of(session.graph()) : listed(fetches), to_names(feeds),
+          listed(targets), is_name(fetches)};
+}
+
+void CachingSession::set_variables(const nb::dict& values) const {
+  import_numpy();
+  const std::vector<VariableInfo> variables = session_.graph().variables();
+  std::vector<nb::object> arrays;  // which the tensors view
+  Session::Feeds tensors;
+  for (const auto [key, value] : values) {
+    TensorInfo info{to_names(nb::make_tuple(key))[0]};
+    const auto known = std::ranges::find(variables, info.name, &VariableInfo::name);
+    if (known != variables.end()) info.dtype = known->dtype;
+    tensors.emplace_back(info.name, view_feed(info, arrays.emplace_back(nb::borrow(value))));
+  }
+  without_gil([&] { session_.set_variables(tensors); });
 }
 
 }  // namespace treadle::python

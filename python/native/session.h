@@ -16,16 +16,23 @@ class CachingSession {
 
   const Session& session() const { return session_; }
 
-  nb::object run(nb::handle fetches, nb::handle feeds, const Keywords& keywords);
+  nb::object run(nb::handle fetches, nb::handle feeds, nb::handle targets, nb::handle signature,
+                 const Keywords& keywords);
 
-  // `fetches` is a name, names, or None for the graph's outputs.
-  Call prepare(nb::handle fetches, nb::handle feeds) const;
+  // `fetches` is a name, names, or None for the graph's outputs. `targets` is the same, with None
+  // for none, and `signature` is a key, or None for the session's.
+  Call prepare(nb::handle fetches, nb::handle feeds, nb::handle targets,
+               nb::handle signature) const;
+
+  void set_variables(const nb::dict& values) const;
 
  private:
   // A call, under the very objects that named it: a loop passes the same ones each time.
   struct Entry {
     nb::object fetches;  // None, a name or a tuple
     nb::object feeds;
+    nb::object targets;
+    nb::object signature;
     std::shared_ptr<Call> call;
   };
 

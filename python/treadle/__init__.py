@@ -1,4 +1,4 @@
-"""Runs frozen TensorFlow graphs on exactly the threads it is given.
+"""Runs TensorFlow models on exactly the threads it is given.
 
 session = treadle.Session("model.pb")
 y = session.run("Identity", {"input1": x})

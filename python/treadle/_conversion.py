@@ -24,12 +24,27 @@ def convert(name: str, value: object, wanted: str | None) -> NDArray[Any]:
     is missing.
     """
     try:
+        if wanted == "string" or (wanted is None and isinstance(value, str | bytes)):
+            return _to_strings(value)
         array = to_array(value)
+        if wanted is None and array.dtype.kind in "SU":
+            return _to_strings(value)
         if wanted == "bfloat16":
             return _cast(array, "float32").copy()
         return _cast(array, wanted or array.dtype.name)
     except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"feed {name!r}: {error}") from error
+
+
+def _to_strings(value: object) -> NDArray[Any]:
+    """An array of bytes objects. NumPy's own strings would lose the zeros that they end with."""
+    is_plain = isinstance(value, str | bytes | list | tuple)
+    items = np.array(value if is_plain else to_array(value), object, order="C")
+    for place, item in np.ndenumerate(items):
+        if not isinstance(item, str | bytes):
+            raise TypeError(f"the graph takes strings, but an element is {item!r}")
+        items[place] = item.encode() if isinstance(item, str) else bytes(item)
+    return items
 
 
 def _cast(array: NDArray[Any], wanted: str) -> NDArray[Any]:

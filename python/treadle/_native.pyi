@@ -1,4 +1,6 @@
 from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, overload, type_check_only
 
 from numpy.typing import NDArray
@@ -46,13 +48,22 @@ class Graph:
     @staticmethod
     def parse(content: bytes, /) -> Graph: ...
     def ends(
-        self, fetches: str | Names | None
+        self, fetches: str | Names | None, targets: str | Names
     ) -> tuple[list[TensorFields], list[TensorFields]]: ...
+    def with_signature(self, key: str, /) -> Graph: ...
+    @property
+    def signatures(self) -> list[str]: ...
+    @property
+    def signature_inputs(self) -> list[TensorFields] | None: ...
+    @property
+    def may_have_more_files(self) -> bool: ...
+    def files(self) -> tuple[Path, bool, list[Path]]: ...
 
 class MappedFile:
     @staticmethod
     def map(descriptor: int, size: int, /) -> MappedFile | None: ...
     def load(self, descriptor: int, /) -> Graph: ...
+    def remember(self, descriptor: int, /) -> None: ...
     def read(self) -> bytes | None: ...
 
 class Trace:
@@ -84,6 +95,8 @@ class Session:
         fetches: str,
         feeds: Mapping[str, object] | None = None,
         *,
+        targets: str | Names | None = None,
+        signature: str | None = None,
         timeout: float | None = None,
         trace: Trace | None = None,
     ) -> Array: ...
@@ -93,13 +106,26 @@ class Session:
         fetches: Names | None = None,
         feeds: Mapping[str, object] | None = None,
         *,
+        targets: str | Names | None = None,
+        signature: str | None = None,
         timeout: float | None = None,
         trace: Trace | None = None,
     ) -> list[Array]: ...
+    def save(self, prefix: str | PathLike[str]) -> None: ...
+    def restore(self, checkpoint: str | PathLike[str]) -> None: ...
+    def _variable_names(self) -> list[str]: ...
+    def _has_value(self, name: str, /) -> bool: ...
+    def _variable(self, name: str, /) -> Array: ...
+    def _set_variables(self, values: dict[str, Any], /) -> None: ...
 
 class Call:
     def __init__(
-        self, session: Session, fetches: str | Names | None, feeds: str | Names
+        self,
+        session: Session,
+        fetches: str | Names | None,
+        feeds: str | Names,
+        targets: str | Names,
+        signature: str | None,
     ) -> None: ...
     def __call__(
         self, *inputs: object, timeout: float | None = None, trace: Trace | None = None

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import copy
 import operator
+import tempfile
 from collections.abc import Iterable
+from pathlib import Path
 from types import MemberDescriptorType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, overload
 
 from . import _native, _source
+from ._variables import Variables
 
 if TYPE_CHECKING:
     from ._native import Array, Names, TensorFields
@@ -31,16 +34,17 @@ class TensorInfo(NamedTuple):
 
 
 class Session(_native.Session):
-    """Runs a frozen graph, given as a path or as the bytes of a GraphDef.
+    """Runs a model: the path of a SavedModel, a checkpoint or a GraphDef, or a GraphDef's bytes.
 
+    `signature` is the one whose keys are names, by default "serving_default" or the only one.
     `device` is "cpu", "cuda", "cuda:K" or "auto". Within the thread budget, `inter_op` caps how
     many nodes work at once, and `intra_op` how many threads one node uses. `memory_limit` bounds
     the bytes that the session holds, for all its callers together. `allow_tf32` lets a GPU round
     the operands of float32 products to 10 bits. `precision="bfloat16"` lets a CPU that has the
     instructions round them to 8.
 
-    A session is immutable, and any number of threads may run it at once. Its pickle holds the graph
-    and these options, and a subclass's attributes.
+    Any number of threads may run a session at once. Its copies share its variables. Its pickle
+    holds the graph, the variables' values, these options, and a subclass's attributes.
     """
 
     # In slots, so that __dict__ holds only what a subclass adds, and may pickle in its own way.
@@ -50,6 +54,7 @@ class Session(_native.Session):
         self,
         graph: _source.Source,
         *,
+        signature: str | None = None,
         device: str = "cpu",
         inter_op: int | None = None,
         intra_op: int | None = None,
@@ -67,40 +72,85 @@ class Session(_native.Session):
         }
         self._found_ends: _Ends | None = None
         self._graph, self._read_source = _source.load(graph)
+        if signature is not None:
+            self._graph = self._graph.with_signature(signature)
         super().__init__(self._graph, *self._options.values())
+        self._options["signature"] = signature
+
+    @property
+    def signatures(self) -> list[str]:
+        """The keys of the model's signatures."""
+        return self._graph.signatures
+
+    @property
+    def variables(self) -> Variables:
+        """A mapping from names to values. Reading copies, and assigning sets."""
+        return Variables(self)
 
     @property
     def inputs(self) -> list[TensorInfo]:
-        """The placeholders that the graph's outputs need."""
-        return [_tensor_info(*fields) for fields in self._ends[0]]
+        """Those of the signature, or else the placeholders that the graph's outputs need."""
+        declared = self._graph.signature_inputs
+        return [
+            _tensor_info(*fields) for fields in (self._ends[0] if declared is None else declared)
+        ]
 
     @property
     def outputs(self) -> list[TensorInfo]:
-        """The tensors that no node uses."""
+        """Those of the signature, or else the tensors that no node uses."""
         return [_tensor_info(*fields) for fields in self._ends[1]]
 
     @overload
-    def prepare(self, fetches: str, feeds: str | Names | None = None) -> PreparedCall[Array]: ...
+    def prepare(
+        self,
+        fetches: str,
+        feeds: str | Names | None = None,
+        *,
+        targets: str | Names = (),
+        signature: str | None = None,
+    ) -> PreparedCall[Array]: ...
     @overload
     def prepare(
-        self, fetches: Names | None = None, feeds: str | Names | None = None
+        self,
+        fetches: Names | None = None,
+        feeds: str | Names | None = None,
+        *,
+        targets: str | Names = (),
+        signature: str | None = None,
     ) -> PreparedCall[list[Array]]: ...
     def prepare(
-        self, fetches: str | Names | None = None, feeds: str | Names | None = None
+        self,
+        fetches: str | Names | None = None,
+        feeds: str | Names | None = None,
+        *,
+        targets: str | Names = (),
+        signature: str | None = None,
     ) -> PreparedCall[Any]:
         """A function from the arrays of `feeds` to those of `fetches`, for a hot loop.
 
-        The slow work that needs no inputs is done at once. `fetches` is as in `run`. Without
-        `feeds`, the call takes the placeholders that must be fed, in the graph's order.
+        The slow work that needs no inputs is done at once. The other arguments are as in `run`.
+        Without `feeds`, the call takes the inputs that must be fed: in the order of a signature's
+        keys, or else in the graph's.
         """
         names = None if fetches is None else _freeze(fetches)
+        targets = _freeze(targets)
         if feeds is None:
-            inputs = (_tensor_info(*fields) for fields in self._graph.ends(names)[0])
+            graph = self._graph if signature is None else self._graph.with_signature(signature)
+            inputs = (_tensor_info(*fields) for fields in graph.ends(names, targets)[0])
             feeds = [tensor.name for tensor in inputs if not tensor.has_default]
-        return PreparedCall(self, names, _freeze(feeds))
+        return PreparedCall(self, names, _freeze(feeds), targets, signature)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (type(self), self._read_source(), self._options), self.__getstate__()
+        arguments = (type(self), self._read_source(), self._options, self._checkpoint())
+        return _unpickle, arguments, self.__getstate__()
+
+    def _checkpoint(self) -> dict[str, bytes]:
+        """Its files, by the ends of their names."""
+        if not self.variables:
+            return {}
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(Path(folder, "ckpt"))
+            return {file.suffix: file.read_bytes() for file in Path(folder).iterdir()}
 
     def __getstate__(self) -> Any:
         """What a subclass has added, in the form that Python gives the state of any object."""
@@ -128,7 +178,7 @@ class Session(_native.Session):
 
     @property
     def _ends(self) -> _Ends:
-        self._found_ends = self._found_ends or self._graph.ends(None)
+        self._found_ends = self._found_ends or self._graph.ends(None, ())
         return self._found_ends
 
 
@@ -139,9 +189,16 @@ class PreparedCall(_native.Call, Generic[_Results]):
     threads may call it at once, and it pickles with its session.
     """
 
-    def __init__(self, session: Session, fetches: str | Names | None, feeds: str | Names) -> None:
-        super().__init__(session, fetches, feeds)
-        self._arguments = (session, fetches, feeds)
+    def __init__(
+        self,
+        session: Session,
+        fetches: str | Names | None,
+        feeds: str | Names,
+        targets: str | Names = (),
+        signature: str | None = None,
+    ) -> None:
+        self._arguments = (session, fetches, feeds, targets, signature)
+        super().__init__(*self._arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:
         added = {name: value for name, value in vars(self).items() if name != "_arguments"}
@@ -155,10 +212,26 @@ class PreparedCall(_native.Call, Generic[_Results]):
 
 
 # Stored pickles name this function and the next.
-def _unpickle(kind: type[_Session], graph: bytes, options: dict[str, Any]) -> _Session:
+def _unpickle(
+    kind: type[_Session],
+    graph: _source.Content,
+    options: dict[str, Any],
+    checkpoint: dict[str, bytes] | None = None,
+) -> _Session:
     """Leaves out a subclass's own __init__, whose arguments are not known."""
     session = _native.Session.__new__(kind)
-    Session.__init__(session, graph, **options)
+    if isinstance(graph, bytes) and not checkpoint:
+        Session.__init__(session, graph, **options)
+        return session
+    # Loaded as the model's own, the values are packed once like constants.
+    with tempfile.TemporaryDirectory() as folder:
+        source, prefix = _source.unpack(graph, Path(folder))
+        prefix.parent.mkdir(exist_ok=True)
+        for ending, content in (checkpoint or {}).items():
+            Path(f"{prefix}{ending}").write_bytes(content)
+        Session.__init__(session, source, **options)
+        if checkpoint:
+            session.restore(prefix)  # setting the model up may have written some
     return session
 
 

@@ -4,18 +4,22 @@ import contextlib
 import os
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from ._native import Error, Graph, MappedFile
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+# A graph's bytes, or the files of a model but for its checkpoint. The first is its graph.
+Content = bytes | dict[str, bytes]
 
 # A smaller file is kept in memory, and a larger one mapped, which spares a copy of the weights.
 _LARGE_FILE = 1 << 18
 _LARGEST_GRAPH = 1 << 31
 
 
-def load(source: Source) -> tuple[Graph, Callable[[], bytes]]:
-    """The graph, and a function that gives the bytes that it was loaded from."""
+def load(source: Source) -> tuple[Graph, Callable[[], Content]]:
+    """The graph, and a function that gives what it was loaded from."""
     if isinstance(source, bytes | bytearray | memoryview):
         content = bytes(source)
         return Graph.parse(content), lambda: content
@@ -26,8 +30,27 @@ def load(source: Source) -> tuple[Graph, Callable[[], bytes]]:
         raise Error(f"cannot load {path!r}: a path cannot hold a null character")
     with contextlib.suppress(OSError, Error):  # loading by name says better what is wrong
         if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_GRAPH:
-            return _load_file(path)
-    return Graph.load(path), partial(_read_again, path, None)
+            graph, read = _load_file(path)
+            if not graph.may_have_more_files:
+                return graph, read
+    graph = Graph.load(path)
+    if not graph.may_have_more_files:
+        return graph, partial(_read_again, path, None)
+    file, is_saved_model, assets = graph.files()
+    readers = {"saved_model.pb" if is_saved_model else "model.meta": _keep(file)}
+    readers |= {f"assets/{asset.name}": _keep(asset) for asset in assets}
+    return graph, lambda: {name: read() for name, read in readers.items()}
+
+
+def unpack(content: Content, folder: Path) -> tuple[Source, Path]:
+    """Writes a model's files. Returns what to load, and the prefix that its checkpoint needs."""
+    if isinstance(content, bytes):
+        return content, folder / "model"
+    for name, stored in content.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(stored)
+    graph = next(iter(content))
+    return folder / graph, folder / ("model" if graph == "model.meta" else "variables/variables")
 
 
 def _load_file(path: str) -> tuple[Graph, Callable[[], bytes]]:
@@ -38,6 +61,19 @@ def _load_file(path: str) -> tuple[Graph, Callable[[], bytes]]:
             return mapped.load(file.fileno()), partial(_read_again, path, mapped)
         content = file.read()
     return Graph.parse(content), lambda: content
+
+
+def _keep(path: Path) -> Callable[[], bytes]:
+    """The file's bytes as they are now, also once it has been deleted."""
+    if not path.is_file():
+        return partial(_read_again, str(path), None)
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size >= _LARGE_FILE and (mapped := MappedFile.map(file.fileno(), size)):
+            mapped.remember(file.fileno())
+            return partial(_read_again, str(path), mapped)
+        content = file.read()
+    return lambda: content
 
 
 def _read_again(path: str, mapped: MappedFile | None) -> bytes:

@@ -31,8 +31,16 @@ namespace {
   fail("{}", message);
 }
 
+std::string why_unfed(const Graph& graph, const Node& placeholder) {
+  const std::string tensor = placeholder.name + ":0";
+  for (const auto& input : graph.signature() != nullptr ? std::span(graph.signature()->inputs)
+                                                        : std::span<const SignatureInfo::End>()) {
+    if (input.tensor == tensor) return fmt::format("it must be fed, as '{}'", input.key);
+  }
+  return "it must be fed";
+}
+
 void check_feed(const TensorInfo& feed, const Tensor& input) {
-  if (input.dtype() == DType::kString) fail("feed '{}': strings cannot be fed", feed.name);
   if (feed.dtype && *feed.dtype != input.dtype()) {
     fail("feed '{}': it is {}, but the graph declares {}", feed.name, input.dtype(), *feed.dtype);
   }
@@ -45,17 +53,25 @@ void check_feed(const TensorInfo& feed, const Tensor& input) {
 }  // namespace
 
 Call::Call(const Graph& graph, std::vector<std::string> fetch_names,
-           std::vector<std::string> feed_names, RandomStreams* streams)
-    : fetches(std::move(fetch_names)) {
+           std::vector<std::string> feed_names, std::vector<std::string> target_names,
+           RandomStreams* streams)
+    : signature(graph.signature()),
+      fetches(std::move(fetch_names)),
+      targets(std::move(target_names)) {
   const Module& module = Module::of(graph);
   std::vector<Obstacle> obstacles;
-  auto routine = compile(select(module, fetches, feed_names), module.library, obstacles, streams);
+  auto [routine, uses] =
+      compile(select(graph, fetches, feed_names, targets), module, obstacles, streams);
   for (const Node& node : routine->function->nodes) {
-    if (is_placeholder(node)) obstacles.push_back({node.name, node.op, "it must be fed"});
+    if (is_placeholder(node)) obstacles.push_back({node.name, node.op, why_unfed(graph, node)});
   }
   if (!obstacles.empty()) refuse(obstacles);
 
   for (const std::string& name : feed_names) feeds.push_back(describe_tensor(graph, name));
+  variables = std::move(uses);
+  for (const VariableUse& use : variables) {
+    if (use.is_written) written.push_back(use.variable);
+  }
   stage = first_stage(routine, /*in_loop=*/false);
 }
 
@@ -63,6 +79,26 @@ Argument Call::argument_for(size_t feed, const Tensor& input) const {
   check_feed(feeds[feed], input);
   // Steps write only to their outputs, and none of those is ever a feed.
   return {{input.dtype(), input.shape(), const_cast<void*>(input.data())}, Argument::Kind::kTensor};
+}
+
+void Call::pass_variables(const Module& module, const VariableStore::Values& values,
+                          std::span<Argument> arguments) const {
+  for (size_t i = 0; i < variables.size(); ++i) {
+    const VariableUse& use = variables[i];
+    const VariableStore::Value& value = values[use.variable];
+    Argument& argument = arguments[feeds.size() + i];
+    if (!value.tensor) {
+      if (!use.is_threaded) VariableStore::fail_for(module.model.variables[use.variable], value);
+      argument = {{DType::kResource}, Argument::Kind::kTensor};
+      continue;
+    }
+    // What the call writes would need another plan next time, if it counted as weights now.
+    const bool is_weights = value.is_weights && !use.is_written;
+    if (value.is_weights && !is_weights) module.weights->pin(*value.tensor);
+    argument = {
+        {value.tensor->dtype(), value.tensor->shape(), const_cast<void*>(value.tensor->data())},
+        is_weights ? Argument::Kind::kWeights : Argument::Kind::kTensor};
+  }
 }
 
 std::optional<std::vector<Argument>> Call::declared_arguments() const {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/api/variable_store.h"
 #include "runtime/plan/stage.h"
 #include "treadle/inspect.h"
 #include "treadle/tensor.h"
@@ -15,7 +16,8 @@ struct Call {
   // Throws Error, listing every obstacle, if they cannot run. Seeded random nodes draw from
   // `streams`, or from new ones if that is null.
   Call(const Graph& graph, std::vector<std::string> fetch_names,
-       std::vector<std::string> feed_names, RandomStreams* streams = nullptr);
+       std::vector<std::string> feed_names, std::vector<std::string> target_names = {},
+       RandomStreams* streams = nullptr);
 
   // `input` as the argument for that feed, which borrows it. Throws Error unless its type and shape
   // are what the graph declares.
@@ -25,8 +27,19 @@ struct Call {
   // if that is open. Nothing if a type or another size is not known.
   std::optional<std::vector<Argument>> declared_arguments() const;
 
+  // Sets the arguments that follow the feeds, which borrow `values`. Throws Error for a variable
+  // that must have a value and has none.
+  void pass_variables(const Module& module, const VariableStore::Values& values,
+                      std::span<Argument> arguments) const;
+
+  size_t num_arguments() const { return feeds.size() + variables.size(); }
+
+  const SignatureInfo* signature;
   std::vector<std::string> fetches;
   std::vector<TensorInfo> feeds;
+  std::vector<std::string> targets;
+  std::vector<VariableUse> variables;
+  std::vector<VariableId> written;  // the results after the fetches
   StageRef stage;
 };
 

@@ -17,16 +17,24 @@ class CallCache {
  public:
   using Names = std::vector<std::string>;
 
-  // `graph` must outlive this.
-  explicit CallCache(const Graph& graph) : graph_(graph) {}
+  struct Key {
+    const Graph& graph;  // with its signature
+    const Names& fetches;
+    const Names& feeds;
+    const Names& targets;
+  };
+
+  CallCache() = default;
   ~CallCache();
 
   // Compiles it if need be, and then holds no lock. Throws Error as Call's constructor does.
-  std::shared_ptr<const Call> find(const Names& fetches, const Names& feeds);
+  std::shared_ptr<const Call> find(const Key& key);
 
   // The same, but a thread that repeats its last few calls writes nothing that another reads: no
   // lock, and no count of references.
-  void use(const Names& fetches, const Names& feeds, FunctionRef<void(const Call&)> work);
+  void use(const Key& key, FunctionRef<void(const Call&)> work);
+
+  RandomStreams& streams() { return streams_; }
 
  private:
   using Calls = RecentCache<std::shared_ptr<const Call>>;
@@ -36,7 +44,6 @@ class CallCache {
     std::atomic<Calls*> calls = nullptr;
   };
 
-  const Graph& graph_;
   RandomStreams streams_;
   Calls calls_{32};
   std::array<Slot, 128> slots_;

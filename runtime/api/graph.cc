@@ -1,7 +1,7 @@
 // Here the reader meets the ops, which lie above it.
 #include "treadle/graph.h"
 
-#include "graph/reader/load.h"
+#include "graph/model/load.h"
 #include "kernels/ops/table.h"
 
 namespace treadle {

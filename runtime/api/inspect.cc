@@ -52,7 +52,7 @@ void add_results(const Node& node, const Library& library, std::vector<std::stri
   for (int32_t port = 0; port < count; ++port) {
     if (count > 1 && signature != nullptr) {
       const std::optional<DType> dtype = signature->output_type(node.attributes, port);
-      if (dtype && (is_object(*dtype) || dtype == DType::kString)) continue;
+      if (dtype && is_object(*dtype)) continue;
     }
     names.push_back(tensor_name(node, port));
   }
@@ -85,21 +85,78 @@ void tally(const Function& selected, const Library& library, Inspection& inspect
   }
 }
 
-}  // namespace
+std::span<const SignatureInfo::End> signature_inputs(const Graph& graph) {
+  return graph.signature() != nullptr ? std::span(graph.signature()->inputs)
+                                      : std::span<const SignatureInfo::End>();
+}
 
-TensorInfo describe_tensor(const Graph& graph, std::string_view name) {
+// Training leaves these in a checkpoint's graph, and nobody means them by its outputs.
+bool is_housekeeping(const Node& node) {
+  return makes_variable(node) || has_trait(find_op, node.op, kWritesVariables) ||
+         has_trait(find_op, node.op, kAsksForValue) || node.op.ends_with("Summary") ||
+         node.name.starts_with("save/") || node.name.starts_with("gradients/") ||
+         node.name.ends_with("/read") || node.name.ends_with("/Read/ReadVariableOp");
+}
+
+TensorInfo describe_as(const Graph& graph, std::string_view name, std::string_view tensor) {
   const Module& module = Module::of(graph);
-  const Edge edge = module.find(name);
+  const Edge edge = module.find(tensor);
   const Node& node = module.main.nodes[edge.node];
   TensorInfo info{std::string(name), declared_type(module.main, edge)};
   info.has_default = node.op == "PlaceholderWithDefault";
   if (const auto* shape = node.attributes.find_as<PartialShape>("shape")) {
     if (is_placeholder(node) || info.has_default) info.shape = *shape;
   }
+  for (const SignatureInfo::End& input : signature_inputs(graph)) {
+    if (input.tensor != tensor) continue;
+    if (!info.dtype) info.dtype = input.dtype;
+    // Exporters leave a shape out, which reads as a scalar's.
+    if (!is_placeholder(node) && !info.has_default && input.shape.sizes &&
+        !input.shape.sizes->empty())
+      info.shape = input.shape;
+  }
   return info;
 }
 
+// The signature's inputs that the selection needs. One may stand for a tensor that is not a
+// placeholder, such as the output of a parser.
+void add_signature_inputs(const Graph& graph, const Function& selected,
+                          std::vector<std::string>& feeds) {
+  const Module& module = Module::of(graph);
+  const size_t given = feeds.size();
+  for (const SignatureInfo::End& input : signature_inputs(graph)) {
+    const Edge edge = module.find(input.tensor);
+    const auto is_it = [&](const std::string& name) {
+      return module.find(feed_tensor(graph, name)) == edge;
+    };
+    const auto computed = std::span(selected.nodes).subspan(given);
+    if (std::ranges::none_of(feeds, is_it) &&
+        std::ranges::count(computed, module.main.nodes[edge.node].name, &Node::name) > 0) {
+      feeds.push_back(input.key);
+    }
+  }
+}
+
+}  // namespace
+
+TensorInfo describe_tensor(const Graph& graph, std::string_view name) {
+  return describe_as(graph, name, feed_tensor(graph, name));
+}
+
+TensorInfo describe_fetch(const Graph& graph, std::string_view name) {
+  return describe_as(graph, name, fetch_tensor(graph, name));
+}
+
 std::vector<std::string> outputs_of(const Graph& graph) {
+  if (const SignatureInfo* signature = graph.signature()) {
+    std::vector<std::string> keys(signature->outputs.size());
+    std::ranges::transform(signature->outputs, keys.begin(), &SignatureInfo::End::key);
+    return keys;
+  }
+  if (!graph.signatures().empty()) {
+    fail("the model has no default signature; choose one of {}, or name the tensors to fetch",
+         list_signatures(graph));
+  }
   const Module& module = Module::of(graph);
   const std::vector<Node>& nodes = module.main.nodes;
   std::vector<bool> used(nodes.size());
@@ -115,7 +172,7 @@ std::vector<std::string> outputs_of(const Graph& graph) {
       computed.push_back(tensor_name(node));
       continue;
     }
-    if (used[id]) continue;
+    if (used[id] || (!module.model.variables.empty() && is_housekeeping(node))) continue;
     // Exporters leave stray constants and placeholders behind, and the unused ends of loops.
     const bool stray = node.inputs.empty() || node.op == "Exit" || node.op == "Switch" ||
                        node.op == "PlaceholderWithDefault" ||
@@ -126,14 +183,21 @@ std::vector<std::string> outputs_of(const Graph& graph) {
 }
 
 Inspection inspect(const Graph& graph, const std::vector<std::string>& fetches,
-                   const std::vector<std::string>& feeds) {
+                   const std::vector<std::string>& feeds, const std::vector<std::string>& targets) {
   const Module& module = Module::of(graph);
-  const std::vector<std::string> wanted = fetches.empty() ? outputs_of(graph) : fetches;
+  const std::vector<std::string> wanted =
+      fetches.empty() && targets.empty() ? outputs_of(graph) : fetches;
   Inspection inspection;
-  for (const std::string& name : wanted) inspection.outputs.push_back(describe_tensor(graph, name));
+  for (const std::string& name : wanted) inspection.outputs.push_back(describe_fetch(graph, name));
+  for (const std::string& name : targets) describe_fetch(graph, name);
   for (const std::string& name : feeds) inspection.inputs.push_back(describe_tensor(graph, name));
   try {
-    Function selected = select(module, wanted, feeds);
+    Function selected = select(graph, wanted, feeds, targets);
+    std::vector<std::string> cuts = feeds;
+    add_signature_inputs(graph, selected, cuts);
+    if (cuts.size() > feeds.size()) selected = select(graph, wanted, cuts, targets);
+    for (const std::string& name : std::span(cuts).subspan(feeds.size()))
+      inspection.inputs.push_back(describe_tensor(graph, name));
     for (const Node& node : selected.nodes) {
       inspection.nodes.push_back(node.name);
       if (is_placeholder(node) || node.op == "PlaceholderWithDefault") {
@@ -141,12 +205,23 @@ Inspection inspect(const Graph& graph, const std::vector<std::string>& fetches,
       }
     }
     tally(selected, module.library, inspection);
-    compile(std::move(selected), module.library, inspection.obstacles);
+    for (const VariableUse& use :
+         compile(std::move(selected), module, inspection.obstacles).variables) {
+      const Variable& variable = module.model.variables[use.variable];
+      if (variable.value) {
+        inspection.weight_bytes += static_cast<int64_t>(variable.value->bytes());
+      } else if (!use.is_threaded && (variable.is_saved || !module.model.files.is_meta_graph)) {
+        inspection.obstacles.push_back(
+            {variable.name, "variable",
+             "it has no value; load the SavedModel or checkpoint that has it, or freeze the model "
+             "with `python -m treadle.freeze`"});
+      }
+    }
     if (inspection.obstacles.empty()) {
       // An input with a default counts as fed, since it may be.
       std::vector<std::string> inputs(inspection.inputs.size());
       std::ranges::transform(inspection.inputs, inputs.begin(), &TensorInfo::name);
-      infer_results(Call(graph, wanted, std::move(inputs)), *module.weights, inspection.outputs);
+      infer_results(Call(graph, wanted, std::move(inputs), targets), module, inspection.outputs);
     }
   } catch (const Error& error) {
     inspection.obstacles.push_back({.cause = error.what()});

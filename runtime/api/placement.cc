@@ -134,20 +134,24 @@ class Listing {
 }  // namespace
 
 Placement placement_of(const Graph& graph, std::string_view device,
-                       const std::vector<std::string>& fetches, const Session::Feeds& feeds) {
+                       const std::vector<std::string>& fetches, const Session::Feeds& feeds,
+                       const std::vector<std::string>& targets) {
   Target target = target_without_device(device);
   target.tuning.verify = true;
   std::vector<std::string> names;
   names.reserve(feeds.size());
   for (const auto& [name, input] : feeds) names.push_back(name);
-  const Call call(graph, fetches, std::move(names));
-  std::vector<Argument> arguments(feeds.size());
+  const Call call(graph, fetches, std::move(names), targets);
+  std::vector<Argument> arguments(call.num_arguments());
+  const Module& module = Module::of(graph);
+  const VariableStore::Values values = VariableStore::loaded(module.model);
+  call.pass_variables(module, values, arguments);
   for (size_t i = 0; i < feeds.size(); ++i) arguments[i] = call.argument_for(i, feeds[i].second);
   const KernelFloatMode float_mode;
   MemoryAccount memory(std::min(memory_allowed(), SIZE_MAX / 8));
   Plan plan{.stage = call.stage};
   const Program program =
-      run_passes(plan, arguments, /*parallel=*/true, *Module::of(graph).weights, memory, target);
+      run_passes(plan, arguments, /*parallel=*/true, *module.weights, memory, target);
 
   Placement placement{.device = target.info,
                       .arena_bytes = static_cast<int64_t>(program.arena_bytes),

@@ -2,14 +2,17 @@
 
 #include "runtime/api/call_cache.h"
 #include "runtime/api/session_core.h"
+#include "runtime/api/setup.h"
 
 namespace treadle {
 
 struct Session::State {
-  State(Graph graph, SessionOptions options) : core(std::move(graph), std::move(options)) {}
+  State(Graph graph, SessionOptions options) : core(std::move(graph), std::move(options)) {
+    set_up(core, calls.streams());
+  }
 
   SessionCore core;
-  CallCache calls{core.graph()};
+  CallCache calls;
 };
 
 struct PreparedCall::State {
@@ -28,7 +31,7 @@ void PreparedCall::run_into(std::span<const Tensor> inputs, const OutputAllocato
 }
 
 Session::Session(Graph graph, SessionOptions options)
-    : state_(std::make_shared<State>(std::move(graph), std::move(options))) {}
+    : state_(std::make_shared<State>(graph, std::move(options))), graph_(std::move(graph)) {}
 
 std::vector<Tensor> Session::run(const std::vector<std::string>& fetches, const Feeds& feeds,
                                  const RunOptions& options) const {
@@ -42,14 +45,16 @@ std::vector<Tensor> Session::run(const std::vector<std::string>& fetches, const 
     inputs.push_back(Tensor::view(input.dtype(), input.shape(), const_cast<void*>(input.data())));
   }
   std::vector<Tensor> outputs(fetches.size());
-  state_->calls.use(fetches, names,
+  state_->calls.use({graph_, fetches, names, options.targets},
                     [&](const Call& call) { state_->core.run(call, inputs, outputs, options); });
   return outputs;
 }
 
 PreparedCall Session::prepare(const std::vector<std::string>& fetches,
-                              const std::vector<std::string>& feeds) const {
-  PreparedCall::State prepared{{state_, &state_->core}, state_->calls.find(fetches, feeds)};
+                              const std::vector<std::string>& feeds,
+                              const std::vector<std::string>& targets) const {
+  PreparedCall::State prepared{{state_, &state_->core},
+                               state_->calls.find({graph_, fetches, feeds, targets})};
   state_->core.plan_ahead(*prepared.call);
   return PreparedCall(std::make_shared<const PreparedCall::State>(std::move(prepared)));
 }
@@ -68,7 +73,31 @@ Tensor Session::allocate(DType dtype, const Shape& shape) const {
   return Tensor::view(dtype, shape, buffer->data(), buffer);
 }
 
-const Graph& Session::graph() const { return state_->core.graph(); }
+Session Session::with_signature(std::string_view key) const {
+  Session other = *this;
+  other.graph_ = graph_.with_signature(key);
+  return other;
+}
+
+bool Session::has_value(std::string_view variable) const {
+  return state_->core.variables().has_value(variable);
+}
+
+Tensor Session::variable(std::string_view name) const {
+  return state_->core.variables().variable(name);
+}
+
+void Session::set_variables(const Feeds& values) const {
+  state_->core.variables().set_variables(values);
+}
+
+void Session::save(const std::filesystem::path& prefix) const {
+  state_->core.variables().save(prefix);
+}
+
+void Session::restore(const std::filesystem::path& checkpoint) const {
+  state_->core.variables().restore(checkpoint);
+}
 
 const DeviceInfo& Session::device() const { return state_->core.device(); }
 

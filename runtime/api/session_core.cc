@@ -27,7 +27,7 @@ int cap(int option, const char* variable) {
 }
 
 void check_fetch(const std::string& name, DType dtype) {
-  if (dtype == DType::kString || is_object(dtype)) {
+  if (is_object(dtype)) {
     fail("fetch '{}': a {} cannot be fetched", name, dtype);
   }
 }
@@ -48,7 +48,9 @@ class OutputTensors {
     const auto overlaps = [&](const Tensor& other) { return overlap(output, other); };
     // A caller may feed a state and fetch its successor into the same tensor. Steps may still be
     // reading the one while the other is written, so it is computed aside.
-    if (output.elements() > 0 && std::ranges::any_of(inputs_, overlaps)) {
+    // So are strings, whose characters are still another tensor's.
+    if (type.dtype == DType::kString ||
+        (output.elements() > 0 && std::ranges::any_of(inputs_, overlaps))) {
       return aside_.emplace_back(&output, Tensor::uninitialized(type.dtype, type.shape))
           .second.data();
     }
@@ -58,7 +60,9 @@ class OutputTensors {
 
   void finish() {
     for (auto& [output, result] : aside_) {
-      if (can_hold(*output, {result.dtype(), result.shape()})) {
+      if (result.dtype() == DType::kString) {
+        *output = result.clone();
+      } else if (can_hold(*output, {result.dtype(), result.shape()})) {
         std::memcpy(output->data(), result.data(), result.bytes());
       } else {
         *output = std::move(result);
@@ -90,7 +94,8 @@ SessionCore::SessionCore(Graph graph, SessionOptions options)
           cap(options.intra_op, "TF_NUM_INTRAOP_THREADS"),
           MemoryAccount(std::min(options.memory_limit > 0 ? options.memory_limit : memory_allowed(),
                                  SIZE_MAX / 8),
-                        [this] { return session_.give_way() || states_.take() != nullptr; })} {
+                        [this] { return session_.give_way() || states_.take() != nullptr; })},
+      variables_(Module::of(graph_)) {
   session_.target = open_target(options, session_.inter_op);
   if (options.tuning != nullptr) session_.target.tuning = *options.tuning;
 }
@@ -126,8 +131,7 @@ void SessionCore::run(const Call& call, std::span<const Tensor> inputs, std::spa
     check_fetch(call.fetches[index], type.dtype);
     return results.place(index, type);
   };
-  execute_call(call, inputs, place, options);
-  results.finish();
+  execute_call(call, inputs, place, [&] { results.finish(); }, options);
 }
 
 void SessionCore::run(const Call& call, std::span<const Tensor> inputs,
@@ -138,56 +142,110 @@ void SessionCore::run(const Call& call, std::span<const Tensor> inputs,
   size_t bytes = 0;
   const auto place = [&](int index, const TensorType& type) {
     check_fetch(call.fetches[index], type.dtype);
+    if (type.dtype == DType::kString)
+      fail("fetch '{}': run_into() cannot give strings; use the call operator",
+           call.fetches[index]);
     bytes += type.bytes();
     void* memory = allocate(index, type.dtype, type.shape);
     if (memory == nullptr && type.bytes() > 0) throw std::bad_alloc();
     return memory;
   };
-  execute_call(call, inputs, place, options);
-  session_.spare_results.expect(bytes);
+  execute_call(call, inputs, place, [] {}, options);
+  if (call.written.empty()) session_.spare_results.expect(bytes);
+}
+
+// A step of training replaces every variable, so the old values' memory is kept for the next.
+void* SessionCore::place_variable(VariableId id, const TensorType& type,
+                                  VariableStore::Value& value) {
+  constexpr size_t kWorthKeeping = size_t{64} << 10;
+  if (type.dtype == DType::kResource) return nullptr;  // it still has no value
+  const Variable& variable = Module::of(graph_).model.variables[id];
+  if (variable.dtype.value_or(type.dtype) != type.dtype || is_object(type.dtype)) {
+    fail("variable '{}' cannot be given a value of type {}", variable.name, type.dtype);
+  }
+  if (type.bytes() < kWorthKeeping) {
+    return (value = {Tensor::uninitialized(type.dtype, type.shape)}).tensor.value().data();
+  }
+  const auto give_back = [&spares = session_.spare_results](Buffer* memory) {
+    spares.give_back(std::move(*std::unique_ptr<Buffer>(memory)));
+  };
+  const std::shared_ptr<Buffer> buffer(new Buffer(session_.spare_results.take(type.bytes())),
+                                       give_back);
+  value = {Tensor::view(type.dtype, type.shape, buffer->data(), buffer)};
+  return buffer->data();
 }
 
 void SessionCore::execute_call(const Call& call, std::span<const Tensor> inputs, Results results,
-                               const RunOptions& options) {
-  std::unique_ptr<RunState> state = take_state();
-  const ScopeExit done([&] {
-    for (Argument& feed : state->slots | std::views::take(inputs.size())) feed.clear();
-    give_back(std::move(state));
-  });
-
-  if (state->slots.size() < inputs.size()) state->slots.resize(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) state->slots[i] = call.argument_for(i, inputs[i]);
-
+                               FunctionRef<void()> finish, const RunOptions& options) {
+  if (!options.targets.empty() && options.targets != call.targets) {
+    fail("a prepared call runs the targets that it was prepared with; give them to prepare()");
+  }
   const StopQuestion question(options.should_stop);
   const StopSignal stop(options.stop, options.deadline, question);
+  std::optional<VariableStore::Transaction> transaction;
+  if (!call.written.empty()) transaction.emplace(variables_, &stop);
+  const VariableStore::Snapshot values = call.variables.empty() ? nullptr : variables_.snapshot();
+
+  std::unique_ptr<RunState> state = take_state();
+  std::vector<Argument>& slots = state->slots;
+  const ScopeExit done([&] {
+    for (Argument& argument : slots | std::views::take(call.num_arguments())) argument.clear();
+    give_back(std::move(state));
+  });
+  if (slots.size() < call.num_arguments()) slots.resize(call.num_arguments());
+  for (size_t i = 0; i < inputs.size(); ++i) slots[i] = call.argument_for(i, inputs[i]);
+  if (values) call.pass_variables(Module::of(graph_), *values, slots);
+
+  size_t written_bytes = 0;
+  const auto place_any = [&](int index, const TensorType& type) {
+    if (!transaction || index < std::ssize(call.fetches)) return results(index, type);
+    const VariableId id = call.written[index - call.fetches.size()];
+    written_bytes += type.bytes();
+    return place_variable(id, type, transaction->values()[id]);
+  };
+  const Results all_results = transaction ? Results(place_any) : results;
+
   std::optional<TraceRecorder> trace;
   Run& run = state->run;
   run.trace = options.trace != nullptr ? &trace.emplace(*options.trace) : nullptr;
   run.footprint.store(0, std::memory_order_relaxed);  // no other thread is in the run yet
   run.stop = stop.possible() ? &stop : nullptr;
   stop.poll_without_asking();
-
-  const WorkingCaller working;
-  const KernelFloatMode float_mode;
-  try {
-    state->runner.run(call.stage, &results, allows_parallel(run.job->concurrency()),
-                      {.worker = &run.job->caller(), .stop = run.stop, .memory = run.memory.get()});
-  } catch (...) {
-    state->runner.abandon();
-    if (trace) trace->finish();
-    throw;
+  {
+    const WorkingCaller working;
+    const KernelFloatMode float_mode;
+    try {
+      state->runner.run(
+          call.stage, &all_results, allows_parallel(run.job->concurrency()),
+          {.worker = &run.job->caller(), .stop = run.stop, .memory = run.memory.get()});
+    } catch (...) {
+      state->runner.abandon();
+      if (trace) trace->finish();
+      throw;
+    }
   }
   if (trace) trace->finish();
+  if (!transaction) return finish();
+  for (const VariableId id : call.written) {
+    std::optional<Tensor>& tensor = transaction->values()[id].tensor;
+    if (tensor && tensor->dtype() == DType::kString) tensor = tensor->clone();
+  }
+  finish();
+  session_.spare_results.expect(written_bytes);
+  transaction->commit();
 }
 
 void SessionCore::plan_ahead(const Call& call) {
   try {
-    const auto arguments = call.declared_arguments();
+    auto arguments = call.declared_arguments();
     if (!arguments) return;
     // A graph may declare a feed that no machine holds, and kernels' tables grow with their inputs.
     for (const Argument& argument : *arguments) {
       if (TensorType{argument.dtype, argument.shape}.bytes() > session_.memory.limit()) return;
     }
+    const VariableStore::Snapshot values = variables_.snapshot();
+    arguments->resize(call.num_arguments());
+    call.pass_variables(Module::of(graph_), *values, *arguments);
     std::unique_ptr<RunState> state = take_state();
     const ScopeExit done([&] { give_back(std::move(state)); });
     const WorkingCaller working;

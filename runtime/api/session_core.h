@@ -23,6 +23,7 @@ class SessionCore {
   void run(const Call& call, std::span<const Tensor> inputs,
            const PreparedCall::OutputAllocator& allocate, const RunOptions& options);
 
+  VariableStore& variables() { return variables_; }
   SpareResults& spare_results() { return session_.spare_results; }
 
   // Makes the plan for the shapes that the graph declares, with a batch of 1 if that is open. That
@@ -30,8 +31,10 @@ class SessionCore {
   void plan_ahead(const Call& call);
 
  private:
+  // `finish` is the last that may fail, and runs while all that the results refer to is alive.
   void execute_call(const Call& call, std::span<const Tensor> inputs, Results results,
-                    const RunOptions& options);
+                    FunctionRef<void()> finish, const RunOptions& options);
+  void* place_variable(VariableId id, const TensorType& type, VariableStore::Value& value);
   std::shared_ptr<Team> team() const;
   std::unique_ptr<RunState> take_state();
   void give_back(std::unique_ptr<RunState> state) noexcept;
@@ -40,6 +43,7 @@ class SessionCore {
   Graph graph_;
   std::shared_ptr<HostArena> host_;
   SessionContext session_;
+  VariableStore variables_;  // whose values give their memory back to `session_`
   RunPool states_;
 };
 

@@ -37,7 +37,8 @@ class ShapeInference final : Inference {
         if (open_branches_ == 0) fail_at(routine_.function->nodes[id], error.what());
       }
     }
-    for (size_t i = 0; const SlotId slot : routine_.wiring.results) {
+    for (size_t i = 0;
+         const SlotId slot : std::span(routine_.wiring.results).first(results.size())) {
       if (facts_[slot].dead) fail_as_dead(routine_, slot);
       if (facts_[slot].dtype) results[i].dtype = facts_[slot].dtype;
       results[i++].shape = facts_[slot].shape;
@@ -215,9 +216,14 @@ class ShapeInference final : Inference {
 
 }  // namespace
 
-void infer_results(const Call& call, WeightCache& weights, std::span<TensorInfo> results) {
+void infer_results(const Call& call, const Module& module, std::span<TensorInfo> results) {
+  std::vector<TensorInfo> arguments = call.feeds;
+  for (const VariableUse& use : call.variables) {
+    const Variable& variable = module.model.variables[use.variable];
+    arguments.push_back({variable.name, variable.dtype, variable.shape});
+  }
   const KernelFloatMode float_mode;
-  ShapeInference(*call.stage->routine, weights).run(call.feeds, results);
+  ShapeInference(*call.stage->routine, *module.weights).run(arguments, results);
 }
 
 }  // namespace treadle

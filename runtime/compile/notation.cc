@@ -13,7 +13,7 @@ constexpr std::array kStepNames = {"", "join", "loop", "launch", "finish", "bran
 constexpr std::array kWorkNames = {
     "map", "formula", "truncate", "range_coefficients", "matmul", "convolution", "pool", "resize",
     "reduce", "cumsum", "segment_sum", "softmax", "sparse_loss", "batch_norm", "locate", "top_k",
-    "copies", "concatenation", "gather", "scatter", "sliding_slice", "slice", "slice_gradient",
+    "copies", "concatenation", "gather", "scatter", "update", "sliding_slice", "slice", "slice_gradient",
     "stitch", "band", "one_hot", "range", "where", "invert_permutation", "reversed_positions",
     "list", "array", "random", "key_and_counter", "assert", "require_all", "custom", "pipeline"};
 constexpr std::array kFunctionNames = {

@@ -13,10 +13,8 @@ namespace treadle {
 namespace {
 
 std::string why_unsupported(std::string_view op) {
-  for (const std::string_view part : {"Variable", "VarHandle", "VarIsInitialized"}) {
-    if (op.find(part) != std::string_view::npos) {
-      return "the graph has variables; freeze its model with `python -m treadle.freeze`";
-    }
+  if (op.starts_with("Save") || op.starts_with("Restore") || op.ends_with("File")) {
+    return "a graph may not read or write files; use the session's save() and restore()";
   }
   return "the op is not supported; feed this node's outputs, or fetch tensors that do not need it";
 }
@@ -40,6 +38,7 @@ void check_ports(const Function& function, std::span<const Edge> edges) {
     const Node& source = function.nodes[id];
     const OpDefinition* definition = op_table().find(source.op);
     if (port == 0 || definition == nullptr) continue;  // nearly always; the planner checks the rest
+    if (definition->has(kWritesVariables)) continue;   // it has been given an output for each
     const auto count = definition->signature.num_outputs(source.attributes);
     if (count && port >= *count) fail("{} has no output {}", describe(source), port);
   }
@@ -114,22 +113,27 @@ bool is_placeholder(const Node& node) {
   return node.op == "Placeholder" || node.op == "PlaceholderV2";
 }
 
-Function select(const Module& module, std::span<const std::string> fetches,
-                std::span<const std::string> feeds) {
+Function select(const Graph& graph, std::span<const std::string> fetches,
+                std::span<const std::string> feeds, std::span<const std::string> targets) {
+  const Module& module = Module::of(graph);
   Boundary boundary;
   for (const std::string& name : feeds) {
-    const Edge edge = module.find(name);
+    const Edge edge = module.find(feed_tensor(graph, name));
     check_ports(module.main, {&edge, 1});
     if (!boundary.feeds.emplace(edge, boundary.num_arguments++).second) {
       fail("'{}' is fed twice", name);
     }
   }
-  for (const std::string& name : fetches) boundary.results.push_back(module.find(name));
+  for (const std::string& name : fetches)
+    boundary.results.push_back(module.find(fetch_tensor(graph, name)));
+  for (const std::string& name : targets)
+    boundary.targets.push_back(module.find(fetch_tensor(graph, name)).node);
   return prune(module.main, boundary);
 }
 
-std::shared_ptr<const Routine> compile(Function selected, const Library& library,
-                                       std::vector<Obstacle>& obstacles, RandomStreams* streams) {
+Compiled compile(Function selected, const Module& module, std::vector<Obstacle>& obstacles,
+                 RandomStreams* streams) {
+  const Library& library = module.library;
   const auto check_attributes = [&](const Node& node) {
     if (library.contains(node.op) && op_table().find(node.op) != nullptr) {
       fail_at(node, "a function of the graph has the name of this op; rename the function");
@@ -142,8 +146,11 @@ std::shared_ptr<const Routine> compile(Function selected, const Library& library
   }
   RandomStreams fresh;
   (streams != nullptr ? *streams : fresh).bind(flat, find_op);
-  return RoutineReader(obstacles).read(
-      std::make_shared<const Function>(recover_loops(std::move(flat), find_op)));
+  std::vector<VariableUse> variables = bind_variables(flat, module.model, find_op);
+  flat = recover_loops(std::move(flat), find_op);
+  thread_variables(flat, variables, find_op);
+  return {RoutineReader(obstacles).read(std::make_shared<const Function>(std::move(flat))),
+          std::move(variables)};
 }
 
 }  // namespace treadle

@@ -8,6 +8,7 @@
 #include "graph/ir/function.h"
 #include "graph/ir/module.h"
 #include "graph/passes/random_streams.h"
+#include "graph/passes/variables.h"
 #include "kernels/ops/lowering/op.h"
 #include "runtime/plan/wiring.h"
 #include "treadle/inspect.h"
@@ -33,17 +34,23 @@ struct Routine {
                 [this](NodeId id, OpTrait trait) { return entries[id].has(trait); }};
 };
 
-// The part of `module` between these names, as its author wrote it. Throws Error for an unknown
+// The part of `graph` between these names, as its author wrote it. Throws Error for an unknown
 // name, a tensor that is fed twice, or a cycle.
-Function select(const Module& module, std::span<const std::string> fetches,
-                std::span<const std::string> feeds);
+Function select(const Graph& graph, std::span<const std::string> fetches,
+                std::span<const std::string> feeds, std::span<const std::string> targets = {});
 
-// Inlines functions, recovers loops and reads attributes. Every node that cannot run is added to
-// `obstacles`, and the routine may be planned only if there is none. Throws Error for a fault in
-// the graph's structure. Seeded random nodes draw from `streams`, or from new ones if that is null.
-std::shared_ptr<const Routine> compile(Function selected, const Library& library,
-                                       std::vector<Obstacle>& obstacles,
-                                       RandomStreams* streams = nullptr);
+struct Compiled {
+  std::shared_ptr<const Routine> routine;
+  // Its arguments after the feeds. Those that it writes are also its results after the fetches.
+  std::vector<VariableUse> variables;
+};
+
+// Inlines functions, makes values of variables, recovers loops and reads attributes. Every node
+// that cannot run is added to `obstacles`, and the routine may be planned only if there is none.
+// Throws Error for a fault in the graph's structure. Seeded random nodes draw from `streams`, or
+// from new ones if that is null.
+Compiled compile(Function selected, const Module& module, std::vector<Obstacle>& obstacles,
+                 RandomStreams* streams = nullptr);
 
 bool is_placeholder(const Node& node);
 

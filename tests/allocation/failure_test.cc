@@ -8,6 +8,7 @@
 #include "tests/support/loops.h"
 #include "tests/support/probe.h"
 #include "tests/support/process.h"
+#include "tests/support/training.h"
 #include "tools/repro/allocator.h"
 #include "treadle/host_arena.h"
 
@@ -117,6 +118,42 @@ TEST(AllocationFailure, ReachesTheCallerAtBudgetsOfFourAndSixtyFour) {
     Scenario scenario;
     scenario.attempt_all(settle);
     EXPECT_TRUE(scenario.has_met_tbb(settle));
+  }
+}
+
+TEST(AllocationFailure, InAStepOfTrainingLeavesTheVariablesAsTheyWere) {
+  const Training training;
+  const auto has_values = [](const Session& session, const Session::Feeds& values) {
+    return std::ranges::all_of(values, [&](const auto& value) {
+      return static_cast<bool>(identical(session.variable(value.first), value.second));
+    });
+  };
+  const Session trained = training.start();
+  training.step(trained);
+  Session::Feeds next_values = training.first_values;
+  for (auto& [name, value] : next_values) value = trained.variable(name);
+
+  for (const int budget : {1, 3}) {
+    const ScopedNumThreads threads(budget);
+    int64_t allocation = 0;
+    for (int quiet = 0; quiet < 5; ++allocation) {
+      const Session session = training.start({.tuning = &kShareAll});
+      const int64_t failed = allocations().failed;
+      bool succeeded = true;
+      fail_allocation_after(allocation);
+      try {
+        training.step(session);
+      } catch (const std::bad_alloc&) {
+        succeeded = false;
+      }
+      stop_failing_allocations();
+      quiet = allocations().failed > failed ? 0 : quiet + 1;
+      ASSERT_TRUE(has_values(session, succeeded ? next_values : training.first_values))
+          << allocation;
+      if (!succeeded) training.step(session);
+      ASSERT_TRUE(has_values(session, next_values)) << allocation;
+    }
+    EXPECT_GT(allocation, 100);
   }
 }
 

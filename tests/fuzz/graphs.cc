@@ -86,6 +86,9 @@ bool is_large_constant(const Node& node) {
 }
 
 bool identical(const Tensor& a, const Tensor& b) {
+  if (a.dtype() == DType::kString && b.dtype() == DType::kString) {
+    return std::ranges::equal(a.values<std::string_view>(), b.values<std::string_view>());
+  }
   return a.dtype() == b.dtype() && a.shape() == b.shape() &&
          (a.bytes() == 0 || std::memcmp(a.data(), b.data(), a.bytes()) == 0);
 }

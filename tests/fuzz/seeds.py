@@ -123,6 +123,10 @@ class Graph:
 
 def own_graphs() -> Iterator[bytes]:
     yield (ROOT / "tests/fuzz/functions.pbtxt").read_bytes()
+    yield (ROOT / "tests/fuzz/saved_model.pbtxt").read_bytes()
+    updates = Graph(gzip.decompress((ROOT / "tests/models/updates.pb.gz").read_bytes()))
+    for name in [name for name in updates.nodes if b"/" not in name][::4]:
+        yield updates.needed_for([name], {})
     for write in (text_graphs.identity, text_graphs.squarings):
         text = Path(write()).read_bytes()
         yield from (text, gzip.compress(text, mtime=0))
@@ -149,10 +153,20 @@ def case_graphs(folder: Path) -> Iterator[bytes]:
             yield graph.needed_for([fetch.encode() for fetch in run["fetches"]], feeds)
 
 
+def checkpoints() -> Iterator[bytes]:
+    yield from (index.read_bytes() for index in (ROOT / "tests/models").rglob("*.index"))
+    shape = field(2, field(2, field(1, 2)))
+    entries = {b"": field(1, 1)}
+    for name, dtype in (b"numbers", 1), (b"strings", 7):
+        entries[name] = field(1, dtype) + shape + field(5, 8)
+    counted = (bytes([len(text)]) + text for entry in entries.items() for text in entry)
+    yield bytes([len(entries)]) + b"".join(counted) + bytes(16)
+
+
 def arrays() -> Iterator[bytes]:
     yield (ROOT / "examples/demo/probabilities.npy").read_bytes()
     values = np.arange(6).reshape(2, 3)
-    for dtype in ("?", "i1", "<u2", ">i4", "<u8", "<f2", ">f4", "<f8", "V2", "g"):
+    for dtype in ("?", "i1", "<u2", ">i4", "<u8", "<f2", ">f4", "<f8", "V2", "g", "S3", "<U2"):
         array = np.zeros(3, dtype) if dtype == "V2" else values.astype(dtype)
         for save in (np.save, np.savez, np.savez_compressed):
             for ordered in (array, array.T):
@@ -182,6 +196,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)  # where text_graphs writes
         write_seeds(out / "graphs", own_graphs())
+    write_seeds(out / "checkpoints", checkpoints())
     write_seeds(out / "arrays", arrays())
     write_seeds(out / "text", texts())
     for folder in folders:

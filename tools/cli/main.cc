@@ -111,12 +111,19 @@ CLI::Option* add_threads(CLI::App& command) {
 }
 
 void add_graph(CLI::App& command, CallOptions& call) {
-  add_option(command, "GRAPH", "FILE", "A frozen GraphDef: binary or text, gzipped or not",
-             into(call.graph))
+  add_option(command, "GRAPH", "FILE",
+             "A SavedModel, a checkpoint with its .meta file, or a GraphDef", into(call.graph))
       ->required();
-  repeatable(add_option(command, "--fetch", "NAME",
-                        "A tensor to compute, as node or node:port (default: the graph's outputs)",
-                        onto(call.fetches)));
+  repeatable(
+      add_option(command, "--fetch", "NAME",
+                 "A tensor to compute, as a key, node or node:port (default: the graph's outputs)",
+                 onto(call.goals.fetches)));
+  repeatable(add_option(command, "--target", "NODE",
+                        "A node to run for its effect, such as a step of training",
+                        onto(call.goals.targets)));
+  add_option(command, "--signature", "KEY",
+             "Whose keys are names (default: serving_default, or the only one)",
+             into(call.signature));
 }
 
 // With `implied_by`, they all need that option, and inputs that are not given are always made up.
@@ -249,7 +256,8 @@ void define_scale(CLI::App& app, Arguments& arguments) {
   add_format(command, arguments, "--csv", Format::kCsv, "Print the rows as CSV")->excludes(json);
   add_option(command, "--plot", "OUT.svg", "Also save a plot", into(scale.plot));
   add_feeds(command, arguments.call.feeds);
-  for (const char* name : {"--fetch", "--input", "--inputs", "--random-inputs"}) {
+  for (const char* name :
+       {"--fetch", "--target", "--signature", "--input", "--inputs", "--random-inputs"}) {
     command.get_option(name)->needs(graph);
   }
   command.footer(
@@ -299,8 +307,7 @@ void define_inspect(CLI::App& app, Arguments& arguments) {
     for (const char* name : {"--input", "--inputs", "--batch", "--shape"}) {
       if (command.count(name) > 0) throw CLI::RequiresError(name, "--device or --plan");
     }
-    inspect_command(arguments.call.graph, arguments.call.fetches, arguments.feed_names,
-                    arguments.format);
+    inspect_command(arguments.call, arguments.feed_names, arguments.format);
   });
 }
 

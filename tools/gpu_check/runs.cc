@@ -25,7 +25,7 @@ void run_line(const std::string& line) {
       const size_t equals = value.find('=');
       call.feeds.inputs.emplace_back(value.substr(0, equals), value.substr(equals + 1));
     } else if (key == "--fetch") {
-      call.fetches.push_back(value);
+      call.goals.fetches.push_back(value);
     } else if (key == "--output") {
       output = value;
     } else if (key == "--trace") {

@@ -23,8 +23,9 @@ enum class DType : uint8_t {
   kInt8,
   kInt16,
   kUInt16,
+  // Each element is a std::string_view. Tensor::of, clone and a fetch copy the characters.
+  kString,
   // These exist only inside a graph, and can be neither fed nor fetched.
-  kString,    // each element is a std::string_view; Tensor::of and clone copy the characters
   kList,      // TensorFlow's variant: a tensor list, which is a value
   kResource,  // the handle of something that steps change in place: a TensorArray
 };

@@ -25,6 +25,7 @@ KernelPtr kernel_for(const work::Copies& work);
 KernelPtr kernel_for(const work::Concatenation& work);
 KernelPtr kernel_for(const work::Gather& work);
 KernelPtr kernel_for(const work::Scatter& work);
+KernelPtr kernel_for(const work::Update& work);
 KernelPtr kernel_for(const work::SlidingSlice& work);
 KernelPtr kernel_for(const work::Slice& work);
 KernelPtr kernel_for(const work::SliceGradient& work);

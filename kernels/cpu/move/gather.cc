@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "graph/base/dispatch.h"
 #include "graph/base/fail.h"
 #include "graph/base/interval.h"
 #include "kernels/cpu/move/chunk.h"
@@ -182,7 +183,80 @@ class Scatter final : public IndexedKernel {
   int64_t grain_;
 };
 
+template <class T>
+T combined(Elementwise function, T old, T update) {
+  // Integers wrap.
+  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  const auto [a, b] = std::pair(static_cast<Wrapping>(old), static_cast<Wrapping>(update));
+  switch (function) {
+    case Elementwise::kAdd: return static_cast<T>(a + b);
+    case Elementwise::kSub: return static_cast<T>(a - b);
+    case Elementwise::kMul: return static_cast<T>(a * b);
+    case Elementwise::kMinimum: return std::min(old, update);
+    case Elementwise::kMaximum: return std::max(old, update);
+    default: break;
+  }
+  if (std::is_integral_v<T> && update == 0) fail("an integer is divided by zero");
+  return std::is_integral_v<T> && update == -1 ? static_cast<T>(-a) : old / update;
+}
+
+template <class T>
+void combine_row(Elementwise function, const std::byte* updates, std::byte* row, size_t bytes) {
+  auto* const to = reinterpret_cast<T*>(row);
+  for (size_t i = 0; i < bytes / sizeof(T); ++i) {
+    to[i] = combined(function, to[i], reinterpret_cast<const T*>(updates)[i]);
+  }
+}
+
+void replace_row(Elementwise /*function*/, const std::byte* updates, std::byte* row, size_t bytes) {
+  std::memcpy(row, updates, bytes);
+}
+
+class Update final : public IndexedKernel {
+ public:
+  explicit Update(const work::Update& work)
+      : IndexedKernel(work.selection),
+        work_(work),
+        combine_(work.combine == Elementwise::kCopy
+                     ? replace_row
+                     : dispatch<float, double, int32_t, int64_t>(
+                           work.selection.dtype, []<class T>(T) { return &combine_row<T>; })) {}
+
+  KernelTraits traits() const override {
+    const auto rows = static_cast<double>(selection_.indexed.elements() + selection_.count);
+    return {.cost = locating_cost() + rows * cost_of_chunk(row_bytes_), .in_place = 1};
+  }
+
+  void run(const KernelContext& context) const override {
+    const int64_t* rows = locate(context);
+    std::byte* const table = context.output();
+    if (table != context.input(0)) {
+      const auto bytes = static_cast<int64_t>(selection_.indexed.elements() * row_bytes_);
+      context.parallel_ranges(bytes, grain_for(cost_of_bytes(2)), [&](int64_t begin, int64_t end) {
+        std::memcpy(table + begin, context.input(0) + begin, end - begin);
+      });
+    }
+    for (int64_t i = 0; i < selection_.count; ++i) {
+      if (rows[i] == kNoRow) continue;
+      combine_(work_.combine, context.input(2) + i * row_bytes_, table + rows[i] * row_bytes_,
+               row_bytes_);
+    }
+    if (!work_.distinct) return;
+    const std::span sorted(context.scratch<int64_t>(), selection_.count);
+    std::ranges::sort(sorted);
+    if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end()) {
+      fail("index {} comes twice; sum the gradients of each row first, as optimizers do", *twice);
+    }
+  }
+
+ private:
+  work::Update work_;
+  decltype(&replace_row) combine_;
+};
+
 }  // namespace
+
+KernelPtr kernel_for(const work::Update& work) { return std::make_unique<Update>(work); }
 
 KernelPtr kernel_for(const work::Gather& work) { return std::make_unique<Gather>(work.selection); }
 

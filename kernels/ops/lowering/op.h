@@ -9,6 +9,7 @@
 //   };
 #pragma once
 
+#include <forward_list>
 #include <functional>
 #include <map>
 #include <memory>
@@ -37,13 +38,17 @@ struct OpDefinition : OpDeclaration {
 class OpTable {
  public:
   // Adds `name`, made as T(attributes, extra...), or as T{extra...} if T reads no attribute. See
-  // Signature for the text, which must be a literal. Traits follow, as in add(...).with(kCpuOnly).
+  // Signature for the text, which must be a literal or kept. Traits follow, as in
+  // add(...).with(kCpuOnly).
   template <class T, class... Extra>
   OpDeclaration& add(std::string_view name, std::string_view signature, Extra... extra) {
     return insert(name, signature, [=](Attributes& attributes) -> std::unique_ptr<const Op> {
       return std::make_unique<const Holder<T>>(attributes, extra...);
     });
   }
+
+  // For a name or a signature that is put together.
+  std::string_view keep(std::string text) { return texts_.emplace_front(std::move(text)); }
 
   const OpDefinition* find(std::string_view name) const;
   const std::map<std::string_view, OpDefinition>& all() const { return definitions_; }
@@ -77,6 +82,7 @@ class OpTable {
                         std::function<std::unique_ptr<const Op>(Attributes&)> make);
 
   std::map<std::string_view, OpDefinition> definitions_;
+  std::forward_list<std::string> texts_;
 };
 
 }  // namespace treadle

@@ -41,17 +41,24 @@ struct Inspection {
   std::vector<Obstacle> obstacles;  // all of them; none if it runs, given inputs that fit
 };
 
-// With no fetches, the graph's outputs are inspected. Throws Error for an unknown name.
+// With no fetches and no targets, the graph's outputs are inspected. Throws Error for an unknown
+// name.
 TREADLE_API Inspection inspect(const Graph& graph, const std::vector<std::string>& fetches = {},
-                               const std::vector<std::string>& feeds = {});
+                               const std::vector<std::string>& feeds = {},
+                               const std::vector<std::string>& targets = {});
 
-// The tensors of the nodes that no other node uses, as "node", "node:1" and so on. Auxiliary ones,
-// such as the statistics of a batch norm, are left out. A node whose attribute `_is_output` is true
-// gives its first tensor, used or not. Throws Error if there are over a million.
+// The keys of the outputs of its signature. Throws Error if it has several and none is chosen.
+// Without any, the tensors of the nodes that no other node uses, as "node", "node:1" and so on.
+// Auxiliary ones, such as the statistics of a batch norm, are left out. A node whose attribute
+// `_is_output` is true gives its first tensor, used or not. Throws Error if there are over a
+// million.
 TREADLE_API std::vector<std::string> outputs_of(const Graph& graph);
 
-// What a feed for "node" or "node:port" must be. Throws Error for an unknown name.
+// What a feed of that name must be. Throws Error for an unknown name.
 TREADLE_API TensorInfo describe_tensor(const Graph& graph, std::string_view name);
+
+// What a fetch of that name is, where a signature has an input and an output of one key.
+TREADLE_API TensorInfo describe_fetch(const Graph& graph, std::string_view name);
 
 struct OpInfo {
   std::string name;

@@ -71,6 +71,7 @@ struct Placement {
 // is thread-safe. Throws Error if the plug-in is missing, or if the run could not start.
 TREADLE_API Placement placement_of(const Graph& graph, std::string_view device,
                                    const std::vector<std::string>& fetches,
-                                   const Session::Feeds& feeds = {});
+                                   const Session::Feeds& feeds = {},
+                                   const std::vector<std::string>& targets = {});
 
 }  // namespace treadle

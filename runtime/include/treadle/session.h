@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -72,6 +73,9 @@ struct RunOptions {
   // lock held and denormals flushed: before planning, and between steps and pieces every few
   // microseconds of work. So a run that is known to be short never asks. It must not throw.
   std::function<bool()> should_stop;
+
+  // Nodes to run for their effect alone, such as a step of training. A prepared call has its own.
+  std::vector<std::string> targets;
 };
 
 // Fixed feeds and fetches of a session, ready for a hot loop. A handle, like Session, which it
@@ -89,7 +93,7 @@ class TREADLE_API PreparedCall {
   // called on this thread, once per output, with denormals flushed. The memory stays the caller's,
   // also if the run then fails. It must be aligned to the element size and overlap no other input
   // or output. What `allocate` throws passes through; null, unless the output is empty, becomes
-  // std::bad_alloc.
+  // std::bad_alloc. Strings cannot be fetched this way.
   using OutputAllocator = std::function<void*(int output, DType dtype, const Shape& shape)>;
   void run_into(std::span<const Tensor> inputs, const OutputAllocator& allocate,
                 const RunOptions& options = {}) const;
@@ -104,21 +108,27 @@ class TREADLE_API PreparedCall {
 
 // Runs a graph.
 //
-// A Session is an immutable handle that keeps its graph alive. Any number of threads may run it at
-// once, and a forked child may use its parent's, unless that is on a GPU. After Error or
-// std::bad_alloc it works as before. Its plans and buffers are freed with the last copy and the
-// last PreparedCall. A handle of either kind that has been moved from may only be assigned to or
-// destroyed.
+// The graph's variables belong to the session, and its copies and prepared calls share them. A run
+// sees them as they were at one moment, and its writes appear together when it succeeds. One that
+// throws changes none. Runs that write take turns, and those that only read never wait for them.
+//
+// A Session is an immutable handle that keeps its graph alive. Any number of threads may use it at
+// once, and a forked child may use its parent's, with variables of its own, unless that is on a
+// GPU. After Error or std::bad_alloc it works as before. Its plans and buffers are freed with the
+// last copy and the last PreparedCall. A handle of either kind that has been moved from may only be
+// assigned to or destroyed.
 class TREADLE_API Session {
  public:
   using Feeds = std::vector<std::pair<std::string, Tensor>>;
 
-  // Throws Error if an option is not valid, or says what is missing if the device is not available.
+  // Runs what the model needs to be set up. Throws Error if an option is not valid, or says what is
+  // missing if the device is not available.
   explicit Session(Graph graph, SessionOptions options = {});
 
-  // Computes one tensor per fetch, each with memory of its own. A name is "node" or "node:port",
-  // and any tensor may be fed or fetched. A feed must have the type that the graph declares. Feeds
-  // are only read, must not change during the run, and are not used after it returns or throws.
+  // Computes one tensor per fetch, each with memory of its own. A name is a key of the graph's
+  // signature, "node" or "node:port", and any tensor may be fed or fetched. A feed must have the
+  // type that the graph declares. Feeds are only read, must not change during the run, and are not
+  // used after it returns or throws.
   std::vector<Tensor> run(const std::vector<std::string>& fetches, const Feeds& feeds = {},
                           const RunOptions& options = {}) const;
 
@@ -127,20 +137,43 @@ class TREADLE_API Session {
   // shape that depends on data. Throws Error for an unknown name or a node that cannot run; a fault
   // of type or shape is left for the call to report.
   PreparedCall prepare(const std::vector<std::string>& fetches,
-                       const std::vector<std::string>& feeds = {}) const;
+                       const std::vector<std::string>& feeds = {},
+                       const std::vector<std::string>& targets = {}) const;
+
+  // Another handle of this session, whose graph() has that signature. Throws Error if there is
+  // none.
+  Session with_signature(std::string_view key) const;
+
+  // Whether there is such a variable, and it has a value.
+  bool has_value(std::string_view variable) const;
+
+  // A copy of a variable's value. Throws Error if there is none.
+  Tensor variable(std::string_view name) const;
+
+  // Copies the values, all in one transaction. Throws Error unless each fits its variable.
+  void set_variables(const Feeds& values) const;
+
+  // Writes the variables that have values as a TensorFlow checkpoint, PREFIX.index and its data. It
+  // appears whole or not at all, and until then the one that was there stays whole.
+  void save(const std::filesystem::path& prefix) const;
+
+  // Sets the variables from a checkpoint, given as for Graph::load(), in one transaction. Throws
+  // Error if it lacks one that the model's own checkpoint had.
+  void restore(const std::filesystem::path& checkpoint) const;
 
   // An uninitialised tensor for a large result of PreparedCall::run_into(). When its last copy is
   // gone, on any thread, the session may keep the memory for the next one, within its memory limit.
   // It may outlive the session. Throws std::bad_alloc.
   Tensor allocate(DType dtype, const Shape& shape) const;
 
-  // Both live as long as the session.
-  const Graph& graph() const;
+  // Both live as long as this handle.
+  const Graph& graph() const { return graph_; }
   const DeviceInfo& device() const;
 
  private:
   struct State;
   std::shared_ptr<State> state_;
+  Graph graph_;
 };
 
 }  // namespace treadle

@@ -1,21 +1,60 @@
 #include "tools/cli/arrays/array.h"
 
+#include <algorithm>
+#include <filesystem>
+#include <string>
+#include <vector>
+
 #include "tools/cli/base/fail.h"
 
 namespace treadle::cli {
 
-Array::Array(const ElementType& type, const Shape& shape)
+Array::Array(const ElementType& type, const Shape& shape, int64_t length)
     : type_(&type),
       shape_(shape),
-      memory_(type.dtype
+      length_(length),
+      memory_(type.dtype && !type.is_text()
                   ? Tensor::uninitialized(*type.dtype, shape)
-                  : Tensor::uninitialized(DType::kUInt8,
-                                          {shape.elements(), static_cast<int64_t>(type.size)})) {}
+                  : Tensor::uninitialized(DType::kUInt8, {shape.elements(), length,
+                                                          static_cast<int64_t>(type.size)})) {}
 
 Array::Array(const Tensor& tensor)
-    : type_(&element_type(tensor.dtype())), shape_(tensor.shape()), memory_(tensor) {}
+    : type_(&element_type(tensor.dtype())), shape_(tensor.shape()), memory_(tensor) {
+  if (!type_->is_text()) return;
+  const auto strings = tensor.values<std::string_view>();
+  for (const std::string_view string : strings) length_ = std::max(length_, std::ssize(string));
+  memory_ = Tensor::zeros(DType::kUInt8, {shape_.elements(), length_});
+  for (size_t i = 0; i < strings.size(); ++i) {
+    strings[i].copy(static_cast<char*>(memory_.data()) + i * length_, length_);
+  }
+}
+
+Tensor Array::to_strings() const {
+  std::vector<std::string> strings(shape_.elements());
+  for (size_t i = 0; i < strings.size(); ++i) {
+    const void* element = bytes().data() + i * element_bytes();
+    if (type_ == &kBytes) {
+      strings[i].assign(static_cast<const char*>(element), length_);
+    } else {
+      try {  // a path is the one type of the standard library that converts to UTF-8
+        const std::u32string_view text(static_cast<const char32_t*>(element), length_);
+        strings[i] = std::filesystem::path(text).native();
+      } catch (const std::filesystem::filesystem_error&) {
+        fail("element {} is no valid Unicode; save it as bytes", i);
+      }
+    }
+    strings[i].erase(strings[i].find_last_not_of('\0') + 1);
+  }
+  return Tensor::of<std::string_view>(
+      shape_, std::vector<std::string_view>(strings.begin(), strings.end()));
+}
 
 Tensor Array::to_tensor(std::optional<DType> dtype) const {
+  if (dtype && (dtype == DType::kString) != type_->is_text()) {
+    fail("the graph takes {}, but the array holds {}", name_of(*dtype),
+         type_->is_text() ? "strings" : type_->name);
+  }
+  if (type_->is_text()) return to_strings();
   const DType own = type_->dtype.value_or(type_->floating ? DType::kFloat64 : DType::kInt64);
   const ElementType& target = element_type(dtype.value_or(own));
   // Booleans are copied, which turns every true byte into 1.

@@ -10,15 +10,17 @@
 
 namespace treadle::cli {
 
-// Numbers on their way into or out of a tensor: row-major, in this machine's byte order. A handle,
-// like Tensor.
+// Numbers or strings on their way into or out of a tensor: row-major, in this machine's byte order.
+// A handle, like Tensor.
 class Array {
  public:
-  Array(const ElementType& type, const Shape& shape);  // uninitialised
-  explicit Array(const Tensor& tensor);                // shares the elements
+  Array(const ElementType& type, const Shape& shape,
+        int64_t length = 1);             // uninitialised; `length` is a string's
+  explicit Array(const Tensor& tensor);  // shares its numbers
 
   const ElementType& type() const { return *type_; }
   const Shape& shape() const { return shape_; }
+  size_t element_bytes() const { return type_->size * length_; }
   std::span<std::byte> bytes() {
     return {static_cast<std::byte*>(memory_.data()), memory_.bytes()};
   }
@@ -34,8 +36,11 @@ class Array {
   Tensor to_tensor(std::optional<DType> dtype) const;
 
  private:
+  Tensor to_strings() const;
+
   const ElementType* type_;
   Shape shape_;
+  int64_t length_ = 1;
   Tensor memory_;
 };
 

@@ -90,6 +90,7 @@ constexpr std::array kElementTypes = {
 }  // namespace
 
 const ElementType& element_type(DType dtype) {
+  if (dtype == DType::kString) return kBytes;
   const auto* type = std::ranges::find(kElementTypes, dtype, &ElementType::dtype);
   if (type == kElementTypes.end()) fail("a {} can be neither fed nor fetched", name_of(dtype));
   return *type;

@@ -13,6 +13,8 @@ namespace treadle::cli {
 using Number = long double;
 
 struct ElementType {
+  bool is_text() const { return dtype == DType::kString; }
+
   std::string_view name;  // NumPy's
   std::string_view code;  // in a .npy header, without the byte order
   std::optional<DType> dtype;
@@ -23,7 +25,12 @@ struct ElementType {
   void (*store)(Number value, std::byte* element);
 };
 
-// Throws Error for strings and lists.
+// NumPy's strings, of bytes and of code points. An element is any number of these, padded with
+// zeros, and cannot be loaded or stored.
+inline constexpr ElementType kBytes{"string", "S", DType::kString, 1};
+inline constexpr ElementType kUnicode{"string", "U", DType::kString, 4};
+
+// Throws Error for lists and resources.
 const ElementType& element_type(DType dtype);
 
 // Null if `code` names no real number type.

@@ -23,6 +23,7 @@ struct Header {
   bool big_endian = false;
   bool column_major = false;
   Shape shape;
+  int64_t length = 1;  // of a string
 };
 
 void expect(bool condition) {
@@ -33,10 +34,17 @@ void parse_type(Scanner& scanner, Header& header) {
   const std::optional<std::string_view> descr = scanner.quoted();
   if (!descr) fail("it holds a structured array; save one field at a time");
   header.big_endian = descr->starts_with('>');
-  header.type = find_element_type(descr->substr(descr->find_first_of("<>|=") == 0 ? 1 : 0));
+  const std::string_view code = descr->substr(descr->find_first_of("<>|=") == 0 ? 1 : 0);
+  header.type = find_element_type(code);
+  if (code.starts_with('S') || code.starts_with('U')) {
+    header.type = code.starts_with('S') ? &kBytes : &kUnicode;
+    header.length = parse_number<int64_t>(code.substr(1)).value_or(0);
+    expect(header.length > 0);
+  }
   if (header.type == nullptr) {
     fail(
-        "its dtype is '{}'; only booleans, integers and real floats can be fed, so convert it with "
+        "its dtype is '{}'; only booleans, integers, real floats and strings of type S or U can be "
+        "fed, so convert it with "
         "astype",
         *descr);
   }
@@ -111,13 +119,13 @@ void swap_byte_order(Array& array) {
 
 Array to_row_major(const Array& column_major) {
   const Shape& shape = column_major.shape();
-  const size_t size = column_major.type().size;
+  const size_t size = column_major.element_bytes();
   std::array<int64_t, Shape::kMaxRank> strides{1};
   for (int axis = 1; axis < shape.rank(); ++axis) {
     strides[axis] = strides[axis - 1] * shape[axis - 1];
   }
 
-  Array result(column_major.type(), shape);
+  Array result(column_major.type(), shape, static_cast<int64_t>(size / column_major.type().size));
   std::array<int64_t, Shape::kMaxRank> index{};
   int64_t from = 0;
   for (int64_t to = 0; to < shape.elements(); ++to) {
@@ -136,12 +144,13 @@ Array to_row_major(const Array& column_major) {
 
 Array read_npy(const ByteSource& source) {
   const Header header = read_header(source);
-  const uint64_t bytes = header.shape.elements() * header.type->size;
+  const uint64_t bytes =
+      Shape{header.shape.elements(), header.length}.elements() * header.type->size;
   if (source.size && bytes > *source.size) {
     fail("it is cut short: {}{} takes {} bytes, and there are only {}; copy or save it again",
          header.type->name, to_string(header.shape), bytes, *source.size);
   }
-  Array array(*header.type, header.shape);
+  Array array(*header.type, header.shape, header.length);
   read_all(source, array.bytes());
   if (header.big_endian) swap_byte_order(array);
   return header.column_major ? to_row_major(array) : array;
@@ -166,8 +175,11 @@ Array read_npy(const std::filesystem::path& path) {
 std::string npy_header(const Array& array) {
   std::string sizes;
   for (const int64_t size : array.shape()) sizes += fmt::format("{},", size);
-  std::string text = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}), }}",
-                                 array.type().code, sizes);
+  const ElementType& type = array.type();
+  const std::string length =
+      type.is_text() ? std::to_string(array.element_bytes() / type.size) : "";
+  std::string text = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}), }}",
+                                 type.code, length, sizes);
   // Version 1.0: the magic, two bytes of version and two of length, padded to a multiple of 64.
   text.append(63 - (kMagic.size() + 4 + text.size()) % 64, ' ').push_back('\n');
   return std::string(kMagic) + '\1' + '\0' + static_cast<char>(text.size() % 256) +

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <iomanip>
 #include <iterator>
+#include <sstream>
 
 #include "tools/cli/arrays/npy.h"
 #include "tools/cli/arrays/npz.h"
@@ -22,6 +24,13 @@ Array as_numpy_array(const Tensor& result) {
 
 // With the fewest digits that give the same value back.
 void append_cell(const Array& array, int64_t index, std::string& text) {
+  if (array.type().is_text()) {
+    std::string cell(reinterpret_cast<const char*>(&array.bytes()[index * array.element_bytes()]),
+                     array.element_bytes());
+    cell.erase(cell.find_last_not_of('\0') + 1);
+    text += (std::ostringstream() << std::quoted(cell, '"', '"')).str();
+    return;
+  }
   const Number value = array.get(index);
   const auto out = std::back_inserter(text);
   if (!array.type().floating) {
@@ -86,14 +95,13 @@ void save_results(ResultFormat format, std::span<const std::string> fetches,
   for (size_t i = 0; i < fetches.size(); ++i) {
     arrays.push_back({fetches[i], as_numpy_array(results[i])});
   }
-  const Array& first = arrays.front().array;
   OutputFile file(path);
   switch (format) {
     case ResultFormat::kNpz: write_npz(arrays, file); break;
-    case ResultFormat::kCsv: write_csv(first, file); break;
+    case ResultFormat::kCsv: write_csv(arrays.front().array, file); break;
     case ResultFormat::kNpy:
-      file.write(npy_header(first));
-      file.write(first.bytes());
+      file.write(npy_header(arrays.front().array));
+      file.write(arrays.front().array.bytes());
       break;
   }
   file.commit();

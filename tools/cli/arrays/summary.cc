@@ -50,9 +50,21 @@ std::string format_statistics(const Array& array) {
   return text;
 }
 
+std::string summarise_strings(std::string_view name, const Tensor& tensor) {
+  constexpr size_t kShownLetters = 100;
+  std::string text = fmt::format("{}: string {}\n", printable(name), to_string(tensor.shape()));
+  const auto strings = tensor.values<std::string_view>();
+  for (const std::string_view string : strings.first(std::min(tensor.elements(), kShownWhole))) {
+    text += fmt::format("  \"{}\"{}\n", printable(string.substr(0, kShownLetters)),
+                        string.size() > kShownLetters ? " ..." : "");
+  }
+  return tensor.elements() > kShownWhole ? text + "  ...\n" : text;
+}
+
 }  // namespace
 
 std::string summarise(std::string_view name, const Tensor& tensor) {
+  if (tensor.dtype() == DType::kString) return summarise_strings(name, tensor);
   const Array array(tensor);
   const Shape& shape = array.shape();
   const int64_t count = shape.elements();

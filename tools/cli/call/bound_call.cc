@@ -11,12 +11,11 @@ namespace treadle::cli {
 namespace {
 
 // If inputs are missing, the library's error goes on to say how the command takes them.
-PreparedCall prepare(const Session& session, const std::vector<std::string>& fetches,
-                     const Feeds& feeds) {
+PreparedCall prepare(const Session& session, const Goals& goals, const Feeds& feeds) {
   try {
-    return session.prepare(fetches, feeds.names);
+    return session.prepare(goals.fetches, feeds.names, goals.targets);
   } catch (const Error& error) {
-    const std::vector<TensorInfo> missing = missing_inputs(session.graph(), fetches, feeds);
+    const std::vector<TensorInfo> missing = missing_inputs(session.graph(), goals, feeds);
     if (missing.empty()) throw;
     fail("{}\nFeed an input with --input {}=FILE.npy, or make them all up with --random-inputs.",
          error.what(), missing.front().name);
@@ -24,6 +23,11 @@ PreparedCall prepare(const Session& session, const std::vector<std::string>& fet
 }
 
 }  // namespace
+
+Graph load_graph(const CallOptions& options) {
+  const Graph graph = Graph::load(options.graph);
+  return options.signature.empty() ? graph : graph.with_signature(options.signature);
+}
 
 std::vector<InputFile> input_files(const CallOptions& options) {
   std::vector<InputFile> files = {{options.graph, "the graph"}};
@@ -44,34 +48,37 @@ std::string describe_gpu(const DeviceInfo& device) {
   return device.name == "cpu" ? "" : fmt::format("{} ({}) and ", device.name, device.model);
 }
 
-std::vector<std::string> choose_fetches(const std::vector<std::string>& typed, const Graph& graph) {
+Goals choose_goals(const Goals& typed, const Graph& graph) {
   std::vector<std::string> fetches;
   std::set<std::string> seen;
-  for (const std::string& name : typed.empty() ? outputs_of(graph) : typed) {
+  for (const std::string& name :
+       typed.fetches.empty() && typed.targets.empty() ? outputs_of(graph) : typed.fetches) {
     if (seen.insert(name).second) fetches.push_back(name);
   }
-  if (fetches.empty()) fail("the graph has no outputs; name a tensor with --fetch");
-  return fetches;
+  if (fetches.empty() && typed.targets.empty())
+    fail("the graph has no outputs; name a tensor with --fetch");
+  return {fetches, typed.targets};
 }
 
-BoundCall::BoundCall(const Session& session, std::vector<std::string> fetches, Feeds feeds)
-    : call_(prepare(session, fetches, feeds)),
-      fetches_(std::move(fetches)),
+BoundCall::BoundCall(const Session& session, Goals goals, Feeds feeds)
+    : call_(prepare(session, goals, feeds)),
+      fetches_(std::move(goals.fetches)),
       feeds_(std::move(feeds.tensors)),
       results_(fetches_.size()) {}
 
 BoundCall BoundCall::load(const CallOptions& options) {
   const Clock::time_point start = Clock::now();
-  const Session session(Graph::load(options.graph), options.session);
+  const Session session(load_graph(options), options.session);
   note_fallback(session.device());
-  std::vector<std::string> fetches = choose_fetches(options.fetches, session.graph());
+  Goals goals = choose_goals(options.goals, session.graph());
 
   const Clock::time_point feeds_start = Clock::now();
-  Feeds feeds = gather_feeds(options.feeds, session.graph(), fetches);
+  Feeds feeds = gather_feeds(options.feeds, session.graph(), goals);
   const double feed_seconds = seconds_since(feeds_start);
 
-  BoundCall call(session, std::move(fetches), std::move(feeds));
+  BoundCall call(session, std::move(goals), std::move(feeds));
   call.load_seconds_ = seconds_since(start) - feed_seconds;
+  call.files_ = session.graph().files();
   call.device_ = session.device();
   call.timeout_seconds_ = options.timeout_seconds;
   return call;

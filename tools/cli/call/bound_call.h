@@ -22,10 +22,13 @@ inline double seconds_since(Clock::time_point start) {
 struct CallOptions {
   std::string graph;
   FeedOptions feeds;
-  std::vector<std::string> fetches;  // none for the graph's outputs
+  std::string signature;  // empty for the default
+  Goals goals;
   SessionOptions session;
   double timeout_seconds = 0;  // for each run; 0 for none
 };
+
+Graph load_graph(const CallOptions& options);
 
 // Every file that the call reads.
 std::vector<InputFile> input_files(const CallOptions& options);
@@ -36,14 +39,14 @@ void note_fallback(const DeviceInfo& device);
 // Such as "cuda:0 (NVIDIA H100) and ". Empty for the CPU.
 std::string describe_gpu(const DeviceInfo& device);
 
-// Those that were typed, each once, or else the graph's outputs.
-std::vector<std::string> choose_fetches(const std::vector<std::string>& typed, const Graph& graph);
+// With the fetches that were typed, each once, or else with the graph's outputs.
+Goals choose_goals(const Goals& typed, const Graph& graph);
 
 // A prepared call, with the tensors that it is fed and those that it last gave.
 class BoundCall {
  public:
   static BoundCall load(const CallOptions& options);
-  BoundCall(const Session& session, std::vector<std::string> fetches, Feeds feeds);
+  BoundCall(const Session& session, Goals goals, Feeds feeds);
 
   void run(Trace* trace = nullptr);
 
@@ -51,6 +54,7 @@ class BoundCall {
   std::span<const std::string> fetches() const { return fetches_; }
   std::span<const Tensor> results() const { return results_; }
 
+  const ModelFiles& files() const { return files_; }
   const DeviceInfo& device() const { return device_; }
 
   // Reading the graph and preparing the call, but not reading the inputs.
@@ -61,6 +65,7 @@ class BoundCall {
   std::vector<std::string> fetches_;
   std::vector<Tensor> feeds_;
   std::vector<Tensor> results_;
+  ModelFiles files_;
   DeviceInfo device_;
   double timeout_seconds_ = 0;
   double load_seconds_ = 0;

@@ -1,7 +1,9 @@
 #include "tools/cli/call/feeds.h"
 
 #include <algorithm>
+#include <fstream>
 #include <random>
+#include <sstream>
 
 #include "tools/cli/arrays/literal.h"
 #include "tools/cli/arrays/npy.h"
@@ -34,6 +36,7 @@ Shape shape_for_batch(const TensorInfo& input, int64_t batch) {
 // Floats are in [0, 1). Other types are 0 or 1, which nearly any index may be, but a lone boolean
 // is false, which selects inference.
 Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937& random) {
+  if (dtype == DType::kString) return Tensor::zeros(dtype, shape);
   Array array(element_type(dtype), shape);
   const bool is_switch = dtype == DType::kBool && shape.elements() == 1;
   for (int64_t i = 0; i < shape.elements(); ++i) {
@@ -43,10 +46,24 @@ Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937& random) {
   return array.to_tensor(dtype);
 }
 
+// Text in double quotes, or else the bytes of a file. It has as many axes as the graph declares.
+Tensor one_string(const std::string& value, const PartialShape& declared) {
+  std::ostringstream text;
+  if (value.size() >= 2 && value.starts_with('"') && value.ends_with('"')) {
+    text << value.substr(1, value.size() - 2);
+  } else if (const std::ifstream file(value, std::ios::binary);
+             file && !std::filesystem::is_directory(value)) {
+    text << file.rdbuf();
+  } else {
+    fail("cannot read '{0}'; name a file, or put text in double quotes, as in '\"{0}\"'", value);
+  }
+  const std::vector<int64_t> ones(declared.sizes ? declared.sizes->size() : 0, 1);
+  return Tensor::of<std::string_view>(Shape(ones), {text.view()});
+}
+
 }  // namespace
 
-Feeds gather_feeds(const FeedOptions& options, const Graph& graph,
-                   const std::vector<std::string>& fetches) {
+Feeds gather_feeds(const FeedOptions& options, const Graph& graph, const Goals& goals) {
   Feeds feeds;
   const auto add = [&](const std::string& name, const auto& make) {
     if (is_fed(feeds, name)) fail("input '{}' is given twice; leave one out", name);
@@ -56,7 +73,10 @@ Feeds gather_feeds(const FeedOptions& options, const Graph& graph,
   };
 
   for (const auto& input : options.inputs) {
-    add(input.first, [&value = input.second](std::optional<DType> dtype) {
+    add(input.first, [&, &value = input.second](std::optional<DType> dtype) {
+      if (dtype == DType::kString && !value.ends_with(".npy")) {
+        return one_string(value, describe_tensor(graph, input.first).shape);
+      }
       return is_literal(value) ? parse_literal(value, dtype) : read_npy(value).to_tensor(dtype);
     });
   }
@@ -75,7 +95,7 @@ Feeds gather_feeds(const FeedOptions& options, const Graph& graph,
       return random_tensor(dtype.value_or(DType::kFloat32), sized.second, random);
     });
   }
-  for (const TensorInfo& input : missing_inputs(graph, fetches, feeds)) {
+  for (const TensorInfo& input : missing_inputs(graph, goals, feeds)) {
     add(input.name, [&](std::optional<DType> dtype) {
       const Shape shape = shape_for_batch(input, options.batch);
       return random_tensor(dtype.value_or(DType::kFloat32), shape, random);
@@ -84,9 +104,8 @@ Feeds gather_feeds(const FeedOptions& options, const Graph& graph,
   return feeds;
 }
 
-std::vector<TensorInfo> missing_inputs(const Graph& graph, const std::vector<std::string>& fetches,
-                                       const Feeds& feeds) {
-  std::vector<TensorInfo> inputs = inspect(graph, fetches, feeds.names).inputs;
+std::vector<TensorInfo> missing_inputs(const Graph& graph, const Goals& goals, const Feeds& feeds) {
+  std::vector<TensorInfo> inputs = inspect(graph, goals.fetches, feeds.names, goals.targets).inputs;
   std::erase_if(inputs, [&](const TensorInfo& input) {
     return input.has_default || is_fed(feeds, input.name);
   });

@@ -19,6 +19,12 @@ struct FeedOptions {
   std::vector<std::pair<std::string, Shape>> shapes;  // of random inputs
 };
 
+// What a run is to compute and to do. With neither, it fetches the graph's outputs.
+struct Goals {
+  std::vector<std::string> fetches;
+  std::vector<std::string> targets;
+};
+
 struct Feeds {
   std::vector<std::string> names;
   std::vector<Tensor> tensors;
@@ -26,11 +32,9 @@ struct Feeds {
 
 // Every feed in the type that the graph takes. `inputs` come first, an archive gives those that are
 // still missing, and random values are made for whatever else the fetches need.
-Feeds gather_feeds(const FeedOptions& options, const Graph& graph,
-                   const std::vector<std::string>& fetches);
+Feeds gather_feeds(const FeedOptions& options, const Graph& graph, const Goals& goals);
 
 // The inputs that the fetches need, that have no default, and that `feeds` lacks.
-std::vector<TensorInfo> missing_inputs(const Graph& graph, const std::vector<std::string>& fetches,
-                                       const Feeds& feeds);
+std::vector<TensorInfo> missing_inputs(const Graph& graph, const Goals& goals, const Feeds& feeds);
 
 }  // namespace treadle::cli

@@ -22,8 +22,8 @@ void bench_command(const CallOptions& options, double seconds, bool profile, For
 void scale_command(const CallOptions& call, const ScaleOptions& options, double seconds,
                    Format format);
 
-void inspect_command(const std::string& graph_path, const std::vector<std::string>& fetches,
-                     const std::vector<std::string>& feeds, Format format);
+void inspect_command(const CallOptions& options, const std::vector<std::string>& feeds,
+                     Format format);
 
 // `inspect --device`: the same, and where each step would run for these inputs.
 void inspect_placement_command(CallOptions options, Format format);

@@ -1,6 +1,6 @@
 #include "treadle/inspect.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
@@ -107,36 +107,84 @@ std::string as_text(const Inspection& inspection) {
                      format_bytes(static_cast<double>(inspection.weight_bytes)), verdict);
 }
 
+std::vector<TensorInfo> variables_of(const Graph& graph) {
+  std::vector<TensorInfo> variables;
+  for (const auto& [name, dtype, shape] : graph.variables())
+    variables.push_back({name, dtype, shape});
+  return variables;
+}
+
+std::vector<std::string> keys_of(const std::vector<SignatureInfo::End>& ends) {
+  std::vector<std::string> keys(ends.size());
+  std::ranges::transform(ends, keys.begin(), &SignatureInfo::End::key);
+  return keys;
+}
+
+Json model_as_json(const Graph& graph) {
+  Json signatures = Json::object();
+  for (const auto& [key, inputs, outputs] : graph.signatures()) {
+    signatures[key] = {{"inputs", keys_of(inputs)}, {"outputs", keys_of(outputs)}};
+  }
+  Json variables = as_json(variables_of(graph));
+  for (Json& variable : variables) variable.erase("has_default");
+  return {{"signature", graph.signature() != nullptr ? Json(graph.signature()->key) : Json()},
+          {"signatures", signatures},
+          {"variables", variables}};
+}
+
+std::string model_as_text(const Graph& graph) {
+  Table signatures;
+  for (const SignatureInfo& each : graph.signatures()) {
+    signatures.push_back({(&each == graph.signature() ? "* " : "  ") + each.key,
+                          fmt::format("{} -> {}", fmt::join(keys_of(each.inputs), ", "),
+                                      fmt::join(keys_of(each.outputs), ", "))});
+  }
+  const std::vector<TensorInfo> variables = variables_of(graph);
+  return (signatures.empty()
+              ? ""
+              : fmt::format("Signatures (* is shown below):\n{}\n", format_table(signatures))) +
+         (variables.empty() ? "" : fmt::format("Variables:\n{}\n", list_tensors(variables)));
+}
+
 Placement placement_for(const Graph& graph, const CallOptions& options, const Feeds& feeds) {
   Session::Feeds named;
   for (size_t i = 0; i < feeds.names.size(); ++i) {
     named.emplace_back(feeds.names[i], feeds.tensors[i]);
   }
+  const Goals goals = choose_goals(options.goals, graph);
   Placement placement =
-      placement_of(graph, options.session.device,
-                   options.fetches.empty() ? outputs_of(graph) : options.fetches, named);
+      placement_of(graph, options.session.device, goals.fetches, named, goals.targets);
   note_fallback(placement.device);
   return placement;
 }
 
 }  // namespace
 
-void inspect_command(const std::string& graph_path, const std::vector<std::string>& fetches,
-                     const std::vector<std::string>& feeds, Format format) {
-  const Graph graph = Graph::load(graph_path);
-  const Inspection inspection = inspect(graph, fetches, feeds);
+void inspect_command(const CallOptions& options, const std::vector<std::string>& feeds,
+                     Format format) {
+  Graph graph = load_graph(options);
+  // So that a model without a default can still be asked which signatures it has.
+  if (graph.signature() == nullptr && !graph.signatures().empty() &&
+      options.goals.fetches.empty()) {
+    graph = graph.with_signature(graph.signatures().front().key);
+  }
+  const Inspection inspection = inspect(graph, options.goals.fetches, feeds, options.goals.targets);
   if (format == Format::kJson) {
-    print_json(as_json(inspection));
+    Json json = as_json(inspection);
+    json.update(model_as_json(graph));
+    print_json(json);
   } else {
-    print(format == Format::kDot ? to_dot(graph, inspection) : as_text(inspection));
+    print(format == Format::kDot ? to_dot(graph, inspection)
+                                 : model_as_text(graph) + as_text(inspection));
   }
 }
 
 void inspect_placement_command(CallOptions options, Format format) {
-  const Graph graph = Graph::load(options.graph);
+  const Graph graph = load_graph(options);
   options.feeds.random = true;
-  const Feeds feeds = gather_feeds(options.feeds, graph, options.fetches);
-  const Inspection inspection = inspect(graph, options.fetches, feeds.names);
+  const Feeds feeds = gather_feeds(options.feeds, graph, options.goals);
+  const Inspection inspection =
+      inspect(graph, options.goals.fetches, feeds.names, options.goals.targets);
   Json json = as_json(inspection);
   std::string text = as_text(inspection);
   if (inspection.obstacles.empty()) {
@@ -152,10 +200,10 @@ void inspect_placement_command(CallOptions options, Format format) {
 }
 
 void inspect_plan_command(CallOptions options, Format format) {
-  const Graph graph = Graph::load(options.graph);
+  const Graph graph = load_graph(options);
   options.feeds.random = true;
   const Placement placement =
-      placement_for(graph, options, gather_feeds(options.feeds, graph, options.fetches));
+      placement_for(graph, options, gather_feeds(options.feeds, graph, options.goals));
   print(format == Format::kDot ? plan_as_dot(placement) : plan_as_text(placement));
 }
 

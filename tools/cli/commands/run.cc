@@ -23,6 +23,10 @@ void run_command(const CallOptions& options, const std::string& output_path,
   OutputFile::check_writable({output_path, trace_path}, input_files(options));
 
   BoundCall call = BoundCall::load(options);
+  std::vector<InputFile> model = {{call.files().graph, "the graph"}};
+  for (const auto& path : call.files().checkpoint) model.push_back({path, "the checkpoint"});
+  for (const auto& path : call.files().assets) model.push_back({path, "an asset"});
+  OutputFile::check_writable({output_path, trace_path}, model);
   const ResultFormat format = result_format(output_path);
   check_fits(format, call.fetches(), output_path);
   Trace trace;

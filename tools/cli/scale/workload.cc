@@ -1,5 +1,6 @@
 #include "tools/cli/scale/workload.h"
 
+#include <algorithm>
 #include <cstring>
 #include <random>
 
@@ -39,7 +40,7 @@ Workload Workload::matmul() {
   builder.add("y", "MatMul", {x, builder.constant(random_floats({kSize, kSize}))});
   return {fmt::format("matmul, {} cubed", kSize),
           builder.build(),
-          {"y"},
+          {.fetches = {"y"}},
           {{x}, {random_floats({kSize, kSize})}}};
 }
 
@@ -54,27 +55,37 @@ Workload Workload::conv3d() {
   builder.add("dw", "Conv3DBackpropFilterV2", {x, builder.add("", "Shape", {filter}), y}, same);
   return {"Conv3D with both gradients, 16x32x32 by 16 to 32 channels",
           builder.build(),
-          {"dx", "dw"},
+          {.fetches = {"dx", "dw"}},
           {{x}, {random_floats({1, 16, 32, 32, 16})}}};
 }
 
 Workload Workload::load(const CallOptions& options) {
-  Graph graph = Graph::load(options.graph);
-  std::vector<std::string> fetches = choose_fetches(options.fetches, graph);
-  Feeds feeds = gather_feeds(options.feeds, graph, fetches);
-  return {options.graph, std::move(graph), std::move(fetches), std::move(feeds)};
+  Graph graph = load_graph(options);
+  Goals goals = choose_goals(options.goals, graph);
+  Feeds feeds = gather_feeds(options.feeds, graph, goals);
+  return {options.graph, std::move(graph), std::move(goals), std::move(feeds)};
 }
 
 BoundCall Workload::side_by_side(const Session& replicas, int copies) const {
-  std::vector<std::string> all_fetches;
+  // The copies have no signature.
+  const auto tensor_of = [&](const std::string& name, auto ends) {
+    if (graph.signature() == nullptr) return name;
+    const auto end = std::ranges::find(graph.signature()->*ends, name, &SignatureInfo::End::key);
+    return end != (graph.signature()->*ends).end() ? end->tensor : name;
+  };
+  Goals all;
   Feeds all_feeds;
   for (int copy = 0; copy < copies; ++copy) {
     const std::string prefix = fmt::format("{}/", copy);
-    for (const std::string& fetch : fetches) all_fetches.push_back(prefix + fetch);
-    for (const std::string& feed : feeds.names) all_feeds.names.push_back(prefix + feed);
+    for (const std::string& name : goals.fetches)
+      all.fetches.push_back(prefix + tensor_of(name, &SignatureInfo::outputs));
+    for (const std::string& name : goals.targets)
+      all.targets.push_back(prefix + tensor_of(name, &SignatureInfo::outputs));
+    for (const std::string& name : feeds.names)
+      all_feeds.names.push_back(prefix + tensor_of(name, &SignatureInfo::inputs));
     all_feeds.tensors.insert(all_feeds.tensors.end(), feeds.tensors.begin(), feeds.tensors.end());
   }
-  return {replicas, std::move(all_fetches), std::move(all_feeds)};
+  return {replicas, std::move(all), std::move(all_feeds)};
 }
 
 BoundCall Workload::batched(const Session& session, int copies) const {
@@ -89,7 +100,7 @@ BoundCall Workload::batched(const Session& session, int copies) const {
     grew = true;
   }
   if (!grew) fail("no input has an open first size, so the batch cannot grow; use --strong");
-  return {session, fetches, std::move(all)};
+  return {session, goals, std::move(all)};
 }
 
 }  // namespace treadle::cli

@@ -23,7 +23,7 @@ struct Workload {
 
   std::string name;
   Graph graph;
-  std::vector<std::string> fetches;
+  Goals goals;
   Feeds feeds;
 };
 

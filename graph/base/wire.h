@@ -1,4 +1,4 @@
-// Protobuf's binary encoding, read in place.
+// Protobuf's binary encoding, read in place and written.
 //
 // The parser that protobuf generates leaks when an allocation fails, even on an arena. It would
 // also hold a third copy of every weight. This one allocates nothing, and takes no lock.
@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <exception>
 #include <iterator>
+#include <string>
 #include <string_view>
 
 namespace treadle::wire {
@@ -146,6 +147,13 @@ inline int64_t integer_of(std::string_view message, int number) {
   return integer;
 }
 
+// Visits each string or message of a repeated field.
+inline void for_each_bytes(std::string_view message, int number, const auto& visit) {
+  for (const Field& field : Fields(message)) {
+    if (field.number() == number) visit(field.bytes());
+  }
+}
+
 // Protobuf would merge two messages of one number. No writer makes them, and the last alone is
 // wrong.
 inline std::string_view message_of(std::string_view message, int number) {
@@ -156,6 +164,33 @@ inline std::string_view message_of(std::string_view message, int number) {
     bytes = field.bytes();
   }
   return bytes;
+}
+
+// These append to `bytes`.
+
+inline void put_varint(std::string& bytes, uint64_t value) {
+  for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80);
+  bytes += static_cast<char>(value);
+}
+
+template <class T>
+void put_fixed(std::string& bytes, T value) {
+  bytes.append(reinterpret_cast<const char*>(&value), sizeof(T));
+}
+
+inline void put_tag(std::string& bytes, int number, Encoding encoding) {
+  put_varint(bytes, static_cast<uint64_t>(number) << 3 | static_cast<uint64_t>(encoding));
+}
+
+inline void put_integer(std::string& bytes, int number, int64_t value) {
+  put_tag(bytes, number, Encoding::kVarint);
+  put_varint(bytes, value);
+}
+
+inline void put_bytes(std::string& bytes, int number, std::string_view value) {
+  put_tag(bytes, number, Encoding::kDelimited);
+  put_varint(bytes, value.size());
+  bytes += value;
 }
 
 }  // namespace treadle::wire

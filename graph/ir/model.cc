@@ -1,0 +1,37 @@
+#include "graph/ir/model.h"
+
+namespace treadle {
+
+bool makes_variable(const Node& node) {
+  return node.op == "VarHandleOp" || node.op == "VariableV2" || node.op == "Variable";
+}
+
+std::string_view variable_name(const Node& node) {
+  constexpr std::string_view kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";  // TensorFlow's
+  const auto* shared = node.attributes.find_as<std::string>("shared_name");
+  return shared == nullptr || shared->empty() || *shared == kAnonymous ? node.name : *shared;
+}
+
+std::optional<VariableId> Model::variable_of(const Node& node) const {
+  if (!makes_variable(node)) return std::nullopt;
+  const auto found = variable_ids.find(variable_name(node));
+  return found != variable_ids.end() ? std::optional(found->second) : std::nullopt;
+}
+
+void Model::add_variables(const Function& function) {
+  for (const Node& node : function.nodes) {
+    if (!makes_variable(node)) continue;
+    const std::string name(variable_name(node));
+    if (!variable_ids.try_emplace(name, std::ssize(variables)).second) continue;
+    Variable& variable = variables.emplace_back();
+    variable.name = variable.key.name = name;
+    if (const auto* dtype = node.attributes.find_as<DType>("dtype")) variable.dtype = *dtype;
+    // The first kind of node wrote an unknown shape as a scalar's.
+    const auto* shape = node.attributes.find_as<PartialShape>("shape");
+    if (shape != nullptr && (node.op != "Variable" || (shape->sizes && !shape->sizes->empty()))) {
+      variable.shape = *shape;
+    }
+  }
+}
+
+}  // namespace treadle

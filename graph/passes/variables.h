@@ -1,0 +1,38 @@
+// Variables as values. A function that uses variables becomes one that takes their values as
+// further arguments, and returns the new values of those that it writes. So a run changes nothing
+// itself, and all that follows plans, fuses and orders the steps of an update like any others.
+//
+// A variable that is only read simply takes the place of its handle. For the others the handle is
+// a number, and the pass threads the latest value from each access to the next.
+#pragma once
+
+#include <vector>
+
+#include "graph/ir/model.h"
+#include "graph/ir/op_declaration.h"
+
+namespace treadle {
+
+// For errors: the name of the variable that a node reads or writes first.
+inline constexpr std::string_view kVariableNameAttribute = "_variable_name";
+
+struct VariableUse {
+  VariableId variable;
+  // If so, it may have no value, and its argument is then an empty resource.
+  bool is_threaded = false;
+  bool is_written = false;
+};
+
+// On a pruned function with its calls inlined. Returns a use for each argument that it has added.
+// Throws Error for an access to something that is no variable.
+std::vector<VariableUse> bind_variables(Function& function, const Model& model, OpLookup ops);
+
+// Once its loops are recovered. Adds a result for each use that is written, in their order.
+void thread_variables(Function& function, std::span<const VariableUse> uses, OpLookup ops);
+
+// What the two passes tell each other. An access lists the arguments, counted among the uses, that
+// its handles stand for. A late read happens when its only reader runs.
+inline constexpr std::string_view kUsesAttribute = "_uses";
+inline constexpr std::string_view kLateAttribute = "_late";
+
+}  // namespace treadle

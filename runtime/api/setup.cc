@@ -1,0 +1,73 @@
+#include "runtime/api/setup.h"
+
+#include <algorithm>
+#include <set>
+
+#include "graph/passes/prune.h"
+
+namespace treadle {
+namespace {
+
+// An init op is mostly a group of others, which can fail apart.
+std::vector<std::string> parts_of(const Module& module, const std::vector<std::string>& targets) {
+  std::vector<NodeId> open;
+  for (auto target = targets.rbegin(); target != targets.rend(); ++target)
+    open.push_back(module.find(*target).node);
+  std::vector<std::string> parts;
+  for (std::set<NodeId> seen; !open.empty();) {
+    const NodeId id = open.back();
+    open.pop_back();
+    if (!seen.insert(id).second) continue;
+    const Node& node = module.main.nodes[id];
+    if (node.op == "NoOp") {
+      open.insert(open.end(), node.controls.rbegin(), node.controls.rend());
+    } else {
+      parts.push_back(tensor_name(node));
+    }
+  }
+  return parts;
+}
+
+// Without lowering it, all that is known is which variables it is given, to read or to write.
+void spoil(SessionCore& session, const std::string& target, const std::string& cause) {
+  const Module& module = Module::of(session.graph());
+  VariableStore::Transaction transaction(session.variables(), nullptr);
+  for (const Node& node : prune(module.main, {.targets = {module.find(target).node}}).nodes) {
+    const std::optional<VariableId> id = module.model.variable_of(node);
+    if (!id) continue;
+    transaction.values()[*id] = {.fault = std::make_shared<const std::string>(cause)};
+  }
+  transaction.commit();
+}
+
+void run_target(SessionCore& session, RandomStreams& streams, const std::string& target) {
+  const Model& model = Module::of(session.graph()).model;
+  std::vector<std::string> names;
+  std::vector<Tensor> inputs;
+  for (const auto& [name, path] : model.setup_feeds) {
+    names.push_back(name);
+    inputs.push_back(path);
+  }
+  try {
+    const Call call(session.graph().with_signature(""), {}, names, {target}, &streams);
+    session.run(call, inputs, std::span<Tensor>(), {});
+  } catch (const Error& error) {
+    spoil(session, target, error.what());
+  }
+}
+
+}  // namespace
+
+void set_up(SessionCore& session, RandomStreams& streams) {
+  const Module& module = Module::of(session.graph());
+  if (!module.model.files.is_meta_graph || module.model.variables.empty()) return;
+  for (const Variable& variable : module.model.variables) {
+    if (variable.value || variable.is_saved || variable.initializer.empty()) continue;
+    run_target(session, streams, variable.initializer);
+  }
+  for (const std::string& target : parts_of(module, module.model.setup_targets)) {
+    run_target(session, streams, target);
+  }
+}
+
+}  // namespace treadle

@@ -1,0 +1,197 @@
+#include "runtime/api/variable_store.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "graph/base/fail.h"
+#include "graph/base/fork_safety.h"
+#include "graph/checkpoint/finder.h"
+#include "graph/checkpoint/format.h"
+#include "graph/checkpoint/reader.h"
+#include "graph/checkpoint/writer.h"
+#include "kernels/cpu/base/stop_signal.h"
+#include "runtime/system/thread.h"
+
+namespace treadle {
+namespace {
+
+bool have_same_bytes(const Tensor& a, const Tensor& b) {
+  return a.shape() == b.shape() && a.dtype() != DType::kString &&
+         (a.bytes() == 0 || std::memcmp(a.data(), b.data(), a.bytes()) == 0);
+}
+
+}  // namespace
+
+VariableStore::Transaction::Transaction(VariableStore& store, const StopSignal* stop)
+    : store_(store), thread_(thread_number()) {
+  {
+    const auto lock = lock_briefly(&store);
+    if (std::exchange(store.writers_fork_depth_, fork_depth()) != fork_depth())
+      store.writers_.clear();
+    if (std::ranges::count(store.writers_, thread_, &Transaction::thread_) > 0) {
+      fail("variables cannot be written from within a run that writes them");
+    }
+    store.writers_.push_back(this);
+    has_turn_ = store.writers_.size() == 1;
+  }
+  try {
+    std::exception_ptr stopped;
+    store.turn_.wait_until([&] {
+      try {
+        if (!has_turn_ && stop != nullptr) stop->poll();
+      } catch (...) {
+        stopped = std::current_exception();
+      }
+      return has_turn_ || stopped;
+    });
+    if (stopped) std::rethrow_exception(stopped);
+    values_ = std::make_shared<Values>(*store.snapshot());
+  } catch (...) {
+    leave();
+    throw;
+  }
+}
+
+void VariableStore::Transaction::commit() noexcept {
+  Snapshot old = std::move(values_);  // it is freed after the lock is released
+  const auto lock = lock_briefly(&store_);
+  store_.current_.swap(old);
+  store_.is_written_ = true;
+}
+
+void VariableStore::Transaction::leave() noexcept {
+  {
+    const auto lock = lock_briefly(&store_);
+    store_.writers_.remove(this);
+    if (!store_.writers_.empty()) store_.writers_.front()->has_turn_ = true;
+  }
+  store_.turn_.notify();
+}
+
+VariableStore::VariableStore(const Module& module)
+    : module_(module), loaded_(loaded(module.model)), writers_fork_depth_(fork_depth()) {}
+
+VariableStore::Values VariableStore::loaded(const Model& model) {
+  Values values;
+  values.reserve(model.variables.size());
+  for (const Variable& variable : model.variables) values.push_back({variable.value, true});
+  return values;
+}
+
+VariableStore::Snapshot VariableStore::snapshot() const {
+  if (!is_written_) return {Snapshot(), &loaded_};
+  const auto lock = lock_briefly(this);
+  return current_;
+}
+
+VariableId VariableStore::find(std::string_view name) const {
+  const auto& ids = module_.model.variable_ids;
+  const auto found = ids.find(name);
+  if (found == ids.end())
+    fail("the model has no variable '{}'; `treadle inspect` lists them", name);
+  return found->second;
+}
+
+void VariableStore::read(const Value& value, FunctionRef<void(const Tensor&)> reader) const {
+  if (!value.tensor) return;
+  if (!value.is_weights) return reader(*value.tensor);
+  module_.weights->read(*value.tensor, [&] { reader(*value.tensor); });
+  module_.weights->evict(*value.tensor);
+}
+
+void VariableStore::fail_for(const Variable& variable, const Value& value) {
+  if (value.fault)
+    fail("variable '{}' has no value, as setting it up has failed: {}", variable.name,
+         *value.fault);
+  if (variable.is_saved) {
+    fail(
+        "variable '{}' has no value, as the checkpoint lacks its key '{}'; restore one of this "
+        "model",
+        variable.name, variable.key.name);
+  }
+  fail(
+      "variable '{}' has no value; load the SavedModel or checkpoint that has it, run its "
+      "initializer first, or freeze the model with `python -m treadle.freeze`",
+      variable.name);
+}
+
+bool VariableStore::has_value(std::string_view name) const {
+  const auto found = module_.model.variable_ids.find(name);
+  return found != module_.model.variable_ids.end() && (*snapshot())[found->second].tensor;
+}
+
+Tensor VariableStore::variable(std::string_view name) const {
+  const VariableId id = find(name);
+  const Value value = (*snapshot())[id];
+  if (!value.tensor) fail_for(module_.model.variables[id], value);
+  Tensor copy;
+  read(value, [&](const Tensor& tensor) { copy = tensor.clone(); });
+  return copy;
+}
+
+void VariableStore::set_variables(std::span<const std::pair<std::string, Tensor>> values) {
+  Transaction transaction(*this, nullptr);
+  for (const auto& [name, tensor] : values) {
+    const VariableId id = find(name);
+    const Variable& variable = module_.model.variables[id];
+    if (variable.dtype != tensor.dtype() || !variable.shape.admits(tensor.shape())) {
+      fail("variable '{}' is {}{}, but is given {}{}", name,
+           variable.dtype ? name_of(*variable.dtype) : "", variable.shape, tensor.dtype(),
+           tensor.shape());
+    }
+    transaction.values()[id] = {tensor.clone()};
+  }
+  transaction.commit();
+}
+
+void VariableStore::save(const std::filesystem::path& prefix) const {
+  const Model& model = module_.model;
+  if (model.variables.empty())
+    fail("cannot save '{}': the graph has no variables", prefix.native());
+  CheckpointWriter writer(prefix);
+  const Snapshot values = snapshot();
+  for (size_t id = 0; id < values->size(); ++id) {
+    read((*values)[id], [&](const Tensor& tensor) { writer.add(model.variables[id].key, tensor); });
+  }
+  if (!model.object_graph.empty()) {
+    writer.add({std::string(kObjectGraphKey)},
+               Tensor::scalar<std::string_view>(model.object_graph));
+  }
+  writer.commit();
+}
+
+void VariableStore::restore(const std::filesystem::path& path) {
+  const std::optional<std::filesystem::path> prefix = find_checkpoint(path);
+  if (!prefix) {
+    fail("there is no checkpoint at '{}'; give the prefix of its .index file, or its folder",
+         path.native());
+  }
+  const CheckpointReader checkpoint(*prefix);
+  const std::vector<Variable>& variables = module_.model.variables;
+  Values restored(variables.size());
+  for (size_t id = 0; id < variables.size(); ++id) {
+    const Variable& variable = variables[id];
+    if (!variable.dtype || is_object(*variable.dtype)) continue;
+    Value& value = restored[id] = {checkpoint.read(variable)};
+    if (!value.tensor && variable.is_saved && variable.value) {
+      fail(
+          "'{}' has no value for variable '{}', under the key '{}'; use a checkpoint of this model",
+          checkpoint.index().native(), variable.name, variable.key.name);
+    }
+    // The graph's own value is packed, and is shared with other sessions.
+    read(loaded_[id], [&](const Tensor& own) {
+      if (value.tensor && have_same_bytes(own, *value.tensor)) value = loaded_[id];
+    });
+  }
+  if (std::ranges::none_of(restored, [](const Value& value) { return value.tensor.has_value(); })) {
+    fail("'{}' has none of the model's variables; use a checkpoint of this model",
+         checkpoint.index().native());
+  }
+  Transaction transaction(*this, nullptr);
+  for (size_t id = 0; id < variables.size(); ++id) {
+    if (restored[id].tensor) transaction.values()[id] = std::move(restored[id]);
+  }
+  transaction.commit();
+}
+
+}  // namespace treadle
