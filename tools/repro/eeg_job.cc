@@ -1,11 +1,15 @@
 #include "tools/repro/eeg_job.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
+#include <thread>
 
 #include "tools/repro/own_files.h"
 #include "tools/repro/tensors.h"
-#include "treadle/inspect.h"
 #include "treadle/threads.h"
 
 namespace treadle::repro {
@@ -13,7 +17,7 @@ namespace {
 
 constexpr int kClasses = 4;
 
-Tensor initial_weights(const TensorInfo& input, std::mt19937& random) {
+Tensor initial_weights(const VariableInfo& input, std::mt19937& random) {
   const Shape shape = input.shape.exact().value();
   if (shape.rank() > 1) {
     const int64_t terms = shape.elements() / shape.back();
@@ -24,47 +28,74 @@ Tensor initial_weights(const TensorInfo& input, std::mt19937& random) {
   return weights;
 }
 
+std::filesystem::path checkpoint_after(int step, const std::filesystem::path& folder) {
+  return folder / ("step-" + std::to_string(step));
+}
+
+// The trainer holds a lock on a file for as long as it lives, which also a crash ends.
+void show_life(const std::filesystem::path& folder) {
+  flock(open((folder / "starting").c_str(), O_CREAT | O_WRONLY, 0666), LOCK_EX);
+  rename(folder / "starting", folder / "trainer");
+}
+
+bool has_trainer_ended(const std::filesystem::path& folder) {
+  const int file = open((folder / "trainer").c_str(), O_RDONLY);
+  if (file < 0) return false;
+  const bool ended = flock(file, LOCK_SH | LOCK_NB) == 0;
+  close(file);
+  return ended;
+}
+
 }  // namespace
 
 EegJob::EegJob(int64_t batch) : graph_(Graph::load(own_file("eeg_network.pb.gz"))) {
   std::mt19937 random(1);
-  for (const TensorInfo& input : inspect(graph_).inputs) {
-    if (!input.name.starts_with("weights/")) continue;
-    feeds_.emplace_back(input.name, initial_weights(input, random));
-    updated_weights_.push_back("updated" + input.name.substr(input.name.find('/')));
+  for (const VariableInfo& variable : graph_.variables()) {
+    first_weights_.emplace_back(variable.name, initial_weights(variable, random));
   }
   Tensor labels = Tensor::uninitialized(DType::kInt32, {batch});
   std::ranges::generate(labels.values<int32_t>(), [&] { return random() % kClasses; });
-  feeds_.emplace_back("labels", labels);
-  feeds_.emplace_back("signal", normal({batch, 7, 6, 240, 1}, 1, random));
+  batch_.emplace_back("labels", labels);
+  batch_.emplace_back("signal", normal({batch, 7, 6, 240, 1}, 1, random));
 }
 
-EegJob::Training EegJob::train(int budget, Trace* trace) const {
+EegJob::Training EegJob::train(int budget, Trace* trace,
+                               const std::filesystem::path& folder) const {
+  if (!folder.empty()) show_life(folder);
   const Session session = session_at(budget);
-  std::vector<std::string> fetches = updated_weights_;
-  fetches.emplace_back("loss");
-  Session::Feeds feeds = feeds_;
   Training training{};
   for (int step = 0; step < kSteps; ++step) {
-    const std::vector<Tensor> results = session.run(fetches, feeds, {.trace = trace});
-    for (size_t i = 0; i < updated_weights_.size(); ++i) feeds[i].second = results[i];
-    training.losses.push_back(results.back().values<float>()[0]);
-    training.digest = digest(results);
+    const Tensor loss = session.run({"loss"}, batch_, {.trace = trace, .targets = {"train"}})[0];
+    training.losses.push_back(loss.values<float>()[0]);
+    if (!folder.empty()) session.save(checkpoint_after(step, folder));
   }
+  std::vector<Tensor> weights;
+  weights.reserve(first_weights_.size());
+  for (const auto& [name, first] : first_weights_) weights.push_back(session.variable(name));
+  training.digest = digest(weights);
   return training;
 }
 
-size_t EegJob::evaluate(int budget) const {
+size_t EegJob::evaluate(int budget, const std::filesystem::path& folder) const {
   const Session session = session_at(budget);
-  std::vector<Tensor> logits(2 * kSteps);
-  std::ranges::generate(logits, [&] { return session.run({"logits"}, feeds_)[0]; });
+  std::vector<Tensor> logits = session.run({"logits"}, batch_);
+  for (int step = 0; step < kSteps; ++step) {
+    const std::filesystem::path prefix = checkpoint_after(step, folder);
+    while (!std::filesystem::exists(prefix.native() + ".index") && !has_trainer_ended(folder)) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    }
+    session.restore(prefix);
+    logits.push_back(session.run({"logits"}, batch_)[0]);
+  }
   return digest(logits);
 }
 
 // The caps are given, so that the user's TF_NUM_*OP_THREADS do not change the experiment.
 Session EegJob::session_at(int budget) const {
   set_num_threads(budget);
-  return Session(graph_, {.inter_op = budget, .intra_op = budget});
+  const Session session(graph_, {.inter_op = budget, .intra_op = budget});
+  session.set_variables(first_weights_);
+  return session;
 }
 
 }  // namespace treadle::repro

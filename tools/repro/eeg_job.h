@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <string>
+#include <filesystem>
 #include <vector>
 
 #include "treadle/graph.h"
@@ -23,18 +23,20 @@ class EegJob {
 
   explicit EegJob(int64_t batch);
 
-  // Steps of gradient descent.
-  Training train(int budget, Trace* trace = nullptr) const;
+  // Steps of gradient descent. With a folder, it saves a checkpoint there after each.
+  Training train(int budget, Trace* trace = nullptr,
+                 const std::filesystem::path& folder = {}) const;
 
-  // Forward passes, about as long in all. Returns the digest of their logits.
-  size_t evaluate(int budget) const;
+  // Forward passes with the first weights, and then with each checkpoint as another process saves
+  // it. Returns the digest of their logits. Throws Error if that process ends before it has.
+  size_t evaluate(int budget, const std::filesystem::path& folder) const;
 
  private:
   Session session_at(int budget) const;
 
   Graph graph_;
-  Session::Feeds feeds_;  // the weights come first
-  std::vector<std::string> updated_weights_;
+  Session::Feeds first_weights_;
+  Session::Feeds batch_;
 };
 
 }  // namespace treadle::repro

@@ -1,9 +1,11 @@
-// Trains and evaluates side by side, in two processes whose budgets are far above the task limit
-// that they share.
+// One process trains and saves checkpoints, and another evaluates them meanwhile. Their budgets are
+// far above the task limit that they share.
 
 #include <fmt/format.h>
 
 #include <array>
+#include <cstdlib>
+#include <filesystem>
 
 #include "tools/cli/base/text.h"
 #include "tools/repro/eeg_job.h"
@@ -30,18 +32,42 @@ Json with_refusals(size_t digest) {
   return {{"digest", digest}, {"refused", report.refused_starts}, {"reason", report.refusal}};
 }
 
+// A folder for checkpoints, which is removed with them. The job may become another user, so it is
+// open to all, inside one that is closed.
+class JobFolder {
+ public:
+  JobFolder() : outer_(std::filesystem::temp_directory_path() / "treadle-XXXXXX") {
+    if (mkdtemp(outer_.data()) == nullptr) throw Skip("no temporary folder can be made");
+    create_directory(path());
+    permissions(path(), std::filesystem::perms::all);
+  }
+  ~JobFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(outer_, ignored);
+  }
+  JobFolder(const JobFolder&) = delete;
+  JobFolder& operator=(const JobFolder&) = delete;
+
+  std::filesystem::path path() const { return outer_ + "/job"; }
+
+ private:
+  std::string outer_;
+};
+
 // In the order of kRoles.
-std::vector<Watched> run_both(const EegJob& job, int budget) {
-  return watch_side_by_side({[&] { return with_refusals(job.train(budget).digest); },
-                             [&] { return with_refusals(job.evaluate(budget)); }});
+std::vector<Watched> run_both(const EegJob& job, int budget, const std::filesystem::path& folder) {
+  return watch_side_by_side(
+      {[&] { return with_refusals(job.train(budget, nullptr, folder).digest); },
+       [&] { return with_refusals(job.evaluate(budget, folder)); }});
 }
 
 // Stands in for a job's shell: sets the limit, and starts the two processes.
-Json run_limited(const EegJob& job, const Sizes& sizes) {
+Json run_limited(const EegJob& job, const Sizes& sizes, const JobFolder& folder) {
+  current_path(folder.path());
   const std::optional<int> limit = limit_tasks(sizes.room);
   if (!limit) throw Skip("RLIMIT_NPROC cannot be set here, or does not bind this user");
   Json processes;
-  for (const Watched& process : run_both(job, sizes.budget)) {
+  for (const Watched& process : run_both(job, sizes.budget, ".")) {
     processes.push_back(
         {{"answer", process.answer}, {"fault", process.fault}, {"threads", process.peak_threads}});
   }
@@ -95,9 +121,10 @@ Checks thread_starved(bool quick) {
   const EegJob job(sizes.batch);
   const std::string limited = fmt::format(
       "two processes with budgets of {} have room for {} threads in all", sizes.budget, sizes.room);
-  const Watched shell = watch([&] { return run_limited(job, sizes); });
+  const JobFolder folder;
+  const Watched shell = watch([&] { return run_limited(job, sizes, folder); });
   if (!shell.finished()) return {unfinished(limited, shell.fault)};
-  const std::vector<Watched> alone = run_both(job, 1);
+  const std::vector<Watched> alone = run_both(job, 1, JobFolder().path());
 
   const int limit = shell.answer.at("limit");
   Checks checks = {{Result::kNotJudged,

@@ -146,34 +146,41 @@ TEST(GraphFile, GzipMayHaveSeveralMembersAndAnyRatio) {
 }
 
 TEST(GraphFile, OtherFormatsAreNamedWithTheRemedy) {
-  const auto delimited = [](const std::string& body) {
-    return std::string{'\x12', static_cast<char>(body.size())} + body;
-  };
-  const std::string meta_graph =
-      "\x0a\x07\x22\x05serve" + delimited(text_to_binary("node { name: 'v' op: 'VariableV2' }"));
   struct Case {
     std::string content, name, remedy;
   };
-  for (const auto& [content, name, remedy] :
-       std::vector<Case>{{"\x08\x01" + delimited(meta_graph), "SavedModel", "freeze"},
-                         {"saved_model_schema_version: 1 meta_graphs {}", "SavedModel", "freeze"},
-                         {meta_graph, "MetaGraph", "freeze"},
-                         {"# by hand\nmeta_info_def {}", "MetaGraph", "freeze"},
-                         {"model_checkpoint_path: 'ckpt-1'", "checkpoint", "freeze"},
-                         {"\0\0\x57\xfb\x80\x8b\x24\x75\x47\xdb"s, "checkpoint", "freeze"},
-                         {"\x89HDF\r\n\x1a\n", "HDF5", "freeze"},
-                         {"PK\3\4 config.json", "Keras", "freeze"},
-                         {"PK\3\4 graph.pb", "zip", "unpack"},
-                         {gzip(std::string(257, '\0') + "ustar"), "tar", "unpack"},
-                         {"\x08\x08\x12\x02tf\x3a\x00"s, "ONNX", "freeze"},
-                         {"\x1c\0\0\0TFL3"s, "TFLite", "freeze"},
-                         {"version https://git-lfs.github.com/spec/v1\n", "LFS", "git lfs pull"},
-                         {"\n\n<!DOCTYPE html>", "HTML", "raw file"},
-                         {"{\"format\": \"graph-model\"}", "JSON", "freeze"},
-                         {with_line_ends(binary(), "\r\n"), "line ends", "binary mode"},
-                         {"", "empty", "again"},
-                         {" \n", "empty", "again"}}) {
+  for (const auto& [content, name, remedy] : std::vector<Case>{
+           {"saved_model_schema_version: 1 meta_graphs {}", "SavedModel", "must have nodes"},
+           {"# by hand\nmeta_info_def {}", "MetaGraph", "must have nodes"},
+           {"model_checkpoint_path: 'ckpt-1'", "checkpoint", "freeze"},
+           {"\0\0\x57\xfb\x80\x8b\x24\x75\x47\xdb"s, "checkpoint", "freeze"},
+           {"\x89HDF\r\n\x1a\n", "HDF5", "freeze"},
+           {"PK\3\4 config.json", "Keras", "freeze"},
+           {"PK\3\4 graph.pb", "zip", "unpack"},
+           {gzip(std::string(257, '\0') + "ustar"), "tar", "unpack"},
+           {"\x08\x08\x12\x02tf\x3a\x00"s, "ONNX", "freeze"},
+           {"\x1c\0\0\0TFL3"s, "TFLite", "freeze"},
+           {"version https://git-lfs.github.com/spec/v1\n", "LFS", "git lfs pull"},
+           {"\n\n<!DOCTYPE html>", "HTML", "raw file"},
+           {"{\"format\": \"graph-model\"}", "JSON", "freeze"},
+           {with_line_ends(binary(), "\r\n"), "line ends", "binary mode"},
+           {"", "empty", "again"},
+           {" \n", "empty", "again"}}) {
     EXPECT_THAT(refusal(content), AllOf(HasSubstr(name), HasSubstr(remedy)));
+  }
+}
+
+TEST(GraphFile, AModelWithoutItsVariablesIsRefused) {
+  const std::string meta_graph =
+      "graph_def { node { name: 'v' op: 'VariableV2' attr { key: 'dtype' value { type: DT_FLOAT } "
+      "} } }";
+  for (const auto& [text, format] :
+       {std::pair(meta_graph, FileFormat::kMetaGraph),
+        {"saved_model_schema_version: 1 meta_graphs {" + meta_graph + "}",
+         FileFormat::kSavedModel}}) {
+    for (const std::string& content : {text, text_to_binary(text, format)}) {
+      EXPECT_THAT(refusal(content), AllOf(HasSubstr(name_of(format)), HasSubstr("is missing")));
+    }
   }
 }
 
@@ -193,8 +200,7 @@ TEST(GraphFile, PathsThatHoldNoGraphAreNamed) {
   EXPECT_THAT(load_refusal(directory.write("variables.data-00000-of-00001", "\1\2\3")),
               HasSubstr("checkpoint"));
   directory.write("saved_model.pb", "");
-  EXPECT_THAT(load_refusal(directory.path()),
-              AllOf(HasSubstr("SavedModel"), HasSubstr("python -m treadle.freeze")));
+  EXPECT_THAT(load_refusal(directory.path()), HasSubstr("it is empty"));
 }
 
 TEST(GraphFile, ACutIsCalledTruncated) {

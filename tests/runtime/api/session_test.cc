@@ -96,11 +96,11 @@ TEST(Session, NamesTheNodeAndTheCauseOfEachFault) {
 TEST(Session, ListsEveryObstacleAtOnce) {
   GraphBuilder builder = small_graph();
   builder.add("a", "Fancy", {"x"});
-  builder.add("b", "VariableV2", {});
+  builder.add("b", "ReadFile", {"x"});
   builder.add("c", "AddV2", {"a", "b"}, {{"mystery", 1.0F}, {"_note", 1.0F}});
   const Graph graph = builder.build();
   EXPECT_THAT(error_of([&] { Session(graph).prepare({"c"}, {"x"}); }),
-              AllOf(HasSubstr("Fancy"), HasSubstr("freeze"), HasSubstr("'mystery'")));
+              AllOf(HasSubstr("Fancy"), HasSubstr("may not read"), HasSubstr("'mystery'")));
   EXPECT_EQ(inspect(graph, {"c"}).obstacles.size(), 3);
   EXPECT_TRUE(inspect(graph, {"y"}).obstacles.empty());
   EXPECT_THAT(outputs_of(graph), ElementsAre("y", "c"));

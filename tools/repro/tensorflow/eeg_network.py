@@ -19,15 +19,17 @@ CLASSES = 4
 LEARNING_RATE = 0.02
 
 
-def build(grouped: bool) -> Any:
+def build(grouped: bool, variables: bool = False) -> Any:
     """Feeds: signal, labels and weights/*. Fetches: logits, loss and updated/*.
 
+    With `variables` the weights are those instead, and the node `train` updates them.
     Without `grouped`, each grouped Conv3D is written as one Conv3D per group.
     """
     weights = {}
 
     def weight(name: str, *shape: int) -> Any:
-        weights[name] = tf.compat.v1.placeholder(tf.float32, shape, f"weights/{name}")
+        make = tf.raw_ops.VariableV2 if variables else tf.raw_ops.Placeholder
+        weights[name] = make(dtype=tf.float32, shape=shape, name=f"weights/{name}")
         return weights[name]
 
     def convolve(x: Any, filters: Any, padding: str) -> Any:
@@ -60,8 +62,12 @@ def build(grouped: bool) -> Any:
         logits = tf.add_n([branch(signal, taps) for taps in TAPS], "logits")
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
         loss = tf.reduce_mean(losses, name="loss")
-        for name, gradient in zip(weights, tf.gradients(loss, [*weights.values()]), strict=True):
-            tf.subtract(weights[name], LEARNING_RATE * gradient, f"updated/{name}")
+        update = tf.compat.v1.assign_sub if variables else tf.subtract
+        updates = [
+            update(weights[name], LEARNING_RATE * gradient, name=f"updated/{name}")
+            for name, gradient in zip(weights, tf.gradients(loss, [*weights.values()]), strict=True)
+        ]
+        tf.group(updates, name="train")
     return graph
 
 
@@ -95,5 +101,7 @@ def train(session: Any, batch: int, steps: int) -> list[float]:
 
 
 if __name__ == "__main__":
-    serialized = build(grouped=True).as_graph_def().SerializeToString(deterministic=True)
+    serialized = (
+        build(grouped=True, variables=True).as_graph_def().SerializeToString(deterministic=True)
+    )
     Path(sys.argv[1]).write_bytes(gzip.compress(serialized, mtime=0))
