@@ -22,6 +22,7 @@ NAMES = [
     "cpp",
     "python",
     "command",
+    "models",
     "graphs",
     "freezing",
     "reproducers",
@@ -67,7 +68,7 @@ def run(*words):
 @pytest.fixture
 def checkout(treadle, build, monkeypatch):
     """Makes the test's folder look like a built checkout, with the commands on the path."""
-    for folder in ["examples", "tools"]:
+    for folder in ["examples", "tests", "tools"]:
         Path(folder).symlink_to(ROOT / folder)
     programs = Path("build/bin").resolve()
     programs.mkdir(parents=True)
