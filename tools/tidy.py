@@ -27,6 +27,9 @@ LAZY_TEMPLATES = (
     "--extra-arg=-Wno-delayed-template-parsing-in-cxx20",
 )
 
+# Clang stops at these options of GCC's, which change nothing that clang-tidy looks at.
+GCC_ONLY = ("-fschedule-insns", "-fsched-pressure")
+
 
 def is_unity(path: Path) -> bool:
     return path.parent.name == "Unity"
@@ -45,6 +48,10 @@ class Source:
         return {
             Path(name).resolve() for name in re.findall('#include "(.*)"', self.path.read_text())
         }
+
+    def clang_flags(self) -> list[str]:
+        *flags, _compile, _path = self.command[1:]
+        return [flag for flag in flags if flag not in GCC_ONLY]
 
     def files(self) -> list[Path]:
         """Itself and every header that it includes. None of them, if one is missing."""
@@ -73,8 +80,8 @@ def digest(path: Path) -> bytes:
 
 
 class Tidy:
-    def __init__(self, program: str, build: Path, wanted: set[Path]) -> None:
-        self.command = [program, "--quiet", "-p", str(build), *LAZY_TEMPLATES]
+    def __init__(self, program: str, wanted: set[Path]) -> None:
+        self.command = [program, "--quiet", *LAZY_TEMPLATES]
         self.wanted = wanted
         # The lines after the first name the CPU.
         self.version = subprocess.check_output([program, "--version"], text=True).split("\n")[0]
@@ -98,7 +105,11 @@ class Tidy:
         if mark.exists():
             return "cached"
         done = subprocess.run(
-            [*self.command, str(source.path)], capture_output=True, errors="replace", check=False
+            [*self.command, str(source.path), "--", *source.clang_flags()],
+            cwd=source.folder,
+            capture_output=True,
+            errors="replace",
+            check=False,
         )
         if done.returncode != 0:
             print(done.stdout or done.stderr, flush=True)
@@ -126,7 +137,7 @@ def main() -> int:
         sources = [source for source in sources if source.parts() & wanted]
 
     with ThreadPoolExecutor(args.jobs) as pool:
-        outcomes = Counter(pool.map(Tidy(args.program, args.build, wanted).check, sources))
+        outcomes = Counter(pool.map(Tidy(args.program, wanted).check, sources))
     print(
         f"Sources: {outcomes['passed']} clean, {outcomes['cached']} unchanged since they were, "
         f"{outcomes['failed']} with findings"
