@@ -12,8 +12,9 @@ namespace {
 void advise(std::span<std::byte> memory, int advice) {
   const auto page = static_cast<size_t>(getpagesize());
   const size_t skip = -reinterpret_cast<uintptr_t>(memory.data()) % page;
-  if (skip < memory.size())
+  if (skip < memory.size()) {
     madvise(memory.data() + skip, (memory.size() - skip) / page * page, advice);
+  }
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <exception>
 #include <iterator>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,7 @@ static_assert(std::endian::native == std::endian::little);
 // The bytes are not the message that they were read as. Graph::parse finds out what they are.
 struct Malformed : std::exception {
   explicit Malformed(const char* where) : where(where) {}
+  explicit Malformed(std::string_view part) : where(std::to_address(part.begin())) {}
   const char* where;
 };
 

@@ -231,8 +231,10 @@ Tensor CheckpointReader::read_box(const Entry& entry, std::string_view name, con
   return entry.dtype == DType::kString ? joined.clone() : joined;
 }
 
-std::optional<Tensor> CheckpointReader::read(const Variable& variable) const {
-  const auto& [name, part, whole] = variable.key;
+std::optional<Tensor> CheckpointReader::read(const Variable& variable,
+                                             std::string_view scope) const {
+  const auto& [own_name, part, whole] = variable.key;
+  const std::string name = std::string(scope) + own_name;
   const auto stored = table_.find(name);
   if (stored == table_.end() || name.empty()) return std::nullopt;
   try {
@@ -249,6 +251,35 @@ std::optional<Tensor> CheckpointReader::read(const Variable& variable) const {
   } catch (const wire::Malformed&) {
     fail_as_damaged();
   }
+}
+
+std::optional<StoredTensor> CheckpointReader::read_stored(std::string_view key) const {
+  const auto stored = table_.find(key);
+  if (stored == table_.end() || key.empty()) return std::nullopt;
+  const std::string& entry = stored->second;
+  if (!wire::bytes_of(entry, BundleEntry::kSlicesFieldNumber).empty()) return std::nullopt;
+  const auto field = [&](int number) { return wire::integer_of(entry, number); };
+  const File& shard = shards_[field(BundleEntry::kShardIdFieldNumber)];
+  return StoredTensor{entry, shard.read(field(BundleEntry::kOffsetFieldNumber),
+                                        field(BundleEntry::kSizeFieldNumber))};
+}
+
+std::string CheckpointReader::scope_of(std::span<const Variable> variables) const {
+  const auto first = std::ranges::find_if(variables, &Variable::is_saved);
+  if (first == variables.end() || table_.contains(first->key.name) ||
+      !table_.contains(kObjectGraphKey)) {
+    return "";
+  }
+  std::vector<std::string> scopes;
+  for (const auto& [key, entry] : table_) {
+    if (!key.ends_with('/' + first->key.name)) continue;
+    const std::string scope = key.substr(0, key.size() - first->key.name.size());
+    const auto is_there = [&](const Variable& each) {
+      return !each.is_saved || table_.contains(scope + each.key.name);
+    };
+    if (std::ranges::all_of(variables, is_there)) scopes.push_back(scope);
+  }
+  return scopes.size() == 1 ? scopes[0] : "";
 }
 
 std::string CheckpointReader::object_graph() const {

@@ -18,7 +18,15 @@ class CheckpointReader {
   explicit CheckpointReader(const std::filesystem::path& prefix);
 
   // Nothing if it lacks the key. Throws Error if the tensor does not fit the variable.
-  std::optional<Tensor> read(const Variable& variable) const;
+  std::optional<Tensor> read(const Variable& variable, std::string_view scope = {}) const;
+
+  // Nothing if it lacks the key, or has it in partitions.
+  std::optional<StoredTensor> read_stored(std::string_view key) const;
+
+  // TensorFlow 2's keys are paths from the object that was saved, which may be one that holds the
+  // model, as in Checkpoint(model=...). This gives what the keys then start with: the one scope
+  // that has all the saved variables, if there is one, and else nothing.
+  std::string scope_of(std::span<const Variable> variables) const;
 
   // Empty if it has none.
   std::string object_graph() const;

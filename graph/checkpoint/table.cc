@@ -27,7 +27,7 @@ class TableReader {
   explicit TableReader(std::string_view file) : file_(file), room_(kMostGrowth * file.size()) {}
 
   Table read() {
-    if (!is_table(file_)) throw wire::Malformed(file_.data());
+    if (!is_table(file_)) throw wire::Malformed(file_);
     std::string_view footer = file_.substr(file_.size() - kFooterBytes);
     wire::take_varint(footer);  // where the block of metadata is, which has none
     wire::take_varint(footer);
@@ -42,7 +42,7 @@ class TableReader {
 
  private:
   void spend(size_t bytes) {
-    if (bytes > room_) throw wire::Malformed(file_.data());
+    if (bytes > room_) throw wire::Malformed(file_);
     room_ -= bytes;
   }
 
@@ -53,18 +53,18 @@ class TableReader {
     const std::string_view kind = wire::take_bytes(rest, 1);
     spend(stored.size() + 1);
     if (wire::take_fixed<uint32_t>(rest) != masked(checksum_of(kind, checksum_of(stored)))) {
-      throw wire::Malformed(stored.data());
+      throw wire::Malformed(stored);
     }
     if (kind[0] == kPlainBlock) return std::string(stored);
     size_t size = 0;
     if (kind[0] != kSnappyBlock ||
         !snappy::GetUncompressedLength(stored.data(), stored.size(), &size)) {
-      throw wire::Malformed(stored.data());
+      throw wire::Malformed(stored);
     }
     spend(size);
     std::string block(size, '\0');
     if (!snappy::RawUncompress(stored.data(), stored.size(), block.data())) {
-      throw wire::Malformed(stored.data());
+      throw wire::Malformed(stored);
     }
     return block;
   }
@@ -76,13 +76,13 @@ class TableReader {
     std::string_view count =
         std::string_view(block).substr(block.size() - std::min<size_t>(block.size(), 4));
     const size_t tail = 4 * (size_t{wire::take_fixed<uint32_t>(count)} + 1);
-    if (tail > block.size()) throw wire::Malformed(file_.data());
+    if (tail > block.size()) throw wire::Malformed(file_);
     std::string key;
     for (std::string_view rest(block.data(), block.size() - tail); !rest.empty();) {
       const uint64_t shared = wire::take_varint(rest);
       const uint64_t own = wire::take_varint(rest);
       const uint64_t value = wire::take_varint(rest);
-      if (shared > key.size()) throw wire::Malformed(file_.data());
+      if (shared > key.size()) throw wire::Malformed(file_);
       key.resize(shared);
       key += wire::take_bytes(rest, own);
       spend(shared);

@@ -5,7 +5,10 @@
 #include <treadle_graphdef.pb.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <iomanip>
+#include <sstream>
 
 #include "graph/base/fail.h"
 #include "graph/base/wire.h"
@@ -21,6 +24,7 @@ using graphdef::BundleEntry;
 using graphdef::BundleHeader;
 using graphdef::TensorSlice;
 
+constexpr std::array kDrafts{"data", "index", "link", "note"};
 constexpr int kNewFile = O_WRONLY | O_CREAT | O_EXCL;
 
 File open_folder(const fs::path& prefix) {
@@ -75,18 +79,24 @@ std::string describe_tensor(DType dtype, const Shape& shape) {
 
 CheckpointWriter::CheckpointWriter(fs::path prefix)
     : prefix_(std::move(prefix)), folder_(open_folder(prefix_)) {
-  // On a file system without locks, writers have to keep apart by themselves.
-  while (flock(folder_.descriptor(), LOCK_EX) != 0 && errno == EINTR) continue;
-  for (const char* kind : {"data", "index", "link"}) unlink(draft(kind).c_str());  // left by a kill
+  // The writer before removes the file that it has locked. On a file system without locks, writers
+  // have to keep apart by themselves.
+  do {
+    const int lock = lock_.emplace(draft("lock"), O_WRONLY | O_CREAT).descriptor();
+    while (flock(lock, LOCK_EX) != 0 && errno == EINTR) continue;
+  } while (!lock_->is_current());
+  for (const char* kind : kDrafts) unlink(draft(kind).c_str());  // left by a kill
   data_.emplace(draft("data"), kNewFile);
 }
 
 CheckpointWriter::~CheckpointWriter() {
   try {
-    for (const char* kind : {"data", "index", "link"}) unlink(draft(kind).c_str());
+    for (const char* kind : kDrafts) unlink(draft(kind).c_str());
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next writer removes them
   }
-  flock(folder_.descriptor(), LOCK_UN);  // a forked child may still have the folder open
+  if (!lock_) return;
+  unlink(lock_->path().c_str());
+  flock(lock_->descriptor(), LOCK_UN);  // a forked child may still have it open
 }
 
 fs::path CheckpointWriter::draft(const char* kind) const {
@@ -109,18 +119,11 @@ void CheckpointWriter::add(const CheckpointKey& key, const Tensor& tensor) {
   } else {
     checksum = checksum_of(bytes);
   }
-  data_.value().write(bytes);
-
   std::string entry = describe_tensor(tensor.dtype(), tensor.shape());
-  wire::put_integer(entry, BundleEntry::kOffsetFieldNumber, static_cast<int64_t>(offset_));
   wire::put_integer(entry, BundleEntry::kSizeFieldNumber, std::ssize(bytes));
   wire::put_tag(entry, BundleEntry::kCrc32CFieldNumber, wire::Encoding::kFixed32);
   wire::put_fixed(entry, masked(checksum));
-  offset_ += bytes.size();
-  if (!key.part) {
-    table_[key.name] = std::move(entry);
-    return;
-  }
+  if (!key.part) return add_entry(key.name, std::move(entry), bytes);
   const auto& [start, shape] = *key.part;
   if (shape != tensor.shape()) fail("a partition of '{}' has changed its shape", key.name);
   std::string extents;
@@ -132,7 +135,43 @@ void CheckpointWriter::add(const CheckpointKey& key, const Tensor& tensor) {
   }
   const auto whole = table_.try_emplace(key.name, describe_tensor(tensor.dtype(), key.whole)).first;
   wire::put_bytes(whole->second, BundleEntry::kSlicesFieldNumber, extents);
-  table_[part_key(key.name, start, shape)] = std::move(entry);
+  add_entry(part_key(key.name, start, shape), std::move(entry), bytes);
+}
+
+void CheckpointWriter::add(const std::string& key, const StoredTensor& tensor) {
+  add_entry(key, tensor.entry, tensor.bytes);
+}
+
+// Of two fields with one number the later counts, so this also moves an entry that has a place.
+void CheckpointWriter::add_entry(const std::string& key, std::string entry,
+                                 std::string_view bytes) {
+  wire::put_integer(entry, BundleEntry::kShardIdFieldNumber, 0);
+  wire::put_integer(entry, BundleEntry::kOffsetFieldNumber, static_cast<int64_t>(offset_));
+  if (!table_.emplace(key, std::move(entry)).second) fail("two variables have the key '{}'", key);
+  if (data_) data_->write(bytes);
+  offset_ += bytes.size();
+}
+
+// Or else the folder would still stand for an older one.
+void CheckpointWriter::note_as_latest() const {
+  constexpr std::string_view kField = "model_checkpoint_path:";
+  const fs::path path = folder_of(prefix_) / "checkpoint";
+  if (std::error_code ignored; !is_regular_file(path, ignored)) return;
+  const File old(path, O_RDONLY);
+  const std::string text = old.read(0, old.size());
+  if (!text.starts_with(kField)) return;
+  std::ostringstream lines;
+  lines << kField << ' ' << std::quoted(prefix_.filename().native())
+        << text.substr(std::min(text.find('\n'), text.size()));
+  const File note(draft("note"), kNewFile);
+  note.write(lines.view());
+  note.sync();
+  move_file(note.path(), path);
+}
+
+void CheckpointWriter::commit() {
+  publish();
+  note_as_latest();
 }
 
 void CheckpointWriter::publish_index(int64_t shards) {
@@ -151,8 +190,8 @@ void CheckpointWriter::publish_index(int64_t shards) {
 
 // Two files cannot be replaced at once. But a shard's name holds the number of shards, so a new
 // checkpoint with another number leaves the old one whole until its index is replaced.
-void CheckpointWriter::commit() {
-  data_.value().sync();
+void CheckpointWriter::publish() {
+  if (data_) data_->sync();
   int64_t old_shards = count_shards(prefix_);
   if (old_shards != 1) {
     move_file(draft("data"), shard_path(prefix_, 0, 1));

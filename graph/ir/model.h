@@ -36,9 +36,16 @@ struct CheckpointKey {
 
 struct Variable : VariableInfo {
   CheckpointKey key;
-  bool is_saved = false;        // the model's own checkpoints have it
+  bool is_saved = false;    // the model's own checkpoints have it
+  bool is_unsaved = false;  // and its author means them not to. If neither, the model does not say.
   std::optional<Tensor> value;  // as loaded. It counts as weights of the graph.
   std::string initializer;      // the node that gives it a first value, if any
+};
+
+// A tensor of a checkpoint as it is stored, whatever its type.
+struct StoredTensor {
+  std::string entry;  // of the index
+  std::string bytes;
 };
 
 struct Model {
@@ -52,12 +59,14 @@ struct Model {
   std::map<std::string, VariableId, std::less<>> variable_ids;  // one may have several names
   std::vector<SignatureInfo> signatures;                        // in order of their keys
 
-  // A new session runs the initializers of the variables that no checkpoint has, and then these.
+  // A new session runs the initializers of the unsaved variables, and then these.
   // Not so for a bare GraphDef, whose user runs what should be run.
   std::vector<std::string> setup_targets;
   std::vector<std::pair<std::string, Tensor>> setup_feeds;  // the paths of assets
 
-  std::string object_graph;  // by which TensorFlow 2 restores a checkpoint
+  // What the model's saver restores besides the variables, such as TensorFlow 2's graph of objects.
+  // It would refuse a checkpoint that lacks any.
+  std::map<std::string, StoredTensor> other_tensors;
   ModelFiles files;
 };
 

@@ -20,7 +20,8 @@ bool is_assignment(const Node& node) {
 // The function is pruned, so this ends.
 Edge origin_of(const Function& function, Edge edge) {
   for (const Node* node = &function.nodes[edge.node];
-       node->op == "Identity" && node->inputs.size() == 1; node = &function.nodes[edge.node]) {
+       (node->op == "Identity" || node->op == "Reshape") && !node->inputs.empty();
+       node = &function.nodes[edge.node]) {
     edge = node->inputs[0];
   }
   return edge;
@@ -63,20 +64,32 @@ CheckpointKey key_for(std::string_view name, std::string_view slice) {
   return key;
 }
 
-void read_saver(const Function& restore, Model& model) {
+std::set<std::string> read_saver(const Function& restore, Model& model) {
+  std::set<std::string> keys;
   for (const Node& node : restore.nodes) {
+    if (node.op == "RestoreV2" && node.inputs.size() > 1) {
+      const auto* names =
+          restore.nodes[origin_of(restore, node.inputs[1]).node].attributes.find_as<Literal>(
+              "value");
+      if (names == nullptr || names->values.dtype() != DType::kString) continue;
+      for (const std::string_view name : names->values.values<std::string_view>()) {
+        keys.emplace(name);
+      }
+    }
     if (!is_assignment(node)) continue;
     const auto id = model.variable_of(restore.nodes[origin_of(restore, node.inputs[0]).node]);
     const Edge value = origin_of(restore, node.inputs[1]);
     const Node& source = restore.nodes[value.node];
-    if (!id || source.inputs.size() < 2 || !source.op.starts_with("Restore")) continue;
+    if (!id) continue;
+    model.variables[*id].is_saved = true;  // so that no initializer stands in, whatever its key is
+    if (source.inputs.size() < 2 || !source.op.starts_with("Restore")) continue;
     const auto name = string_at(restore, source.inputs[1], value.port);
     const auto slice =
         source.inputs.size() > 2 ? string_at(restore, source.inputs[2], value.port) : "";
     if (!name || !slice) continue;
     model.variables[*id].key = key_for(*name, *slice);
-    model.variables[*id].is_saved = true;
   }
+  return keys;
 }
 
 // For each saved object, the key of its value if it is a variable.
@@ -97,10 +110,28 @@ std::vector<std::string_view> object_keys(std::string_view object_graph) {
   return keys;
 }
 
+// The variables of one key are the shards of a ShardedVariable, which follow one another along its
+// first axis.
+void join_shards(const std::map<int64_t, VariableId>& shards, Model& model) {
+  int64_t rows = 0;
+  for (const auto& [object, id] : shards) {
+    Variable& shard = model.variables[id];
+    const Shape shape = shard.shape.exact().value_or(Shape());
+    if (shape.rank() == 0 || rows > Shape::kMaxElements) {
+      fail("'{}' shares its key with another variable", shard.name);
+    }
+    shard.key.whole = shape;
+    shard.key.part = {std::vector<int64_t>(shape.rank()), shape};
+    shard.key.part->start[0] = std::exchange(rows, rows + shape[0]);
+  }
+  for (const auto& [object, id] : shards) model.variables[id].key.whole.set(0, rows);
+}
+
 // Returns the variables that it has found keys for.
-std::vector<VariableId> read_objects(const Function& main, const MetaGraph& meta, Model& model) {
-  const std::vector<std::string_view> keys = object_keys(model.object_graph);
-  std::vector<VariableId> found;
+std::vector<VariableId> read_objects(const Function& main, const MetaGraph& meta,
+                                     std::string_view object_graph, Model& model) {
+  const std::vector<std::string_view> keys = object_keys(object_graph);
+  std::map<std::string_view, std::map<int64_t, VariableId>> by_key;  // and then by object
   for (const Node& node : main.nodes) {
     const auto* callee = node.attributes.find_as<FunctionName>("f");
     const auto captures =
@@ -109,19 +140,26 @@ std::vector<VariableId> read_objects(const Function& main, const MetaGraph& meta
     auto input = node.inputs.end() - std::ssize(captures->second);
     for (const int64_t object : captures->second) {
       const auto id = model.variable_of(main.nodes[input++->node]);
-      if (!id || model.variables[*id].is_saved || object < 0 || object >= std::ssize(keys) ||
-          keys[object].empty()) {
-        continue;
+      if (id && !model.variables[*id].is_saved && object >= 0 && object < std::ssize(keys) &&
+          !keys[object].empty()) {
+        by_key[keys[object]][object] = *id;
       }
-      model.variables[*id].key = {std::string(keys[object])};
-      model.variables[*id].is_saved = true;
-      found.push_back(*id);
     }
+  }
+  std::vector<VariableId> found;
+  for (const auto& [key, objects] : by_key) {
+    for (const auto& [object, id] : objects) {
+      model.variables[id].key = {std::string(key)};
+      model.variables[id].is_saved = true;
+      found.push_back(id);
+    }
+    if (objects.size() > 1) join_shards(objects, model);
   }
   return found;
 }
 
-// Those of `preferred` give their names to the others of their key.
+// Keras 3 exports a variable twice: once for its signatures, and once, under a name such as
+// "Variable_3", for its saver. The two become one, with the name that `preferred` has.
 void merge_twins(std::span<const VariableId> preferred, Model& model) {
   std::map<std::string, VariableId> owners;
   for (const VariableId id : preferred) owners.emplace(model.variables[id].key.name, id);
@@ -140,23 +178,53 @@ void merge_twins(std::span<const VariableId> preferred, Model& model) {
   model.variables = std::move(kept);
 }
 
-}  // namespace
-
-void find_checkpoint_keys(const Function& main, const Library& library, const MetaGraph& meta,
-                          OpLookup ops, Model& model) {
-  const auto restore_op = std::ranges::find(main.nodes, meta.restore_op, &Node::name);
-  if (restore_op != main.nodes.end()) {
-    const Boundary boundary{.targets = {static_cast<NodeId>(restore_op - main.nodes.begin())}};
-    read_saver(inline_functions(prune(main, boundary), library, ops, [](const Node&) {}), model);
-  }
-  merge_twins(read_objects(main, meta, model), model);
-
+// Finds the initializers, and the variables that need not keep their declared shapes.
+void read_assignments(const Function& main, const Function& restore, Model& model) {
+  std::set<std::string_view> restoring;
+  for (const Node& node : restore.nodes) restoring.insert(node.name);
   for (const Node& node : main.nodes) {
     if (!is_assignment(node)) continue;
     const Node& maker = main.nodes[node.inputs[0].node];
-    const auto id = model.variable_of(maker);
-    if (id && node.name == maker.name + "/Assign") model.variables[*id].initializer = node.name;
+    const std::optional<VariableId> id = model.variable_of(maker);
+    if (!id) continue;
+    if (node.name == maker.name + "/Assign") model.variables[*id].initializer = node.name;
+    const bool* validates = node.attributes.find_as<bool>("validate_shape");
+    if (node.op == "Assign" && validates != nullptr && !*validates &&
+        !restoring.contains(node.name)) {
+      model.variables[*id].shape = {};
+    }
   }
+}
+
+}  // namespace
+
+std::set<std::string> find_checkpoint_keys(const Function& main, const Library& library,
+                                           const MetaGraph& meta, std::string_view object_graph,
+                                           OpLookup ops, Model& model) {
+  Function restore;
+  const auto restore_op = std::ranges::find(main.nodes, meta.restore_op, &Node::name);
+  if (restore_op != main.nodes.end()) {
+    const Boundary boundary{.targets = {static_cast<NodeId>(restore_op - main.nodes.begin())}};
+    restore = inline_functions(prune(main, boundary), library, ops, [](const Node&) {});
+  }
+  std::set<std::string> keys = read_saver(restore, model);
+  merge_twins(read_objects(main, meta, object_graph, model), model);
+  read_assignments(main, restore, model);
+
+  for (const Node& node : main.nodes) {
+    const std::optional<VariableId> id = model.variable_of(node);
+    if (!id || model.variables[*id].is_saved) continue;
+    Variable& variable = model.variables[*id];
+    variable.is_unsaved = !keys.empty();
+    if (const auto listed = meta.variables.find(node.name); listed != meta.variables.end()) {
+      const auto& [is_local, whole, slice] = listed->second;
+      variable.is_unsaved |= is_local;
+      if (!whole.empty()) variable.key = key_for(whole, slice);
+    }
+    // A saver may restore one variable from another's name, as from its moving average.
+    while (keys.contains(variable.key.name)) variable.key.name += "/unsaved";
+  }
+  return keys;
 }
 
 }  // namespace treadle

@@ -1,6 +1,7 @@
 // From a path or bytes to a Graph: find the files, read the model, and restore its variables.
 #include "graph/model/load.h"
 
+#include <algorithm>
 #include <system_error>
 
 #include "graph/base/fail.h"
@@ -41,8 +42,9 @@ fs::path graph_file_for(const fs::path& path) {
 
 std::optional<fs::path> checkpoint_for(const fs::path& path, const fs::path& file,
                                        FileFormat format) {
-  if (format == FileFormat::kSavedModel)
+  if (format == FileFormat::kSavedModel) {
     return find_checkpoint(folder_of(file) / "variables/variables");
+  }
   std::optional<fs::path> prefix = find_checkpoint(path);
   if (prefix) return prefix;
   // A step's graph must not be given the values of another step, or of another model.
@@ -60,48 +62,60 @@ void add_assets(const MetaGraph& meta, const fs::path& file, Model& model) {
   }
 }
 
+bool can_hold(const Variable& variable) { return variable.dtype && !is_object(*variable.dtype); }
+
+// `keys` are those that the model's saver restores.
+void restore(const CheckpointReader& checkpoint, std::set<std::string> keys, Model& model) {
+  model.files.checkpoint = checkpoint.files();
+  for (Variable& variable : model.variables) {
+    if (!can_hold(variable)) continue;
+    variable.value = checkpoint.read(variable);
+    keys.erase(variable.key.name);
+  }
+  for (const std::string& key : keys) {
+    if (auto stored = checkpoint.read_stored(key)) model.other_tensors[key] = *std::move(stored);
+  }
+}
+
+// Without a checkpoint, only a model that sets its variables up by itself is whole.
+void require_no_checkpoint(const Model& model) {
+  const auto needs_one = [&](const Variable& variable) {
+    return can_hold(variable) &&
+           (variable.is_saved || (!variable.is_unsaved && model.setup_targets.empty()));
+  };
+  if (std::ranges::none_of(model.variables, needs_one)) return;
+  fail(
+      "it is {}, but {} with its variables is missing; name the whole folder, or freeze the "
+      "model with `python -m treadle.freeze` where that is",
+      model.files.is_saved_model ? "a SavedModel" : "a checkpoint's MetaGraph",
+      model.files.is_saved_model ? "'variables/variables.index'" : "the .index file");
+}
+
 // `path` is what the user named, and `file` is what has been read. Both are empty for bytes.
 Graph make_graph(ModelFile content, const fs::path& path, const fs::path& file, OpLookup ops) {
   Function main = link(std::move(content.graph.nodes));
   Library& library = content.graph.library;
+  MetaGraph& meta = content.meta;
   Model model = model_of(main, library);
-  model.files.graph = file;
-  if (content.format == FileFormat::kGraphDef) {
-    return Module::make_graph(std::move(main), std::move(library), std::move(model));
-  }
-  model.files.is_meta_graph = true;
-  model.files.is_saved_model = content.format == FileFormat::kSavedModel;
-  model.signatures = std::move(content.meta.signatures);
-  model.setup_targets = content.meta.setup_targets;
-  if (!file.empty()) add_assets(content.meta, file, model);
+  model.files = {file, content.format != FileFormat::kGraphDef,
+                 content.format == FileFormat::kSavedModel};
+  model.signatures = std::move(meta.signatures);
+  model.setup_targets = meta.setup_targets;
+  if (!file.empty()) add_assets(meta, file, model);
+  if (!model.files.is_meta_graph) meta.restore_op = "save/restore_all";  // as a Saver calls it
 
-  const auto prefix = file.empty() || model.variables.empty()
-                          ? std::nullopt
-                          : checkpoint_for(path, file, content.format);
-  const std::optional<CheckpointReader> checkpoint(prefix);
-  if (checkpoint) {
-    model.object_graph = checkpoint->object_graph();
-    model.files.checkpoint = checkpoint->files();
-  }
-  try {
-    if (!model.variables.empty()) find_checkpoint_keys(main, library, content.meta, ops, model);
-  } catch (const wire::Malformed&) {
-    fail("its checkpoint's graph of objects is damaged; export the model again");
-  }
-  for (Variable& variable : model.variables) {
-    // Without a saver or an init op, first values would be taken for trained ones.
-    const bool is_wanted =
-        variable.is_saved || (content.meta.restore_op.empty() && model.setup_targets.empty());
-    if (!variable.dtype || is_object(*variable.dtype)) continue;
-    if (checkpoint) {
-      variable.value = checkpoint->read(variable);
-    } else if (is_wanted) {
-      fail(
-          "it is {}, but {} with its variables is missing; name the whole folder, or freeze the "
-          "model with `python -m treadle.freeze` where that is",
-          model.files.is_saved_model ? "a SavedModel" : "a checkpoint's MetaGraph",
-          model.files.is_saved_model ? "'variables/variables.index'" : "the .index file");
+  if (!model.variables.empty()) {
+    const bool looks = model.files.is_meta_graph && !file.empty();
+    const std::optional<CheckpointReader> checkpoint(
+        looks ? checkpoint_for(path, file, content.format) : std::nullopt);
+    try {
+      auto keys = find_checkpoint_keys(main, library, meta,
+                                       checkpoint ? checkpoint->object_graph() : "", ops, model);
+      if (checkpoint) restore(*checkpoint, std::move(keys), model);
+    } catch (const wire::Malformed&) {
+      fail("its checkpoint is damaged; export the model again");
     }
+    if (model.files.is_meta_graph && !checkpoint) require_no_checkpoint(model);
   }
   return Module::make_graph(std::move(main), std::move(library), std::move(model));
 }

@@ -1,5 +1,6 @@
 #include "graph/model/meta_graph.h"
 
+#include <fmt/format.h>
 #include <treadle_graphdef.pb.h>
 
 #include <algorithm>
@@ -70,16 +71,43 @@ MetaGraph::Asset read_asset(std::string_view asset) {
           std::string(bytes_of(asset, AssetFileDef::kFilenameFieldNumber))};
 }
 
+std::vector<int64_t> integers_of(std::string_view message, int number) {
+  std::vector<int64_t> integers;
+  for (const wire::Field& field : wire::Fields(message)) {
+    if (field.number() != number) continue;
+    field.for_each_number(wire::Encoding::kVarint,
+                          [&](uint64_t bits) { integers.push_back(static_cast<int64_t>(bits)); });
+  }
+  return integers;
+}
+
+void read_variables(std::string_view collection, bool are_local, MetaGraph& meta) {
+  using graphdef::VariableDef;
+  using Slice = VariableDef::Slice;
+  for_each_bytes(
+      bytes_of(collection, CollectionDef::kBytesListFieldNumber), 1, [&](std::string_view stored) {
+        const std::string_view tensor = bytes_of(stored, VariableDef::kVariableNameFieldNumber);
+        MetaGraph::Listed& listed =
+            meta.variables[std::string(tensor.substr(0, tensor.rfind(':')))] = {are_local};
+        const std::string_view slice = bytes_of(stored, VariableDef::kSaveSliceInfoDefFieldNumber);
+        listed.whole = bytes_of(slice, Slice::kFullNameFieldNumber);
+        for (const int64_t size : integers_of(slice, Slice::kFullShapeFieldNumber)) {
+          listed.slice += fmt::format("{} ", size);
+        }
+        const std::vector<int64_t> starts = integers_of(slice, Slice::kVarOffsetFieldNumber);
+        const std::vector<int64_t> lengths = integers_of(slice, Slice::kVarShapeFieldNumber);
+        for (size_t axis = 0; axis < std::min(starts.size(), lengths.size()); ++axis) {
+          listed.slice += fmt::format("{},{}:", starts[axis], lengths[axis]);
+        }
+      });
+}
+
 void read_captures(std::string_view object_graph, MetaGraph& meta) {
   using graphdef::SavedObjectGraph;
   for (const auto& [name, function] :
        map_of(object_graph, SavedObjectGraph::kConcreteFunctionsFieldNumber)) {
-    std::vector<int64_t>& objects = meta.captures[std::string(name)];
-    for (const wire::Field& field : wire::Fields(function)) {
-      if (field.number() != SavedObjectGraph::Function::kBoundInputsFieldNumber) continue;
-      field.for_each_number(wire::Encoding::kVarint,
-                            [&](uint64_t id) { objects.push_back(static_cast<int64_t>(id)); });
-    }
+    meta.captures[std::string(name)] =
+        integers_of(function, SavedObjectGraph::Function::kBoundInputsFieldNumber);
   }
 }
 
@@ -87,21 +115,24 @@ void read_captures(std::string_view object_graph, MetaGraph& meta) {
 
 MetaGraph read_meta_graph(std::string_view meta_graph_def) {
   MetaGraph meta{wire::message_of(meta_graph_def, MetaGraphDef::kGraphDefFieldNumber)};
-  if (meta.graph_def.empty()) throw wire::Malformed(meta_graph_def.data());
+  if (meta.graph_def.empty()) throw wire::Malformed(meta_graph_def);
   meta.restore_op = bytes_of(bytes_of(meta_graph_def, MetaGraphDef::kSaverDefFieldNumber),
                              graphdef::SaverDef::kRestoreOpNameFieldNumber);
   read_captures(bytes_of(meta_graph_def, MetaGraphDef::kObjectGraphDefFieldNumber), meta);
   for (const auto& [key, stored] : map_of(meta_graph_def, MetaGraphDef::kSignatureDefFieldNumber)) {
     SignatureInfo signature = read_signature(key, stored);
     if (key == kInitSignature) {
-      for (const SignatureInfo::End& end : signature.outputs)
+      for (const SignatureInfo::End& end : signature.outputs) {
         meta.setup_targets.push_back(end.tensor);
+      }
     } else {
       meta.signatures.push_back(std::move(signature));
     }
   }
 
   auto collections = map_of(meta_graph_def, MetaGraphDef::kCollectionDefFieldNumber);
+  read_variables(collections["variables"], /*are_local=*/false, meta);
+  read_variables(collections["local_variables"], /*are_local=*/true, meta);
   // Each of these replaced the next, and a checkpoint's graph has only the last.
   for (const char* name : {"saved_model_main_op", "legacy_init_op", "table_initializer"}) {
     if (!meta.setup_targets.empty()) break;
@@ -123,16 +154,18 @@ std::string_view choose_meta_graph(std::string_view saved_model) {
   for_each_bytes(
       saved_model, graphdef::SavedModel::kMetaGraphsFieldNumber, [&](std::string_view meta) {
         bool serves = false;
+        bool trains = false;
         bool accelerated = false;
         for_each_bytes(bytes_of(meta, MetaGraphDef::kMetaInfoDefFieldNumber),
                        MetaGraphDef::MetaInfo::kTagsFieldNumber, [&](std::string_view tag) {
                          serves |= tag == "serve";
+                         trains |= tag == "train";
                          accelerated |= tag == "tpu" || tag == "gpu";
                        });
-        const int fitness = (serves ? 2 : 0) + (accelerated ? 0 : 1);
+        const int fitness = (serves ? 4 : 0) + (trains ? 0 : 2) + (accelerated ? 0 : 1);
         if (fitness > best) std::tie(best, chosen) = std::pair(fitness, meta);
       });
-  if (best < 0) throw wire::Malformed(saved_model.data());
+  if (best < 0) throw wire::Malformed(saved_model);
   return chosen;
 }
 

@@ -18,8 +18,10 @@
 #include <tuple>
 
 #include "graph/base/fail.h"
+#include "graph/ir/module.h"
 #include "graph/passes/prune.h"
 #include "graph/passes/sequences.h"
+#include "graph/passes/variables.h"
 
 namespace treadle {
 namespace {
@@ -108,7 +110,10 @@ class Recovery {
     bool stateful = false;  // it has state, or follows a node of its frame that has
   };
 
-  bool has_state(const Node& at) const { return has_trait(ops_, at.op, kHasState); }
+  // A late read is part of its one reader, and must stay where that is.
+  bool has_state(const Node& at) const {
+    return has_trait(ops_, at.op, kHasState) && !is_marked(at, kLateAttribute);
+  }
   Node& node(NodeId id) { return function_.nodes[id]; }
 
   Edge skip_identities(Edge edge) {

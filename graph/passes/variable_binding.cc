@@ -107,8 +107,9 @@ class Binding {
       for (const int32_t port : ports_passing(at, i, *from)) {
         Handles& to = handles_[{id, port}];
         to.is_reference = from->is_reference;
-        for (const VariableId variable : from->variables)
+        for (const VariableId variable : from->variables) {
           grows |= to.variables.insert(variable).second;
+        }
       }
     }
     return grows;
@@ -123,8 +124,9 @@ class Binding {
     for (const Node& at : function_.nodes) {
       for (int i = 0; i < count_handles(at); ++i) {
         const Handles* handles = handles_of(at.inputs[i]);
-        if (handles == nullptr)
+        if (handles == nullptr) {
           fail_at(at, fmt::format("input {} is no variable of the graph; do not feed it", i));
+        }
         const bool writes = has_trait(ops_, at.op, kWritesVariables);
         for (const VariableId variable : handles->variables) {
           use_of(variable).is_written |= writes;
@@ -148,8 +150,9 @@ class Binding {
   void mark(Node& access, const std::vector<VariableId>& variables) {
     std::vector<int64_t> uses;
     uses.reserve(variables.size());
-    for (const VariableId variable : variables)
+    for (const VariableId variable : variables) {
       uses.push_back(static_cast<int64_t>(use_of_.at(variable)));
+    }
     access.attributes = with_attribute(with_attribute(access.attributes, kUsesAttribute, uses),
                                        kVariableNameAttribute, model_.variables[variables[0]].name);
   }
@@ -158,8 +161,9 @@ class Binding {
   Edge value_of(Edge edge) {
     const Handles* handles = handles_of(edge);
     if (handles == nullptr || !is_threaded(*handles)) return edge;
-    if (!handles->is_reference)
+    if (!handles->is_reference) {
       fail_at(node(edge.node), "its handle is used as a tensor; read the variable instead");
+    }
     Node read{node(edge.node).name,
               "ReadVariableOp",
               {edge},
@@ -187,8 +191,9 @@ class Binding {
     }
     if (handles == 0) return;
     if (is_threaded(handles_.at(node(id).inputs[0]))) return replace_access(id);
-    if (node(id).op == "ReadVariableOp")
+    if (node(id).op == "ReadVariableOp") {
       node(id) = {node(id).name, "Identity", node(id).inputs, node(id).controls};
+    }
   }
 
   // A handle that may be one of several variables gets a branch with an access for each.

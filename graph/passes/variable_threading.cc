@@ -1,5 +1,5 @@
 // Puts the accesses of a function in one order that its edges allow, and gives each the value that
-// the last write before it has left. An access that is free to choose comes before the writes.
+// the last write before it has left. A read that follows no write comes before them all.
 //
 // A write on a branch that is not taken is dead, so a Merge follows it, which then passes the old
 // value on. A loop carries the variables that it writes.
@@ -34,8 +34,9 @@ class Threading {
         function.nodes, [&](const Node& node) { return has_trait(ops_, node.op, kBranches); });
     for (const NodeId id : order_of(function)) {
       if (is_late(function.nodes[id])) continue;
-      for (const Edge input : std::vector(function.nodes[id].inputs))
+      for (const Edge input : std::vector(function.nodes[id].inputs)) {
         read_if_late(function, input, values);
+      }
       const std::vector<std::pair<Use, Edge>> written =
           function.nodes[id].loop ? carry(function, id, values) : access(function, id, values);
       for (const auto& [use, value] : written) {
@@ -58,8 +59,9 @@ class Threading {
       accesses.written.insert(inner.written.begin(), inner.written.end());
     } else if (const auto* uses = node.attributes.find_as<std::vector<Use>>(kUsesAttribute)) {
       accesses.all.insert(uses->begin(), uses->end());
-      if (has_trait(ops_, node.op, kWritesVariables))
+      if (has_trait(ops_, node.op, kWritesVariables)) {
         accesses.written.insert(uses->begin(), uses->end());
+      }
     }
   }
 
@@ -68,8 +70,9 @@ class Threading {
     Accesses accesses;
     for (const Node& node : loop->condition.nodes) {
       add_accesses(node, accesses);
-      if (!accesses.written.empty())
+      if (!accesses.written.empty()) {
         fail_at(node, "a loop's condition cannot write a variable; move that into the body");
+      }
     }
     for (const Node& node : loop->body.nodes) add_accesses(node, accesses);
     return loops_[loop] = std::move(accesses);
@@ -88,7 +91,7 @@ class Threading {
     }
     std::vector<NodeId> order(writes.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](NodeId id) { return writes[id]; });
+    std::ranges::sort(order, {}, [&](NodeId id) { return std::pair(writes[id], id); });
     return order;
   }
 
@@ -117,12 +120,14 @@ class Threading {
   // end.
   Function widened(Function part, int num_variables, std::span<const Use> uses, int num_carried,
                    bool is_body) {
-    if ((loop_nodes_ += part.nodes.size()) > kMostLoopNodes) {
+    loop_nodes_ += part.nodes.size();
+    if (loop_nodes_ > kMostLoopNodes) {
       fail("its loops over variables have over the limit of {} nodes", kMostLoopNodes);
     }
     Boundary boundary{part.num_arguments + static_cast<int>(uses.size())};
-    for (int i = 0; i < part.num_arguments; ++i)
+    for (int i = 0; i < part.num_arguments; ++i) {
       boundary.feeds[{i, 0}] = i < num_variables ? i : i + num_carried;
+    }
     Values values;
     for (int i = 0; i < std::ssize(uses); ++i) {
       values[uses[i]] = {add_node(part, {"(variable)", "Placeholder"}), 0};

@@ -16,6 +16,7 @@ namespace treadle {
 // For errors: the name of the variable that a node reads or writes first.
 inline constexpr std::string_view kVariableNameAttribute = "_variable_name";
 
+// A variable that the function needs, and how.
 struct VariableUse {
   VariableId variable;
   // If so, it may have no value, and its argument is then an empty resource.
@@ -31,7 +32,8 @@ std::vector<VariableUse> bind_variables(Function& function, const Model& model, 
 void thread_variables(Function& function, std::span<const VariableUse> uses, OpLookup ops);
 
 // What the two passes tell each other. An access lists the arguments, counted among the uses, that
-// its handles stand for. A late read happens when its only reader runs.
+// its handles stand for. A late read is one that the pass puts in where an op takes a reference for
+// its value, as Neg(variable) does. It happens when that op runs.
 inline constexpr std::string_view kUsesAttribute = "_uses";
 inline constexpr std::string_view kLateAttribute = "_late";
 

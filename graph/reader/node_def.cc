@@ -160,8 +160,9 @@ NamedNode NodeReader::read(std::string_view node_def, ConstantStore* store) {
   if (node.name.empty() || node.op.empty()) throw wire::Malformed(node_def.data() - 1);
 
   // RefSwitch and its like differ only in passing a reference on, as the plain ops do here.
-  if (node.op.starts_with("Ref") && std::ranges::count(kControlOps, node.op.substr(3)) > 0)
+  if (node.op.starts_with("Ref") && std::ranges::count(kControlOps, node.op.substr(3)) > 0) {
     node.op.erase(0, 3);
+  }
   node.attributes = shared_attributes(attribute_fields, store);
   if (producer_ < kScalarPlaceholdersVersion && node.op == "Placeholder") {
     node.attributes = with_empty_shape_unknown(node.attributes);

@@ -272,8 +272,9 @@ void multiply(const GridProduct& product) {
 
 GridKernel describe_grid_kernel(Operands operands) {
   constexpr auto kOther = HWY_TARGET == HWY_AVX3 ? Operands::kBFloat16Pairs : Operands::kFloat32;
-  return {operands == Operands::kFloat32 ? multiply<Operands::kFloat32> : multiply<kOther>,
-          kLanes<float>, kMaxVectors, tile_rows(kMaxVectors)};
+  constexpr std::array kMultiplies{multiply<Operands::kFloat32>, multiply<kOther>};
+  return {kMultiplies[operands == Operands::kFloat32 ? 0 : 1], kLanes<float>, kMaxVectors,
+          tile_rows(kMaxVectors)};
 }
 
 }  // namespace treadle::simd::HWY_NAMESPACE

@@ -277,7 +277,7 @@ Loop cast_from_float(DType to) {
       return loop_of<D, uint16_t, float>([](D d, auto x) TREADLE_INLINE {
         const hn::RebindToUnsigned<D> du;
         const auto bits =
-            hn::BitCast(du, hn::IfThenElse(x == x, x, hn::CopySign(hn::Set(d, kNan), x)));
+            hn::BitCast(du, hn::IfThenElse(hn::Eq(x, x), x, hn::CopySign(hn::Set(d, kNan), x)));
         const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
         return narrow<uint16_t>(du, hn::ShiftRight<16>(bits + odd + hn::Set(du, 0x7fff)));
       });

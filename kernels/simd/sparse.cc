@@ -79,8 +79,9 @@ void multiply_rows(const SparseProduct& product) {
   const uint64_t* masks = p.masks;
   const float* addend = nullptr;
   for (const auto [kind, input] : *p.epilogue) {
-    if (kind == Epilogue::Kind::kAddTensor)
+    if (kind == Epilogue::Kind::kAddTensor) {
       addend = static_cast<const float*>(p.operands[input]) + p.channel;
+    }
   }
   for (const Offsets& row : p.rows) {
     for (int line = 0; line < p.lines_ahead; ++line, ahead += 16) __builtin_prefetch(ahead, 0, 2);

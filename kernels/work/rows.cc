@@ -24,8 +24,9 @@ Interval read_by_epilogue(const Epilogue& epilogue, Interval run, int input, int
 // A window's rows are the positions of its outermost axis that has several, in all images.
 struct Lines {
   explicit Lines(const Window& window) : window(window) {
-    while (outer + 1 < kWindowAxes && window[outer].input == 1 && window[outer].output == 1)
+    while (outer + 1 < kWindowAxes && window[outer].input == 1 && window[outer].output == 1) {
       ++outer;
+    }
   }
 
   std::optional<Rows> rows(int64_t batch) const {
@@ -81,8 +82,9 @@ std::optional<Rows> rows(const Convolution& w) {
 Interval read(const Convolution& w, Interval run, int input) {
   const auto& [batch, window, in, out, groups] = w.geometry;
   const Lines lines(window);
-  if (input == 0)
+  if (input == 0) {
     return scaled(lines.sources(run), lines.positions(&WindowAxis::input) * in * kFloat);
+  }
   if (input == 1) {
     return {0, window[0].taps * window[1].taps * window[2].taps * (in / groups) * out * kFloat};
   }
@@ -212,8 +214,9 @@ std::optional<Rows> rows_of(const Work& work) {
 Interval bytes_read(const Work& work, Interval run, int input) {
   return std::visit(
       [&](const auto& what) -> Interval {
-        if constexpr (requires { work::rows::rows(what); })
+        if constexpr (requires { work::rows::rows(what); }) {
           return work::rows::read(what, run, input);
+        }
         fail("its work has no rows");
       },
       work);

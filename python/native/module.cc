@@ -86,16 +86,18 @@ void bind_graph(nb::module_& module) {
       .def_prop_ro("signatures",
                    [](const Graph& graph) {
                      nb::list keys;
-                     for (const SignatureInfo& signature : graph.signatures())
+                     for (const SignatureInfo& signature : graph.signatures()) {
                        keys.append(to_str(signature.key));
+                     }
                      return keys;
                    })
       .def_prop_ro("signature_inputs",
                    [](const Graph& graph) {
                      std::vector<TensorInfo> inputs;
                      if (graph.signature() == nullptr) return nb::object(nb::none());
-                     for (const SignatureInfo::End& input : graph.signature()->inputs)
+                     for (const SignatureInfo::End& input : graph.signature()->inputs) {
                        inputs.push_back(describe_tensor(graph, input.key));
+                     }
                      return nb::object(to_tuples(inputs));
                    })
       .def_prop_ro("may_have_more_files",
@@ -174,8 +176,9 @@ void bind_session(nb::module_& module) {
       .def("_variable_names",
            [](const CachingSession& self) {
              nb::list names;
-             for (const VariableInfo& variable : self.session().graph().variables())
+             for (const VariableInfo& variable : self.session().graph().variables()) {
                names.append(to_str(variable.name));
+             }
              return names;
            })
       .def("_has_value",

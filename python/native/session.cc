@@ -68,8 +68,9 @@ nb::object CachingSession::run(nb::handle fetches, nb::handle feeds, nb::handle 
                                nb::handle signature, const Keywords& keywords) {
   if (!are_comparable(fetches)) return run(nb::tuple(fetches), feeds, targets, signature, keywords);
   if (!are_comparable(targets)) return run(fetches, feeds, nb::tuple(targets), signature, keywords);
-  if (!PyDict_CheckExact(feeds.ptr()))
+  if (!PyDict_CheckExact(feeds.ptr())) {
     return run(fetches, to_dict(feeds), targets, signature, keywords);
+  }
 
   const Entry* found = entries_.find([&](const Entry& entry) {
     return same_names(entry.fetches, fetches) && same_feeds(entry.feeds, feeds) &&
@@ -95,8 +96,9 @@ nb::object CachingSession::run(nb::handle fetches, nb::handle feeds, nb::handle 
 
 Call CachingSession::prepare(nb::handle fetches, nb::handle feeds, nb::handle targets,
                              nb::handle signature) const {
-  if (!signature.is_none() && !is_name(signature))
+  if (!signature.is_none() && !is_name(signature)) {
     nb::raise_type_error("a signature is named by a str");
+  }
   const Session session =
       signature.is_none() ? session_ : session_.with_signature(to_names(signature)[0]);
   const auto listed = [](nb::handle names) {

@@ -112,8 +112,9 @@ TensorInfo describe_as(const Graph& graph, std::string_view name, std::string_vi
     if (!info.dtype) info.dtype = input.dtype;
     // Exporters leave a shape out, which reads as a scalar's.
     if (!is_placeholder(node) && !info.has_default && input.shape.sizes &&
-        !input.shape.sizes->empty())
+        !input.shape.sizes->empty()) {
       info.shape = input.shape;
+    }
   }
   return info;
 }
@@ -149,6 +150,10 @@ TensorInfo describe_fetch(const Graph& graph, std::string_view name) {
 
 std::vector<std::string> outputs_of(const Graph& graph) {
   if (const SignatureInfo* signature = graph.signature()) {
+    if (signature->outputs.empty()) {
+      fail("signature '{}' has no outputs, and so names nothing to run; have it return a value",
+           signature->key);
+    }
     std::vector<std::string> keys(signature->outputs.size());
     std::ranges::transform(signature->outputs, keys.begin(), &SignatureInfo::End::key);
     return keys;
@@ -196,8 +201,9 @@ Inspection inspect(const Graph& graph, const std::vector<std::string>& fetches,
     std::vector<std::string> cuts = feeds;
     add_signature_inputs(graph, selected, cuts);
     if (cuts.size() > feeds.size()) selected = select(graph, wanted, cuts, targets);
-    for (const std::string& name : std::span(cuts).subspan(feeds.size()))
+    for (const std::string& name : std::span(cuts).subspan(feeds.size())) {
       inspection.inputs.push_back(describe_tensor(graph, name));
+    }
     for (const Node& node : selected.nodes) {
       inspection.nodes.push_back(node.name);
       if (is_placeholder(node) || node.op == "PlaceholderWithDefault") {
@@ -210,7 +216,10 @@ Inspection inspect(const Graph& graph, const std::vector<std::string>& fetches,
       const Variable& variable = module.model.variables[use.variable];
       if (variable.value) {
         inspection.weight_bytes += static_cast<int64_t>(variable.value->bytes());
-      } else if (!use.is_threaded && (variable.is_saved || !module.model.files.is_meta_graph)) {
+      } else if (!use.is_threaded &&
+                 (!module.model.files.is_meta_graph ||
+                  (!variable.is_unsaved &&
+                   (variable.is_saved || module.model.setup_targets.empty())))) {
         inspection.obstacles.push_back(
             {variable.name, "variable",
              "it has no value; load the SavedModel or checkpoint that has it, or freeze the model "

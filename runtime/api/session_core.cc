@@ -142,9 +142,10 @@ void SessionCore::run(const Call& call, std::span<const Tensor> inputs,
   size_t bytes = 0;
   const auto place = [&](int index, const TensorType& type) {
     check_fetch(call.fetches[index], type.dtype);
-    if (type.dtype == DType::kString)
+    if (type.dtype == DType::kString) {
       fail("fetch '{}': run_into() cannot give strings; use the call operator",
            call.fetches[index]);
+    }
     bytes += type.bytes();
     void* memory = allocate(index, type.dtype, type.shape);
     if (memory == nullptr && type.bytes() > 0) throw std::bad_alloc();

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "graph/passes/prune.h"
+#include "kernels/ops/table.h"
 
 namespace treadle {
 namespace {
@@ -11,8 +12,9 @@ namespace {
 // An init op is mostly a group of others, which can fail apart.
 std::vector<std::string> parts_of(const Module& module, const std::vector<std::string>& targets) {
   std::vector<NodeId> open;
-  for (auto target = targets.rbegin(); target != targets.rend(); ++target)
+  for (auto target = targets.rbegin(); target != targets.rend(); ++target) {
     open.push_back(module.find(*target).node);
+  }
   std::vector<std::string> parts;
   for (std::set<NodeId> seen; !open.empty();) {
     const NodeId id = open.back();
@@ -28,14 +30,26 @@ std::vector<std::string> parts_of(const Module& module, const std::vector<std::s
   return parts;
 }
 
-// Without lowering it, all that is known is which variables it is given, to read or to write.
+// Takes the values from the variables that `target` could have written: those that an op is given
+// to write, and any that a function or an unknown op is given.
 void spoil(SessionCore& session, const std::string& target, const std::string& cause) {
   const Module& module = Module::of(session.graph());
+  const Function part = prune(module.main, {.targets = {module.find(target).node}});
   VariableStore::Transaction transaction(session.variables(), nullptr);
-  for (const Node& node : prune(module.main, {.targets = {module.find(target).node}}).nodes) {
-    const std::optional<VariableId> id = module.model.variable_of(node);
-    if (!id) continue;
-    transaction.values()[*id] = {.fault = std::make_shared<const std::string>(cause)};
+  for (const Node& node : part.nodes) {
+    const OpDeclaration* op = find_op(node.op);
+    const bool is_opaque = op == nullptr || node.attributes.find("f") != nullptr ||
+                           node.op == "If" || node.op == "While";
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      const Node& source = part.nodes[node.inputs[i].node];
+      const std::optional<VariableId> id = module.model.variable_of(source);
+      const bool writes = is_opaque
+                              ? source.op != "VariableV2"
+                              : op->has(kWritesVariables) && i < op->signature.num_variables();
+      if (id && writes) {
+        transaction.values()[*id] = {.fault = std::make_shared<const std::string>(cause)};
+      }
+    }
   }
   transaction.commit();
 }
@@ -62,7 +76,7 @@ void set_up(SessionCore& session, RandomStreams& streams) {
   const Module& module = Module::of(session.graph());
   if (!module.model.files.is_meta_graph || module.model.variables.empty()) return;
   for (const Variable& variable : module.model.variables) {
-    if (variable.value || variable.is_saved || variable.initializer.empty()) continue;
+    if (variable.value || !variable.is_unsaved || variable.initializer.empty()) continue;
     run_target(session, streams, variable.initializer);
   }
   for (const std::string& target : parts_of(module, module.model.setup_targets)) {

@@ -6,7 +6,6 @@
 #include "graph/base/fail.h"
 #include "graph/base/fork_safety.h"
 #include "graph/checkpoint/finder.h"
-#include "graph/checkpoint/format.h"
 #include "graph/checkpoint/reader.h"
 #include "graph/checkpoint/writer.h"
 #include "kernels/cpu/base/stop_signal.h"
@@ -26,8 +25,9 @@ VariableStore::Transaction::Transaction(VariableStore& store, const StopSignal* 
     : store_(store), thread_(thread_number()) {
   {
     const auto lock = lock_briefly(&store);
-    if (std::exchange(store.writers_fork_depth_, fork_depth()) != fork_depth())
+    if (std::exchange(store.writers_fork_depth_, fork_depth()) != fork_depth()) {
       store.writers_.clear();
+    }
     if (std::ranges::count(store.writers_, thread_, &Transaction::thread_) > 0) {
       fail("variables cannot be written from within a run that writes them");
     }
@@ -87,8 +87,9 @@ VariableStore::Snapshot VariableStore::snapshot() const {
 VariableId VariableStore::find(std::string_view name) const {
   const auto& ids = module_.model.variable_ids;
   const auto found = ids.find(name);
-  if (found == ids.end())
+  if (found == ids.end()) {
     fail("the model has no variable '{}'; `treadle inspect` lists them", name);
+  }
   return found->second;
 }
 
@@ -100,9 +101,13 @@ void VariableStore::read(const Value& value, FunctionRef<void(const Tensor&)> re
 }
 
 void VariableStore::fail_for(const Variable& variable, const Value& value) {
-  if (value.fault)
+  if (value.fault) {
     fail("variable '{}' has no value, as setting it up has failed: {}", variable.name,
          *value.fault);
+  }
+  if (!variable.dtype || is_object(*variable.dtype)) {
+    fail("variable '{}' is of a type that is not supported", variable.name);
+  }
   if (variable.is_saved) {
     fail(
         "variable '{}' has no value, as the checkpoint lacks its key '{}'; restore one of this "
@@ -146,17 +151,15 @@ void VariableStore::set_variables(std::span<const std::pair<std::string, Tensor>
 
 void VariableStore::save(const std::filesystem::path& prefix) const {
   const Model& model = module_.model;
-  if (model.variables.empty())
+  if (model.variables.empty()) {
     fail("cannot save '{}': the graph has no variables", prefix.native());
+  }
   CheckpointWriter writer(prefix);
   const Snapshot values = snapshot();
   for (size_t id = 0; id < values->size(); ++id) {
     read((*values)[id], [&](const Tensor& tensor) { writer.add(model.variables[id].key, tensor); });
   }
-  if (!model.object_graph.empty()) {
-    writer.add({std::string(kObjectGraphKey)},
-               Tensor::scalar<std::string_view>(model.object_graph));
-  }
+  for (const auto& [key, tensor] : model.other_tensors) writer.add(key, tensor);
   writer.commit();
 }
 
@@ -168,28 +171,35 @@ void VariableStore::restore(const std::filesystem::path& path) {
   }
   const CheckpointReader checkpoint(*prefix);
   const std::vector<Variable>& variables = module_.model.variables;
+  const std::string scope = checkpoint.scope_of(variables);
   Values restored(variables.size());
   for (size_t id = 0; id < variables.size(); ++id) {
     const Variable& variable = variables[id];
     if (!variable.dtype || is_object(*variable.dtype)) continue;
-    Value& value = restored[id] = {checkpoint.read(variable)};
-    if (!value.tensor && variable.is_saved && variable.value) {
-      fail(
-          "'{}' has no value for variable '{}', under the key '{}'; use a checkpoint of this model",
-          checkpoint.index().native(), variable.name, variable.key.name);
-    }
+    Value& value = restored[id] = {checkpoint.read(variable, scope)};
     // The graph's own value is packed, and is shared with other sessions.
     read(loaded_[id], [&](const Tensor& own) {
       if (value.tensor && have_same_bytes(own, *value.tensor)) value = loaded_[id];
     });
   }
-  if (std::ranges::none_of(restored, [](const Value& value) { return value.tensor.has_value(); })) {
+  Transaction transaction(*this, nullptr);
+  bool has_any = false;
+  for (size_t id = 0; id < variables.size(); ++id) {
+    Value& value = transaction.values()[id];
+    if (restored[id].tensor) {
+      value = std::move(restored[id]);
+      has_any = true;
+    } else if (value.tensor && !variables[id].is_unsaved) {
+      fail(
+          "'{}' has no value for variable '{}', under the key '{}'; use a checkpoint that was "
+          "saved "
+          "from this model, or from the very object that was exported as it",
+          checkpoint.index().native(), variables[id].name, variables[id].key.name);
+    }
+  }
+  if (!has_any) {
     fail("'{}' has none of the model's variables; use a checkpoint of this model",
          checkpoint.index().native());
-  }
-  Transaction transaction(*this, nullptr);
-  for (size_t id = 0; id < variables.size(); ++id) {
-    if (restored[id].tensor) transaction.values()[id] = std::move(restored[id]);
   }
   transaction.commit();
 }

@@ -102,8 +102,9 @@ std::string pipeline_text(const work::Pipeline& pipeline, Terms inputs) {
 
 std::string work_text(const Work& work, Terms inputs) {
   std::string name = kWorkNames[work.index()];
-  if (const auto* pipeline = std::get_if<work::Pipeline>(&work))
+  if (const auto* pipeline = std::get_if<work::Pipeline>(&work)) {
     return pipeline_text(*pipeline, inputs);
+  }
   if (const auto* formula = std::get_if<Formula>(&work)) return formula_text(*formula, inputs);
   if (const auto* map = std::get_if<work::Map>(&work)) {
     name = kFunctionNames[static_cast<size_t>(map->function)];

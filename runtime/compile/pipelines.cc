@@ -182,8 +182,9 @@ class Grouping {
       }
       if (!follows_rows(reader, id)) return std::nullopt;
       seams = std::gcd(seams, members_[reader].seams);
-      if (!needs_own_share(reader, id, units))
+      if (!needs_own_share(reader, id, units)) {
         seams = std::gcd(seams, members_[reader].rows.repeats);
+      }
     }
     // No two bands may write the same rows of an output, nor one reach into the next image.
     if (seams > 0 && (leaves || seams % rows.repeats != 0)) return std::nullopt;

@@ -22,8 +22,9 @@ bool writes_many_zeros(const Program& program, Program::Step& step,
     return is_relu(formula->instructions.back().function);
   }
   const auto is_sparse = [&](ValueId input) { return sparse[program.values[input].storage]; };
-  if (step.does<work::Concatenation>() != nullptr)
+  if (step.does<work::Concatenation>() != nullptr) {
     return std::ranges::all_of(step.inputs, is_sparse);
+  }
   return step.does<work::Copies>() != nullptr && is_sparse(step.inputs[0]);
 }
 

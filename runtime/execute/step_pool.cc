@@ -12,7 +12,7 @@ class StepPool : public PiecePool {
       : job_(*run.job),
         owner_(job_.own_member()),
         threads_(threads_for(run, useful)),
-        exclusive_(run.session.intra_op < job_.concurrency()) {}
+        cap_(run.session.intra_op) {}
 
   static int threads_for(const Run& run, int useful) {
     return std::min({useful, run.session.intra_op, run.job->concurrency(), run.job->width()});
@@ -30,7 +30,7 @@ class StepPool : public PiecePool {
       return task_();
     }
     const auto task = [this] { run_pieces(); };
-    job_.run_pieces(owner_, loop.pieces, threads, exclusive_, task);
+    job_.run_pieces(owner_, loop.pieces, threads, /*exclusive=*/cap_ < job_.concurrency(), task);
   }
 
   Worker& worker() override { return job_.own_member(); }
@@ -58,7 +58,7 @@ class StepPool : public PiecePool {
   Job& job_;
   Job::Member& owner_;
   int threads_;
-  bool exclusive_;
+  int cap_;
   std::function<void()> task_;
   Interval unshared_;
 };

@@ -124,10 +124,12 @@ Function select(const Graph& graph, std::span<const std::string> fetches,
       fail("'{}' is fed twice", name);
     }
   }
-  for (const std::string& name : fetches)
+  for (const std::string& name : fetches) {
     boundary.results.push_back(module.find(fetch_tensor(graph, name)));
-  for (const std::string& name : targets)
+  }
+  for (const std::string& name : targets) {
     boundary.targets.push_back(module.find(fetch_tensor(graph, name)).node);
+  }
   return prune(module.main, boundary);
 }
 

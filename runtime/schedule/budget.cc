@@ -30,8 +30,9 @@ constinit std::atomic<unsigned> used_shards{0};  // the first so many
 
 Shard& own_shard() {
   const unsigned index = thread_number() % shards.size();
-  for (unsigned used = used_shards; used <= index;)
+  for (unsigned used = used_shards; used <= index;) {
     used_shards.compare_exchange_weak(used, index + 1);
+  }
   return shards[index];
 }
 

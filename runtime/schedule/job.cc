@@ -181,9 +181,11 @@ ParallelRegion* Job::find_region(Member& member) const noexcept {
 void Job::join(ParallelRegion& region, Member& member) noexcept {
   ParallelRegion::Visit visit(region, member.index());
   if (const ParallelRegion::Seat seat(region); seat) {
-    call_for_help();
     member.visit = &visit;
-    while (may_stay(member) && visit.find_range()) visit.run();
+    while (may_stay(member) && visit.find_range()) {
+      call_for_help();  // only now, as the piece in hand keeps the run from ending meanwhile
+      visit.run();
+    }
     member.visit = nullptr;
   }
   // If the budget has no more room for this thread, another must take its place.

@@ -67,7 +67,8 @@ class ParallelRegion {
   };
 
  private:
-  // A range, and one inner node of the tree: the one whose second child begins with this range.
+  // A range, and one inner node of the tree: the one whose second child begins with this range. So
+  // the node over ranges 0 to 3 lies at 1, that over 4 to 7 at 5, and that over 0 to 15 at 4.
   struct Lines {
     alignas(64) std::atomic<uint64_t> taken = 0;  // epoch, pieces from the front, from the back
     std::atomic<int64_t> pieces_done = 0;

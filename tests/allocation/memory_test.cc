@@ -366,7 +366,8 @@ TEST(Memory, OfOneHugeBatchComesBack) {
   GraphBuilder b;
   b.add("squares", "Square", {b.placeholder("x", DType::kFloat32)});
   const std::string wide = b.add("", "Tile", {"squares", b.constant(ints({1, 2}))});
-  const std::string centred = b.add("", "Sub", {wide, b.add("", "Mean", {wide, b.constant(ints({0}))})});
+  const std::string centred =
+      b.add("", "Sub", {wide, b.add("", "Mean", {wide, b.constant(ints({0}))})});
   b.add("Identity", "Max", {centred, b.constant(ints({1}))});
   std::optional<Session> session(b.build());
   const auto run = [&](int64_t batch) { session->run({"Identity"}, {{"x", batch_of(batch)}}); };

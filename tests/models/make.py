@@ -116,6 +116,42 @@ def make_checkpoint():
         expected["checkpoint/losses"], expected["checkpoint/doubled"], _ = zip(*steps, strict=True)
 
 
+def make_odd_savers():
+    """Checkpoints in which a variable's key is not its name. In each, y is [1, 2, 3, 4]."""
+
+    def averaged(weights):
+        average = tf.train.ExponentialMovingAverage(0.5)
+        average.apply([weights])
+        return {"var_list": average.variables_to_restore()}
+
+    def with_failing_setup(weights):
+        tf1.Variable(tf.linalg.cholesky(tf.linalg.diag(weights)), collections=["local_variables"])
+        return {}
+
+    def with_other_type(_):
+        tf1.Variable(1j, name="other")
+        return {}
+
+    savers = [averaged, with_failing_setup, with_other_type]
+    savers += [lambda weights: {"var_list": {"renamed": weights}, "reshape": True}, None]
+    for name, options in zip(
+        ["averaged", "failing", "other", "reshaped", "none"], savers, strict=True
+    ):
+        with tf.Graph().as_default(), tf1.Session() as session:
+            parts = None if options else tf1.fixed_size_partitioner(2)
+            weights = tf1.get_variable("w", [4], partitioner=parts, use_resource=False)
+            tf.identity(weights, "y")
+            saver = tf1.train.Saver(**(options(weights) if options else {}))
+            session.run(tf1.global_variables_initializer())
+            for part in tf1.global_variables():
+                if part.op.name.startswith("w"):
+                    values = np.arange(1, part.shape[0] + 1) + (2 if "part_1" in part.name else 0)
+                    part.load(values)
+            prefix = saver.save(session, str(HERE / "odd" / name), write_state=False)
+            if not options:
+                tf1.train.export_meta_graph(f"{prefix}.meta")
+
+
 def update_ops():
     kinds = ("Apply", "SparseApply", "Scatter", "AssignAdd", "AssignSub")
     for name in dir(tf.raw_ops):
@@ -165,10 +201,11 @@ def make_updates():
 
 
 if __name__ == "__main__":
-    for folder in "module", "checkpoint":
+    for folder in "module", "checkpoint", "odd":
         shutil.rmtree(HERE / folder, ignore_errors=True)
     make_module()
     tf1.disable_control_flow_v2()
     make_checkpoint()
     make_updates()
+    make_odd_savers()
     np.savez_compressed(HERE / "expected.npz", **expected)

@@ -66,6 +66,25 @@ def test_a_checkpoint_trains_as_in_tensorflow(models, expected, name):
     assert_array_equal(doubled, expected["checkpoint/doubled"])
 
 
+@pytest.mark.parametrize("name", ["averaged", "failing", "other", "reshaped", "none"])
+def test_a_variable_is_found_and_saved_whatever_its_key(models, tmp_path, name):
+    session = treadle.Session(models / "odd" / name)
+    assert_array_equal(session.run("y"), [1, 2, 3, 4])
+    first = next(iter(session.variables))
+    session.variables[first] = session.variables[first] * 2
+    assert_array_equal(pickle.loads(pickle.dumps(session)).run("y")[:2], [2, 4])
+    session.save(tmp_path / "ckpt")
+    assert (b"other" in (tmp_path / "ckpt.index").read_bytes()) == (name == "other")
+
+
+def test_a_folder_stands_for_the_checkpoint_that_was_saved_last(models, tmp_path):
+    folder = shutil.copytree(models / "checkpoint", tmp_path / "run")
+    session = treadle.Session(folder)
+    session.variables["beta1_power"] = 0.25
+    session.save(folder / "net-2")
+    assert treadle.Session(folder).variables["beta1_power"] == 0.25
+
+
 def test_every_update_op_gives_tensorflows_values(models, expected):
     session = treadle.Session(models / "updates.pb.gz")
     assert not session.variables

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Measures how Treadle scales on this machine's cores. It needs NumPy, and no GPU.
 
-Weak scaling in all three modes, and strong scaling of standard networks and Conv3D workloads, beside
-ONNX Runtime if that is installed. Writes a table, JSON and a plot.
+Weak scaling in all three modes, and strong scaling of standard networks and Conv3D workloads,
+beside ONNX Runtime if that is installed. Writes a table, JSON and a plot.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import importlib
 import importlib.util
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys

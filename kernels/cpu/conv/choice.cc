@@ -21,9 +21,9 @@ using Result = work::Convolution::Result;
 
 class GuardedConvolve final : public Kernel {
  public:
-  GuardedConvolve(TargetGuard guard, std::unique_ptr<ConvolveShortcut> shortcut,
+  GuardedConvolve(const TargetGuard& guard, std::unique_ptr<ConvolveShortcut> shortcut,
                   std::unique_ptr<ConvolveKernel> direct)
-      : guard_(std::move(guard)),
+      : guard_(guard),
         shortcut_(std::move(shortcut)),
         direct_(std::move(direct)),
         kept_(round_up(guard_.positions(), Buffer::kAlignment)) {
@@ -129,10 +129,9 @@ KernelPtr choose_convolve(const ConvGeometry& conv, const work::Convolution& wor
   auto shortcut = winograd_convolve(conv, direction, work.epilogue, limit);
   if (!shortcut && work.epilogue.size == 0) shortcut = fourier_convolve(conv, direction, limit);
   if (!shortcut) return direct;
-  TargetGuard guard(conv, direction, shortcut->error_spreads());
+  const TargetGuard guard(conv, direction, shortcut->error_spreads());
   if (shortcut->traits().cost + guard.cost() >= limit) return direct;
-  return std::make_unique<GuardedConvolve>(std::move(guard), std::move(shortcut),
-                                           std::move(direct));
+  return std::make_unique<GuardedConvolve>(guard, std::move(shortcut), std::move(direct));
 }
 
 KernelPtr choose_filter_gradient(const ConvGeometry& conv, const KernelOptions& options) {

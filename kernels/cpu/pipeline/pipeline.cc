@@ -145,8 +145,9 @@ class PipelineKernel::Compiler {
 
   double cost_of(Interval calls) const {
     double cost = 0;
-    for (int64_t i = calls.begin; i < calls.end; ++i)
+    for (int64_t i = calls.begin; i < calls.end; ++i) {
       cost += kernel_.calls_[i].kernel->traits().cost;
+    }
     return cost;
   }
 
@@ -181,8 +182,9 @@ class PipelineKernel::Compiler {
         kernel_.buffer_bytes_ += round_up(rows * schedule_.row_bytes(stage), Buffer::kAlignment);
       }
       for (int i = 0; i < std::ssize(stages_[stage].inputs); ++i) {
-        if (!overwrites(stage, i) || !has_same_needs(stage, stages_[stage].inputs[i].stage))
+        if (!overwrites(stage, i) || !has_same_needs(stage, stages_[stage].inputs[i].stage)) {
           continue;
+        }
         buffers_[stages_[stage].inputs[i].stage] = buffers_[stage];
         overwritten_[stages_[stage].inputs[i].stage] = true;
         break;
@@ -192,8 +194,9 @@ class PipelineKernel::Compiler {
 
   bool has_same_needs(int a, int b) const {
     for (int64_t band = 0; band < schedule_.bands(); ++band) {
-      if (bytes_of(a, schedule_.need(a, band)) != bytes_of(b, schedule_.need(b, band)))
+      if (bytes_of(a, schedule_.need(a, band)) != bytes_of(b, schedule_.need(b, band))) {
         return false;
+      }
     }
     return true;
   }

@@ -28,8 +28,9 @@ TableRows::TableRows(Lowering& op, Value table, Value given, bool is_nd)
     : indices(as_indices(op, given)), shape(indices.shape()) {
   if (is_nd) require_min_rank(indices, 1, "the tensor of indices");
   const int64_t depth = is_nd ? shape.back() : 1;
-  if (depth > table.rank())
+  if (depth > table.rank()) {
     fail("indices of shape {} are too deep for shape {}", shape, table.shape());
+  }
   if (is_nd) shape = shape.slice(0, shape.rank() - 1);
   const Shape row = axes_from(table.shape(), static_cast<int>(depth));
   selection = {.dtype = table.dtype(),

@@ -158,7 +158,7 @@ class TREADLE_API Session {
   void save(const std::filesystem::path& prefix) const;
 
   // Sets the variables from a checkpoint, given as for Graph::load(), in one transaction. Throws
-  // Error if it lacks one that the model's own checkpoint had.
+  // Error if it lacks one that has a value, unless the model leaves that out of its checkpoints.
   void restore(const std::filesystem::path& checkpoint) const;
 
   // An uninitialised tensor for a large result of PreparedCall::run_into(). When its last copy is

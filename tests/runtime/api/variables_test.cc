@@ -33,8 +33,9 @@ TEST(Variables, EveryEvaluationBesideTrainingIsThatOfAWholeStep) {
     std::vector<std::jthread> evaluators(3);
     for (std::jthread& evaluator : evaluators) {
       evaluator = std::jthread([&](const std::stop_token& stop) {
-        for (; !stop.stop_requested(); ++evaluations)
+        for (; !stop.stop_requested(); ++evaluations) {
           EXPECT_TRUE(losses.contains(evaluate(shared)));
+        }
       });
     }
     for (int step = 0; step < kSteps; ++step) {
@@ -109,6 +110,25 @@ TEST(Variables, AReferenceIsWrittenInALoopAndReadAfterIt) {
   const std::vector<Tensor> results = session.run({"after", "before"});
   EXPECT_TRUE(identical(results[0], number(-110)));
   EXPECT_TRUE(identical(results[1], number(-100)));
+}
+
+TEST(Variables, ALoopReadsWhatItsLastPassHasWritten) {
+  GraphBuilder b;
+  const Attrs invariant = {{"frame_name", std::string("loop")}, {"is_constant", true}};
+  const std::string inside = b.add("", "Enter", {b.add("w", "VariableV2", {})}, invariant);
+  const Names exits = add_loop(
+      b, "loop", {b.constant(number(0))}, {b.constant(number(4)), b.constant(number(1))},
+      [&](const Names& v) { return b.add("", "Less", {v[0], v[1]}); },
+      [&](const Names& v) -> Names {
+        const std::string twice =
+            b.add("", "AddV2", {inside, inside, "^" + b.add("", "Identity", {v[0]})});
+        return {b.add("", "AddV2", {v[0], v[2], "^" + b.add("", "Assign", {inside, twice})})};
+      });
+  b.add("init", "Assign", {"w", b.constant(number(3))});
+  const Session session = verifying_session(b.build());
+  session.run({"init"});
+  session.run({exits[0]});
+  EXPECT_TRUE(identical(session.variable("w"), number(48)));
 }
 
 TEST(Variables, ASparseOptimizerRefusesAnIndexThatComesTwice) {

@@ -81,8 +81,9 @@ class RandomNetwork {
     shape.set(1, (shape[1] - (same ? 1 : taps)) / stride + 1);
     Attrs attributes = {{"strides", Ints{1, stride, 1, 1}}, {"padding", same ? "SAME" : "VALID"}};
     const int64_t kind = one_of({0, 1, 2, 3});
-    if (kind == 0)
+    if (kind == 0) {
       return add("DepthwiseConv2dNative", {x, weights({taps, 1, shape[3], 1})}, attributes);
+    }
     if (kind == 1) return add("Conv2D", {x, weights({taps, 1, shape[3], shape[3]})}, attributes);
     attributes.emplace_back("ksize", Ints{1, taps, 1, 1});
     return add(kind == 2 ? "MaxPool" : "AvgPool", {x}, attributes);

@@ -61,8 +61,9 @@ TEST(ParallelRegion, AThreadGetsTheSamePartInEveryLoopWhoeverComesFirst) {
     }
     EXPECT_TRUE(tally.region.is_finished());
     tally.visit(0);
-    for (int piece = 0; piece < each * kThreads; ++piece)
+    for (int piece = 0; piece < each * kThreads; ++piece) {
       ASSERT_EQ(tally.runners[piece], piece / each);
+    }
   }
 }
 

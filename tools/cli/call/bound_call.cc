@@ -55,8 +55,9 @@ Goals choose_goals(const Goals& typed, const Graph& graph) {
        typed.fetches.empty() && typed.targets.empty() ? outputs_of(graph) : typed.fetches) {
     if (seen.insert(name).second) fetches.push_back(name);
   }
-  if (fetches.empty() && typed.targets.empty())
+  if (fetches.empty() && typed.targets.empty()) {
     fail("the graph has no outputs; name a tensor with --fetch");
+  }
   return {fetches, typed.targets};
 }
 

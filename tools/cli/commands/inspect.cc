@@ -109,8 +109,9 @@ std::string as_text(const Inspection& inspection) {
 
 std::vector<TensorInfo> variables_of(const Graph& graph) {
   std::vector<TensorInfo> variables;
-  for (const auto& [name, dtype, shape] : graph.variables())
+  for (const auto& [name, dtype, shape] : graph.variables()) {
     variables.push_back({name, dtype, shape});
+  }
   return variables;
 }
 

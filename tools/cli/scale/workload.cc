@@ -77,12 +77,15 @@ BoundCall Workload::side_by_side(const Session& replicas, int copies) const {
   Feeds all_feeds;
   for (int copy = 0; copy < copies; ++copy) {
     const std::string prefix = fmt::format("{}/", copy);
-    for (const std::string& name : goals.fetches)
+    for (const std::string& name : goals.fetches) {
       all.fetches.push_back(prefix + tensor_of(name, &SignatureInfo::outputs));
-    for (const std::string& name : goals.targets)
+    }
+    for (const std::string& name : goals.targets) {
       all.targets.push_back(prefix + tensor_of(name, &SignatureInfo::outputs));
-    for (const std::string& name : feeds.names)
+    }
+    for (const std::string& name : feeds.names) {
       all_feeds.names.push_back(prefix + tensor_of(name, &SignatureInfo::inputs));
+    }
     all_feeds.tensors.insert(all_feeds.tensors.end(), feeds.tensors.begin(), feeds.tensors.end());
   }
   return {replicas, std::move(all), std::move(all_feeds)};

@@ -85,8 +85,9 @@ bool TargetGuard::prepare(Preparation& preparation) {
                   scratch.data<float>());
   };
   const void* packed = preparation.pack(kFilter, {format, profile_size() * sizeof(float), fill});
-  if (packed != nullptr && !static_cast<const FilterProfile*>(packed)->allows_shortcut)
+  if (packed != nullptr && !static_cast<const FilterProfile*>(packed)->allows_shortcut) {
     return false;
+  }
   profile_ = static_cast<const float*>(packed);
   const int64_t sums = source_lines() * 2 * line_size_;
   preparation.reserve_scratch(
@@ -98,8 +99,9 @@ bool TargetGuard::prepare(Preparation& preparation) {
 int64_t TargetGuard::check(const KernelContext& context, uint8_t* failed) const {
   const float* head = profile_ != nullptr ? profile_ : context.scratch<float>();
   float* const sums = context.scratch<float>() + profile_size();
-  if (profile_ == nullptr)
+  if (profile_ == nullptr) {
     write_profile(context.input<float>(kFilter), context.scratch<float>(), sums);
+  }
   const Run run{*reinterpret_cast<const FilterProfile*>(head), head + kProfileHead,
                 context.input<float>(kSource), sums, failed};
   if (!run.profile.allows_shortcut) return positions();

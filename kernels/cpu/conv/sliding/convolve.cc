@@ -267,9 +267,10 @@ class SlidingConvolve final : public ConvolveKernel {
         runs[outer++] = {(source - origin) * line_stride, tap * tap_stride, 0};
       });
       // Earlier lines have read all but the last of these.
-      if (outer > 0)
+      if (outer > 0) {
         work.source_ahead = runs[outer - 1].source +
                             (kTile * width().stride + width().taps - 1) * work.position_stride;
+      }
       size_t count = outer;
       for (int64_t tap = first_taps_; tap < width().taps; tap += kMaxTaps) {
         for (const auto& run : std::span(runs).first(outer)) {

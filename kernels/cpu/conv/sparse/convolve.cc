@@ -186,8 +186,9 @@ class SparseConvolve final : public ConvolveKernel {
       // A few pixels leave many weights unread, and those need not come from memory at all.
       product.lines_ahead =
           pixels < kMinPartPixels ? 0 : static_cast<int>(ceil_div(size / kLine, pixels));
-      if (dense.size() > 0)
+      if (dense.size() > 0) {
         multiply_dense(product, rows.subspan(dense.begin, dense.size()), block.terms, panel.width);
+      }
       if (sparse.size() > 0) filter_.microkernels.multiply(product);
       product.right += size;
       product.masks += band.pixels;

@@ -47,8 +47,9 @@ int stored_tap(const WinogradTiling& t, int tap) {
 
 TransformedFilter::TransformedFilter(const WinogradTiling& tiling)
     : t_(tiling), expansion_(filter_transform(t_)) {
-  for (int tap = 0; tap < t_.taps(); ++tap)
+  for (int tap = 0; tap < t_.taps(); ++tap) {
     stored_taps_[tap] = static_cast<uint8_t>(stored_tap(t_, tap));
+  }
   const int64_t vectors = ceil_div(t_.target_channels, t_.microkernels.lanes);
   // An even number, so that two threads can take half each.
   const int64_t fewest = ceil_div(vectors, t_.microkernels.max_vectors);
@@ -93,8 +94,9 @@ void TransformedFilter::pack_part(const Panel& panel, int64_t first, const float
         std::copy_n(weights + source * t_.target_channels + target, count, to);
         continue;
       }
-      for (int64_t j = 0; j < count; ++j)
+      for (int64_t j = 0; j < count; ++j) {
         to[j] = weights[(target + j) * t_.source_channels + source];
+      }
     }
   }
   t_.microkernels.separable(expansion_, taps.data(), kWidth, packed + panel.offset + first,
