@@ -63,6 +63,26 @@ std::string_view tensor_of(std::string_view name, std::span<const SignatureInfo:
   return name;
 }
 
+// For an error: the keys of the signature's inputs, or else the placeholders.
+std::string describe_inputs(const Graph& graph) {
+  constexpr size_t kMostListed = 50;
+  std::vector<std::string_view> names;
+  if (const SignatureInfo* signature = graph.signature()) {
+    for (const SignatureInfo::End& input : signature->inputs) names.emplace_back(input.key);
+  } else {
+    for (const Node& node : Module::of(graph).main.nodes) {
+      if (node.op.starts_with("Placeholder")) names.emplace_back(node.name);
+    }
+  }
+  if (names.empty()) return "there are no inputs";
+  std::string text = "the inputs are";
+  for (size_t i = 0; i < std::min(names.size(), kMostListed); ++i) {
+    text += fmt::format("{} '{}'", i == 0 ? "" : ",", names[i]);
+  }
+  if (names.size() > kMostListed) text += fmt::format(" and {} more", names.size() - kMostListed);
+  return text;
+}
+
 }  // namespace
 
 Function link(std::vector<NamedNode> nodes) {
@@ -107,7 +127,14 @@ Model model_of(const Function& main, const Library& library) {
 
 std::string_view feed_tensor(const Graph& graph, std::string_view name) {
   const SignatureInfo* signature = graph.signature();
-  return signature != nullptr ? tensor_of(name, signature->inputs, signature->outputs) : name;
+  const std::string_view tensor =
+      signature != nullptr ? tensor_of(name, signature->inputs, signature->outputs) : name;
+  try {
+    Module::of(graph).find(tensor);
+  } catch (const Error& error) {
+    fail("{}; {}", error.what(), describe_inputs(graph));
+  }
+  return tensor;
 }
 
 std::string_view fetch_tensor(const Graph& graph, std::string_view name) {

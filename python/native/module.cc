@@ -154,7 +154,7 @@ void bind_session(nb::module_& module) {
           },
           "fetches"_a = nb::none(), "feeds"_a = nb::none(), nb::kw_only(), "targets"_a = nb::none(),
           "signature"_a = nb::none(), "timeout"_a = nb::none(), "trace"_a = nb::none(),
-          "Computes `fetches` from `feeds`, which maps names to arrays.\n\n"
+          "Computes `fetches` from `feeds`, a mapping from names to arrays or a frame.\n\n"
           "One name gives one array, and several give a list. None fetches the graph's outputs.\n"
           "`targets` are nodes to run for their effect, and with them None fetches nothing.\n"
           "`signature` is the key of another than the session's.\n"

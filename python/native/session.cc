@@ -1,11 +1,15 @@
 #include "python/native/session.h"
 
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+
 #include <algorithm>
 #include <span>
 
 #include "python/native/arrays.h"
 #include "python/native/gil.h"
 #include "python/native/names.h"
+#include "treadle/error.h"
 
 namespace treadle::python {
 namespace {
@@ -51,8 +55,33 @@ bool same_feeds(nb::handle known, nb::handle dict) {
   });
 }
 
-nb::dict to_dict(nb::handle feeds) {
+Session for_signature(const Session& session, nb::handle signature) {
+  if (signature.is_none()) return session;
+  if (!is_name(signature)) nb::raise_type_error("a signature is named by a str");
+  return session.with_signature(to_names(signature)[0]);
+}
+
+// `columns` are pairs of a name and a column.
+nb::dict feeds_by_column(nb::handle columns, const Graph& graph) {
+  const nb::object convert = nb::module_::import_("treadle._conversion").attr("convert_column");
+  nb::dict dict;
+  for (const nb::handle column : columns) {
+    const nb::object name = column[0];
+    const TensorInfo input = describe_tensor(graph, to_names(name)[0]);
+    if (dict.contains(name)) throw Error("two columns are named '" + input.name + "'; drop one");
+    dict[name] =
+        convert(name, column[1], input.dtype ? std::optional(name_of(*input.dtype)) : std::nullopt,
+                input.shape.sizes ? input.shape.sizes->size() : 1);
+  }
+  return dict;
+}
+
+nb::dict to_dict(nb::handle feeds, const Session& session, nb::handle signature) {
   if (feeds.is_none()) return {};
+  const nb::object columns = nb::module_::import_("treadle._frames").attr("columns_of")(feeds);
+  if (!columns.is_none()) {
+    return feeds_by_column(columns, for_signature(session, signature).graph());
+  }
   if (!nb::hasattr(feeds, "keys")) {
     nb::raise_type_error("feeds must map names to arrays, but is of type %s",
                          Py_TYPE(feeds.ptr())->tp_name);
@@ -68,9 +97,8 @@ nb::object CachingSession::run(nb::handle fetches, nb::handle feeds, nb::handle 
                                nb::handle signature, const Keywords& keywords) {
   if (!are_comparable(fetches)) return run(nb::tuple(fetches), feeds, targets, signature, keywords);
   if (!are_comparable(targets)) return run(fetches, feeds, nb::tuple(targets), signature, keywords);
-  if (!PyDict_CheckExact(feeds.ptr())) {
-    return run(fetches, to_dict(feeds), targets, signature, keywords);
-  }
+  if (!PyDict_CheckExact(feeds.ptr()))
+    return run(fetches, to_dict(feeds, session_, signature), targets, signature, keywords);
 
   const Entry* found = entries_.find([&](const Entry& entry) {
     return same_names(entry.fetches, fetches) && same_feeds(entry.feeds, feeds) &&
@@ -96,11 +124,7 @@ nb::object CachingSession::run(nb::handle fetches, nb::handle feeds, nb::handle 
 
 Call CachingSession::prepare(nb::handle fetches, nb::handle feeds, nb::handle targets,
                              nb::handle signature) const {
-  if (!signature.is_none() && !is_name(signature)) {
-    nb::raise_type_error("a signature is named by a str");
-  }
-  const Session session =
-      signature.is_none() ? session_ : session_.with_signature(to_names(signature)[0]);
+  const Session session = for_signature(session_, signature);
   const auto listed = [](nb::handle names) {
     return names.is_none() ? std::vector<std::string>() : to_names(names);
   };

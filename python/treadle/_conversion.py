@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import math
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from ._frames import column_numbers, columns_of, is_plain_frame
 from ._missing import to_array
 from ._native import Error
 
@@ -15,15 +17,23 @@ if TYPE_CHECKING:
 _FEEDABLE = frozenset(
     ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "float16", "float32", "float64")
 )
+_REFUSALS = (BufferError, OverflowError, RuntimeError, TypeError, ValueError)
 
 
 def convert(name: str, value: object, wanted: str | None) -> NDArray[Any]:
     """An aligned C-ordered array of the type `wanted`. For bfloat16 it is a new one of float32.
 
+    A frame, a table or a structured array becomes one matrix, with its columns in their order.
     Raises Error if an integer would not survive, a float would become an integer, or an element
     is missing.
     """
     try:
+        if hasattr(value, "__dask_graph__"):  # it may turn out to be a frame
+            value = cast(Any, value).compute()
+        is_matrix = is_plain_frame(value) and wanted in (None, "float32", "float64")
+        if not is_matrix and (columns := columns_of(value)):
+            row_axes = value.ndim if isinstance(value, np.ndarray | np.void) else 1
+            return columns_to_matrix(columns, wanted, row_axes)
         if wanted == "string" or (wanted is None and isinstance(value, str | bytes)):
             return _to_strings(value)
         array = to_array(value)
@@ -32,8 +42,39 @@ def convert(name: str, value: object, wanted: str | None) -> NDArray[Any]:
         if wanted == "bfloat16":
             return _cast(array, "float32").copy()
         return _cast(array, wanted or array.dtype.name)
-    except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+    except _REFUSALS as error:
         raise Error(f"feed {name!r}: {error}") from error
+
+
+def convert_column(name: str, column: object, wanted: str | None, rank: int) -> NDArray[Any]:
+    """The feed that one column of a frame gives to the input of its name, which has that rank."""
+    try:
+        array = _column(name, column, wanted)
+    except ValueError as error:
+        raise Error(str(error)) from error
+    return array[:, np.newaxis] if array.ndim == 1 and rank == 2 else array
+
+
+def _column(name: str, column: object, wanted: str | None) -> NDArray[Any]:
+    try:
+        if wanted == "string":
+            return _to_strings(column)
+        array = column_numbers(column)
+        return _cast(array, "float32" if wanted == "bfloat16" else wanted or array.dtype.name)
+    except _REFUSALS as error:
+        raise ValueError(f"column {name!r}: {error}") from error
+
+
+def columns_to_matrix(
+    columns: list[tuple[str, Any]], wanted: str | None, row_axes: int = 1
+) -> NDArray[Any]:
+    """Each column is converted by itself, as a type common to all might not hold its values.
+
+    Raises ValueError with the name of a column that cannot be.
+    """
+    arrays = [_column(name, column, wanted) for name, column in columns]
+    parts = [a.reshape(*a.shape[:row_axes], math.prod(a.shape[row_axes:])) for a in arrays]
+    return np.ascontiguousarray(np.concatenate(parts, axis=-1))
 
 
 def _to_strings(value: object) -> NDArray[Any]:

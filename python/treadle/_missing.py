@@ -10,6 +10,11 @@ import numpy as np
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+MISSING = (
+    "it has masked or missing elements, and a tensor has no mask; leave them out, or say what "
+    "stands for them, as with filled() or fillna()"
+)
+
 _NUMBERS = frozenset((bool, int, float, *np.sctypeDict.values()))
 _ARRAY_PROTOCOLS = "__array__", "__array_interface__", "__array_struct__", "__dlpack__"
 _MOST_DIMENSIONS = 64  # NumPy refuses a deeper list, such as one that holds itself
@@ -31,6 +36,8 @@ def _checked(value: Any, depth: int) -> Any:
         return value if plain else [_checked(item, depth + 1) for item in value]
     if hasattr(value, "__dask_graph__"):  # its own conversion drops the masks of its chunks
         value = value.compute()
+    if hasattr(type(value), "toarray"):  # SciPy's sparse matrices, whose gaps are zeros
+        return value.toarray()
     _refuse_missing(value)
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)
@@ -44,6 +51,8 @@ def _is_read_by_item(value: Any) -> bool:
     """Whether NumPy takes it for a list, whose items' masks it drops."""
     if type(value) in (list, tuple):
         return True
+    if hasattr(type(value), "toarray"):
+        return False
     if isinstance(value, str | Mapping) or any(hasattr(value, name) for name in _ARRAY_PROTOCOLS):
         return False
     try:
@@ -55,10 +64,7 @@ def _is_read_by_item(value: Any) -> bool:
 
 def _refuse_missing(value: Any) -> None:
     if _has_missing(value):
-        raise ValueError(
-            "it has masked or missing elements, and a tensor has no mask; leave them out, or say "
-            "what stands for them, as with filled() or fillna()"
-        )
+        raise ValueError(MISSING)
 
 
 def _has_missing(value: Any) -> bool:
@@ -72,7 +78,14 @@ def _has_missing(value: Any) -> bool:
         return bool(nullable.any() and (np.asarray(value.isna()) & nullable).any())
     if hasattr(value, "null_count"):  # Arrow's arrays, and Polars
         nulls = value.null_count
-        return bool(np.asarray(nulls() if callable(nulls) else nulls).any())
+        if np.asarray(nulls() if callable(nulls) else nulls).any():
+            return True
+        # A null inside a list is not counted, and NumPy would get NaN for it.
+        if hasattr(getattr(value, "type", None), "value_field"):
+            return any(_has_missing(part.flatten()) for part in getattr(value, "chunks", [value]))
+        if hasattr(getattr(value, "dtype", None), "inner"):
+            return _has_missing(value.explode())
+        return False
     if hasattr(value, "num_columns"):  # Arrow's tables
         return any(map(_has_missing, value.columns))
     return False

@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict, overload, type_check_only
+from typing import Any, Protocol, TypeAlias, TypedDict, overload, type_check_only
 
 from numpy.typing import NDArray
 
@@ -13,6 +13,12 @@ __version__: str
 
 class Error(RuntimeError): ...
 class Stopped(Error): ...
+
+@type_check_only
+class Frame(Protocol):
+    """A frame of pandas or Polars, an Arrow table, or a structured array."""
+
+    def __array__(self) -> Any: ...
 
 @type_check_only
 class ThreadLimit(TypedDict):
@@ -93,7 +99,7 @@ class Session:
     def run(
         self,
         fetches: str,
-        feeds: Mapping[str, object] | None = None,
+        feeds: Mapping[str, object] | Frame | None = None,
         *,
         targets: str | Names | None = None,
         signature: str | None = None,
@@ -104,7 +110,7 @@ class Session:
     def run(
         self,
         fetches: Names | None = None,
-        feeds: Mapping[str, object] | None = None,
+        feeds: Mapping[str, object] | Frame | None = None,
         *,
         targets: str | Names | None = None,
         signature: str | None = None,
