@@ -99,6 +99,8 @@ void Session::restore(const std::filesystem::path& checkpoint) const {
   state_->core.variables().restore(checkpoint);
 }
 
+size_t Session::memory_limit() const { return state_->core.memory_limit(); }
+
 const DeviceInfo& Session::device() const { return state_->core.device(); }
 
 }  // namespace treadle

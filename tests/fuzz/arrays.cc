@@ -16,14 +16,14 @@ cli::Array parse_npy(std::string_view bytes) {
     bytes.remove_prefix(count);
     return count;
   };
-  return cli::read_npy(cli::ByteSource{read, bytes.size()});
+  return cli::NpyReader({read, bytes.size()}, "the input").read_whole();
 }
 
 void exercise(const cli::Array& array) {
   for (int dtype = 0; dtype <= static_cast<int>(DType::kList); ++dtype) {
     succeeds([&] { array.to_tensor(static_cast<DType>(dtype)); });
   }
-  std::string file = cli::npy_header(array);
+  std::string file = cli::npy_header(cli::header_of(array));
   file.append(reinterpret_cast<const char*>(array.bytes().data()), array.bytes().size());
   bool same = false;
   succeeds([&] {
@@ -43,8 +43,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view bytes(reinterpret_cast<const char*>(data), size);
   fuzz::succeeds([&] {
     if (!bytes.starts_with('P')) return fuzz::exercise(fuzz::parse_npy(bytes));
-    for (const cli::NamedArray& member : cli::read_npz(scratch.write("arrays.npz", bytes))) {
-      fuzz::exercise(member.array);
+    for (cli::NpzMember& member : cli::open_npz(scratch.write("arrays.npz", bytes))) {
+      fuzz::exercise(member.reader.read_whole());
     }
   });
   return 0;

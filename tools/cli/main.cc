@@ -29,6 +29,7 @@ struct Arguments {
   std::string output;
   std::string trace;
   std::vector<std::string> repro_words = {""};  // the name, and then the flags
+  int64_t batch_size = 0;
   double seconds = 1;
   bool profile = false;
   Format format = Format::kText;
@@ -131,7 +132,8 @@ void add_feeds(CLI::App& command, FeedOptions& feeds, bool always_random = false
   command.option_defaults()->group("Inputs");
   CLI::Option* input = add_option(
       command, "--input", "NAME=VALUE",
-      "Feed a tensor from a .npy file, or a literal such as 0.5, true or [[1,2],[3,4]]",
+      "Feed a tensor from a .npy file, or a literal such as 0.5, true or [[1,2],[3,4]]; "
+      "'python -m treadle' also reads CSV and Parquet",
       [&](const std::string& value) { feeds.inputs.push_back(parse_assignment(value)); });
   CLI::Option* inputs =
       add_option(command, "--inputs", "FILE.npz", "Feed each array to the tensor of its name",
@@ -179,15 +181,19 @@ void add_resources(CLI::App& command, CallOptions& call) {
 }
 
 void define_run(CLI::App& app, Arguments& arguments) {
-  CLI::App& command = *app.add_subcommand("run", "Run a graph once, and save or show its results");
+  CLI::App& command = *app.add_subcommand("run", "Run a graph, and save or show its results");
   add_graph(command, arguments.call);
-  add_option(
+  CLI::Option* output = add_option(
       command, "--output", "OUT.npz",
       "Save one array per fetch, or a single fetch as .npy or .csv (default: print a summary)",
       [&](const std::string& value) {
         into(arguments.output)(value);
         result_format(value);  // to refuse another format as wrong usage
       });
+  add_option(
+      command, "--batch-size", "N", "Read, run and write N rows at a time, for inputs of any size",
+      [&](const std::string& value) { arguments.batch_size = parse_at_least<int64_t>(1, value); })
+      ->needs(output);
   add_option(command, "--trace", "OUT.json", "Save what ran when and on which thread, for Perfetto",
              into(arguments.trace));
   add_feeds(command, arguments.call.feeds);
@@ -195,8 +201,11 @@ void define_run(CLI::App& app, Arguments& arguments) {
   command.footer(
       "Examples:\n"
       "  treadle run model.pb --input x=batch.npy --fetch logits --output out.npz\n"
+      "  treadle run model/ --input x=big.npy --batch-size 256 --output out.npz\n"
       "  treadle run model.pb --input 'x=[[1,2,3]]' --input training=false --threads 2");
-  command.callback([&] { run_command(arguments.call, arguments.output, arguments.trace); });
+  command.callback([&] {
+    run_command(arguments.call, arguments.batch_size, arguments.output, arguments.trace);
+  });
 }
 
 void define_bench(CLI::App& app, Arguments& arguments) {
@@ -394,8 +403,8 @@ int main(int argc, char** argv) {
     return treadle::cli::parse_and_run(argc, argv);
   } catch (const std::bad_alloc&) {
     std::fputs(
-        "treadle: error: out of memory; try a smaller batch or fewer threads, or raise the job's "
-        "memory limit (ulimit -v)\n",
+        "treadle: error: out of memory; try a smaller batch (run --batch-size N) or fewer threads, "
+        "or raise the job's memory limit (ulimit -v)\n",
         stderr);
   } catch (const std::exception& error) {
     treadle::cli::complain("error", error.what());

@@ -166,6 +166,9 @@ class TREADLE_API Session {
   // It may outlive the session. Throws std::bad_alloc.
   Tensor allocate(DType dtype, const Shape& shape) const;
 
+  // In bytes: that of the options, or else what the process is allowed.
+  size_t memory_limit() const;
+
   // Both live as long as this handle.
   const Graph& graph() const { return graph_; }
   const DeviceInfo& device() const;

@@ -66,6 +66,16 @@ Tensor Array::to_tensor(std::optional<DType> dtype) const {
         target.name, type_->name, target.name);
   }
   Array converted(target, shape_);
+  // Most data that must be converted are one of these, and need no check.
+  if (target.dtype == DType::kFloat32 && type_->dtype == DType::kFloat64) {
+    std::ranges::transform(memory_.values<double>(), converted.memory_.values<float>().begin(),
+                           [](double value) { return static_cast<float>(value); });
+    return converted.memory_;
+  }
+  if (target.dtype == DType::kFloat32 && type_->dtype == DType::kUInt8) {
+    std::ranges::copy(memory_.values<uint8_t>(), converted.memory_.values<float>().begin());
+    return converted.memory_;
+  }
   for (int64_t i = 0; i < shape_.elements(); ++i) {
     const Number value = get(i);
     converted.set(i, value);

@@ -4,11 +4,16 @@
 #include <array>
 #include <bit>
 #include <cerrno>
+#include <cstdio>
 #include <cstring>
-#include <fstream>
+#include <memory>
+#include <tuple>
+#include <utility>
+#include <vector>
 
 #include "tools/cli/base/fail.h"
 #include "tools/cli/base/scanner.h"
+#include "tools/cli/base/scratch_file.h"
 
 namespace treadle::cli {
 namespace {
@@ -18,19 +23,11 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr uint32_t kMaxHeaderBytes = 1 << 20;
 
-struct Header {
-  const ElementType* type = nullptr;
-  bool big_endian = false;
-  bool column_major = false;
-  Shape shape;
-  int64_t length = 1;  // of a string
-};
-
 void expect(bool condition) {
   if (!condition) fail("its .npy header is damaged; save the array again with numpy.save");
 }
 
-void parse_type(Scanner& scanner, Header& header) {
+void parse_type(Scanner& scanner, NpyHeader& header) {
   const std::optional<std::string_view> descr = scanner.quoted();
   if (!descr) fail("it holds a structured array; save one field at a time");
   header.big_endian = descr->starts_with('>');
@@ -65,8 +62,8 @@ Shape parse_tuple(Scanner& scanner) {
 }
 
 // Such as {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }
-Header parse_header(std::string_view text) {
-  Header header;
+NpyHeader parse_header(std::string_view text) {
+  NpyHeader header;
   bool has_shape = false;
   Scanner scanner(text);
   expect(scanner.take('{'));
@@ -86,14 +83,20 @@ Header parse_header(std::string_view text) {
     scanner.take(',');
   }
   expect(header.type != nullptr && has_shape);
+  if (header.shape.rank() < 2) header.column_major = false;
   return header;
 }
 
-void read_all(const ByteSource& source, std::span<std::byte> buffer) {
-  if (source.read(buffer) != buffer.size()) fail("it is cut short; copy or save it again");
+void expect_filled(size_t count, std::span<std::byte> buffer) {
+  if (count != buffer.size()) fail("it is cut short; copy or save it again");
 }
 
-Header read_header(const ByteSource& source) {
+void read_all(const ByteSource& source, std::span<std::byte> buffer) {
+  expect_filled(source.read(buffer), buffer);
+}
+
+// With the offset of the data that follow it.
+std::pair<NpyHeader, uint64_t> read_header(const ByteSource& source) {
   std::string start(kMagic.size() + 2, '\0');
   source.read(std::as_writable_bytes(std::span(start)));
   if (start.starts_with("PK")) fail("it is an .npz archive; give it as --inputs FILE.npz");
@@ -104,11 +107,12 @@ Header read_header(const ByteSource& source) {
   }
 
   uint32_t length = 0;
-  read_all(source, std::as_writable_bytes(std::span(&length, 1)).first(version == 1 ? 2 : 4));
+  const size_t length_bytes = version == 1 ? 2 : 4;
+  read_all(source, std::as_writable_bytes(std::span(&length, 1)).first(length_bytes));
   expect(length <= kMaxHeaderBytes);
   std::string text(length, '\0');
   read_all(source, std::as_writable_bytes(std::span(text)));
-  return parse_header(text);
+  return {parse_header(text), start.size() + length_bytes + length};
 }
 
 void swap_byte_order(Array& array) {
@@ -140,44 +144,136 @@ Array to_row_major(const Array& column_major) {
   return result;
 }
 
-}  // namespace
-
-Array read_npy(const ByteSource& source) {
-  const Header header = read_header(source);
-  const uint64_t bytes =
-      Shape{header.shape.elements(), header.length}.elements() * header.type->size;
-  if (source.size && bytes > *source.size) {
-    fail("it is cut short: {}{} takes {} bytes, and there are only {}; copy or save it again",
-         header.type->name, to_string(header.shape), bytes, *source.size);
-  }
-  Array array(*header.type, header.shape, header.length);
-  read_all(source, array.bytes());
-  if (header.big_endian) swap_byte_order(array);
-  return header.column_major ? to_row_major(array) : array;
+uint64_t data_bytes(const NpyHeader& header) {
+  return Shape{header.shape.elements(), header.length}.elements() * header.type->size;
 }
 
-Array read_npy(const std::filesystem::path& path) {
-  return concerning("cannot read", path.native(), [&] {
-    std::ifstream file(path, std::ios::binary);
-    if (!file) fail("{}", std::strerror(errno));
-    ByteSource source;
-    source.read = [&](std::span<std::byte> buffer) {
-      file.read(reinterpret_cast<char*>(buffer.data()), std::ssize(buffer));
-      if (file.bad()) fail("{}", std::strerror(errno));
-      return static_cast<size_t>(file.gcount());
-    };
-    std::error_code no_size;  // a pipe has none
-    if (const uint64_t size = file_size(path, no_size); !no_size) source.size = size;
-    return read_npy(source);
+}  // namespace
+
+template <class Action>
+auto NpyReader::in_context(const Action& action) const {
+  try {
+    return action();
+  } catch (const Error& error) {
+    fail("{}: {}", context_, error.what());
+  }
+}
+
+NpyReader::NpyReader(ByteSource source, std::string context)
+    : source_(std::move(source)), context_(std::move(context)) {
+  in_context([&] {
+    std::tie(header_, data_offset_) = read_header(source_);
+    const uint64_t bytes = data_bytes(header_);
+    if (source_.size && data_offset_ + bytes > *source_.size) {
+      fail("it is cut short: {}{} takes {} bytes, and there are only {}; copy or save it again",
+           header_.type->name, to_string(header_.shape), bytes, *source_.size - data_offset_);
+    }
   });
 }
 
-std::string npy_header(const Array& array) {
+NpyReader NpyReader::open(const std::filesystem::path& path) {
+  std::string context = fmt::format("cannot read '{}'", path.native());
+  std::FILE* opened = std::fopen(path.c_str(), "rbe");
+  if (opened == nullptr) fail("{}: {}", context, std::strerror(errno));
+  const std::shared_ptr<std::FILE> file(opened, [](std::FILE* each) { std::fclose(each); });
+  ByteSource source;
+  source.read = [file](std::span<std::byte> buffer) -> size_t {
+    if (buffer.empty()) return 0;
+    const size_t count = std::fread(buffer.data(), 1, buffer.size(), file.get());
+    if (std::ferror(file.get()) != 0) fail("{}", std::strerror(errno));
+    return count;
+  };
+  std::error_code no_size;  // a pipe has none
+  if (const uint64_t size = file_size(path, no_size); !no_size) {
+    source.size = size;
+    source.read_at = [file](uint64_t offset, std::span<std::byte> buffer) {
+      return read_file_at(::fileno(file.get()), offset, buffer);
+    };
+  }
+  return {std::move(source), std::move(context)};
+}
+
+Array NpyReader::read_whole() {
+  return in_context([&] {
+    Array array(*header_.type, header_.shape, header_.length);
+    read_all(source_, array.bytes());
+    if (source_.finish) source_.finish();
+    if (header_.big_endian) swap_byte_order(array);
+    return header_.column_major ? to_row_major(array) : array;
+  });
+}
+
+Array NpyReader::read_rows(int64_t count) {
+  return in_context([&] {
+    if (!rows_ || rows_->shape()[0] != count) rows_ = rows_like(count);
+    const std::span<std::byte> bytes = rows_->bytes();
+    if (header_.column_major && !bytes.empty()) {
+      if (!window_ || next_row_ + count > window_start_ + window_->shape()[0]) fill_window(count);
+      const size_t skipped = (next_row_ - window_start_) * (bytes.size() / count);
+      std::ranges::copy(window_->bytes().subspan(skipped, bytes.size()), bytes.begin());
+    } else {
+      read_all(source_, bytes);
+      if (next_row_ + count == header_.shape[0] && source_.finish) source_.finish();
+    }
+    next_row_ += count;
+    if (header_.big_endian) swap_byte_order(*rows_);
+    return *rows_;
+  });
+}
+
+Array NpyReader::rows_like(int64_t count) const {
+  Shape shape = header_.shape;
+  shape.set(0, count);
+  return {*header_.type, shape, header_.length};
+}
+
+// Any number of rows costs one read for each column, so several batches are read at once.
+void NpyReader::fill_window(int64_t least_rows) {
+  constexpr size_t kWindowBytes = size_t{16} << 20;
+  if (!source_.read_at) copy_to_scratch_file();
+  const int64_t all_rows = header_.shape[0];
+  const int64_t columns = header_.shape.elements() / all_rows;
+  const size_t size = header_.element_bytes();
+  const auto batches = static_cast<int64_t>(kWindowBytes / (least_rows * columns * size) + 1);
+  const int64_t count = std::min(batches * least_rows, all_rows - next_row_);
+  window_.reset();
+  Array stored = rows_like(count);
+  for (int64_t column = 0; column < columns; ++column) {
+    const std::span<std::byte> part = stored.bytes().subspan(column * count * size, count * size);
+    const uint64_t offset = data_offset_ + (column * all_rows + next_row_) * size;
+    expect_filled(source_.read_at(offset, part), part);
+  }
+  window_ = to_row_major(stored);
+  window_start_ = next_row_;
+}
+
+// The first row ends only near the end of the data, and a pipe or an archive cannot go back.
+void NpyReader::copy_to_scratch_file() {
+  const auto file = std::make_shared<ScratchFile>(temporary_folder());
+  std::vector<std::byte> buffer(size_t{1} << 20);
+  for (uint64_t left = data_bytes(header_); left > 0; left -= buffer.size()) {
+    buffer.resize(std::min<uint64_t>(left, buffer.size()));
+    read_all(source_, buffer);
+    file->append(buffer);
+  }
+  if (source_.finish) source_.finish();
+  data_offset_ = 0;
+  source_.read_at = [file](uint64_t offset, std::span<std::byte> part) {
+    file->read_at(offset, part);
+    return part.size();
+  };
+}
+
+NpyHeader header_of(const Array& array) {
+  return {&array.type(), array.shape(),
+          static_cast<int64_t>(array.element_bytes() / array.type().size)};
+}
+
+std::string npy_header(const NpyHeader& header) {
   std::string sizes;
-  for (const int64_t size : array.shape()) sizes += fmt::format("{},", size);
-  const ElementType& type = array.type();
-  const std::string length =
-      type.is_text() ? std::to_string(array.element_bytes() / type.size) : "";
+  for (const int64_t size : header.shape) sizes += fmt::format("{},", size);
+  const ElementType& type = *header.type;
+  const std::string length = type.is_text() ? std::to_string(header.length) : "";
   std::string text = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}), }}",
                                  type.code, length, sizes);
   // Version 1.0: the magic, two bytes of version and two of length, padded to a multiple of 64.

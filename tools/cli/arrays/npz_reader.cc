@@ -58,39 +58,47 @@ uint64_t size_of_member(zip_t* archive, const zip_stat_t& entry, uint64_t archiv
   return size;
 }
 
-Array read_member(zip_t* archive, const zip_stat_t& entry, uint64_t archive_bytes) {
-  const uint64_t size = size_of_member(archive, entry, archive_bytes);
-  const Member member = open_member(archive, entry);
-  const auto read = [&](std::span<std::byte> buffer) { return read_some(member, buffer); };
-  Array array = read_npy(ByteSource{read, size});
+ByteSource source_of(const std::shared_ptr<zip_t>& archive, const zip_stat_t& entry,
+                     uint64_t archive_bytes) {
+  // In this order, so that the member is closed before its archive.
+  struct Open {
+    std::shared_ptr<zip_t> archive;
+    Member member;
+  };
+  ByteSource source;
+  source.size = size_of_member(archive.get(), entry, archive_bytes);
+  const auto open = std::make_shared<Open>(Open{archive, open_member(archive.get(), entry)});
+  source.read = [open](std::span<std::byte> buffer) { return read_some(open->member, buffer); };
   // libzip compares the checksum only when a read meets the end.
-  std::byte extra{};
-  if (read({&extra, 1}) != 0) {
-    fail("it is longer than its header says; save it again with numpy.savez");
-  }
-  return array;
+  source.finish = [open] {
+    std::byte extra{};
+    if (read_some(open->member, {&extra, 1}) != 0) {
+      fail("it is longer than its header says; save it again with numpy.savez");
+    }
+  };
+  return source;
 }
 
 }  // namespace
 
-std::vector<NamedArray> read_npz(const std::filesystem::path& path) {
-  return concerning("cannot read", path.native(), [&] {
-    const Archive archive = open_archive(path);
-    const uint64_t bytes = std::filesystem::file_size(path);
-    std::vector<NamedArray> arrays;
-    for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
-      zip_stat_t entry;
-      if (zip_stat_index(archive.get(), i, ZIP_FL_ENC_RAW, &entry) != 0) {
-        fail("{}", zip_strerror(archive.get()));
-      }
-      std::string_view name = entry.name;
-      if (name.ends_with(".npy")) name.remove_suffix(4);
-      arrays.push_back({std::string(name), concerning("array", name, [&] {
-                          return read_member(archive.get(), entry, bytes);
-                        })});
+std::vector<NpzMember> open_npz(const std::filesystem::path& path) {
+  const std::shared_ptr<zip_t> archive =
+      concerning("cannot read", path.native(), [&] { return open_archive(path); });
+  const uint64_t bytes = std::filesystem::file_size(path);
+  std::vector<NpzMember> members;
+  for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
+    zip_stat_t entry;
+    if (zip_stat_index(archive.get(), i, ZIP_FL_ENC_RAW, &entry) != 0) {
+      fail("cannot read '{}': {}", path.native(), zip_strerror(archive.get()));
     }
-    return arrays;
-  });
+    std::string_view name = entry.name;
+    if (name.ends_with(".npy")) name.remove_suffix(4);
+    const std::string kind = fmt::format("cannot read '{}': array", path.native());
+    ByteSource source = concerning(kind, name, [&] { return source_of(archive, entry, bytes); });
+    members.push_back(
+        {std::string(name), NpyReader(std::move(source), fmt::format("{} '{}'", kind, name))});
+  }
+  return members;
 }
 
 }  // namespace treadle::cli

@@ -40,17 +40,21 @@ uint32_t extend_checksum(uint32_t checksum, std::span<const std::byte> bytes) {
 }
 
 // Returns the member's entry for the central directory.
-std::string write_member(const NamedArray& member, OutputFile& file) {
+std::string write_member(const ResultArray& member, OutputFile& file) {
   const std::string name = member.name + ".npy";
   if (name.size() > std::numeric_limits<uint16_t>::max() || name.find('\0') != std::string::npos) {
     fail("the name '{}' cannot be a key of an .npz archive; save that fetch alone, as .npy",
          printable(member.name));
   }
-  const std::string header = npy_header(member.array);
-  const std::span<const std::byte> data = member.array.bytes();
+  const std::string header = npy_header(member.header);
   const uint64_t offset = file.size();
-  const uint64_t size = header.size() + data.size();
-  const uint32_t checksum = extend_checksum(extend_checksum(0, as_bytes(std::span(header))), data);
+  uint64_t size = header.size();
+  uint32_t checksum = extend_checksum(0, as_bytes(std::span(header)));
+  member.visit([&](const Array& rows) {
+    file.stop_if_signalled();
+    size += rows.bytes().size();
+    checksum = extend_checksum(checksum, rows.bytes());
+  });
   // ASCII goes unmarked, as from NumPy: libzip refuses a marked name that has control codes.
   const bool ascii = std::ranges::all_of(name, [](unsigned char byte) { return byte < 0x80; });
   const std::string description =
@@ -60,7 +64,7 @@ std::string write_member(const NamedArray& member, OutputFile& file) {
   const std::string sizes = pack(kZip64Tag, uint16_t{16}, size, size);
   file.write("PK\3\4" + description + pack(static_cast<uint16_t>(sizes.size())) + name + sizes +
              header);
-  file.write(data);
+  member.visit([&](const Array& rows) { file.write(rows.bytes()); });
 
   const std::string place = pack(kZip64Tag, uint16_t{24}, size, size, offset);
   return "PK\1\2" + pack(kZip64Version) + description +
@@ -71,9 +75,15 @@ std::string write_member(const NamedArray& member, OutputFile& file) {
 
 }  // namespace
 
-void write_npz(std::span<const NamedArray> arrays, OutputFile& file) {
+void write_npz(std::span<const ResultArray> arrays, OutputFile& file) {
+  // NumPy knows an empty archive only by the old form of its last record.
+  if (arrays.empty()) {
+    file.write("PK\5\6" + pack(/*disks*/ kNone, /*counts*/ kNone, /*size*/ kNone, /*offset*/ kNone,
+                               /*comment*/ kNoneShort));
+    return;
+  }
   std::string directory;
-  for (const NamedArray& member : arrays) directory += write_member(member, file);
+  for (const ResultArray& member : arrays) directory += write_member(member, file);
   const uint64_t count = arrays.size();
   const uint64_t start = file.size();
   file.write(directory);

@@ -4,23 +4,17 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <iomanip>
 #include <iterator>
 #include <sstream>
 
 #include "tools/cli/arrays/npy.h"
 #include "tools/cli/arrays/npz.h"
+#include "tools/cli/arrays/tables.h"
 #include "tools/cli/base/fail.h"
 
 namespace treadle::cli {
 namespace {
-
-// NumPy has no bfloat16, and float32 holds each of its values.
-Array as_numpy_array(const Tensor& result) {
-  const Array array(result);
-  return result.dtype() == DType::kBFloat16 ? Array(array.to_tensor(DType::kFloat32)) : array;
-}
 
 // With the fewest digits that give the same value back.
 void append_cell(const Array& array, int64_t index, std::string& text) {
@@ -63,15 +57,13 @@ void write_csv(const Array& array, OutputFile& file) {
 
 ResultFormat result_format(const std::filesystem::path& path) {
   constexpr auto kOtherFormats = std::to_array<std::string_view>(
-      {".7z",   ".arrow", ".bz2",    ".feather", ".fits", ".gz",  ".h5",  ".hdf",  ".hdf5",
-       ".jpeg", ".jpg",   ".json",   ".jsonl",   ".mat",  ".nc",  ".nii", ".onnx", ".parquet",
-       ".pb",   ".pbtxt", ".pickle", ".pkl",     ".png",  ".pt",  ".pth", ".root", ".safetensors",
-       ".tar",  ".tgz",   ".tif",    ".tiff",    ".tsv",  ".txt", ".wav", ".xls",  ".xlsx",
-       ".xml",  ".xz",    ".yaml",   ".yml",     ".zarr", ".zst"});
-  std::string extension = path.extension();
-  for (char& letter : extension) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
+      {".7z",    ".arrow",  ".bz2",  ".feather", ".fits", ".gz",  ".h5",   ".hdf",         ".hdf5",
+       ".jpeg",  ".jpg",    ".json", ".jsonl",   ".mat",  ".nc",  ".nii",  ".onnx",        ".pb",
+       ".pbtxt", ".pickle", ".pkl",  ".png",     ".pt",   ".pth", ".root", ".safetensors", ".tar",
+       ".tgz",   ".tif",    ".tiff", ".tsv",     ".txt",  ".wav", ".xls",  ".xlsx",        ".xml",
+       ".xz",    ".yaml",   ".yml",  ".zarr",    ".zst"});
+  const std::string extension = extension_of(path);
+  if (extension == ".parquet") fail("Parquet is written by {}", kTableCommand);
   if (std::ranges::count(kOtherFormats, extension) > 0) {
     fail("results cannot be saved as {}; end the name with .npz, .npy or .csv", extension);
   }
@@ -88,23 +80,38 @@ void check_fits(ResultFormat format, std::span<const std::string> fetches,
       path.native(), fetches.size(), fmt::join(fetches, "', '"));
 }
 
-void save_results(ResultFormat format, std::span<const std::string> fetches,
-                  std::span<const Tensor> results, const std::filesystem::path& path) {
-  std::vector<NamedArray> arrays;
-  arrays.reserve(fetches.size());
-  for (size_t i = 0; i < fetches.size(); ++i) {
-    arrays.push_back({fetches[i], as_numpy_array(results[i])});
-  }
+// NumPy has no bfloat16, and float32 holds each of its values.
+Array as_numpy_array(const Tensor& result) {
+  const Array array(result);
+  return result.dtype() == DType::kBFloat16 ? Array(array.to_tensor(DType::kFloat32)) : array;
+}
+
+void save_results(ResultFormat format, std::span<const ResultArray> arrays,
+                  const std::filesystem::path& path) {
   OutputFile file(path);
   switch (format) {
     case ResultFormat::kNpz: write_npz(arrays, file); break;
-    case ResultFormat::kCsv: write_csv(arrays.front().array, file); break;
+    case ResultFormat::kCsv:
+      arrays.front().visit([&](const Array& rows) { write_csv(rows, file); });
+      break;
     case ResultFormat::kNpy:
-      file.write(npy_header(arrays.front().array));
-      file.write(arrays.front().array.bytes());
+      file.write(npy_header(arrays.front().header));
+      arrays.front().visit([&](const Array& rows) { file.write(rows.bytes()); });
       break;
   }
   file.commit();
+}
+
+void save_results(ResultFormat format, std::span<const std::string> fetches,
+                  std::span<const Tensor> results, const std::filesystem::path& path) {
+  std::vector<ResultArray> arrays;
+  arrays.reserve(fetches.size());
+  for (size_t i = 0; i < fetches.size(); ++i) {
+    const Array array = as_numpy_array(results[i]);
+    arrays.push_back({fetches[i], header_of(array),
+                      [array](const ResultArray::Visitor& visitor) { visitor(array); }});
+  }
+  save_results(format, arrays, path);
 }
 
 }  // namespace treadle::cli

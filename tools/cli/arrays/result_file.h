@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "tools/cli/arrays/result_array.h"
 #include "treadle/tensor.h"
 
 namespace treadle::cli {
@@ -20,6 +21,11 @@ ResultFormat result_format(const std::filesystem::path& path);
 void check_fits(ResultFormat format, std::span<const std::string> fetches,
                 const std::filesystem::path& path);
 
+// In a type that NumPy has.
+Array as_numpy_array(const Tensor& result);
+
+void save_results(ResultFormat format, std::span<const ResultArray> arrays,
+                  const std::filesystem::path& path);
 void save_results(ResultFormat format, std::span<const std::string> fetches,
                   std::span<const Tensor> results, const std::filesystem::path& path);
 

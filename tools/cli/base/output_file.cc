@@ -16,6 +16,7 @@
 
 #include "tools/cli/base/fail.h"
 #include "tools/cli/base/scanner.h"
+#include "tools/cli/base/scratch_file.h"
 #include "tools/cli/base/write_some.h"
 
 namespace treadle::cli {
@@ -86,7 +87,9 @@ bool is_same_file(const fs::path& a, const fs::path& b) {
   return a.filename() == b.filename() && fs::equivalent(folder(a), folder(b), ignored);
 }
 
-std::string_view remedy_for(int error) {
+}  // namespace
+
+std::string_view remedy_for_writing(int error) {
   switch (error) {
     case ENOENT: return "; make its folder first";
     case EACCES:
@@ -99,7 +102,11 @@ std::string_view remedy_for(int error) {
   }
 }
 
-}  // namespace
+fs::path scratch_folder_for(const fs::path& output) {
+  const fs::path target = follow_links(output);
+  if (descriptor_named(target) || is_stream(output)) return temporary_folder();
+  return target.has_parent_path() ? target.parent_path() : ".";
+}
 
 void HeldSignals::hold() {
   for (const int number : kEndingSignals) {
@@ -195,7 +202,7 @@ void OutputFile::commit() {
 void OutputFile::require(bool succeeded) const {
   if (succeeded) return;
   const int error = errno;
-  fail("cannot write '{}': {}{}", path_.native(), std::strerror(error), remedy_for(error));
+  fail("cannot write '{}': {}{}", path_.native(), std::strerror(error), remedy_for_writing(error));
 }
 
 void OutputFile::stop_if_signalled() const {

@@ -54,9 +54,11 @@ class OutputFile {
   uint64_t size() const { return size_; }
   void commit();
 
+  // For long work between two writes, while signals are held.
+  void stop_if_signalled() const;
+
  private:
   void require(bool succeeded) const;
-  void stop_if_signalled() const;
 
   HeldSignals signals_;  // first, so that a signal strikes only after the draft is removed
   std::filesystem::path path_;
@@ -65,5 +67,12 @@ class OutputFile {
   int descriptor_ = -1;
   uint64_t size_ = 0;
 };
+
+// What to do about that errno, to end a message with. It may be empty.
+std::string_view remedy_for_writing(int error);
+
+// Where to keep results until `output` is written. Its own disk is sure to be meant for as much,
+// while /tmp is often small or in memory.
+std::filesystem::path scratch_folder_for(const std::filesystem::path& output);
 
 }  // namespace treadle::cli

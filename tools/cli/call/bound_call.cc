@@ -68,13 +68,20 @@ BoundCall::BoundCall(const Session& session, Goals goals, Feeds feeds)
       results_(fetches_.size()) {}
 
 BoundCall BoundCall::load(const CallOptions& options) {
+  return load(options, [&](const Session& session, const Goals& goals) {
+    return gather_feeds(options.feeds, session.graph(), goals, session.memory_limit());
+  });
+}
+
+BoundCall BoundCall::load(const CallOptions& options,
+                          const std::function<Feeds(const Session&, const Goals&)>& gather) {
   const Clock::time_point start = Clock::now();
   const Session session(load_graph(options), options.session);
   note_fallback(session.device());
   Goals goals = choose_goals(options.goals, session.graph());
 
   const Clock::time_point feeds_start = Clock::now();
-  Feeds feeds = gather_feeds(options.feeds, session.graph(), goals);
+  Feeds feeds = gather(session, goals);
   const double feed_seconds = seconds_since(feeds_start);
 
   BoundCall call(session, std::move(goals), std::move(feeds));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -45,8 +46,14 @@ Goals choose_goals(const Goals& typed, const Graph& graph);
 // A prepared call, with the tensors that it is fed and those that it last gave.
 class BoundCall {
  public:
+  // The first reads the options' inputs whole. In the second, `gather` gives the feeds.
   static BoundCall load(const CallOptions& options);
+  static BoundCall load(const CallOptions& options,
+                        const std::function<Feeds(const Session&, const Goals&)>& gather);
   BoundCall(const Session& session, Goals goals, Feeds feeds);
+
+  // Other tensors for the same names.
+  void feed(const Feeds& feeds) { feeds_ = feeds.tensors; }
 
   void run(Trace* trace = nullptr);
 

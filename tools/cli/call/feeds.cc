@@ -8,6 +8,7 @@
 #include "tools/cli/arrays/literal.h"
 #include "tools/cli/arrays/npy.h"
 #include "tools/cli/arrays/npz.h"
+#include "tools/cli/arrays/tables.h"
 #include "tools/cli/base/fail.h"
 
 namespace treadle::cli {
@@ -61,33 +62,43 @@ Tensor one_string(const std::string& value, const PartialShape& declared) {
   return Tensor::of<std::string_view>(Shape(ones), {text.view()});
 }
 
+void refuse_table(const std::string& path) {
+  if (is_table(path)) fail("cannot read '{}': CSV and Parquet are read by {}", path, kTableCommand);
+}
+
 }  // namespace
 
-Feeds gather_feeds(const FeedOptions& options, const Graph& graph, const Goals& goals) {
-  Feeds feeds;
+std::vector<FeedSource> open_feeds(const FeedOptions& options, const Graph& graph,
+                                   const Goals& goals) {
+  std::vector<FeedSource> sources;
+  Feeds feeds;  // only their names
   const auto add = [&](const std::string& name, const auto& make) {
     if (is_fed(feeds, name)) fail("input '{}' is given twice; leave one out", name);
-    const std::optional<DType> dtype = describe_tensor(graph, name).dtype;
-    feeds.tensors.push_back(concerning("input", name, [&] { return make(dtype); }));
+    const TensorInfo input = describe_tensor(graph, name);
+    sources.emplace_back(input, concerning("input", name, [&] { return make(input.dtype); }));
     feeds.names.push_back(name);
   };
 
   for (const auto& input : options.inputs) {
-    add(input.first, [&, &value = input.second](std::optional<DType> dtype) {
-      if (dtype == DType::kString && !value.ends_with(".npy")) {
-        return one_string(value, describe_tensor(graph, input.first).shape);
-      }
-      return is_literal(value) ? parse_literal(value, dtype) : read_npy(value).to_tensor(dtype);
-    });
+    add(input.first,
+        [&, &value = input.second](std::optional<DType> dtype) -> std::variant<Tensor, NpyReader> {
+          if (dtype == DType::kString && !value.ends_with(".npy")) {
+            return one_string(value, describe_tensor(graph, input.first).shape);
+          }
+          if (is_literal(value)) return parse_literal(value, dtype);
+          refuse_table(value);
+          return NpyReader::open(value);
+        });
   }
   const Feeds overriding = feeds;
   for (const std::string& archive : options.archives) {
-    for (const NamedArray& member : read_npz(archive)) {
+    refuse_table(archive);
+    for (NpzMember& member : open_npz(archive)) {
       if (is_fed(overriding, member.name)) continue;
-      add(member.name, [&](std::optional<DType> dtype) { return member.array.to_tensor(dtype); });
+      add(member.name, [&](std::optional<DType>) { return std::move(member.reader); });
     }
   }
-  if (!options.random) return feeds;
+  if (!options.random) return sources;
 
   std::mt19937 random;  // the same values every time, so that results can be compared
   for (const auto& sized : options.shapes) {
@@ -100,6 +111,28 @@ Feeds gather_feeds(const FeedOptions& options, const Graph& graph, const Goals& 
       const Shape shape = shape_for_batch(input, options.batch);
       return random_tensor(dtype.value_or(DType::kFloat32), shape, random);
     });
+  }
+  return sources;
+}
+
+Feeds gather_feeds(const FeedOptions& options, const Graph& graph, const Goals& goals,
+                   size_t memory_limit) {
+  std::vector<FeedSource> sources = open_feeds(options, graph, goals);
+  double bytes = 0;
+  for (const FeedSource& source : sources) bytes += source.bytes_to_read();
+  if (bytes > static_cast<double>(memory_limit)) {
+    const FeedSource& largest = *std::ranges::max_element(
+        sources, {}, [](const FeedSource& source) { return source.bytes_to_read(); });
+    fail(
+        "input '{}' is {}, and reading the inputs would take {}, over the memory limit of {}; "
+        "score them in parts with 'treadle run --batch-size N --output OUT.npz'",
+        largest.input().name, to_string(largest.shape()), format_bytes(bytes),
+        format_bytes(static_cast<double>(memory_limit)));
+  }
+  Feeds feeds;
+  for (FeedSource& source : sources) {
+    feeds.names.push_back(source.input().name);
+    feeds.tensors.push_back(source.read_whole());
   }
   return feeds;
 }

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "tools/cli/call/feed_source.h"
 #include "treadle/graph.h"
 #include "treadle/inspect.h"
 #include "treadle/tensor.h"
@@ -30,9 +31,14 @@ struct Feeds {
   std::vector<Tensor> tensors;
 };
 
-// Every feed in the type that the graph takes. `inputs` come first, an archive gives those that are
-// still missing, and random values are made for whatever else the fetches need.
-Feeds gather_feeds(const FeedOptions& options, const Graph& graph, const Goals& goals);
+// `inputs` come first, an archive gives those that are still missing, and random values are made
+// for whatever else the fetches need.
+std::vector<FeedSource> open_feeds(const FeedOptions& options, const Graph& graph,
+                                   const Goals& goals);
+
+// The same, read whole. Throws Error before that if the files would take more than `memory_limit`.
+Feeds gather_feeds(const FeedOptions& options, const Graph& graph, const Goals& goals,
+                   size_t memory_limit = SIZE_MAX);
 
 // The inputs that the fetches need, that have no default, and that `feeds` lacks.
 std::vector<TensorInfo> missing_inputs(const Graph& graph, const Goals& goals, const Feeds& feeds);

@@ -12,8 +12,8 @@ namespace treadle::cli {
 
 enum class Format : uint8_t { kText, kJson, kCsv, kDot, kMarkdown };
 
-// An empty path is a file that is not wanted.
-void run_command(const CallOptions& options, const std::string& output_path,
+// An empty path is a file that is not wanted. A `batch_size` of 0 runs all the rows at once.
+void run_command(const CallOptions& options, int64_t batch_size, const std::string& output_path,
                  const std::string& trace_path);
 
 void bench_command(const CallOptions& options, double seconds, bool profile, Format format);
