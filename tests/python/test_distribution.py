@@ -77,7 +77,8 @@ def test_the_command_is_told_its_python(python):
 
 
 def test_it_is_typed_and_needs_only_numpy_and_threadpoolctl(distribution):
-    assert {re.match(r"\w+", line)[0] for line in distribution.requires} == {
+    required = [line for line in distribution.requires if "extra ==" not in line]
+    assert {re.match(r"\w+", line)[0] for line in required} == {
         "numpy",
         "threadpoolctl",
     }

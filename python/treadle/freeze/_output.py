@@ -5,8 +5,9 @@ import os
 import secrets
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 from .. import Error
 from ._request import blaming
@@ -22,7 +23,7 @@ def refuse_unwritable(path: Path, sources: Iterable[Path]) -> None:
         if _is_same_file(path, source):
             raise Error(
                 f"cannot write {path}: {source} belongs to the model or its inputs; give the "
-                "frozen graph another name"
+                "output another name"
             )
     # Renaming would replace even a file that its owner has protected.
     if os.path.exists(path) and not os.access(path, os.W_OK):
@@ -30,10 +31,17 @@ def refuse_unwritable(path: Path, sources: Iterable[Path]) -> None:
 
 
 def write_whole(path: Path, content: bytes, model_files: Iterable[Path] = ()) -> None:
+    with writing_whole(path, model_files) as file:
+        file.write(content)
+
+
+@contextlib.contextmanager
+def writing_whole(path: Path, model_files: Iterable[Path] = ()) -> Iterator[IO[bytes]]:
     """A file keeps its permissions, and a new one is as private as the model."""
     with blaming(f"cannot write {path}"):
         if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            path.write_bytes(content)
+            with path.open("wb") as stream:
+                yield stream
             return
         path = path.resolve()
         replaces = path.exists()
@@ -43,7 +51,7 @@ def write_whole(path: Path, content: bytes, model_files: Iterable[Path] = ()) ->
             with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 if replaces:
                     _copy_permissions(path, draft)
-                file.write(content)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
