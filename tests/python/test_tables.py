@@ -181,4 +181,4 @@ def test_without_pyarrow_the_command_says_what_to_install(python):
         except SystemExit as end:
             print(end)
     """
-    assert "install treadle[tables]" in python(script, "run", "model.pb", "--input", "x=x.csv")
+    assert "need pyarrow; install it" in python(script, "run", "model.pb", "--input", "x=x.csv")

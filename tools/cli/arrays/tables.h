@@ -10,7 +10,7 @@ namespace treadle::cli {
 
 // For an error.
 inline constexpr std::string_view kTableCommand =
-    "the Python package's command: install treadle[tables], and run 'python -m treadle run' with "
+    "the Python package's command: install pyarrow, and run 'python -m treadle run' with "
     "the same options";
 
 // In lower case, with its dot.
