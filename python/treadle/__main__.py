@@ -24,7 +24,7 @@ def _run_with_tables(command: str) -> NoReturn:
     try:
         from ._tables.command import run
     except ModuleNotFoundError as error:
-        sys.exit(f"treadle: error: CSV and Parquet need {error.name}; install it with pip")
+        sys.exit(f"treadle: error: CSV and Parquet need pyarrow and tqdm; install them ({error})")
     # As exceptions, these stop the command and remove the draft of an output.
     for number in signal.SIGHUP, signal.SIGTERM:
         if signal.getsignal(number) == signal.SIG_DFL:

@@ -84,7 +84,7 @@ def _has_missing(value: Any) -> bool:
         if hasattr(getattr(value, "type", None), "value_field"):
             return any(_has_missing(part.flatten()) for part in getattr(value, "chunks", [value]))
         if hasattr(getattr(value, "dtype", None), "inner"):
-            return _has_missing(value.explode())
+            return _has_missing(value.reshape((-1,)))
         return False
     if hasattr(value, "num_columns"):  # Arrow's tables
         return any(map(_has_missing, value.columns))

@@ -148,7 +148,7 @@ def test_floats_never_become_integers(treadle):
         (b"\x93NUMPY\x09\0", "version"),
         (npy_bytes(BLOCK)[:-1], "cut short"),
         (npy_bytes(BLOCK)[:20], "cut short"),
-        (npy_bytes(np.array(["a"])), "<U1"),
+        (npy_bytes(np.zeros(1, "M8[D]")), "<M8[D]"),
         (npy_bytes(np.array([1j])), "<c16"),
         (npy_bytes(np.array([None])), "|O"),
         (npy_bytes(np.zeros(1, "f4,i4")), "structured"),

@@ -147,8 +147,15 @@ def test_ops_are_listed_with_their_devices(treadle):
 
 
 def test_every_op_is_named_in_a_test(treadle, root):
-    sources = "".join(path.read_text() for path in (root / "tests").rglob("*.cc"))
-    assert [op for op in treadle.json("ops") if f'"{op}"' not in sources] == []
+    paths = [*(root / "tests").rglob("*.cc"), root / "tests/cli/test_models.py"]
+    sources = "".join(path.read_text() for path in paths)
+    # tests/python runs these, and compares the results with TensorFlow's.
+    runs = [["updates.pb.gz", "--target=step"], ["checkpoint", "--target=train"]]
+    runs += [["module", f"--signature={key}"] for key in ("train", "loops", "embed")]
+    untested = {op for op in treadle.json("ops") if f'"{op}"' not in sources}
+    for model, choice in runs:
+        untested -= {*treadle.json("inspect", root / "tests/models" / model, choice)["op_counts"]}
+    assert untested == set()
 
 
 def test_the_manuals_table_of_ops_is_current(treadle, root):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from text_graphs import identity
+from text_graphs import constant, dimensions, identity, node, placeholder, save
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +85,28 @@ def test_a_string_is_text_in_quotes_a_files_bytes_or_an_array(treadle, models, v
     assert results["words"].tolist() == [fed, b"one", b""]
 
 
-def test_text_without_quotes_is_told_how_to_get_them(treadle, models):
+def test_text_needs_quotes_and_an_input_of_strings(treadle, models):
     message = treadle.fault(models / "module", "--signature=rename", "--input", "words=hello")
     assert """'"hello"'""" in message
+    np.save("x.npy", ["a"])
+    assert "takes float32, but the array holds strings" in treadle.fault(
+        identity(), "--input", "x=x.npy"
+    )
+
+
+def test_variables_tell_their_state_and_shape_and_give_their_elements(treadle):
+    declared = {"dtype": "type: DT_FLOAT", "shape": f"shape {{ {dimensions([2, 3])} }}"}
+    graph = save(
+        node("old", "Variable", **declared),
+        node("new", "VarHandleOp", **declared),
+        constant("sevens", 7, [2, 3]),
+        placeholder("at", "int32"),
+        node("set", "AssignVariableOp", "new", "sevens", dtype="type: DT_FLOAT"),
+        node("old_is_set", "IsVariableInitialized", "old", dtype="type: DT_FLOAT"),
+        node("new_is_set", "VarIsInitializedOp", "new", "^set"),
+        node("shape", "VariableShape", "new", "^set"),
+        node("row", "ResourceGatherNd", "new", "at", "^set", dtype="type: DT_FLOAT"),
+    )
+    wanted = {"old_is_set": False, "new_is_set": True, "shape": [2, 3], "row": [[7, 7, 7]]}
+    results = treadle.results(graph, "--input=at=[[1]]", *(f"--fetch={name}" for name in wanted))
+    assert {name: each.tolist() for name, each in results.items()} == wanted

@@ -25,7 +25,9 @@ SAVED = {
     "clean": CLEAN,
     "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "no last line end": CLEAN.strip(),
-    "blank lines": "\na,b,c\n\n" + CLEAN + "\n\n",
+    "blank lines": "\na,b,c\n\n" + CLEAN + "  \n\n",
+    "a delimiter at each line's end": ("a,b,c\n" + CLEAN).replace("\n", ",\n"),
+    "semicolons": CLEAN.replace(",", ";").replace("1.5", "1.500"),
     "spaces": CLEAN.replace(",", ", "),
     "tabs": CLEAN.replace(",", "\t"),
     "header": FRAME.to_csv(index=False),
@@ -118,6 +120,7 @@ def test_a_table_that_is_written_reads_back_exactly(path):
         ("a,b\n1,3000000000\n", "column 'b': the graph takes int32, which cannot hold"),
         ("id,a,b\n1,2,3\n", "is [?,2], but a row has 3 values, in the columns 'id', 'a', 'b'"),
         ("a,b\n1,2\n3\n", "Expected 2 columns, got 1"),
+        ("a;b\n1;1.700\n", "column 'b', row 1: the point in '1.700' may mark thousands"),
         ("a,b\n", "no rows"),
         ("", "empty"),
         ("a\0,\0b\0", "UTF-8"),
@@ -181,4 +184,4 @@ def test_without_pyarrow_the_command_says_what_to_install(python):
         except SystemExit as end:
             print(end)
     """
-    assert "need pyarrow; install it" in python(script, "run", "model.pb", "--input", "x=x.csv")
+    assert "need pyarrow" in python(script, "run", "model.pb", "--input", "x=x.csv")

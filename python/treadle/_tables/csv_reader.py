@@ -40,11 +40,13 @@ class CsvTable:
         self._skipped_lines = start[0][1] if has_header else 0
         self._first_column = int(has_header and len(first) > 1 and first[0] in _INDEX_NAMES)
         self.names = first if has_header else [str(place + 1) for place in range(len(first))]
+        self._keys = [str(place - self._first_column) for place in range(len(first))]
+        if has_header and not first[-1] and not second[0][-1]:  # each line ends with a delimiter
+            del self.names[-1]
         del self.names[: self._first_column]
 
     def blocks(self, types: Mapping[int, str]) -> Iterator[list[Any]]:
         """The columns at those places of `names`, for inputs of those types."""
-        keys = [str(place) for place in range(-self._first_column, len(self.names))]
         # Arrow would infer types from the first block, and then refuse a 0.5 after whole numbers.
         with pyarrow.csv.open_csv(
             self._path,
@@ -52,11 +54,16 @@ class CsvTable:
                 use_threads=False,
                 block_size=_BLOCK_BYTES,
                 skip_rows=self._skipped_lines,
-                column_names=keys,
+                column_names=self._keys,
             ),
-            pyarrow.csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._delimiter,
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+            ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(keys, pa.string()), include_columns=[*map(str, types)]
+                column_types=dict.fromkeys(self._keys, pa.string()),
+                include_columns=[*map(str, types)],
             ),
         ) as reader:
             rows = 0
@@ -104,6 +111,7 @@ class CsvTable:
             return cells
         cells = pc.utf8_trim_whitespace(cells)
         if self._delimiter == ";":
+            _refuse_thousands(cells, name, rows_before)
             cells = pc.replace_substring(cells, ",", ".")
         exact = pa.uint64() if dtype == "uint64" else pa.int64()
         for kind in pa.float64() if "float" in dtype else exact, pa.bool_():
@@ -125,3 +133,14 @@ class CsvTable:
                 raise ValueError(f"column {name!r}, row {row}: {cause}")
             values.append(value)
         return values
+
+
+def _refuse_thousands(cells: Any, name: str, rows_before: int) -> None:
+    """Beside semicolons 1.700 may be 1700, unless a neighbour shows that points are decimal."""
+    grouped = pc.match_substring_regex(cells, r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
+    row = pc.index(grouped, True).as_py()
+    if row >= 0 and grouped.equals(pc.match_substring(cells, ".")):
+        raise ValueError(
+            f"column {name!r}, row {rows_before + row + 1}: the point in {cells[row].as_py()!r} "
+            "may mark thousands or a fraction; save the file with commas between its cells"
+        )
