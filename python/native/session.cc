@@ -97,8 +97,9 @@ nb::object CachingSession::run(nb::handle fetches, nb::handle feeds, nb::handle 
                                nb::handle signature, const Keywords& keywords) {
   if (!are_comparable(fetches)) return run(nb::tuple(fetches), feeds, targets, signature, keywords);
   if (!are_comparable(targets)) return run(fetches, feeds, nb::tuple(targets), signature, keywords);
-  if (!PyDict_CheckExact(feeds.ptr()))
+  if (!PyDict_CheckExact(feeds.ptr())) {
     return run(fetches, to_dict(feeds, session_, signature), targets, signature, keywords);
+  }
 
   const Entry* found = entries_.find([&](const Entry& entry) {
     return same_names(entry.fetches, fetches) && same_feeds(entry.feeds, feeds) &&
