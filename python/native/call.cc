@@ -1,6 +1,6 @@
 #include "python/native/call.h"
 
-#include <algorithm>
+#include <map>
 
 #include "python/native/arrays.h"
 #include "python/native/gil.h"
@@ -73,11 +73,6 @@ Call::Call(const Session& session, const std::vector<std::string>& fetches,
     : prepared_(without_gil([&] { return session.prepare(fetches, feeds, targets); })),
       num_fetches_(std::ssize(fetches)),
       single_(single),
-      gives_strings_(std::ranges::any_of(fetches,
-                                         [&](const std::string& name) {
-                                           return describe_fetch(session.graph(), name).dtype ==
-                                                  DType::kString;
-                                         })),
       memory_(session) {
   for (const std::string& name : feeds) feeds_.push_back(describe_tensor(session.graph(), name));
   import_numpy();
@@ -95,7 +90,7 @@ nb::object Call::run(Operands& operands, const Keywords& keywords) const {
   Gil gil;
   Outputs outputs(gil, memory_, num_fetches_, single_);
   Trace trace;  // of its own, since other threads may use the caller's meanwhile
-  std::vector<Tensor> tensors(gives_strings_ ? num_fetches_ : 0);
+  std::map<int, Tensor> strings;
   std::exception_ptr failure;
   try {
     const RunOptions options{.trace = keywords.trace != nullptr ? &trace : nullptr,
@@ -104,11 +99,7 @@ nb::object Call::run(Operands& operands, const Keywords& keywords) const {
     const auto allocate = [&](int output, DType dtype, const Shape& shape) {
       return outputs.allocate(output, dtype, shape);
     };
-    if (gives_strings_) {
-      prepared_(operands.tensors, tensors, options);
-    } else {
-      prepared_.run_into(operands.tensors, allocate, options);
-    }
+    strings = prepared_.run_into(operands.tensors, allocate, options);
   } catch (...) {
     failure = std::current_exception();
   }
@@ -116,7 +107,7 @@ nb::object Call::run(Operands& operands, const Keywords& keywords) const {
   if (keywords.trace != nullptr) append(*keywords.trace, trace);
   gil.rethrow();
   if (failure) std::rethrow_exception(failure);
-  for (Py_ssize_t i = 0; i < std::ssize(tensors); ++i) outputs.set(i, to_array(tensors[i]));
+  for (const auto& [output, tensor] : strings) outputs.set(output, to_array(tensor));
   return outputs.finish();
 }
 

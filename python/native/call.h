@@ -51,7 +51,6 @@ class Call {
   std::vector<TensorInfo> feeds_;
   Py_ssize_t num_fetches_;
   bool single_;
-  bool gives_strings_;
   OutputMemory memory_;
   Operands spare_;  // empty; it keeps its capacity from call to call
 };

@@ -25,9 +25,10 @@ void PreparedCall::operator()(std::span<const Tensor> inputs, std::span<Tensor> 
   state_->core->run(*state_->call, inputs, outputs, options);
 }
 
-void PreparedCall::run_into(std::span<const Tensor> inputs, const OutputAllocator& allocate,
-                            const RunOptions& options) const {
-  state_->core->run(*state_->call, inputs, allocate, options);
+std::map<int, Tensor> PreparedCall::run_into(std::span<const Tensor> inputs,
+                                             const OutputAllocator& allocate,
+                                             const RunOptions& options) const {
+  return state_->core->run(*state_->call, inputs, allocate, options);
 }
 
 Session::Session(Graph graph, SessionOptions options)

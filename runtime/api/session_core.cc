@@ -134,25 +134,30 @@ void SessionCore::run(const Call& call, std::span<const Tensor> inputs, std::spa
   execute_call(call, inputs, place, [&] { results.finish(); }, options);
 }
 
-void SessionCore::run(const Call& call, std::span<const Tensor> inputs,
-                      const PreparedCall::OutputAllocator& allocate, const RunOptions& options) {
+std::map<int, Tensor> SessionCore::run(const Call& call, std::span<const Tensor> inputs,
+                                       const PreparedCall::OutputAllocator& allocate,
+                                       const RunOptions& options) {
   if (inputs.size() != call.feeds.size()) {
     fail("the call takes {} inputs, but was given {}", call.feeds.size(), inputs.size());
   }
   size_t bytes = 0;
+  std::map<int, Tensor> strings;
   const auto place = [&](int index, const TensorType& type) {
     check_fetch(call.fetches[index], type.dtype);
     if (type.dtype == DType::kString) {
-      fail("fetch '{}': run_into() cannot give strings; use the call operator",
-           call.fetches[index]);
+      return (strings[index] = Tensor::uninitialized(type.dtype, type.shape)).data();
     }
     bytes += type.bytes();
     void* memory = allocate(index, type.dtype, type.shape);
     if (memory == nullptr && type.bytes() > 0) throw std::bad_alloc();
     return memory;
   };
-  execute_call(call, inputs, place, [] {}, options);
+  const auto copy_characters = [&] {
+    for (auto& [index, tensor] : strings) tensor = tensor.clone();
+  };
+  execute_call(call, inputs, place, copy_characters, options);
   if (call.written.empty()) session_.spare_results.expect(bytes);
+  return strings;
 }
 
 // A step of training replaces every variable, so the old values' memory is kept for the next.

@@ -21,8 +21,9 @@ class SessionCore {
   // As PreparedCall::operator() and run_into() say.
   void run(const Call& call, std::span<const Tensor> inputs, std::span<Tensor> outputs,
            const RunOptions& options);
-  void run(const Call& call, std::span<const Tensor> inputs,
-           const PreparedCall::OutputAllocator& allocate, const RunOptions& options);
+  std::map<int, Tensor> run(const Call& call, std::span<const Tensor> inputs,
+                            const PreparedCall::OutputAllocator& allocate,
+                            const RunOptions& options);
 
   VariableStore& variables() { return variables_; }
   SpareResults& spare_results() { return session_.spare_results; }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -93,10 +94,10 @@ class TREADLE_API PreparedCall {
   // called on this thread, once per output, with denormals flushed. The memory stays the caller's,
   // also if the run then fails. It must be aligned to the element size and overlap no other input
   // or output. What `allocate` throws passes through; null, unless the output is empty, becomes
-  // std::bad_alloc. Strings cannot be fetched this way.
+  // std::bad_alloc. Strings own their characters, so they are returned instead, by output.
   using OutputAllocator = std::function<void*(int output, DType dtype, const Shape& shape)>;
-  void run_into(std::span<const Tensor> inputs, const OutputAllocator& allocate,
-                const RunOptions& options = {}) const;
+  std::map<int, Tensor> run_into(std::span<const Tensor> inputs, const OutputAllocator& allocate,
+                                 const RunOptions& options = {}) const;
 
  private:
   friend class Session;
