@@ -1,5 +1,6 @@
 treadle_add_layer(kernels)
 target_link_libraries(treadle_kernels PUBLIC treadle_graph Eigen3::Eigen hwy::hwy)
+target_link_libraries(treadle_kernels PRIVATE kissfft::templates)
 target_compile_definitions(treadle_kernels PUBLIC EIGEN_USE_THREADS EIGEN_FAST_MATH=0 EIGEN_NO_CPUID)
 # Highway includes a source again by its name, and what a kernel inlines must not depend on a batch.
 set_target_properties(treadle_kernels PROPERTIES UNITY_BUILD OFF)
@@ -31,6 +32,13 @@ set_property(SOURCE simd/chain.cc PROPERTY COMPILE_OPTIONS "")
 # overlap whole activations by itself.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_property(SOURCE simd/gate.cc APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
+endif()
+
+# Otherwise each complex product of a transform is tested for NaN, to recover infinities.
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-fcx-limited-range TREADLE_HAS_LIMITED_RANGE)
+if(TREADLE_HAS_LIMITED_RANGE)
+  set_property(SOURCE cpu/signal/fourier.cc PROPERTY COMPILE_OPTIONS -fcx-limited-range)
 endif()
 
 # These checks keep every variable of an unrolled tile in memory, and GCC then takes many minutes

@@ -5,7 +5,11 @@
 namespace treadle::cuda {
 namespace {
 
-bool is_half(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
+// The tasks hold an element as a float, a double or an int64, and so cannot compute in these.
+bool is_only_moved(DType dtype) {
+  return dtype == DType::kFloat16 || dtype == DType::kBFloat16 || dtype == DType::kUInt32 ||
+         dtype == DType::kUInt64 || dtype == DType::kComplex64;
+}
 
 DType type_of(const Formula& formula, size_t operand) {
   const size_t inputs = formula.inputs.size();
@@ -39,7 +43,8 @@ bool takes(const Formula& work) {
            const bool moves = instruction.function == Elementwise::kCopy ||
                               instruction.function == Elementwise::kSelect;
            return moves ||
-                  (!is_half(instruction.dtype) && !is_half(type_of(work, instruction.operands[0])));
+                  (!is_cpu_only(instruction.function) && !is_only_moved(instruction.dtype) &&
+                   !is_only_moved(type_of(work, instruction.operands[0])));
          });
 }
 

@@ -15,6 +15,9 @@ std::string_view name_of(DType dtype) {
     case DType::kInt8: return "int8";
     case DType::kInt16: return "int16";
     case DType::kUInt16: return "uint16";
+    case DType::kUInt32: return "uint32";
+    case DType::kUInt64: return "uint64";
+    case DType::kComplex64: return "complex64";
     case DType::kString: return "string";
     case DType::kResource: return "resource";
     case DType::kList: break;

@@ -35,7 +35,7 @@ struct FunctionName {
 // A list with no elements, which a GraphDef stores without their type.
 struct EmptyList {};
 
-// What the reader could not take, such as a complex constant. It is an error only once a node that
+// What the reader could not take, such as a variant constant. It is an error only once a node that
 // is needed reads it: real files carry much that nobody runs.
 struct Unusable {
   std::string reason;

@@ -21,6 +21,7 @@ enum OpTrait : uint16_t {
   kMovesElements = 1 << 8,    // of the inputs that share its output's type attribute
   kWritesVariables = 1 << 9,  // those that its first inputs are handles of
   kAsksForValue = 1 << 10,    // whether its variable has one
+  kWidensHalves = 1 << 11,    // it is given float32 for 16-bit floats, and its results are rounded
 };
 
 struct OpDeclaration {

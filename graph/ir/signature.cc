@@ -170,8 +170,9 @@ std::optional<int64_t> Signature::num_results(const AttributeMap& attributes) co
   return outputs_repeat() ? num_outputs(attributes) : std::ssize(outputs_) - num_auxiliary_;
 }
 
-bool Signature::types_output(int input, int num_inputs) const {
-  return term_of(input, num_inputs).first->type == outputs_[0].type;
+bool Signature::types_output(int input, int num_inputs, size_t port) const {
+  const Term& output = outputs_[std::min(port, outputs_.size() - 1)];
+  return term_of(input, num_inputs).first->type == output.type;
 }
 
 }  // namespace treadle

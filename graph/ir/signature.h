@@ -52,8 +52,8 @@ class Signature {
   // Without the auxiliary outputs, which serve a gradient or the executor.
   std::optional<int64_t> num_results(const AttributeMap& attributes) const;
 
-  // Whether the input's type attribute is also the first output's.
-  bool types_output(int input, int num_inputs) const;
+  // Whether the input's type attribute is also that output's.
+  bool types_output(int input, int num_inputs, size_t port = 0) const;
 
  private:
   struct Term {

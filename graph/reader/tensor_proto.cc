@@ -33,6 +33,9 @@ ValueList value_list(DType dtype) {
     case DType::kFloat64: return {TensorProto::kDoubleValFieldNumber, Encoding::kFixed64};
     case DType::kString: return {TensorProto::kStringValFieldNumber, Encoding::kDelimited};
     case DType::kInt64: return {TensorProto::kInt64ValFieldNumber};
+    case DType::kUInt32: return {TensorProto::kUint32ValFieldNumber};
+    case DType::kUInt64: return {TensorProto::kUint64ValFieldNumber};
+    case DType::kComplex64: return {TensorProto::kScomplexValFieldNumber, Encoding::kFixed32};
     case DType::kBool: return {TensorProto::kBoolValFieldNumber};
     case DType::kFloat16:
     case DType::kBFloat16: return {TensorProto::kHalfValFieldNumber};
@@ -78,10 +81,11 @@ Tensor listed_numbers(std::string_view proto, DType dtype, const Shape& shape) {
   int64_t listed = 0;
   for_each_value([&](uint64_t /*bits*/) { ++listed; });
 
-  Tensor values = Tensor::zeros(dtype, kept_shape(shape, listed));
+  const int parts = dtype == DType::kComplex64 ? 2 : 1;  // which are listed one by one
+  Tensor values = Tensor::zeros(dtype, kept_shape(shape, listed / parts));
   auto* out = static_cast<std::byte*>(values.data());
   const std::byte* end = out + values.bytes();
-  const size_t size = size_of(dtype);
+  const size_t size = size_of(dtype) / parts;
   for_each_value([&](uint64_t bits) {
     if (out == end) return;
     if (dtype == DType::kBool) bits = bits != 0 ? 1 : 0;
@@ -160,10 +164,10 @@ DType read_dtype(int64_t data_type) {
     case DT_STRING: return DType::kString;
     case DT_VARIANT: return DType::kList;
     case DT_RESOURCE: return DType::kResource;
-    case DT_COMPLEX64: fail("type complex64 is not supported");
+    case DT_UINT32: return DType::kUInt32;
+    case DT_UINT64: return DType::kUInt64;
+    case DT_COMPLEX64: return DType::kComplex64;
     case DT_COMPLEX128: fail("type complex128 is not supported");
-    case DT_UINT32: fail("type uint32 is not supported");
-    case DT_UINT64: fail("type uint64 is not supported");
     default: break;
   }
   if (!std::in_range<int>(data_type) || !DataType_IsValid(static_cast<int>(data_type))) {

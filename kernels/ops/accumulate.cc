@@ -44,9 +44,9 @@ struct UnsortedSegmentSum {
 
 template <>
 void add_ops<OpFamily::kAccumulate>(OpTable& table) {
-  table.add<Cumsum>("Cumsum", "T, Tidx -> T").with(kCpuOnly);
+  table.add<Cumsum>("Cumsum", "T, Tidx -> T").with(kCpuOnly | kWidensHalves);
   table.add<UnsortedSegmentSum>("UnsortedSegmentSum", "T, Tindices, Tnumsegments -> T")
-      .with(kCpuOnly);
+      .with(kCpuOnly | kWidensHalves);
 }
 
 }  // namespace treadle

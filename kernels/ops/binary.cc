@@ -42,6 +42,34 @@ struct BiasAdd {
   bool channels_first;
 };
 
+// Where one operand is 0, so is the result, even if the other would make it NaN.
+struct GuardedProduct {
+  void lower(Lowering& op) const {
+    require_floating(op.input(0));
+    const Value nothing = scalar(op, op.input(0).dtype(), 0);
+    const Value factor = of_second == kCopy ? op.input(1) : map(op, of_second, {op.input(1)});
+    op.output(map(op, kSelect,
+                  {map(op, kEqual, {op.input(guard), nothing}), nothing,
+                   map(op, function, {op.input(0), factor})}));
+  }
+  static constexpr auto infer = like_broadcast_inputs;
+
+  int guard;
+  Elementwise function;
+  Elementwise of_second;
+};
+
+struct TruncateDiv {
+  static void lower(Lowering& op) {
+    const Value quotient = map(op, kDiv, op.inputs());
+    if (is_integer(quotient.dtype())) return op.output(quotient);
+    const Value negative = map(op, kLess, {quotient, scalar(op, quotient.dtype(), 0)});
+    op.output(
+        map(op, kSelect, {negative, map(op, kCeil, {quotient}), map(op, kFloor, {quotient})}));
+  }
+  static constexpr auto infer = like_broadcast_inputs;
+};
+
 struct ClipByValue {
   static void lower(Lowering& op) {
     const Shape& shape = op.input(0).shape();
@@ -71,6 +99,18 @@ void add_ops<OpFamily::kBinary>(OpTable& table) {
   table.add<Mapped>("DivNoNan", "T, T -> T", kDivNoNan);
   table.add<Mapped>("FloorDiv", "T, T -> T", kFloorDiv);
   table.add<Mapped>("FloorMod", "T, T -> T", kFloorMod);
+  table.add<TruncateDiv>("TruncateDiv", "T, T -> T");
+  table.add<Mapped>("Mod", "T, T -> T", kMod).with(kCpuOnly);
+  table.add<Mapped>("TruncateMod", "T, T -> T", kMod).with(kCpuOnly);
+  table.add<GuardedProduct>("MulNoNan", "T, T -> T", 1, kMul, kCopy);
+  table.add<GuardedProduct>("Xdivy", "T, T -> T", 0, kDiv, kCopy);
+  table.add<GuardedProduct>("Xlogy", "T, T -> T", 0, kMul, kLog);
+  table.add<GuardedProduct>("Xlog1py", "T, T -> T", 0, kMul, kLog1p);
+  table.add<Mapped>("BitwiseAnd", "T, T -> T", kBitwiseAnd).with(kCpuOnly);
+  table.add<Mapped>("BitwiseOr", "T, T -> T", kBitwiseOr).with(kCpuOnly);
+  table.add<Mapped>("BitwiseXor", "T, T -> T", kBitwiseXor).with(kCpuOnly);
+  table.add<Mapped>("LeftShift", "T, T -> T", kLeftShift).with(kCpuOnly);
+  table.add<Mapped>("RightShift", "T, T -> T", kRightShift).with(kCpuOnly);
   table.add<Mapped>("Pow", "T, T -> T", kPow);
   table.add<Mapped>("Maximum", "T, T -> T", kMaximum);
   table.add<Mapped>("Minimum", "T, T -> T", kMinimum);

@@ -45,10 +45,8 @@ struct CheckNumerics {
   void lower(Lowering& op) const {
     const Value x = op.input(0);
     require_floating(x);
-    const Value wide = size_of(x.dtype()) == 2 ? cast(op, x, DType::kFloat32) : x;
-    const Value finite = map(op, Elementwise::kIsFinite, {wide});
-    op.emit(work::RequireAll{x.elements(), message + ": the tensor has NaN or Inf values"},
-            {&finite, 1}, {}, {});
+    require_all(op, map(op, Elementwise::kIsFinite, {x}),
+                message + ": the tensor has NaN or Inf values");
     op.output(x);
   }
   static constexpr auto infer = like_first_input;

@@ -34,6 +34,21 @@ struct Equality {
   bool strict;
 };
 
+struct ApproximateEqual {
+  explicit ApproximateEqual(Attributes& attributes)
+      : tolerance(attributes.get<float>("tolerance", 1e-5F)) {}
+
+  void lower(Lowering& op) const {
+    require_floating(op.input(0));
+    require_same_shape(op.input(0), op.input(1));
+    const Value distance = map(op, kAbs, {map(op, kSub, op.inputs())});
+    op.output(map(op, kLess, {distance, scalar(op, distance.dtype(), tolerance)}));
+  }
+  static constexpr auto infer = like_first_input;
+
+  float tolerance;
+};
+
 // x > y is y < x, for NaN too.
 struct Swapped {
   Elementwise function;
@@ -68,6 +83,7 @@ template <>
 void add_ops<OpFamily::kCompare>(OpTable& table) {
   table.add<Equality>("Equal", "T, T -> bool", kEqual);
   table.add<Equality>("NotEqual", "T, T -> bool", kNotEqual);
+  table.add<ApproximateEqual>("ApproximateEqual", "T, T -> bool");
   table.add<Mapped>("Less", "T, T -> bool", kLess);
   table.add<Mapped>("LessEqual", "T, T -> bool", kLessEqual);
   table.add<Swapped>("Greater", "T, T -> bool", kLess);

@@ -235,18 +235,25 @@ struct FilterGradient : ConvOp {
 
 template <>
 void add_ops<OpFamily::kConv>(OpTable& table) {
-  table.add<Conv>("Conv2D", "T, T -> T; use_cudnn_on_gpu", Form::k2D);
-  table.add<Conv>("Conv3D", "T, T -> T", Form::k3D);
-  table.add<Conv>("DepthwiseConv2dNative", "T, T -> T", Form::kDepthwise);
-  table.add<InputGradient>("Conv2DBackpropInput", "int32, T, T -> T; use_cudnn_on_gpu", Form::k2D);
-  table.add<InputGradient>("Conv3DBackpropInputV2", "Tshape, T, T -> T", Form::k3D);
-  table.add<InputGradient>("DepthwiseConv2dNativeBackpropInput", "int32, T, T -> T",
-                           Form::kDepthwise);
-  table.add<FilterGradient>("Conv2DBackpropFilter", "T, int32, T -> T; use_cudnn_on_gpu",
-                            Form::k2D);
-  table.add<FilterGradient>("Conv3DBackpropFilterV2", "T, int32, T -> T", Form::k3D);
-  table.add<FilterGradient>("DepthwiseConv2dNativeBackpropFilter", "T, int32, T -> T",
-                            Form::kDepthwise);
+  table.add<Conv>("Conv2D", "T, T -> T; use_cudnn_on_gpu", Form::k2D).with(kWidensHalves);
+  table.add<Conv>("Conv3D", "T, T -> T", Form::k3D).with(kWidensHalves);
+  table.add<Conv>("DepthwiseConv2dNative", "T, T -> T", Form::kDepthwise).with(kWidensHalves);
+  table.add<InputGradient>("Conv2DBackpropInput", "int32, T, T -> T; use_cudnn_on_gpu", Form::k2D)
+      .with(kWidensHalves);
+  table.add<InputGradient>("Conv3DBackpropInputV2", "Tshape, T, T -> T", Form::k3D)
+      .with(kWidensHalves);
+  table
+      .add<InputGradient>("DepthwiseConv2dNativeBackpropInput", "int32, T, T -> T",
+                          Form::kDepthwise)
+      .with(kWidensHalves);
+  table.add<FilterGradient>("Conv2DBackpropFilter", "T, int32, T -> T; use_cudnn_on_gpu", Form::k2D)
+      .with(kWidensHalves);
+  table.add<FilterGradient>("Conv3DBackpropFilterV2", "T, int32, T -> T", Form::k3D)
+      .with(kWidensHalves);
+  table
+      .add<FilterGradient>("DepthwiseConv2dNativeBackpropFilter", "T, int32, T -> T",
+                           Form::kDepthwise)
+      .with(kWidensHalves);
 }
 
 }  // namespace treadle

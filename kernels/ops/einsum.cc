@@ -271,7 +271,7 @@ class Einsum {
 
 template <>
 void add_ops<OpFamily::kEinsum>(OpTable& table) {
-  table.add<Einsum>("Einsum", "N*T -> T");
+  table.add<Einsum>("Einsum", "N*T -> T").with(kWidensHalves);
 }
 
 }  // namespace treadle

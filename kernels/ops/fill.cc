@@ -26,6 +26,18 @@ struct Fill {
   static constexpr auto infer = as_given_by<0>;
 };
 
+// Zeros, also where TensorFlow would leave the memory as it was.
+struct Empty {
+  explicit Empty(Attributes& attributes) : dtype(item_type(attributes, "dtype")) {}
+
+  void lower(Lowering& op) const {
+    op.output(broadcast(op, zero(op, dtype), resolve_shape(op, op.input(0))));
+  }
+  static constexpr auto infer = as_given_by<0>;
+
+  DType dtype;
+};
+
 struct ZerosLike {
   void lower(Lowering& op) const {
     const Value x = op.input(0);
@@ -98,6 +110,7 @@ struct OneHot {
 template <>
 void add_ops<OpFamily::kFill>(OpTable& table) {
   table.add<Fill>("Fill", "index_type, T -> T");
+  table.add<Empty>("Empty", "int32 -> dtype; init");
   table.add<ZerosLike>("ZerosLike", "any:T -> T");
   table.add<OnesLike>("OnesLike", "T -> T");
   table.add<BroadcastTo>("BroadcastTo", "T, Tidx -> T");

@@ -1,5 +1,6 @@
 // Ops that move elements by a tensor of indices, and those that make such tensors.
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <string>
 #include <utility>
@@ -9,6 +10,7 @@
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
 #include "kernels/ops/lowering/rearrange.h"
+#include "kernels/ops/lowering/reduce.h"
 #include "kernels/ops/lowering/variable.h"
 
 namespace treadle {
@@ -79,7 +81,8 @@ struct Gather {
   int64_t batch_dims;
 };
 
-// What GatherNd and ScatterNd share: the last axis of the indices runs over the table's first axes.
+// What GatherNd and the scatters share: the last axis of the indices runs over the table's first
+// axes.
 class NdIndexing {
  public:
   explicit NdIndexing(Attributes& attributes) {
@@ -108,6 +111,16 @@ class NdIndexing {
       fail("every index is out of range for shape {}", table.shape);
     }
     return {selection, rows};
+  }
+
+  // The same for rows that are given.
+  Selection select(const TensorType& table, Value indices, Value updates) const {
+    const auto [selection, rows] = select(table, indices);
+    if (updates.shape() != rows) {
+      fail("indices of shape {} into shape {} need updates of shape {}, not {}", indices.shape(),
+           table.shape, rows, updates.shape());
+    }
+    return selection;
   }
 
  private:
@@ -143,14 +156,70 @@ struct ScatterNd : NdIndexing {
     const Value updates = op.input(1);
     require_rank(op.input(2), 1, "the shape");
     const TensorType table{updates.dtype(), resolve_shape(op, as_indices(op, op.input(2)))};
-    const auto [selection, rows] = select(table, indices);
-    if (updates.shape() != rows) {
-      fail("indices of shape {} into shape {} need updates of shape {}, not {}", indices.shape(),
-           table.shape, rows, updates.shape());
-    }
-    op.output(op.emit(work::Scatter{selection}, {updates, indices}, table));
+    op.output(op.emit(work::Scatter{select(table, indices, updates)}, {updates, indices}, table));
   }
   static constexpr auto infer = as_given_by<2>;
+};
+
+struct TensorScatter : NdIndexing {
+  TensorScatter(Attributes& attributes, Elementwise combiner)
+      : NdIndexing(attributes), combiner(combiner) {}
+
+  void lower(Lowering& op) const {
+    const Value table = op.input(0);
+    const Value indices = as_indices(op, op.input(1));
+    const Value updates = op.input(2);
+    op.output(op.emit(work::Update{select(table.type(), indices, updates), combiner, false},
+                      {table, indices, updates}, table.type()));
+  }
+  static constexpr auto infer = like_first_input;
+
+  Elementwise combiner;
+};
+
+struct SparseToDense {
+  explicit SparseToDense(Attributes& attributes)
+      : validates(attributes.get<bool>("validate_indices", true)) {}
+
+  static void require_ascending(Lowering& op, Value indices, const Shape& shape) {
+    const int64_t count = indices.shape()[0];
+    if (count < 2) return;
+    const Strides strides = strides_of(shape);
+    const Value weights = op.constant(
+        from_ints(DType::kInt64, {shape.rank()}, std::span(strides).first(shape.rank())));
+    const Value terms = map(op, Elementwise::kMul, {cast(op, indices, DType::kInt64), weights});
+    const Value places = reduce(op, Reduction::kSum, terms, std::array{1});
+    require_all(op,
+                map(op, Elementwise::kLess,
+                    {op.view(places, {count - 1}, 0), op.view(places, {count - 1}, 1)}),
+                "the indices repeat or are out of order; sort them, or unset validate_indices");
+  }
+
+  void lower(Lowering& op) const {
+    const Value given = as_indices(op, op.input(0));
+    require_rank(op.input(1), 1, "output_shape");
+    require_rank(op.input(3), 0, "the default value");
+    const Shape shape = resolve_shape(op, op.input(1));
+    if (given.rank() > 2 || (given.rank() == 2 ? given.shape()[1] : 1) != shape.rank()) {
+      fail("indices of shape {} do not fit the output's shape {}", given.shape(), shape);
+    }
+    const int64_t count = given.rank() > 0 ? given.shape()[0] : 1;
+    const Value values = op.input(2);
+    if (values.rank() > 0 && values.shape() != Shape{count}) {
+      fail("{} indices need one value or as many, not shape {}", count, values.shape());
+    }
+    if (count > 0 && shape.elements() == 0) fail("every index is out of range for shape {}", shape);
+    const Value indices = op.reshape(given, {count, shape.rank()});
+    if (validates) require_ascending(op, indices, shape);
+    const Selection selection{
+        .dtype = values.dtype(), .index_type = indices.dtype(), .indexed = shape, .count = count};
+    op.output(op.emit(work::Update{selection, Elementwise::kCopy, false},
+                      {broadcast(op, op.input(3), shape), indices, broadcast(op, values, {count})},
+                      {values.dtype(), shape}));
+  }
+  static constexpr auto infer = as_given_by<1>;
+
+  bool validates;
 };
 
 // A gather over the axes from the one to the other of the batch's and the sequence's.
@@ -204,7 +273,18 @@ void add_ops<OpFamily::kGather>(OpTable& table) {
   table.add<OfVariable<GatherNd>>("ResourceGatherNd", "variable, Tindices -> dtype")
       .with(kHasState);
   table.add<GatherNd>("GatherNd", "Tparams, Tindices -> Tparams");
-  table.add<ScatterNd>("ScatterNd", "Tindices, T, Tindices -> T").with(kCpuOnly);
+  table.add<ScatterNd>("ScatterNd", "Tindices, T, Tindices -> T").with(kCpuOnly | kWidensHalves);
+  constexpr std::string_view kScatter = "T, Tindices, T -> T";
+  table.add<TensorScatter>("TensorScatterUpdate", kScatter, Elementwise::kCopy).with(kCpuOnly);
+  table.add<TensorScatter>("TensorScatterAdd", kScatter, Elementwise::kAdd)
+      .with(kCpuOnly | kWidensHalves);
+  table.add<TensorScatter>("TensorScatterSub", kScatter, Elementwise::kSub)
+      .with(kCpuOnly | kWidensHalves);
+  table.add<TensorScatter>("TensorScatterMin", kScatter, Elementwise::kMinimum)
+      .with(kCpuOnly | kWidensHalves);
+  table.add<TensorScatter>("TensorScatterMax", kScatter, Elementwise::kMaximum)
+      .with(kCpuOnly | kWidensHalves);
+  table.add<SparseToDense>("SparseToDense", "Tindices, Tindices, T, T -> T").with(kCpuOnly);
   table.add<ReverseSequence>("ReverseSequence", "T, Tlen -> T").with(kCpuOnly);
   table.add<Where>("Where", "T -> int64").with(kCpuOnly);
 }

@@ -1,13 +1,11 @@
 // Resizing images.
 #include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/images.h"
 #include "kernels/ops/lowering/map.h"
 
 namespace treadle {
 namespace {
-
-// Past this, float32 cannot tell one pixel's place from the next.
-constexpr int64_t kMaxSide = int64_t{1} << 24;
 
 Alignment read_alignment(Attributes& attributes) {
   const bool corners = attributes.get<bool>("align_corners", false);
@@ -17,12 +15,12 @@ Alignment read_alignment(Attributes& attributes) {
   return edges ? Alignment::kEdges : Alignment::kOrigin;
 }
 
-// Checks a height and a width.
-Shape as_size(const Shape& size, std::string_view what) {
-  if (size.rank() != 2 || size.elements() == 0 || size[0] > kMaxSide || size[1] > kMaxSide) {
-    fail("the {} size is {}, but must be a height and a width from 1 to {}", what, size, kMaxSide);
+Shape resizable_shape(Value images) {
+  const Shape& shape = shape_of_images(images);
+  if (shape.slice(1, 4).elements() == 0) {
+    fail("the images {} must have at least one pixel and one channel", shape);
   }
-  return size;
+  return shape;
 }
 
 struct Resize {
@@ -31,15 +29,8 @@ struct Resize {
 
   void lower(Lowering& op) const {
     Value images = op.input(0);
-    require_rank(images, 4, "the images");
-    if (!is_floating(images.dtype()) && !is_integer(images.dtype())) {
-      fail("the images must hold numbers, not {}", images.dtype());
-    }
-    const Shape input = images.shape();
-    if (input.slice(1, 4).elements() == 0) {
-      fail("the images {} must have at least one pixel and one channel", input);
-    }
-    const Shape size = as_size(resolve_shape(op, op.input(1)), "new");
+    const Shape input = resizable_shape(images);
+    const Shape size = as_image_size(resolve_shape(op, op.input(1)), "new");
     if (method == Interpolation::kBilinear) images = cast(op, images, DType::kFloat32);
     const TensorType output{images.dtype(), {input[0], size[0], size[1], input[3]}};
     if (output.shape == input) return op.output(images);
@@ -49,14 +40,37 @@ struct Resize {
     op.output(op.emit(work::Resize{geometry, method, output.dtype}, {images}, output));
   }
 
-  static OpenSizes infer(Inference& op) {
-    const OpenSizes sizes = op.sizes(0, 4);
-    const OpenSizes image = op.elements_as_sizes(1);
-    if (image.size() != 2) throw UnknownRank();
-    return {sizes[0], image[0], image[1], sizes[3]};
-  }
+  static OpenSizes infer(Inference& op) { return resized_sizes(op, 1); }
 
   Interpolation method;
+  Alignment alignment;
+};
+
+// The height first, and then the width.
+struct Resample {
+  Resample(Attributes& attributes, work::Resample::Filter filter)
+      : filter(filter), alignment(read_alignment(attributes)) {
+    if (filter == work::Resample::Filter::kArea && alignment == Alignment::kEdges) {
+      fail("half_pixel_centers cannot be set for this op");
+    }
+  }
+
+  void lower(Lowering& op) const {
+    Shape shape = resizable_shape(op.input(0));
+    as_image_size(shape.slice(1, 3), "images'");
+    const Shape size = as_image_size(resolve_shape(op, op.input(1)), "new");
+    Value images = cast(op, op.input(0), DType::kFloat32);
+    for (const int axis : {1, 2}) {
+      const work::Resample work{filter, alignment, {shape, axis}, size[axis - 1]};
+      shape.set(axis, work.length);
+      images = op.emit(work, {images}, {DType::kFloat32, shape});
+    }
+    op.output(images);
+  }
+
+  static OpenSizes infer(Inference& op) { return resized_sizes(op, 1); }
+
+  work::Resample::Filter filter;
   Alignment alignment;
 };
 
@@ -73,14 +87,14 @@ struct ResizeGrad : Resize {
     const Shape& resized = dy.shape();
     const bool bilinear = method == Interpolation::kBilinear;
     if (bilinear) require_rank(original, 4, "the images");
-    const Shape size =
-        as_size(bilinear ? original.shape().slice(1, 3) : resolve_shape(op, original), "original");
+    const Shape size = as_image_size(
+        bilinear ? original.shape().slice(1, 3) : resolve_shape(op, original), "original");
     const TensorType type{DType::kFloat32, {resized[0], size[0], size[1], resized[3]}};
     if (bilinear && original.shape() != type.shape) {
       fail("the gradient {} and the images {} differ in batch or channels", resized,
            original.shape());
     }
-    as_size(resized.slice(1, 3), "new");
+    as_image_size(resized.slice(1, 3), "new");
     const ResizeGeometry geometry{
         resized[0], {size[0], resized[1]}, {size[1], resized[2]}, resized[3], alignment};
     const Value dx =
@@ -97,6 +111,10 @@ void add_ops<OpFamily::kImage>(OpTable& table) {
   table.add<Resize>("ResizeBilinear", "T, int32 -> float32", Interpolation::kBilinear)
       .with(kCpuOnly);
   table.add<Resize>("ResizeNearestNeighbor", "T, int32 -> T", Interpolation::kNearest)
+      .with(kCpuOnly);
+  table.add<Resample>("ResizeBicubic", "T, int32 -> float32", work::Resample::Filter::kCubic)
+      .with(kCpuOnly);
+  table.add<Resample>("ResizeArea", "T, int32 -> float32", work::Resample::Filter::kArea)
       .with(kCpuOnly);
   table.add<ResizeGrad>("ResizeBilinearGrad", "float32, T -> T", Interpolation::kBilinear)
       .with(kCpuOnly);

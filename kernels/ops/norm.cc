@@ -230,21 +230,29 @@ struct BatchNormGrad : NormAttributes {
 
 template <>
 void add_ops<OpFamily::kNorm>(OpTable& table) {
-  table.add<BatchNorm>("FusedBatchNorm",
-                       "T, T, T, T, T -> T, T, T, T, T (y | batch_mean, batch_variance, "
-                       "reserve_space_1, reserve_space_2)",
-                       1);
-  table.add<BatchNorm>("FusedBatchNormV2",
-                       "T, U, U, U, U -> T, U, U, U, U (y | batch_mean, batch_variance, "
-                       "reserve_space_1, reserve_space_2)",
-                       2);
-  table.add<BatchNorm>("FusedBatchNormV3",
-                       "T, U, U, U, U -> T, U, U, U, U, U (y | batch_mean, batch_variance, "
-                       "reserve_space_1, reserve_space_2, reserve_space_3)",
-                       3);
-  table.add<BatchNormGrad>("FusedBatchNormGradV3",
-                           "T, T, float32, U, U, U -> T, U, U, U, U (x_backprop, scale_backprop, "
-                           "offset_backprop | reserve_space_4, reserve_space_5)");
+  table
+      .add<BatchNorm>("FusedBatchNorm",
+                      "T, T, T, T, T -> T, T, T, T, T (y | batch_mean, batch_variance, "
+                      "reserve_space_1, reserve_space_2)",
+                      1)
+      .with(kWidensHalves);
+  table
+      .add<BatchNorm>("FusedBatchNormV2",
+                      "T, U, U, U, U -> T, U, U, U, U (y | batch_mean, batch_variance, "
+                      "reserve_space_1, reserve_space_2)",
+                      2)
+      .with(kWidensHalves);
+  table
+      .add<BatchNorm>("FusedBatchNormV3",
+                      "T, U, U, U, U -> T, U, U, U, U, U (y | batch_mean, batch_variance, "
+                      "reserve_space_1, reserve_space_2, reserve_space_3)",
+                      3)
+      .with(kWidensHalves);
+  table
+      .add<BatchNormGrad>("FusedBatchNormGradV3",
+                          "T, T, float32, U, U, U -> T, U, U, U, U (x_backprop, scale_backprop, "
+                          "offset_backprop | reserve_space_4, reserve_space_5)")
+      .with(kWidensHalves);
 }
 
 }  // namespace treadle

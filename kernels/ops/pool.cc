@@ -206,14 +206,14 @@ struct AvgPoolGrad : PoolOp {
 
 template <>
 void add_ops<OpFamily::kPool>(OpTable& table) {
-  table.add<MaxPool>("MaxPool", "T -> T; explicit_paddings");
-  table.add<SpatialMaxPool>("MaxPool3D", "T -> T", 3);
-  table.add<AvgPool>("AvgPool", "T -> T", 2);
-  table.add<AvgPool>("AvgPool3D", "T -> T", 3);
-  table.add<MaxPoolGrad>("MaxPoolGrad", "T, T, T -> T", 2);
-  table.add<MaxPoolGrad>("MaxPool3DGrad", "TInput, TInput, T -> T", 3);
-  table.add<AvgPoolGrad>("AvgPoolGrad", "int32, T -> T", 2);
-  table.add<AvgPoolGrad>("AvgPool3DGrad", "int32, T -> T", 3);
+  table.add<MaxPool>("MaxPool", "T -> T; explicit_paddings").with(kWidensHalves);
+  table.add<SpatialMaxPool>("MaxPool3D", "T -> T", 3).with(kWidensHalves);
+  table.add<AvgPool>("AvgPool", "T -> T", 2).with(kWidensHalves);
+  table.add<AvgPool>("AvgPool3D", "T -> T", 3).with(kWidensHalves);
+  table.add<MaxPoolGrad>("MaxPoolGrad", "T, T, T -> T", 2).with(kWidensHalves);
+  table.add<MaxPoolGrad>("MaxPool3DGrad", "TInput, TInput, T -> T", 3).with(kWidensHalves);
+  table.add<AvgPoolGrad>("AvgPoolGrad", "int32, T -> T", 2).with(kWidensHalves);
+  table.add<AvgPoolGrad>("AvgPool3DGrad", "int32, T -> T", 3).with(kWidensHalves);
 }
 
 }  // namespace treadle

@@ -90,9 +90,12 @@ struct TopK {
 
 template <>
 void add_ops<OpFamily::kRanking>(OpTable& table) {
-  table.add<ArgExtreme>("ArgMax", "T, Tidx -> output_type=int64", Reduction::kMax).with(kCpuOnly);
-  table.add<ArgExtreme>("ArgMin", "T, Tidx -> output_type=int64", Reduction::kMin).with(kCpuOnly);
-  table.add<TopK>("TopKV2", "T, Tk -> T, index_type=int32 (values, indices)").with(kCpuOnly);
+  table.add<ArgExtreme>("ArgMax", "T, Tidx -> output_type=int64", Reduction::kMax)
+      .with(kCpuOnly | kWidensHalves);
+  table.add<ArgExtreme>("ArgMin", "T, Tidx -> output_type=int64", Reduction::kMin)
+      .with(kCpuOnly | kWidensHalves);
+  table.add<TopK>("TopKV2", "T, Tk -> T, index_type=int32 (values, indices)")
+      .with(kCpuOnly | kWidensHalves);
 }
 
 }  // namespace treadle

@@ -62,14 +62,14 @@ struct BiasAddGrad {
 
 template <>
 void add_ops<OpFamily::kReduce>(OpTable& table) {
-  table.add<Reduce>("Sum", "T, Tidx -> T", Reduction::kSum);
-  table.add<Reduce>("Mean", "T, Tidx -> T", Reduction::kMean);
-  table.add<Reduce>("Prod", "T, Tidx -> T", Reduction::kProd);
-  table.add<Reduce>("Max", "T, Tidx -> T", Reduction::kMax);
-  table.add<Reduce>("Min", "T, Tidx -> T", Reduction::kMin);
+  table.add<Reduce>("Sum", "T, Tidx -> T", Reduction::kSum).with(kWidensHalves);
+  table.add<Reduce>("Mean", "T, Tidx -> T", Reduction::kMean).with(kWidensHalves);
+  table.add<Reduce>("Prod", "T, Tidx -> T", Reduction::kProd).with(kWidensHalves);
+  table.add<Reduce>("Max", "T, Tidx -> T", Reduction::kMax).with(kWidensHalves);
+  table.add<Reduce>("Min", "T, Tidx -> T", Reduction::kMin).with(kWidensHalves);
   table.add<Reduce>("All", "bool, Tidx -> bool", Reduction::kAll);
   table.add<Reduce>("Any", "bool, Tidx -> bool", Reduction::kAny);
-  table.add<BiasAddGrad>("BiasAddGrad", "T -> T");
+  table.add<BiasAddGrad>("BiasAddGrad", "T -> T").with(kWidensHalves);
 }
 
 }  // namespace treadle

@@ -81,11 +81,14 @@ struct SparseCrossEntropy {
 
 template <>
 void add_ops<OpFamily::kSoftmax>(OpTable& table) {
-  table.add<Softmax>("Softmax", "T -> T", /*logarithm=*/false);
-  table.add<Softmax>("LogSoftmax", "T -> T", /*logarithm=*/true);
-  table.add<CrossEntropy>("SoftmaxCrossEntropyWithLogits", "T, T -> T, T (loss | backprop)");
-  table.add<SparseCrossEntropy>("SparseSoftmaxCrossEntropyWithLogits",
-                                "T, Tlabels -> T, T (loss | backprop)");
+  table.add<Softmax>("Softmax", "T -> T", /*logarithm=*/false).with(kWidensHalves);
+  table.add<Softmax>("LogSoftmax", "T -> T", /*logarithm=*/true).with(kWidensHalves);
+  table.add<CrossEntropy>("SoftmaxCrossEntropyWithLogits", "T, T -> T, T (loss | backprop)")
+      .with(kWidensHalves);
+  table
+      .add<SparseCrossEntropy>("SparseSoftmaxCrossEntropyWithLogits",
+                               "T, Tlabels -> T, T (loss | backprop)")
+      .with(kWidensHalves);
 }
 
 }  // namespace treadle

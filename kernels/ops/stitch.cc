@@ -63,6 +63,7 @@ struct InvertPermutation {
 template <>
 void add_ops<OpFamily::kStitch>(OpTable& table) {
   table.add<DynamicStitch>("DynamicStitch", "N*int32, N*T -> T").with(kCpuOnly);
+  table.add<DynamicStitch>("ParallelDynamicStitch", "N*int32, N*T -> T").with(kCpuOnly);
   table.add<InvertPermutation>("InvertPermutation", "T -> T").with(kCpuOnly);
 }
 

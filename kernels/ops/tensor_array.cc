@@ -71,6 +71,38 @@ struct ArrayStore {
   work::Array::Operation operation;
 };
 
+struct ArrayConcat {
+  explicit ArrayConcat(Attributes& attributes)
+      : rules{item_type(attributes, "dtype"),
+              ItemShape(attributes.get<PartialShape>("element_shape_except0", {}))} {}
+
+  void lower(Lowering& op) const {
+    op.emit_dynamic(work::Array{kConcat, rules}, op.inputs().first(1), 2);
+  }
+
+  ListRules rules;
+};
+
+struct ArraySplit {
+  static void lower(Lowering& op) {
+    const Value tensor = op.input(1);
+    const Value lengths = op.input(2);
+    require_min_rank(tensor, 1, "the tensor");
+    require_rank(lengths, 1, "the tensor of lengths");
+    const work::Array work{.operation = kSplit,
+                           .rules = {tensor.dtype()},
+                           .shape = tensor.shape(),
+                           .parts = lengths.elements()};
+    op.emit(work, std::array{op.input(0), lengths, tensor}, {}, {});
+    op.output(op.input(3));
+  }
+};
+
+// An array is freed with its last handle.
+struct ArrayClose {
+  static void lower(Lowering& /*op*/) {}
+};
+
 struct ArraySize {
   void lower(Lowering& op) const {
     op.output(op.emit(work::Array{kSize}, {op.input(0)}, {DType::kInt32, {}}));
@@ -91,6 +123,13 @@ void add_ops<OpFamily::kTensorArray>(OpTable& table) {
       .with(kCpuOnly | kHasState | kHasSideEffect);
   table.add<ArrayGather>("TensorArrayGatherV3", "resource, int32, float32 -> dtype")
       .with(kCpuOnly | kHasState);
+  table
+      .add<ArrayConcat>("TensorArrayConcatV3",
+                        "resource, float32 -> dtype, int64 (value | lengths)")
+      .with(kCpuOnly | kHasState);
+  table.add<ArraySplit>("TensorArraySplitV3", "resource, T, int64, float32 -> float32")
+      .with(kCpuOnly | kHasState | kHasSideEffect);
+  table.add<ArrayClose>("TensorArrayCloseV3", "resource ->").with(kCpuOnly);
   table.add<ArraySize>("TensorArraySizeV3", "resource, float32 -> int32")
       .with(kCpuOnly | kHasState);
 }

@@ -25,15 +25,23 @@ enum class Elementwise : uint8_t {
   // Three.
   kSelect,  // a condition, then the values for true and for false, of any one type
   kClip,    // a value, then its lower and upper bounds
+  // From here on, only the CPU has them. One operand.
+  kTan, kAsin, kAcos, kSinh, kCosh, kAsinh, kAcosh, kAtanh, kLgamma, kDigamma, kNdtri, kErfinv,
+  kBesselI0e, kBesselI1e, kInvert, kConj, kImag, kComplexAbs,
+  // Two.
+  kMod, kBitwiseAnd, kBitwiseOr, kBitwiseXor, kLeftShift, kRightShift, kComplex,
 };
 // clang-format on
+
+constexpr bool is_cpu_only(Elementwise function) { return function > Elementwise::kClip; }
 
 // Whether it throws for some operands of this type, as integer division does. Such a step is not
 // fused, so that the error names the right node.
 constexpr bool can_fail(Elementwise function, DType dtype) {
   return is_integer(dtype) &&
          (function == Elementwise::kDiv || function == Elementwise::kPow ||
-          function == Elementwise::kFloorDiv || function == Elementwise::kFloorMod);
+          function == Elementwise::kMod || function == Elementwise::kFloorDiv ||
+          function == Elementwise::kFloorMod);
 }
 
 struct Formula {

@@ -1,8 +1,9 @@
-// Pooling and resizing, and their gradients, with the channels last.
+// Pooling, resizing and warping, with the channels last.
 #pragma once
 
 #include <cstdint>
 
+#include "kernels/work/axis_view.h"
 #include "kernels/work/window.h"
 #include "treadle/dtype.h"
 
@@ -70,6 +71,37 @@ struct Resize {
   Interpolation interpolation;
   DType dtype = DType::kFloat32;
   bool gradient = false;  // from that of the output to that of the input
+};
+
+// Resizes the `length` axis of a float32 view, with weights over a few neighbours.
+struct Resample {
+  enum class Filter : uint8_t { kCubic, kArea };
+
+  Filter filter;
+  Alignment alignment;
+  AxisView view;
+  int64_t length;  // of the result
+};
+
+// From float32 images, boxes [count, 4] in fractions of their sides, and the int32 index of each
+// box's image, to `count` patches. The geometry's alignment is not used.
+struct Crop {
+  ResizeGeometry geometry;
+  int64_t count;
+  Interpolation interpolation;
+  float outside;  // the value of a pixel that falls off the image
+};
+
+// From images, float32 projections of 8 numbers that take an output pixel to its place in the
+// input, and a float32 value for places outside. The geometry's alignment is not used.
+struct Warp {
+  enum class Border : uint8_t { kConstant, kNearest, kReflect, kWrap };
+
+  ResizeGeometry geometry;
+  DType dtype;
+  int64_t projections;  // 1, or one for each image
+  Interpolation interpolation;
+  Border border;
 };
 
 }  // namespace work

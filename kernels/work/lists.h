@@ -53,6 +53,8 @@ struct Array {
     kWrite,    // handle, index, item
     kGather,   // handle, indices -> tensor
     kScatter,  // handle, indices, tensor
+    kConcat,   // handle -> tensor, int64 lengths; the rules' shape is that of a row
+    kSplit,    // handle, int64 lengths, tensor
     kSize,     // handle -> int32
   };
 
@@ -61,6 +63,7 @@ struct Array {
       rules;    // of a new array; for the others, the type and the element shape that they expect
   Shape shape;  // of what is written, or of the indices to gather
   bool clear_after_read = true;
+  int64_t parts = 0;  // of kSplit
 };
 
 }  // namespace work

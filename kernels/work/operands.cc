@@ -72,6 +72,59 @@ Rules rules(const Resize& w) {
   const Rule y{w.dtype, batch * height.output * width.output * channels};
   return w.gradient ? unary(y, x) : unary(x, y);
 }
+Rules rules(const Resample& w) {
+  return unary({kFloat32, size(w.view)}, {kFloat32, lines(w.view) * w.length});
+}
+Rules rules(const Crop& w) {
+  const auto& [batch, height, width, channels, alignment] = w.geometry;
+  return {{{kFloat32, batch * height.input * width.input * channels},
+           {kFloat32, w.count * 4},
+           {kInt32, w.count}},
+          {{kFloat32, w.count * height.output * width.output * channels}}};
+}
+Rules rules(const Warp& w) {
+  const auto& [batch, height, width, channels, alignment] = w.geometry;
+  return {{{w.dtype, batch * height.input * width.input * channels},
+           {kFloat32, w.projections * 8},
+           {kFloat32, 1}},
+          {{w.dtype, batch * height.output * width.output * channels}}};
+}
+Rules rules(const Suppression& w) {
+  const Rule number{kFloat32, 1};
+  const Rule boxes{kFloat32, w.boxes * (w.given_overlaps ? w.boxes : 4)};
+  return {{boxes, {kFloat32, w.boxes}, {kInt32, 1}, number, number, number},
+          std::vector<Rule>(w.outputs)};
+}
+Rules rules(const CombinedSuppression& w) {
+  const Rule each{kFloat32, w.batch * w.total};
+  return {{{kFloat32, w.batch * w.boxes * (w.shared_boxes ? 1 : w.classes) * 4},
+           {kFloat32, w.batch * w.boxes * w.classes},
+           {kFloat32, 1},
+           {kFloat32, 1}},
+          {{kFloat32, w.batch * w.total * 4}, each, each, {kInt32, w.batch}}};
+}
+Rules rules(const Fourier& w) {
+  return unary({w.real && !w.inverse ? kFloat32 : kComplex64, w.rows * w.given},
+               {w.real && w.inverse ? kFloat32 : kComplex64, w.rows * w.written()});
+}
+Rules rules(const DecodeWav& /*w*/) { return {{{kString, 1}}, {{kFloat32}, {kInt32, 1}}}; }
+Rules rules(const Partition& w) {
+  return {{{w.row.dtype, w.rows * w.row.shape.elements()}, {kInt32, w.rows}},
+          std::vector<Rule>(w.parts)};
+}
+Rules rules(const Unique& w) { return {{exactly(w.input)}, std::vector<Rule>(w.counts ? 3 : 2)}; }
+Rules rules(const Difference& w) {
+  return {{{w.dtype, w.size}, {w.dtype, w.removed}}, std::vector<Rule>(2)};
+}
+Rules rules(const Search& w) {
+  return {{{w.dtype, w.rows * w.length}, {w.dtype, w.rows * w.count}},
+          {{kInt64, w.rows * w.count}}};
+}
+Rules rules(const Categorical& w) {
+  return {{{kFloat64, w.rows * w.classes}, {kFloat64, w.rows * w.samples}},
+          {{kInt64, w.rows * w.samples}}};
+}
+Rules rules(const Shuffle& w) { return unary({kUInt32, w.size - 1}, {kInt64, w.size}); }
 Rules rules(const BatchNorm& w) {
   const Rule x{kFloat32, size(w.view)};
   const Rule c{kFloat32, w.view.length};

@@ -13,6 +13,7 @@
 
 #include "kernels/work/checks.h"
 #include "kernels/work/convolution.h"
+#include "kernels/work/detection.h"
 #include "kernels/work/elementwise.h"
 #include "kernels/work/image.h"
 #include "kernels/work/lists.h"
@@ -20,6 +21,8 @@
 #include "kernels/work/moves.h"
 #include "kernels/work/random.h"
 #include "kernels/work/reductions.h"
+#include "kernels/work/sets.h"
+#include "kernels/work/signal.h"
 
 namespace treadle {
 
@@ -42,15 +45,17 @@ struct Pipeline {
 
 }  // namespace work
 
-using Work =
-    std::variant<work::Map, Formula, work::Truncate, work::RangeCoefficients, work::Matmul,
-                 work::Convolution, work::Pool, work::Resize, work::Reduce, work::Cumsum,
-                 work::SegmentSum, work::Softmax, work::SparseLoss, work::BatchNorm, work::Locate,
-                 work::TopK, work::Copies, work::Concatenation, work::Gather, work::Scatter,
-                 work::Update, work::SlidingSlice, work::Slice, work::SliceGradient, work::Stitch,
-                 work::Band, work::OneHot, work::Range, work::Where, work::InvertPermutation,
-                 work::ReversedPositions, work::List, work::Array, work::Random,
-                 work::KeyAndCounter, work::Assert, work::RequireAll, work::Custom, work::Pipeline>;
+using Work = std::variant<
+    work::Map, Formula, work::Truncate, work::RangeCoefficients, work::Matmul, work::Convolution,
+    work::Pool, work::Resize, work::Resample, work::Crop, work::Warp, work::Suppression,
+    work::CombinedSuppression, work::Fourier, work::DecodeWav, work::Reduce, work::Cumsum,
+    work::SegmentSum, work::Softmax, work::SparseLoss, work::BatchNorm, work::Locate, work::TopK,
+    work::Copies, work::Concatenation, work::Gather, work::Scatter, work::Update,
+    work::SlidingSlice, work::Slice, work::SliceGradient, work::Stitch, work::Band, work::OneHot,
+    work::Range, work::Where, work::InvertPermutation, work::ReversedPositions, work::Partition,
+    work::Unique, work::Difference, work::Search, work::List, work::Array, work::Random,
+    work::KeyAndCounter, work::Categorical, work::Shuffle, work::Assert, work::RequireAll,
+    work::Custom, work::Pipeline>;
 
 struct work::PipelineStage {
   static constexpr size_t kMaxInputs = Formula::kMaxInputs;

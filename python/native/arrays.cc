@@ -16,10 +16,14 @@ namespace treadle::python {
 namespace {
 
 constexpr std::pair<DType, int> kTypeNumbers[] = {
-    {DType::kFloat32, NPY_FLOAT32}, {DType::kFloat64, NPY_FLOAT64}, {DType::kInt32, NPY_INT32},
-    {DType::kInt64, NPY_INT64},     {DType::kBool, NPY_BOOL},       {DType::kUInt8, NPY_UINT8},
-    {DType::kFloat16, NPY_FLOAT16}, {DType::kInt8, NPY_INT8},       {DType::kInt16, NPY_INT16},
-    {DType::kUInt16, NPY_UINT16},   {DType::kInt64, NPY_LONGLONG}};
+    {DType::kFloat32, NPY_FLOAT32},    {DType::kFloat64, NPY_FLOAT64},
+    {DType::kInt32, NPY_INT32},        {DType::kInt64, NPY_INT64},
+    {DType::kBool, NPY_BOOL},          {DType::kUInt8, NPY_UINT8},
+    {DType::kFloat16, NPY_FLOAT16},    {DType::kInt8, NPY_INT8},
+    {DType::kInt16, NPY_INT16},        {DType::kUInt16, NPY_UINT16},
+    {DType::kInt64, NPY_LONGLONG},     {DType::kUInt32, NPY_UINT32},
+    {DType::kUInt64, NPY_UINT64},      {DType::kUInt64, NPY_ULONGLONG},
+    {DType::kComplex64, NPY_COMPLEX64}};
 
 PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
@@ -29,8 +33,10 @@ std::optional<DType> readable_type(nb::handle value) {
   if (!PyArray_CheckExact(value.ptr()) || !PyArray_ISCARRAY_RO(as_array(value))) {
     return std::nullopt;
   }
+  // NumPy aligns a complex number only as it does its parts.
+  const auto address = reinterpret_cast<uintptr_t>(data_of(value));
   for (const auto& [dtype, number] : kTypeNumbers) {
-    if (number == PyArray_TYPE(as_array(value))) return dtype;
+    if (number == PyArray_TYPE(as_array(value)) && address % size_of(dtype) == 0) return dtype;
   }
   return std::nullopt;
 }

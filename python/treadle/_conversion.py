@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _FEEDABLE = frozenset(
-    ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "float16", "float32", "float64")
+    ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+) | frozenset(("float16", "float32", "float64", "complex64")
 )
 
 
@@ -51,6 +52,8 @@ def _cast(array: NDArray[Any], wanted: str) -> NDArray[Any]:
     if wanted not in _FEEDABLE:
         raise TypeError(f"a tensor of {wanted} cannot be fed")
     source, target = array.dtype, np.dtype(wanted)
+    if target.kind == "c" and source.kind in "biufc":
+        return array.astype(target, order="C", copy=array.ctypes.data % target.itemsize != 0)
     is_float = source.kind == "f" or (source.kind == "V" and source.name == "bfloat16")
     if not is_float and source.kind not in "biu":
         raise TypeError(f"the graph takes {wanted}, but the value is {source}")

@@ -95,6 +95,19 @@ void NodeLowering::emit_dynamic(Work&& work, std::span<const Value> inputs, int 
   for (int i = 0; i < num_outputs; ++i) output(add_output({}, Place::Kind::kDynamic));
 }
 
+std::vector<Value> NodeLowering::nested(std::span<const Value> inputs, FunctionRef<void()> lower) {
+  // After a throw the node is given up, so nothing has to be put back.
+  std::vector<Value> own_inputs = std::exchange(inputs_, {inputs.begin(), inputs.end()});
+  std::vector<ValueId> own_outputs = std::exchange(outputs_, {});
+  lower();
+  inputs_ = std::move(own_inputs);
+  std::vector<Value> results;
+  for (const ValueId id : std::exchange(outputs_, std::move(own_outputs))) {
+    results.push_back(handle(id));
+  }
+  return results;
+}
+
 // How often a loop will run is unknown, so its cost is a guess: enough to be worth a helper, and
 // more for larger inputs, so that the caller starts on the largest loop itself.
 void NodeLowering::emit_loop(Plan::Loop loop) {

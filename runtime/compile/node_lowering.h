@@ -39,6 +39,7 @@ class NodeLowering final : public Lowering {
   void emit(Work&& work, std::span<const Value> inputs, std::span<const TensorType> types,
             std::span<Value> outputs) override;
   void emit_dynamic(Work&& work, std::span<const Value> inputs, int num_outputs) override;
+  std::vector<Value> nested(std::span<const Value> inputs, FunctionRef<void()> lower) override;
 
   // The node's one step, whose outputs are dynamic.
   void emit_loop(Plan::Loop loop);

@@ -12,21 +12,27 @@ namespace {
 constexpr std::array kStepNames = {"", "join", "loop", "launch", "finish", "branch"};
 constexpr std::array kWorkNames = {
     "map", "formula", "truncate", "range_coefficients", "matmul", "convolution", "pool", "resize",
+    "resample", "crop", "warp", "suppression", "combined_suppression", "fourier", "decode_wav",
     "reduce", "cumsum", "segment_sum", "softmax", "sparse_loss", "batch_norm", "locate", "top_k",
-    "copies", "concatenation", "gather", "scatter", "update", "sliding_slice", "slice", "slice_gradient",
-    "stitch", "band", "one_hot", "range", "where", "invert_permutation", "reversed_positions",
-    "list", "array", "random", "key_and_counter", "assert", "require_all", "custom", "pipeline"};
+    "copies", "concatenation", "gather", "scatter", "update", "sliding_slice", "slice",
+    "slice_gradient", "stitch", "band", "one_hot", "range", "where", "invert_permutation",
+    "reversed_positions", "partition", "unique", "difference", "search",
+    "list", "array", "random", "key_and_counter", "categorical", "shuffle",
+    "assert", "require_all", "custom", "pipeline"};
 constexpr std::array kFunctionNames = {
     "copy", "cast", "abs", "neg", "sign", "square", "sqrt", "rsqrt", "reciprocal", "exp", "expm1",
     "log", "log1p", "sin", "cos", "atan", "erf", "erfc", "floor", "ceil", "round", "is_nan",
     "is_inf", "is_finite", "not", "relu", "relu6", "elu", "selu", "sigmoid", "tanh", "softplus",
     "softsign", "add", "sub", "mul", "div", "div_no_nan", "floor_div", "floor_mod", "pow",
     "maximum", "minimum", "squared_difference", "atan2", "equal", "not_equal", "less",
-    "less_equal", "and", "or", "leaky_relu", "select", "clip"};
+    "less_equal", "and", "or", "leaky_relu", "select", "clip", "tan", "asin", "acos", "sinh",
+    "cosh", "asinh", "acosh", "atanh", "lgamma", "digamma", "ndtri", "erfinv", "bessel_i0e",
+    "bessel_i1e", "invert", "conj", "imag", "complex_abs", "mod", "bitwise_and", "bitwise_or",
+    "bitwise_xor", "left_shift", "right_shift", "complex"};
 // clang-format on
 static_assert(kStepNames.size() == static_cast<size_t>(StepKind::kBranch) + 1);
 static_assert(kWorkNames.size() == std::variant_size_v<Work>);
-static_assert(kFunctionNames.size() == static_cast<size_t>(Elementwise::kClip) + 1);
+static_assert(kFunctionNames.size() == static_cast<size_t>(Elementwise::kComplex) + 1);
 
 using Terms = std::span<const std::string>;
 

@@ -1,12 +1,16 @@
 #include "runtime/plan/routine.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "graph/base/fail.h"
 #include "graph/passes/inlining.h"
 #include "graph/passes/loops.h"
 #include "graph/passes/prune.h"
+#include "kernels/ops/refusals.h"
 #include "kernels/ops/table.h"
 
 namespace treadle {
@@ -17,6 +21,23 @@ std::string why_unsupported(std::string_view op) {
     return "a graph may not read or write files; use the session's save() and restore()";
   }
   return "the op is not supported; feed this node's outputs, or fetch tensors that do not need it";
+}
+
+// The tensors at which a graph leaves the ops that are refused on purpose, by their nodes.
+std::map<NodeId, std::set<std::string>> tensors_to_feed(const Function& function) {
+  const auto is_refused = [&](const Node& node) { return refusal_of(node.op).has_value(); };
+  std::map<NodeId, std::set<std::string>> tensors;
+  const auto note = [&](std::span<const Edge> edges) {
+    for (const auto [id, port] : edges) {
+      const Node& source = function.nodes[id];
+      if (is_refused(source)) tensors[id].insert(fmt::format("'{}:{}'", source.name, port));
+    }
+  };
+  for (const Node& node : function.nodes) {
+    if (!is_refused(node)) note(node.inputs);
+  }
+  note(function.results);
+  return tensors;
 }
 
 Routine::Entry read_node(const Node& node) {
@@ -82,12 +103,20 @@ class RoutineReader {
     if (known) return known;
     check_ports(*function, function->results);
     std::vector<Routine::Entry> entries(function->nodes.size());
-    for (size_t id = function->num_arguments; id < function->nodes.size(); ++id) {
+    std::optional<std::map<NodeId, std::set<std::string>>> to_feed;
+    for (NodeId id = function->num_arguments; id < std::ssize(function->nodes); ++id) {
       const Node& node = function->nodes[id];
       Routine::Entry& entry = entries[id];
       if (node.loop) {
         entry.condition = read({node.loop, &node.loop->condition});
         entry.body = read({node.loop, &node.loop->body});
+      } else if (const auto refusal = find_op(node.op) ? std::nullopt : refusal_of(node.op)) {
+        if (!to_feed) to_feed = tensors_to_feed(*function);
+        const std::set<std::string>& tensors = (*to_feed)[id];
+        obstacles_.push_back({node.name, node.op,
+                              tensors.empty() ? std::string(*refusal)
+                                              : fmt::format("{}. To run the rest, feed {}",
+                                                            *refusal, fmt::join(tensors, ", "))});
       } else {
         judge(node, obstacles_, [&] {
           entry = read_node(node);

@@ -83,6 +83,9 @@ def test_an_array_is_read_from_a_pipe(treadle):
         ("int64", "float16"),
         ("bool", "float64"),
         ("bool", "int32"),
+        ("int64", "uint32"),
+        ("uint8", "uint64"),
+        ("float32", "complex64"),
     ],
 )
 def test_other_types_are_converted_as_numpy_would(treadle, emulator, given, taken):
@@ -90,6 +93,15 @@ def test_other_types_are_converted_as_numpy_would(treadle, emulator, given, take
         pytest.skip("NumPy writes this machine's long double, and the emulated one has another")
     array = (BLOCK / 3).astype(given)
     assert_array_equal(feed(treadle, array, taken), array.astype(taken), strict=True)
+
+
+@pytest.mark.parametrize("given", ["<c8", ">c8", "<c16"])
+def test_complex_numbers_keep_both_parts(treadle, given):
+    array = np.array([1 + 2j, -3.5j], given)
+    assert_array_equal(feed(treadle, array, "complex64"), array.astype("c8"), strict=True)
+    np.save("x.npy", array)
+    assert "1+2j" in treadle("run", identity("complex64"), "--input", "x=x.npy").stdout
+    assert "real part" in treadle.fault(identity(), "--input", "x=x.npy")
 
 
 def test_every_float16_widens_exactly(treadle):

@@ -22,3 +22,4 @@ treadle_add_fuzzer(checkpoints SOURCES checkpoints.cc LIBRARIES treadle_graph pr
 target_include_directories(fuzz_checkpoints SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/graph/generated)
 treadle_add_fuzzer(arrays SOURCES arrays.cc LIBRARIES treadle_cli)
 treadle_add_fuzzer(text SOURCES text.cc LIBRARIES treadle_cli treadle_runtime)
+treadle_add_fuzzer(wav SOURCES wav.cc LIBRARIES treadle_kernels)

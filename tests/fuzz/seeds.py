@@ -11,6 +11,7 @@ import json
 import os
 import sys
 import tempfile
+import wave
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -167,6 +168,9 @@ def arrays() -> Iterator[bytes]:
     yield (ROOT / "examples/demo/probabilities.npy").read_bytes()
     values = np.arange(6).reshape(2, 3)
     for dtype in ("?", "i1", "<u2", ">i4", "<u8", "<f2", ">f4", "<f8", "V2", "g", "S3", "<U2"):
+
+
+    for dtype in ("?", "i1", "<u2", ">i4", "<u8", "<f2", ">f4", "<f8", "V2", "g", "<c8", ">c16"):
         array = np.zeros(3, dtype) if dtype == "V2" else values.astype(dtype)
         for save in (np.save, np.savez, np.savez_compressed):
             for ordered in (array, array.T):
@@ -184,6 +188,15 @@ def texts() -> Iterator[bytes]:
     yield f"3:cpu,pids,memory:/a b/job\n\f{mount}\f{limits}".encode()
 
 
+def sounds() -> Iterator[bytes]:
+    for channels in (1, 2):
+        with wave.open(file := io.BytesIO(), "wb") as writer:
+            writer.setparams((channels, 2, 16000, 0, "NONE", ""))
+            writer.writeframes(bytes(range(24)))
+        sound = file.getvalue()
+        yield from (sound, sound[:12] + b"JUNK\3\0\0\0abc\0" + sound[12:])
+
+
 def write_seeds(folder: Path, seeds: Iterator[bytes]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for seed in seeds:
@@ -199,6 +212,7 @@ def main() -> None:
     write_seeds(out / "checkpoints", checkpoints())
     write_seeds(out / "arrays", arrays())
     write_seeds(out / "text", texts())
+    write_seeds(out / "wav", sounds())
     for folder in folders:
         for case in sorted(folder.rglob("case.json")):
             write_seeds(out / "graphs", case_graphs(case.parent))

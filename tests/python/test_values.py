@@ -11,7 +11,8 @@ from workloads import identity, session_of
 
 import treadle
 
-TYPES = "bool int8 int16 int32 int64 uint8 uint16 float16 float32 float64".split()  # noqa: SIM905
+TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64".split()  # noqa: SIM905
+TYPES += ["complex64"]
 GRID = np.arange(12, dtype=np.float32).reshape(3, 4)
 
 

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "kernels/ops/lowering/arguments.h"
+#include "kernels/ops/lowering/map.h"
 #include "tests/support/verifying.h"
 
 namespace treadle {
@@ -13,11 +14,9 @@ namespace {
 
 template <class Visit>
 auto dispatch_any(DType dtype, const Visit& visit) {
-  return dispatch<float, double, int32_t, int64_t, bool, uint8_t, int8_t, int16_t, uint16_t>(dtype,
-                                                                                             visit);
+  return dispatch<float, double, int32_t, int64_t, bool, uint8_t, int8_t, int16_t, uint16_t,
+                  uint32_t, uint64_t>(dtype, visit);
 }
-
-bool is_half(DType dtype) { return is_floating(dtype) && size_of(dtype) == 2; }
 
 std::vector<Tensor> run_node(const std::string& op, const std::vector<Tensor>& inputs,
                              const test::Attrs& attributes, int num_outputs, bool fed,
@@ -49,12 +48,21 @@ void PrintTo(const Shape& shape, std::ostream* out) { *out << to_string(shape); 
 
 void PrintTo(const Tensor& tensor, std::ostream* out) {
   *out << name_of(tensor.dtype()) << to_string(tensor.shape());
-  if (!is_half(tensor.dtype())) *out << testing::PrintToString(test::to_doubles(tensor));
+  if (is_half(tensor.dtype()) || tensor.dtype() == DType::kString) return;
+  *out << testing::PrintToString(test::to_doubles(tensor));
 }
 
 namespace test {
 
 Tensor floats(const Shape& shape, std::initializer_list<float> values) {
+  return Tensor::of(shape, values);
+}
+
+Tensor complexes(const Shape& shape, std::initializer_list<Complex64> values) {
+  return Tensor::of(shape, values);
+}
+
+Tensor longs(const Shape& shape, std::initializer_list<int64_t> values) {
   return Tensor::of(shape, values);
 }
 
@@ -84,6 +92,10 @@ int64_t random_int(std::mt19937& random, int64_t low, int64_t high) {
 }
 
 std::vector<double> to_doubles(const Tensor& tensor) {
+  if (tensor.dtype() == DType::kComplex64) {
+    const auto* parts = static_cast<const float*>(tensor.data());
+    return {parts, parts + 2 * tensor.elements()};
+  }
   return dispatch_any(tensor.dtype(), [&]<class T>(T) {
     return std::vector<double>(tensor.values<T>().begin(), tensor.values<T>().end());
   });
@@ -138,7 +150,8 @@ testing::AssertionResult identical(const Tensor& got, const Tensor& want) {
 }
 
 testing::AssertionResult near(const Tensor& got, const Tensor& want, double tolerance) {
-  if (!is_floating(want.dtype()) || is_half(want.dtype())) return identical(got, want);
+  const bool rounds = is_floating(want.dtype()) || want.dtype() == DType::kComplex64;
+  if (!rounds || is_half(want.dtype())) return identical(got, want);
   if (auto same = same_type(got, want); !same) return same;
   const std::vector<double> a = to_doubles(got);
   const std::vector<double> b = to_doubles(want);

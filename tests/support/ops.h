@@ -28,6 +28,8 @@ inline constexpr float kInf = std::numeric_limits<float>::infinity();
 
 inline Tensor number(int32_t value) { return Tensor::scalar(value); }
 Tensor floats(const Shape& shape, std::initializer_list<float> values);
+Tensor complexes(const Shape& shape, std::initializer_list<Complex64> values);
+Tensor longs(const Shape& shape, std::initializer_list<int64_t> values);
 Tensor ints(const Shape& shape, std::initializer_list<int32_t> values);
 Tensor ints(std::initializer_list<int32_t> values);  // a vector
 
@@ -37,7 +39,7 @@ Tensor random_tensor(std::mt19937& random, DType dtype, const Shape& shape);
 // In [low, high].
 int64_t random_int(std::mt19937& random, int64_t low, int64_t high);
 
-// The elements of a tensor of any type but the 16-bit floats.
+// The elements of a tensor of any type but the 16-bit floats. A complex number gives two.
 std::vector<double> to_doubles(const Tensor& tensor);
 
 double dot(const Tensor& a, const Tensor& b);

@@ -19,7 +19,19 @@ import tensorflow as tf
 from tensorflow.python.framework.meta_graph import strip_graph_default_valued_attrs
 
 # Importing these registers their generators.
-from . import control_flow, elementwise, moves, programs, reductions, windows  # noqa: F401
+from . import (  # noqa: F401
+    control_flow,
+    detection,
+    elementwise,
+    moves,
+    other_types,
+    programs,
+    reductions,
+    sampling,
+    sets,
+    spectra,
+    windows,
+)
 from .compare import Case, Results, difference, isolate, run_tensorflow, run_treadle
 from .draw import GENERATORS, Draw
 

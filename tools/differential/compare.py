@@ -90,11 +90,13 @@ def difference(got: Array, want: Array, draw: Draw) -> str | None:
     if (got.dtype, got.shape) != (want.dtype, want.shape):
         return f"{got.dtype}{list(got.shape)}, but TensorFlow has {want.dtype}{list(want.shape)}"
     wrong = got != want
-    if want.dtype.kind == "f":
+    if want.dtype.kind in "fc":
         finite = np.isfinite(want)
-        size = np.abs(np.where(finite, want, 0), dtype="float64")
+        size = np.abs(np.where(finite, want, 0)).astype("float64")
         floor = size.max(initial=1) if draw.floor is None else draw.floor
         tolerance = draw.tolerance * (1e-7 if want.dtype == "float64" else 1)
+        if want.dtype == "float16" and tolerance > 0:
+            tolerance = max(tolerance, 1e-3)  # one last bit
         with np.errstate(invalid="ignore", over="ignore"):
             close = finite & (np.abs(got - want) <= tolerance * (size + floor))
         wrong = wrong & ~close & ~(np.isnan(got) & np.isnan(want))

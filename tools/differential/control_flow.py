@@ -176,6 +176,21 @@ def growing_array(d: Draw, name: str) -> Tensor:
     return [items, op("TensorArraySizeV3", handle, flow)]
 
 
+@generates("TensorArraySplitV3 TensorArrayConcatV3")
+def uneven_array(d: Draw, _: str) -> Tensor:
+    lengths, row, dtype = d.several(d.between(0, 4), 0, 3), d.shape(0, 2), d.pick(COMPUTED)
+    grows = d.flip()
+    size = d.index(0 if grows else len(lengths), "int32")
+    handle, flow = op("TensorArrayV3", size, dtype, dynamic_size=grows)
+    whole = d.tensor([sum(lengths), *row], dtype)
+    flow = op("TensorArraySplitV3", handle, whole, d.index(lengths, "int64"), flow)
+    results = op("TensorArrayConcatV3", handle, flow, dtype, None if lengths and d.flip() else row)
+    with tf.control_dependencies(results):
+        closed = op("TensorArrayCloseV3", handle)
+    with tf.control_dependencies([closed]):
+        return [op("Identity", result) for result in results]
+
+
 @generates("Switch")
 def switch(d: Draw, name: str) -> Tensor:
     d.sums()

@@ -108,7 +108,8 @@ class Draw:
         else:
             limits = np.iinfo(dtype)
             plain = self.arrays.integers(max(limits.min, -9), 10, shape)
-            special = np.array([limits.min, limits.max, limits.max - 1, 0])
+            special = np.array([limits.min, limits.max, limits.max - 1, 0], dtype)
+            plain = plain.astype(dtype)
         if edges and self.flip(0.4):
             chosen = self.arrays.random(shape) < 0.3
             plain = np.where(chosen, self.arrays.choice(special, shape), plain)

@@ -39,6 +39,34 @@ def cancelling_unary(d: Draw, name: str) -> Tensor:
     return op(name, any_magnitude(d))
 
 
+@generates("Tan Asin Acos Sinh Cosh Asinh Acosh Atanh Inv BesselI0e BesselI1e")
+@generates("Lgamma Digamma Ndtri Erfinv")
+def special_unary(d: Draw, name: str) -> Tensor:
+    d.rounds(floor=0.5)
+    shape, dtype = d.shape(), d.pick(FLOATS)
+    if name in ("Digamma", "Ndtri", "Erfinv"):  # near their poles, TensorFlow's lose digits
+        return op(name, d.operand(d.arrays.uniform(0.01, 0.99, shape), dtype))
+    return op(name, d.tensor(shape, dtype, edges=True))
+
+
+@generates("MulNoNan Xdivy Xlogy Xlog1py Mod TruncateMod TruncateDiv")
+def guarded_binary(d: Draw, name: str) -> Tensor:
+    d.rounds()
+    dtype = d.pick(FLOATS)
+    return op(name, *(d.tensor(shape, dtype, edges=True) for shape in operand_shapes(d, 2)))
+
+
+@generates("ApproximateEqual")
+def approximate(d: Draw, name: str) -> Tensor:
+    shape, dtype = d.shape(), d.pick(FLOATS)
+    return op(name, *(d.tensor(shape, dtype, edges=True) for _ in "xy"), d.pick([1e-5, 1.0]))
+
+
+@generates("Empty")
+def empty(d: Draw, name: str) -> Tensor:
+    return op(name, d.index(d.shape(), "int32"), d.pick(COMPUTED), init=True)
+
+
 @generates("LeakyRelu LeakyReluGrad")
 def leaky(d: Draw, name: str) -> Tensor:
     shape, dtype = d.shape(), d.pick(FLOATS)
@@ -79,9 +107,9 @@ def rounded_binary(d: Draw, name: str) -> Tensor:
     return op(name, *(d.tensor(shape, dtype, edges=True) for shape in operand_shapes(d, 2)))
 
 
-@generates("Div FloorDiv FloorMod")
+@generates("Div FloorDiv FloorMod Mod TruncateDiv")
 def integer_division(d: Draw, name: str) -> Tensor:
-    dtype = d.pick(["int32", "int64", "uint8"])
+    dtype = d.pick(["int32", "int64", *([] if name == "Mod" else ["uint8"])])
     left, right = operand_shapes(d, 2)
     divisors = d.values(right, dtype)
     divisors = np.where((divisors == 0) | (divisors.astype("int64") == -1), 3, divisors)

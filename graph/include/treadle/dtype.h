@@ -17,12 +17,16 @@ enum class DType : uint8_t {
   kInt64,
   kBool,
   kUInt8,
-  // These are stored, moved and cast, but not computed in.
+  // Each op computes these in float32, and rounds its result.
   kFloat16,
   kBFloat16,
+  // These are stored, moved and cast. Few ops compute in them.
   kInt8,
   kInt16,
   kUInt16,
+  kUInt32,
+  kUInt64,
+  kComplex64,
   // Each element is a std::string_view. Tensor::of, clone and a fetch copy the characters.
   kString,
   // These exist only inside a graph, and can be neither fed nor fetched.
@@ -44,8 +48,11 @@ constexpr size_t size_of(DType dtype) {
     case DType::kInt16:
     case DType::kUInt16: return 2;
     case DType::kFloat32:
+    case DType::kUInt32:
     case DType::kInt32: return 4;
     case DType::kFloat64:
+    case DType::kComplex64:
+    case DType::kUInt64:
     case DType::kInt64: return 8;
     case DType::kString: return sizeof(std::string_view);
     case DType::kList:
@@ -64,7 +71,8 @@ constexpr bool is_floating(DType dtype) {
 
 constexpr bool is_integer(DType dtype) {
   return dtype == DType::kInt32 || dtype == DType::kInt64 || dtype == DType::kUInt8 ||
-         dtype == DType::kInt8 || dtype == DType::kInt16 || dtype == DType::kUInt16;
+         dtype == DType::kInt8 || dtype == DType::kInt16 || dtype == DType::kUInt16 ||
+         dtype == DType::kUInt32 || dtype == DType::kUInt64;
 }
 
 // The bits of the two 16-bit floats, for which C++20 has no type.
@@ -73,6 +81,12 @@ struct Float16 {
 };
 struct BFloat16 {
   uint16_t bits;
+};
+
+// Laid out as std::complex<float> is.
+struct Complex64 {
+  float real;
+  float imag;
 };
 
 // The DType whose elements are T.
@@ -91,6 +105,9 @@ constexpr DType dtype_of() {
   else if constexpr (std::is_same_v<T, int8_t>) return DType::kInt8;
   else if constexpr (std::is_same_v<T, int16_t>) return DType::kInt16;
   else if constexpr (std::is_same_v<T, uint16_t>) return DType::kUInt16;
+  else if constexpr (std::is_same_v<T, uint32_t>) return DType::kUInt32;
+  else if constexpr (std::is_same_v<T, uint64_t>) return DType::kUInt64;
+  else if constexpr (std::is_same_v<T, Complex64>) return DType::kComplex64;
   else if constexpr (std::is_same_v<T, std::string_view>) return DType::kString;
   else static_assert(sizeof(T) == 0, "no DType has elements of this type");
   // clang-format on

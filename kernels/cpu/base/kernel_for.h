@@ -14,6 +14,13 @@ KernelPtr kernel_for(const work::Matmul& work, const KernelOptions& options);
 KernelPtr kernel_for(const work::Convolution& work, const KernelOptions& options);
 KernelPtr kernel_for(const work::Pool& work);
 KernelPtr kernel_for(const work::Resize& work);
+KernelPtr kernel_for(const work::Resample& work);
+KernelPtr kernel_for(const work::Crop& work);
+KernelPtr kernel_for(const work::Warp& work);
+KernelPtr kernel_for(const work::Suppression& work);
+KernelPtr kernel_for(const work::CombinedSuppression& work);
+KernelPtr kernel_for(const work::Fourier& work);
+KernelPtr kernel_for(const work::DecodeWav& work);
 KernelPtr kernel_for(const work::Reduce& work);
 KernelPtr kernel_for(const work::Cumsum& work);
 KernelPtr kernel_for(const work::SegmentSum& work);
@@ -36,10 +43,16 @@ KernelPtr kernel_for(const work::Range& work);
 KernelPtr kernel_for(const work::Where& work);
 KernelPtr kernel_for(const work::InvertPermutation& work);
 KernelPtr kernel_for(const work::ReversedPositions& work);
+KernelPtr kernel_for(const work::Partition& work);
+KernelPtr kernel_for(const work::Unique& work);
+KernelPtr kernel_for(const work::Difference& work);
+KernelPtr kernel_for(const work::Search& work);
 KernelPtr kernel_for(const work::List& work);
 KernelPtr kernel_for(const work::Array& work);
 KernelPtr kernel_for(const work::Random& work);
 KernelPtr kernel_for(const work::KeyAndCounter& work);
+KernelPtr kernel_for(const work::Categorical& work);
+KernelPtr kernel_for(const work::Shuffle& work);
 KernelPtr kernel_for(const work::Assert& work);
 KernelPtr kernel_for(const work::RequireAll& work);
 KernelPtr kernel_for(const work::Pipeline& work, const KernelOptions& options);
@@ -51,6 +64,24 @@ bool takes_epilogue(const work::Convolution& work);
 
 // Whether work that has rows loses nothing by being a stage of a pipeline.
 bool runs_in_bands(const Work& work);
+
+// A kernel whose only preparation is to ask for scratch.
+template <class Run>
+KernelPtr make_scratch_kernel(double cost, size_t scratch_bytes, Run run) {
+  class Scratching final : public Kernel {
+   public:
+    Scratching(double cost, size_t bytes, Run run) : cost_(cost), bytes_(bytes), run_(run) {}
+    KernelTraits traits() const override { return {.cost = cost_}; }
+    void prepare(Preparation& preparation) override { preparation.reserve_scratch(bytes_); }
+    void run(const KernelContext& context) const override { run_(context); }
+
+   private:
+    double cost_;
+    size_t bytes_;
+    Run run_;
+  };
+  return std::make_unique<Scratching>(cost, scratch_bytes, run);
+}
 
 // A kernel that shares out independent items of one cost, as body(context, begin, end).
 template <class Body>

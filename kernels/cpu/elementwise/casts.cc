@@ -17,6 +17,11 @@ template <class To, class From>
 To convert(From x) {
   if constexpr (std::is_same_v<From, StoredBool>) {
     return static_cast<To>(static_cast<bool>(x));
+  } else if constexpr (std::is_floating_point_v<From> && std::is_unsigned_v<To> &&
+                       sizeof(To) >= sizeof(uint32_t)) {
+    constexpr auto kHalfway = static_cast<From>(0x1p63);
+    return static_cast<To>(x >= kHalfway ? convert<int64_t>(x - kHalfway) ^ INT64_MIN
+                                         : convert<int64_t>(x));
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
                        !std::is_same_v<To, bool>) {
     using Wide = std::common_type_t<To, int32_t>;
@@ -31,8 +36,8 @@ To convert(From x) {
 
 template <class Visit>
 simd::Loop for_native_type(DType dtype, const Visit& visit) {
-  return dispatch<float, double, int32_t, int64_t, bool, uint8_t, int8_t, int16_t, uint16_t>(dtype,
-                                                                                             visit);
+  return dispatch<float, double, int32_t, int64_t, bool, uint8_t, int8_t, int16_t, uint16_t,
+                  uint32_t, uint64_t>(dtype, visit);
 }
 
 bool is_native(DType dtype) {
@@ -45,9 +50,17 @@ simd::Loop plain_cast(DType from, DType to) {
   if (from == DType::kFloat32 && to == DType::kFloat16) {
     return plain_loop<float>([](float x) { return Eigen::half(x); });
   }
-  if (!is_native(from) || !is_native(to)) return nullptr;
+  if (from == DType::kComplex64 && is_native(to)) {  // by its real part, as in TensorFlow
+    return for_native_type(to, []<class To>(To) {
+      return plain_loop<Complex64>([](Complex64 x) { return convert<To>(x.real); });
+    });
+  }
+  if (!is_native(from) || (!is_native(to) && to != DType::kComplex64)) return nullptr;
   return for_native_type(from, [&]<class From>(From) {
     using Stored = std::conditional_t<std::is_same_v<From, bool>, StoredBool, From>;
+    if (to == DType::kComplex64) {
+      return plain_loop<Stored>([](Stored x) { return Complex64{convert<float>(x), 0}; });
+    }
     return for_native_type(to, []<class To>(To) {
       return plain_loop<Stored>([](Stored x) { return convert<To>(x); });
     });

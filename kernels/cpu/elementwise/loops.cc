@@ -121,6 +121,7 @@ simd::Loop number_loop(Elementwise function) {
     case kSub: return loop([](T x, T y) { return subtract(x, y); });
     case kMul: return loop([](T x, T y) { return static_cast<T>(wrapping(x) * wrapping(y)); });
     case kSquaredDifference: return loop([](T x, T y) { return square(subtract(x, y)); });
+    case kMod: return loop([](T x, T y) { return remainder_of(x, y); });
     case kFloorMod: return loop([](T x, T y) { return floor_mod(x, y); });
     case kMaximum: return loop([](T x, T y) { return std::isnan(y) ? y : std::max(x, y); });
     case kMinimum: return loop([](T x, T y) { return std::isnan(y) ? y : std::min(x, y); });
@@ -131,6 +132,12 @@ simd::Loop number_loop(Elementwise function) {
     case kLessEqual: return loop([](T x, T y) { return x <= y; });
     default: return nullptr;
   }
+}
+
+// As in TensorFlow, a shift by too much or too little is one by the nearest amount that is allowed.
+template <class T>
+T shift_amount(T amount) {
+  return std::clamp<T>(amount, 0, 8 * sizeof(T) - 1);
 }
 
 template <class T>
@@ -144,6 +151,13 @@ simd::Loop integer_loop(Elementwise function) {
   switch (function) {
     // TensorFlow's kernel gives zeros for integers. tf.round() never emits the op for them.
     case kRound: return loop([](T /*x*/) { return T{0}; });
+    case kInvert: return loop([](T x) { return static_cast<T>(~x); });
+    case kBitwiseAnd: return loop([](T x, T y) { return static_cast<T>(x & y); });
+    case kBitwiseOr: return loop([](T x, T y) { return static_cast<T>(x | y); });
+    case kBitwiseXor: return loop([](T x, T y) { return static_cast<T>(x ^ y); });
+    case kLeftShift:
+      return loop([](T x, T y) { return static_cast<T>(wrapping(x) << shift_amount(y)); });
+    case kRightShift: return loop([](T x, T y) { return static_cast<T>(x >> shift_amount(y)); });
     case kDiv: return loop([](T x, T y) { return quotient(x, y); });
     case kFloorDiv:
       return loop([](T x, T y) {
@@ -225,21 +239,29 @@ simd::Loop find_loop(Elementwise function, DType operand, DType result) {
   if (const simd::Loop loop = simd::vector_loop(function, operand, result)) return loop;
   if (function == kCopy || function == kSelect) return move_loop(function, size_of(operand));
   if (function == kCast) return plain_cast(operand, result);
+  if (const simd::Loop loop = special_loop(function, operand)) return loop;
   switch (operand) {
+    case DType::kComplex64: return function == kComplex ? nullptr : complex_loop(function);
     case DType::kFloat32:
+      if (function == kComplex) return complex_loop(function);
+      if (function == kMod)
+        return plain_loop<float>([](float x, float y) { return remainder_of(x, y); });
       if (function != kFloorMod) return nullptr;
       return plain_loop<float>([](float x, float y) { return floor_mod(x, y); });
     case DType::kFloat64: return double_loop(function);
     case DType::kInt32: return integer_loop<int32_t>(function);
     case DType::kInt64: return integer_loop<int64_t>(function);
     case DType::kUInt8: return integer_loop<uint8_t>(function);
+    case DType::kUInt32: return integer_loop<uint32_t>(function);
+    case DType::kUInt64: return integer_loop<uint64_t>(function);
     case DType::kBool: return bool_loop(function);
     default: return nullptr;
   }
 }
 
 double cost_of(Elementwise function, DType operand) {
-  if (function == kFloorMod || can_fail(function, operand)) return 4;
+  if (function == kFloorMod || function == kMod || can_fail(function, operand)) return 4;
+  if (function >= kTan && function <= kBesselI1e) return 20;
   const double plain = size_of(operand) == 4 || operand == DType::kBool ? 1 : 12;
   // clang-format off
   switch (function) {

@@ -35,6 +35,12 @@ constexpr simd::Loop plain_loop(F /*function*/) {
   };
 }
 
+// Of float32 or float64, for the functions that have no vector code. Null for any other.
+simd::Loop special_loop(Elementwise function, DType operand);
+
+// Of complex64, or kComplex of float32. Null for a function that takes no complex numbers.
+simd::Loop complex_loop(Elementwise function);
+
 // Null for a pair that find_loop() does not take.
 simd::Loop plain_cast(DType from, DType to);
 

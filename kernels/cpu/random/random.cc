@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <cmath>
+#include <cstring>
 #include <numbers>
 #include <optional>
 
@@ -42,12 +44,14 @@ struct Start {
   uint64_t counter = 0;
 };
 
+// Bits are made by the kernel for the float of their size.
 template <class T>
 class RandomKernel final : public Kernel {
  public:
   explicit RandomKernel(const work::Random& work)
-      : normal_(work.distribution == Distribution::kNormal),
+      : distribution_(work.distribution),
         count_(work.count),
+        advance_(work.advance),
         seeds_(work.seeds) {}
 
   KernelTraits traits() const override {
@@ -68,7 +72,10 @@ class RandomKernel final : public Kernel {
   static constexpr int64_t kBatch = 256;
   static constexpr int64_t kWords = sizeof(T) / sizeof(uint32_t);  // per value
 
-  double cost_per_value() const { return (normal_ ? 4.0 : 1.0) * kWords * kWords; }
+  double cost_per_value() const {
+    if (distribution_ == Distribution::kTruncatedNormal) return 30.0 * kWords;
+    return (distribution_ == Distribution::kNormal ? 4.0 : 1.0) * kWords * kWords;
+  }
 
   Start start_of(const KernelContext& context) const {
     if (seeds_ == Seeds{}) {
@@ -76,28 +83,55 @@ class RandomKernel final : public Kernel {
       return {fresh[0], fresh[1]};
     }
     if (seeds_) {
-      // TensorFlow sets 256 counts aside for each value, whatever its type and distribution.
       const std::atomic_ref position(*static_cast<uint64_t*>(context.inputs[0]));
-      return {(*seeds_)[0], (*seeds_)[1], position.fetch_add(static_cast<uint64_t>(count_) * 256)};
+      return {(*seeds_)[0], (*seeds_)[1], position.fetch_add(advance_)};
     }
     const auto* counter = context.input<uint64_t>(1);
     return {*context.input<uint64_t>(0), counter[1], counter[0]};
   }
 
-  void fill(const Start& start, int64_t first, int64_t count, T* out) const {
-    std::array<uint32_t, kBatch * kWords + simd::kPhiloxWords> words;
-    const int64_t size = count * kWords;
+  // Writes `size` words from `skipped` counts on, and up to kPhiloxWords more.
+  void draw(const Start& start, uint64_t skipped, int64_t size, uint32_t* words) const {
     // The stream is the upper half of a counter of 128 bits, so it takes the carry.
-    const uint64_t counter = start.counter + first * kWords / 4;
+    const uint64_t counter = start.counter + skipped;
     const uint64_t stream = start.stream + (counter < start.counter ? 1 : 0);
-    philox_(words.data(), round_up(size, simd::kPhiloxWords), counter, start.key, stream);
+    philox_(words, round_up(size, simd::kPhiloxWords), counter, start.key, stream);
     if (counter + (size - 1) / 4 < counter) {
       const auto before = static_cast<int64_t>(4 * -counter);
-      philox_(words.data() + before, round_up(size - before, simd::kPhiloxWords), 0, start.key,
+      philox_(words + before, round_up(size - before, simd::kPhiloxWords), 0, start.key,
               stream + 1);
     }
-    if (normal_) return box_muller(words.data(), count, out);
-    for (int64_t i = 0; i < count; ++i) out[i] = uniform<T>(&words[i * kWords]);
+  }
+
+  void fill(const Start& start, int64_t first, int64_t count, T* out) const {
+    if (distribution_ == Distribution::kTruncatedNormal) return reject(start, first, count, out);
+    std::array<uint32_t, kBatch * kWords + simd::kPhiloxWords> words;
+    draw(start, first * kWords / 4, count * kWords, words.data());
+    if (distribution_ == Distribution::kNormal) return box_muller(words.data(), count, out);
+    if (distribution_ == Distribution::kBits) {
+      std::memcpy(out, words.data(), count * sizeof(T));
+    } else {
+      for (int64_t i = 0; i < count; ++i) out[i] = uniform<T>(&words[i * kWords]);
+    }
+  }
+
+  // Each group of four words' worth of values has a stretch of the stream to itself, 64 counts for
+  // each value, and takes from it until it has enough that are near the mean.
+  void reject(const Start& start, int64_t first, int64_t count, T* out) const {
+    constexpr int64_t kGroup = 4 / kWords;
+    constexpr int64_t kTries = simd::kPhiloxWords / kWords;
+    std::array<uint32_t, size_t{2} * simd::kPhiloxWords> words;
+    std::array<T, kTries> tries;
+    for (int64_t done = 0; done < count;) {
+      const int64_t end = std::min(count, done + kGroup);
+      for (uint64_t skipped = (first + done) * 64; done < end; skipped += simd::kPhiloxWords / 4) {
+        draw(start, skipped, simd::kPhiloxWords, words.data());
+        box_muller(words.data(), kTries, tries.data());
+        for (const T value : tries) {
+          if (done < end && std::abs(value) < 2) out[done++] = value;
+        }
+      }
+    }
   }
 
   // Two uniform values give a radius and an angle, and that point's coordinates are normal.
@@ -120,8 +154,9 @@ class RandomKernel final : public Kernel {
     return find_loop(function, dtype_of<T>(), dtype_of<T>());
   }
 
-  bool normal_;
+  Distribution distribution_;
   int64_t count_;
+  uint64_t advance_;
   std::optional<Seeds> seeds_;
   simd::Philox philox_ = simd::find_philox();
   simd::Loop log_ = loop(Elementwise::kLog);
@@ -133,8 +168,10 @@ class RandomKernel final : public Kernel {
 }  // namespace
 
 KernelPtr kernel_for(const work::Random& work) {
+  const DType same_size = size_of(work.dtype) == sizeof(float) ? DType::kFloat32 : DType::kFloat64;
   return dispatch<float, double>(
-      work.dtype, [&]<class T>(T) -> KernelPtr { return std::make_unique<RandomKernel<T>>(work); });
+      work.distribution == Distribution::kBits ? same_size : work.dtype,
+      [&]<class T>(T) -> KernelPtr { return std::make_unique<RandomKernel<T>>(work); });
 }
 
 // One round of the generator scrambles the seeds, so that neighbouring ones give unrelated streams.

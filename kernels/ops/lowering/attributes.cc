@@ -48,6 +48,14 @@ void Attributes::fail_wrong_type(std::string_view name, const Attribute& attribu
   fail("attribute '{}' holds the wrong kind of value", name);
 }
 
+DType wide_index_type(Attributes& attributes, std::string_view name, DType fallback) {
+  const auto dtype = attributes.get<DType>(name, fallback);
+  if (dtype != DType::kInt32 && dtype != DType::kInt64) {
+    fail("attribute '{}' is {}, but must be int32 or int64", name, dtype);
+  }
+  return dtype;
+}
+
 DType item_type(Attributes& attributes, std::string_view name) {
   const auto dtype = attributes.get<DType>(name);
   if (is_object(dtype)) fail("it takes tensors, not {}s", dtype);

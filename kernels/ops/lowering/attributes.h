@@ -62,4 +62,7 @@ class Attributes {
 // The type of a list's items, which are no objects themselves.
 DType item_type(Attributes& attributes, std::string_view name);
 
+// A type that must be int32 or int64.
+DType wide_index_type(Attributes& attributes, std::string_view name, DType fallback);
+
 }  // namespace treadle

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/base/function_ref.h"
 #include "graph/ir/attribute.h"
 #include "kernels/work/work.h"
 #include "treadle/tensor.h"
@@ -87,6 +88,11 @@ class Lowering {
   // The same for outputs whose shapes depend on data. Whatever uses them is planned once they
   // exist.
   virtual void emit_dynamic(Work&& work, std::span<const Value> inputs, int num_outputs) = 0;
+
+  // Calls `lower` as if the node had these inputs, and returns the outputs that it sets instead of
+  // making them the node's. So one op can be made of others. Any that are dynamic can only be
+  // passed to output().
+  virtual std::vector<Value> nested(std::span<const Value> inputs, FunctionRef<void()> lower) = 0;
 
  protected:
   ~Lowering() = default;

@@ -10,12 +10,12 @@ namespace {
 
 using enum Elementwise;
 
-bool gives_bool(Elementwise function) {
+DType result_type(Elementwise function, DType operand) {
   constexpr std::array kTests{kIsNan, kIsInf, kIsFinite, kEqual, kNotEqual, kLess, kLessEqual};
-  return std::ranges::find(kTests, function) != kTests.end();
+  if (std::ranges::find(kTests, function) != kTests.end()) return DType::kBool;
+  if (function == kImag || function == kComplexAbs) return DType::kFloat32;
+  return function == kComplex ? DType::kComplex64 : operand;
 }
-
-bool is_16_bit_float(DType dtype) { return is_floating(dtype) && size_of(dtype) == 2; }
 
 // The size of an axis that is counted from the end, as broadcasting sees it.
 int64_t size_from_end(const Shape& shape, int back) {
@@ -46,24 +46,36 @@ Value map(Lowering& op, Elementwise function, std::span<const Value> operands) {
     }
     if (operands[i].shape() != shape) shape = broadcast_shape(shape, operands[i].shape());
   }
+  const DType result = result_type(function, dtype);
+  if (is_half(dtype) && function != kSelect) {
+    std::vector<Value> wide;
+    for (const Value operand : operands) wide.push_back(widened(op, operand));
+    return cast(op, map(op, function, wide), result);
+  }
   if (!op.supports(work::Map{function, dtype, dtype})) fail("type {} is not supported", dtype);
-  return emit_map(op, function, operands, {gives_bool(function) ? DType::kBool : dtype, shape});
+  return emit_map(op, function, operands, {result, shape});
 }
 
 Value cast(Lowering& op, Value value, DType dtype) {
   const DType from = value.dtype();
   if (from == dtype) return value;
   if (op.supports(work::Map{kCast, from, dtype})) return emit_cast(op, value, dtype);
-  const bool through_float32 = (is_16_bit_float(from) || is_16_bit_float(dtype)) &&
+  const bool through_float32 = (is_half(from) || is_half(dtype)) &&
                                op.supports(work::Map{kCast, from, DType::kFloat32}) &&
                                op.supports(work::Map{kCast, DType::kFloat32, dtype});
   if (!through_float32) fail("a cast from {} to {} is not supported", from, dtype);
   return emit_cast(op, emit_cast(op, value, DType::kFloat32), dtype);
 }
 
+void require_all(Lowering& op, Value flags, std::string message) {
+  if (flags.elements() == 0) return;
+  op.emit(work::RequireAll{flags.elements(), std::move(message)}, {&flags, 1}, {}, {});
+}
+
 Value as_indices(Lowering& op, Value value) {
   if (!is_integer(value.dtype())) fail("indices must be integers, not {}", value.dtype());
-  return size_of(value.dtype()) < sizeof(int32_t) ? cast(op, value, DType::kInt32) : value;
+  const bool narrow = size_of(value.dtype()) < sizeof(int32_t) || value.dtype() == DType::kInt32;
+  return cast(op, value, narrow ? DType::kInt32 : DType::kInt64);
 }
 
 Value broadcast(Lowering& op, Value value, const Shape& shape) {
@@ -85,8 +97,11 @@ Value along_axis(Lowering& op, Value vector, int axis, int rank) {
 }
 
 Value scalar(Lowering& op, DType dtype, double value) {
-  if (is_16_bit_float(dtype)) return cast(op, scalar(op, DType::kFloat32, value), dtype);
-  return dispatch<float, double, int32_t, int64_t, bool, uint8_t, int8_t, int16_t, uint16_t>(
+  if (is_half(dtype) || dtype == DType::kComplex64) {
+    return cast(op, scalar(op, DType::kFloat32, value), dtype);
+  }
+  return dispatch<float, double, int32_t, int64_t, bool, uint8_t, int8_t, int16_t, uint16_t,
+                  uint32_t, uint64_t>(
       dtype, [&]<class T>(T) { return op.constant(Tensor::scalar(static_cast<T>(value))); });
 }
 

@@ -5,19 +5,30 @@
 #include <initializer_list>
 #include <optional>
 #include <span>
+#include <string>
 
 #include "kernels/ops/lowering/lowering.h"
 
 namespace treadle {
 
 // Applies `function`, broadcasting as NumPy does. Throws Error if the shapes do not broadcast, or
-// the function does not take the operands' type.
+// the function does not take the operands' type. 16-bit floats are computed in float32.
 Value map(Lowering& op, Elementwise function, std::span<const Value> operands);
 inline Value map(Lowering& op, Elementwise function, std::initializer_list<Value> operands) {
   return map(op, function, std::span(operands.begin(), operands.size()));
 }
 
 Value cast(Lowering& op, Value value, DType dtype);
+
+constexpr bool is_half(DType dtype) { return is_floating(dtype) && size_of(dtype) == 2; }
+
+// A 16-bit float as float32, and any other value as it is.
+inline Value widened(Lowering& op, Value value) {
+  return is_half(value.dtype()) ? cast(op, value, DType::kFloat32) : value;
+}
+
+// A step that fails with `message` unless all of the bools are true.
+void require_all(Lowering& op, Value flags, std::string message);
 
 // `value` as int32 or int64. Throws Error unless it holds integers.
 Value as_indices(Lowering& op, Value value);

@@ -19,7 +19,7 @@ struct MappedFloats {
   Elementwise function;
 
   void lower(Lowering& op) const {
-    require_floating(op.input(0));
+    if (op.input(0).dtype() != DType::kComplex64) require_floating(op.input(0));
     Mapped{function}.lower(op);
   }
   static constexpr auto infer = like_broadcast_inputs;

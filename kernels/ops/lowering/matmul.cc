@@ -23,7 +23,8 @@ struct Operand {
 // Narrow types are multiplied in 32 bits. For integers that gives the same wrapped result.
 DType computed_in(DType dtype) {
   if (!is_floating(dtype) && !is_integer(dtype)) fail("type {} is not supported", dtype);
-  if (size_of(dtype) >= 4) return dtype;
+  if (dtype == DType::kUInt64) return DType::kInt64;
+  if (size_of(dtype) == 8) return dtype;
   return is_floating(dtype) ? DType::kFloat32 : DType::kInt32;
 }
 

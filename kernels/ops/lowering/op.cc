@@ -1,6 +1,42 @@
 #include "kernels/ops/lowering/op.h"
 
+#include <algorithm>
+
+#include "kernels/ops/lowering/map.h"
+
 namespace treadle {
+namespace {
+
+// An op with the trait kWidensHalves.
+class Widening final : public Op {
+ public:
+  Widening(std::unique_ptr<const Op> inner, const Signature& signature)
+      : inner_(std::move(inner)), signature_(signature) {}
+
+  void lower(Lowering& op) const override {
+    if (std::ranges::none_of(op.inputs(), is_half, &Value::dtype)) return inner_->lower(op);
+    std::vector<Value> inputs;
+    for (const Value input : op.inputs()) inputs.push_back(widened(op, input));
+    const int count = static_cast<int>(inputs.size());
+    for (size_t port = 0; Value output : op.nested(inputs, [&] { inner_->lower(op); })) {
+      for (int i = 0; i < count; ++i) {
+        if (is_half(op.input(i).dtype()) && signature_.types_output(i, count, port)) {
+          output = cast(op, output, op.input(i).dtype());
+        }
+      }
+      op.output(output);
+      ++port;
+    }
+  }
+
+  OpenSizes infer(Inference& op) const override { return inner_->infer(op); }
+
+ private:
+  std::unique_ptr<const Op> inner_;
+  const Signature& signature_;
+};
+
+}  // namespace
 
 const OpDefinition* OpTable::find(std::string_view name) const {
   const auto found = definitions_.find(name);
@@ -9,8 +45,16 @@ const OpDefinition* OpTable::find(std::string_view name) const {
 
 OpDeclaration& OpTable::insert(std::string_view name, std::string_view signature,
                                std::function<std::unique_ptr<const Op>(Attributes&)> make) {
-  OpDefinition definition{{Signature(signature)}, std::move(make)};
-  return definitions_.insert_or_assign(name, std::move(definition)).first->second;
+  OpDefinition& definition =
+      definitions_.insert_or_assign(name, OpDefinition{{Signature(signature)}, {}}).first->second;
+  definition.make = [&definition, make = std::move(make)](Attributes& attributes) {
+    std::unique_ptr<const Op> op = make(attributes);
+    if (definition.has(kWidensHalves)) {
+      op = std::make_unique<const Widening>(std::move(op), definition.signature);
+    }
+    return op;
+  };
+  return definition;
 }
 
 }  // namespace treadle

@@ -33,6 +33,10 @@ class Eager final : public Lowering {
                     int /*num_outputs*/) override {
     throw std::logic_error("emit_dynamic");
   }
+  std::vector<Value> nested(std::span<const Value> /*inputs*/,
+                            FunctionRef<void()> /*lower*/) override {
+    throw std::logic_error("nested");
+  }
 
  private:
   std::vector<Value> inputs_;

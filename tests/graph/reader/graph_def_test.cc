@@ -172,7 +172,7 @@ TEST(Constants, ThatCannotBeHeldAreUnusableWithTheReason) {
   const auto reason = [](std::string_view dtype, int64_t size, std::string_view values) {
     return constant<Unusable>(dtype, size, values).reason;
   };
-  EXPECT_THAT(reason("COMPLEX64", 1, "scomplex_val: [1, 2]"), HasSubstr("complex64"));
+  EXPECT_THAT(reason("COMPLEX128", 1, "dcomplex_val: [1, 2]"), HasSubstr("complex128"));
   EXPECT_THAT(reason("FLOAT", 2, "tensor_content: 'abcd'"), HasSubstr("has 4 bytes"));
   EXPECT_THAT(reason("STRING", 1LL << 50, "tensor_content: 'a'"), HasSubstr("too few bytes"));
   EXPECT_THAT(reason("FLOAT", -1, ""), HasSubstr("unknown shape"));

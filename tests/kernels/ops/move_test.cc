@@ -12,8 +12,8 @@ namespace {
 
 using testing::HasSubstr;
 
-Tensor longs(const Shape& shape, const Ints& values) { return Tensor::of<int64_t>(shape, values); }
-Tensor longs(const Ints& values) { return longs({std::ssize(values)}, values); }
+Tensor longs(const Ints& values) { return Tensor::of<int64_t>({std::ssize(values)}, values); }
+using test::longs;
 Attrs::value_type attr(const char* name, int64_t value) { return {name, value}; }
 
 // Each element is its own number, from `first` on.

@@ -93,11 +93,67 @@ TEST(StatelessRandom, GivesTensorFlowsValues) {
                    floats({3}, {-1.2630594f, -0.43704832f, 0.77533263f}), 1e-6));
 }
 
+TEST(Sampling, SeedsGiveTensorFlowsValues) {
+  const Attrs seeds{{"seed", int64_t{3}}, {"seed2", int64_t{4}}};
+  EXPECT_TRUE(
+      near(run_op("TruncatedNormal", {ints({5})}, seeded(DType::kFloat32, 3, 4)),
+           floats({5}, {0.28962207F, -0.27345106F, -0.29865932F, 0.13109374F, 0.18132125F})));
+  EXPECT_TRUE(identical(run_op("RandomUniformInt", {ints({5}), number(-3), number(100)}, seeds),
+                        ints({36, 17, 43, 19, 86})));
+  const Tensor halves = run_op("RandomUniform", {ints({2})}, seeded(DType::kFloat16, 3, 4));
+  EXPECT_TRUE(identical(run_op("Cast", {halves}, {{"DstT", DType::kFloat32}}),
+                        floats({2}, {257 / 1024.F, 580 / 1024.F})));
+  EXPECT_THAT(error_of("RandomUniformInt", {ints({5}), number(3), number(3)}, seeds),
+              testing::HasSubstr("less than maxval"));
+}
+
+Tensor two_rows_of_logits() { return floats({2, 4}, {0, 1, -kInf, 2, 1, 1, 1, 1}); }
+
+TEST(Sampling, ChoicesAndShufflesGoOnInTensorFlowsStreams) {
+  const Attrs seeds{{"seed", int64_t{3}}, {"seed2", int64_t{4}}};
+  GraphBuilder b;
+  b.add("picks", "Multinomial", {b.constant(two_rows_of_logits()), b.constant(number(3))}, seeds);
+  b.add("order", "RandomShuffle", {b.constant(ints({0, 1, 2, 3, 4, 5}))}, seeds);
+  const Session session = test::verifying_session(b.build(), {});
+  const auto first = session.run({"picks", "order"}, {});
+  const auto second = session.run({"picks", "order"}, {});
+  EXPECT_TRUE(identical(first[0], longs({2, 3}, {3, 3, 1, 3, 0, 0})));
+  EXPECT_TRUE(identical(second[0], longs({2, 3}, {3, 3, 1, 1, 2, 1})));
+  EXPECT_TRUE(identical(first[1], ints({3, 1, 0, 5, 2, 4})));
+  EXPECT_TRUE(identical(second[1], ints({3, 0, 1, 5, 4, 2})));
+}
+
+TEST(StatelessRandom, ASeedAndItsKeyGiveTensorFlowsValuesAlike) {
+  const Tensor seed = ints({-7, 2});
+  const auto key = run_op("StatelessRandomGetKeyCounterAlg", {seed}, {}, 3);
+  EXPECT_TRUE(identical(key[2], run_op("StatelessRandomGetAlg", {})));
+  const auto check = [&](const std::string& op, const Tensor& want,
+                         const std::vector<Tensor>& bounds = {}) {
+    for (const std::string version : {"", "V2"}) {
+      std::vector<Tensor> inputs = version.empty() ? std::vector{seed} : key;
+      inputs.insert(inputs.begin(), ints({static_cast<int32_t>(want.elements())}));
+      inputs.insert(inputs.end(), bounds.begin(), bounds.end());
+      EXPECT_TRUE(near(run_op(op + version, inputs, {{"dtype", want.dtype()}}), want)) << op;
+    }
+  };
+  check("StatelessRandomUniform", floats({2}, {0.409358025F, 0.696981072F}));
+  check("StatelessRandomNormal", floats({2}, {-1.2630594F, -0.43704832F}));
+  check("StatelessTruncatedNormal", floats({2}, {-1.2630594F, -0.43704832F}));
+  check("StatelessRandomUniformInt", ints({344, 357, 787}), {number(0), number(1000)});
+  check("StatelessRandomUniformFullInt", ints({-1774950952, 483997357}));
+  EXPECT_TRUE(identical(run_op("StatelessMultinomial", {two_rows_of_logits(), number(3), seed}),
+                        longs({2, 3}, {1, 1, 3, 0, 1, 2})));
+  EXPECT_TRUE(
+      identical(run_op("StatelessShuffle", {ints({0, 1, 2, 3, 4, 5}), key[0], key[1], key[2]}),
+                ints({0, 3, 5, 2, 4, 1})));
+}
+
 TEST(StatelessRandom, CarriesIntoTheUpperHalfOfItsCounterAsTensorFlowDoes) {
   const auto from = [](int64_t counter, int32_t count) {
-    return run_op("StatelessRandomUniformV2",
-                  {ints({count}), Tensor::of<int64_t>({1}, {5}),
-                   Tensor::of<int64_t>({2}, {counter, 7}), Tensor::scalar(1)});
+    return run_op(
+        "StatelessRandomUniformV2",
+        {ints({count}), Tensor::of<uint64_t>({1}, {5}),
+         Tensor::of<uint64_t>({2}, {static_cast<uint64_t>(counter), 7}), Tensor::scalar(1)});
   };
   const Tensor want = floats({9}, {0.7154577970504761F, 0.7056149244308472F, 0.1719762086868286F,
                                    0.08777642250061035F, 0.6268967390060425F, 0.7279213666915894F,
@@ -107,8 +163,8 @@ TEST(StatelessRandom, CarriesIntoTheUpperHalfOfItsCounterAsTensorFlowDoes) {
 }
 
 TEST(StatelessRandom, RefusesOtherAlgorithmsAndShortSeeds) {
-  const Tensor one = Tensor::zeros(DType::kInt64, {1});
-  const Tensor two = Tensor::zeros(DType::kInt64, {2});
+  const Tensor one = Tensor::zeros(DType::kUInt64, {1});
+  const Tensor two = Tensor::zeros(DType::kUInt64, {2});
   EXPECT_THAT(error_of("StatelessRandomUniformV2", {ints({3}), one, two, Tensor::scalar(2)}),
               testing::HasSubstr("Philox"));
   EXPECT_THAT(error_of("StatelessRandomUniformV2", {ints({3}), one, one, Tensor::scalar(1)}),

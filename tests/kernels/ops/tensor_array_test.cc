@@ -48,6 +48,29 @@ TEST_F(SharedArray, AReadSeesAWriteThatOnlyAControlEdgePutsBeforeIt) {
   EXPECT_TRUE(identical(fetch(read(1, {write(1, 7)})), Tensor::scalar(7)));
 }
 
+// The rows and the lengths that come back from an array of three items.
+std::vector<Tensor> split_and_join(const Tensor& rows, const Tensor& lengths) {
+  GraphBuilder b;
+  const Attrs type{{"dtype", rows.dtype()}};
+  b.add("array", "TensorArrayV3", {b.constant(number(3))}, type);
+  b.add("split", "TensorArraySplitV3", {"array", b.constant(rows), b.constant(lengths), "array:1"});
+  b.add("joined", "TensorArrayConcatV3", {"array", "split"}, type);
+  b.add("closed", "TensorArrayCloseV3", {"array", "^joined"});
+  b.add("rows", "Identity", {"joined", "^closed"});
+  return Session(b.build()).run({"rows", "joined:1"}, {});
+}
+
+TEST(UnevenArray, IsJoinedAsItWasSplit) {
+  const Tensor rows = ints({3, 2}, {1, 2, 3, 4, 5, 6});
+  const auto back = split_and_join(rows, longs({3}, {2, 0, 1}));
+  EXPECT_TRUE(identical(back[0], rows));
+  EXPECT_TRUE(identical(back[1], longs({3}, {2, 0, 1})));
+  EXPECT_THAT(error_of([&] { split_and_join(rows, longs({3}, {4, -1, 0})); }),
+              HasSubstr("do not add up"));
+  EXPECT_THAT(error_of([&] { split_and_join(rows, longs({1}, {3})); }),
+              HasSubstr("1 lengths for 3 items"));
+}
+
 TEST_F(SharedArray, AGatherAndASizeSeeWritesFromOneFlowThroughOtherNodes) {
   open(0, {{"dynamic_size", true}});
   const std::string scatter =

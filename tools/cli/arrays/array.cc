@@ -49,16 +49,24 @@ Tensor Array::to_strings() const {
       shape_, std::vector<std::string_view>(strings.begin(), strings.end()));
 }
 
+Number Array::imaginary(int64_t index) const {
+  return type_->part->load(&bytes()[index * type_->size + type_->part->size]);
+}
+
 Tensor Array::to_tensor(std::optional<DType> dtype) const {
   if (dtype && (dtype == DType::kString) != type_->is_text()) {
     fail("the graph takes {}, but the array holds {}", name_of(*dtype),
          type_->is_text() ? "strings" : type_->name);
   }
   if (type_->is_text()) return to_strings();
-  const DType own = type_->dtype.value_or(type_->floating ? DType::kFloat64 : DType::kInt64);
+  const DType own =
+      type_->dtype.value_or(type_->part != nullptr ? DType::kComplex64 : DType::kFloat64);
   const ElementType& target = element_type(dtype.value_or(own));
   // Booleans are copied, which turns every true byte into 1.
   if (&target == type_ && own != DType::kBool) return memory_;
+  if (type_->part != nullptr && target.part == nullptr) {
+    fail("the graph takes {}, and the array is {}; give its real part", target.name, type_->name);
+  }
   if (type_->floating && !target.floating) {
     fail(
         "the graph takes {}, and {} is never rounded to that; give whole numbers of an integer "
@@ -69,6 +77,9 @@ Tensor Array::to_tensor(std::optional<DType> dtype) const {
   for (int64_t i = 0; i < shape_.elements(); ++i) {
     const Number value = get(i);
     converted.set(i, value);
+    if (type_->part != nullptr) {
+      target.part->store(imaginary(i), &converted.bytes()[i * target.size + target.part->size]);
+    }
     if (!type_->floating && converted.get(i) != value) {
       fail(
           "the graph takes {}, which cannot hold the {} value {:.0f} (element {}); convert the "

@@ -29,6 +29,7 @@ class Array {
   }
 
   Number get(int64_t index) const { return type_->load(&bytes()[index * type_->size]); }
+  Number imaginary(int64_t index) const;  // of a complex type
   void set(int64_t index, Number value) { type_->store(value, &bytes()[index * type_->size]); }
 
   // A tensor of `dtype`, or with none of the array's own type. It may share the elements. Throws

@@ -65,9 +65,22 @@ struct ShortFloat {
 
 template <class Format>
 constexpr ElementType entry(std::string_view name, std::string_view code,
-                            std::optional<DType> dtype = {}) {
-  return {name, code, dtype, Format::kSize, Format::kFloating, &Format::load, &Format::store};
+                            std::optional<DType> dtype = {}, const ElementType* part = nullptr) {
+  return {name, code, dtype, Format::kSize, Format::kFloating, &Format::load, &Format::store, part};
 }
+
+template <class T>
+struct Pair : Native<T> {
+  static constexpr size_t kSize = 2 * sizeof(T);
+
+  static void store(Number value, std::byte* element) {
+    Native<T>::store(value, element);
+    Native<T>::store(0, element + sizeof(T));
+  }
+};
+
+constexpr ElementType kFloat32 = entry<Native<float>>("float32", "f4", DType::kFloat32);
+constexpr ElementType kFloat64 = entry<Native<double>>("float64", "f8", DType::kFloat64);
 
 constexpr std::array kElementTypes = {
     entry<Boolean>("bool", "b1", DType::kBool),
@@ -77,14 +90,16 @@ constexpr std::array kElementTypes = {
     entry<Native<int64_t>>("int64", "i8", DType::kInt64),
     entry<Native<uint8_t>>("uint8", "u1", DType::kUInt8),
     entry<Native<uint16_t>>("uint16", "u2", DType::kUInt16),
-    entry<Native<uint32_t>>("uint32", "u4"),
-    entry<Native<uint64_t>>("uint64", "u8"),
+    entry<Native<uint32_t>>("uint32", "u4", DType::kUInt32),
+    entry<Native<uint64_t>>("uint64", "u8", DType::kUInt64),
     entry<ShortFloat<Eigen::half>>("float16", "f2", DType::kFloat16),
     // NumPy has no bfloat16, and saves that of ml_dtypes as two raw bytes.
     entry<ShortFloat<Eigen::bfloat16>>("bfloat16", "V2", DType::kBFloat16),
-    entry<Native<float>>("float32", "f4", DType::kFloat32),
-    entry<Native<double>>("float64", "f8", DType::kFloat64),
+    kFloat32,
+    kFloat64,
     entry<Native<long double>>("longdouble", "f16"),
+    entry<Pair<float>>("complex64", "c8", DType::kComplex64, &kFloat32),
+    entry<Pair<double>>("complex128", "c16", {}, &kFloat64),
 };
 
 }  // namespace

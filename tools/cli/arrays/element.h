@@ -23,6 +23,9 @@ struct ElementType {
   Number (*load)(const std::byte* element);
   // Floats round to the nearest value. Integers, given one out of their range, saturate.
   void (*store)(Number value, std::byte* element);
+  // A complex type's `load` gives the real part, and its `store` writes no imaginary one. Its
+  // element is two of this type.
+  const ElementType* part = nullptr;
 };
 
 // NumPy's strings, of bytes and of code points. An element is any number of these, padded with
@@ -33,7 +36,7 @@ inline constexpr ElementType kUnicode{"string", "U", DType::kString, 4};
 // Throws Error for lists and resources.
 const ElementType& element_type(DType dtype);
 
-// Null if `code` names no real number type.
+// Null if `code` names no number type.
 const ElementType* find_element_type(std::string_view code);
 
 }  // namespace treadle::cli

@@ -43,7 +43,7 @@ void parse_type(Scanner& scanner, Header& header) {
   }
   if (header.type == nullptr) {
     fail(
-        "its dtype is '{}'; only booleans, integers, real floats and strings of type S or U can be "
+        "its dtype is '{}'; only booleans, numbers and strings of type S or U can be "
         "fed, so convert it with "
         "astype",
         *descr);
@@ -113,7 +113,7 @@ Header read_header(const ByteSource& source) {
 
 void swap_byte_order(Array& array) {
   const std::span<std::byte> bytes = array.bytes();
-  const size_t size = array.type().size;
+  const size_t size = (array.type().part != nullptr ? *array.type().part : array.type()).size;
   for (size_t at = 0; at < bytes.size(); at += size) std::ranges::reverse(bytes.subspan(at, size));
 }
 

@@ -18,6 +18,7 @@ constexpr int64_t kShownAtEachEnd = 4;
 std::string format_value(const ElementType& type, Number value) {
   if (type.dtype == DType::kBool) return value == 0 ? "false" : "true";
   if (type.floating) return fmt::format("{:.6g}", static_cast<double>(value));
+  if (value > 0) return fmt::format("{}", static_cast<uint64_t>(value));
   return fmt::format("{}", static_cast<int64_t>(value));
 }
 
@@ -25,6 +26,9 @@ std::string format_values(const Array& array, int64_t first, int64_t count) {
   std::string text;
   for (int64_t i = first; i < first + count; ++i) {
     text += (i == first ? "" : " ") + format_value(array.type(), array.get(i));
+    if (array.type().part != nullptr) {
+      text += fmt::format("{:+.6g}j", static_cast<double>(array.imaginary(i)));
+    }
   }
   return text;
 }
@@ -43,9 +47,9 @@ std::string format_statistics(const Array& array) {
     ++numbers;
   }
   if (numbers == 0) return "all NaN";
-  std::string text =
-      fmt::format("min {}, max {}, mean {:.6g}", format_value(array.type(), lowest),
-                  format_value(array.type(), highest), static_cast<double>(sum / numbers));
+  std::string text = array.type().part != nullptr ? "real parts: " : "";
+  text += fmt::format("min {}, max {}, mean {:.6g}", format_value(array.type(), lowest),
+                      format_value(array.type(), highest), static_cast<double>(sum / numbers));
   if (const int64_t nans = array.shape().elements() - numbers) text += ", " + count_of(nans, "NaN");
   return text;
 }
