@@ -1,9 +1,9 @@
-"""Times detectors and a keyword spotter beside TensorFlow at one thread, on inputs that never repeat.
+"""Times detectors and a keyword spotter beside TensorFlow at one thread, on ever new inputs.
 
     PYTHONPATH=build/python .deps/compare/bin/python bench/varying_against_tensorflow.py
 
-Both engines take each input in turn, and the times are the process's CPU time. They are means, since
-a plan that only some calls make would not show in a median.
+Both engines take each input in turn, and the times are the process's CPU time. They are means,
+since a plan that only some calls make would not show in a median.
 """
 
 import argparse
@@ -15,9 +15,10 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-import treadle
 from numpy.typing import NDArray
 from tensorflow.core.protobuf.config_pb2 import CallableOptions
+
+import treadle
 
 Array = NDArray[Any]
 WARM_CALLS = 10
@@ -49,6 +50,7 @@ ROWS: list[tuple[str, str, Callable[[Array], Array]]] = [
     ("aiy_ssd_export", "photo", other_photo),
     ("mtcnn_112", "photo", other_photo),
     ("kws_dnn_wav", "samples", other_samples),
+    ("kws_dnn_wav", "wav", other_wav),
 ]
 
 

@@ -133,7 +133,7 @@ class Plugin final : public DevicePlugin {
 }  // namespace
 }  // namespace treadle::cuda
 
-extern "C" [[gnu::visibility("default")]] const treadle::DevicePlugin* treadle_device_plugin_4() {
+extern "C" [[gnu::visibility("default")]] const treadle::DevicePlugin* treadle_device_plugin_5() {
   static constinit treadle::cuda::Plugin plugin;
   return &plugin;
 }

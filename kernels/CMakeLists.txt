@@ -34,11 +34,15 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_property(SOURCE simd/gate.cc APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
 endif()
 
+# The transform gains a quarter from having its recursion inlined and its complex numbers left in
+# scalar registers.
+set_property(SOURCE cpu/signal/fourier.cc PROPERTY COMPILE_OPTIONS -O3 -fno-tree-vectorize)
+
 # Otherwise each complex product of a transform is tested for NaN, to recover infinities.
 include(CheckCXXCompilerFlag)
 check_cxx_compiler_flag(-fcx-limited-range TREADLE_HAS_LIMITED_RANGE)
 if(TREADLE_HAS_LIMITED_RANGE)
-  set_property(SOURCE cpu/signal/fourier.cc PROPERTY COMPILE_OPTIONS -fcx-limited-range)
+  set_property(SOURCE cpu/signal/fourier.cc APPEND PROPERTY COMPILE_OPTIONS -fcx-limited-range)
 endif()
 
 # These checks keep every variable of an unrolled tile in memory, and GCC then takes many minutes

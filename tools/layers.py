@@ -35,6 +35,7 @@ ORDER = (
     "kernels/cpu/detection",
     "kernels/cpu/signal",
     "kernels/cpu/sets",
+    "kernels/cpu/text",
     "kernels/cpu/list",
     "kernels/cpu/random",
     "kernels/cpu/check",

@@ -8,7 +8,7 @@ namespace {
 // The tasks hold an element as a float, a double or an int64, and so cannot compute in these.
 bool is_only_moved(DType dtype) {
   return dtype == DType::kFloat16 || dtype == DType::kBFloat16 || dtype == DType::kUInt32 ||
-         dtype == DType::kUInt64 || dtype == DType::kComplex64;
+         dtype == DType::kUInt64 || dtype == DType::kComplex64 || dtype == DType::kString;
 }
 
 DType type_of(const Formula& formula, size_t operand) {

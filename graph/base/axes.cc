@@ -19,6 +19,22 @@ Shape without_axis(const Shape& shape, int axis) {
   return result;
 }
 
+Shape squeezed_shape(const Shape& shape, std::span<const int64_t> axes) {
+  const int rank = shape.rank();
+  std::array<bool, Shape::kMaxRank> named{};
+  for (const int64_t given : axes) {
+    if (given < -rank || given >= rank) fail("axis {} is out of range for rank {}", given, rank);
+    const auto axis = static_cast<int>(given < 0 ? given + rank : given);
+    if (shape[axis] != 1) fail("axis {} of shape {} does not have size 1", given, shape);
+    named[axis] = true;
+  }
+  Shape squeezed;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (axes.empty() ? shape[axis] != 1 : !named[axis]) squeezed.push_back(shape[axis]);
+  }
+  return squeezed;
+}
+
 Shape concatenated_shape(const Shape& a, const Shape& b, int axis) {
   if (a.rank() != b.rank() || !std::equal(a.begin(), a.begin() + axis, b.begin()) ||
       !std::equal(a.begin() + axis + 1, a.end(), b.begin() + axis + 1)) {

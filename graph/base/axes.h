@@ -12,6 +12,9 @@ inline Shape axes_from(const Shape& shape, int first) { return shape.slice(first
 Shape with_axis(const Shape& shape, int axis, int64_t size);
 Shape without_axis(const Shape& shape, int axis);
 
+// Without these axes, which must have size 1, or if there are none without all that have.
+Shape squeezed_shape(const Shape& shape, std::span<const int64_t> axes);
+
 // Throws Error unless the shapes agree off `axis`.
 Shape concatenated_shape(const Shape& a, const Shape& b, int axis);
 

@@ -8,7 +8,7 @@
 
 namespace treadle {
 
-// Up to some hundreds of items, of which the least recently used goes first. An item that leaves is
+// Up to a few thousand items, of which the least recently used goes first. An item that leaves is
 // handed back, so that an owner can destroy it outside its lock. For one thread at a time.
 template <class Item>
 class RecentCache {

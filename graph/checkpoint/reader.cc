@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "graph/base/fail.h"
+#include "graph/base/lookup_table.h"
 #include "graph/base/pages.h"
 #include "graph/base/wire.h"
 #include "graph/checkpoint/format.h"
@@ -232,6 +233,7 @@ Tensor CheckpointReader::read_box(const Entry& entry, std::string_view name, con
 }
 
 std::optional<Tensor> CheckpointReader::read(const Variable& variable) const {
+  if (variable.table) return read_lookup_table(variable, *variable.table);
   const auto& [name, part, whole] = variable.key;
   const auto stored = table_.find(name);
   if (stored == table_.end() || name.empty()) return std::nullopt;
@@ -249,6 +251,23 @@ std::optional<Tensor> CheckpointReader::read(const Variable& variable) const {
   } catch (const wire::Malformed&) {
     fail_as_damaged();
   }
+}
+
+std::optional<Tensor> CheckpointReader::read_lookup_table(const Variable& variable,
+                                                          const TableInfo& table) const {
+  const auto column = [&](const std::string& key, DType dtype) {
+    Variable part;
+    part.name = variable.name;
+    part.key.name = key;
+    part.dtype = dtype;
+    return read(part);
+  };
+  if (!variable.is_saved) return std::nullopt;
+  const std::optional<Tensor> keys = column(variable.key.name, table.keys);
+  const std::optional<Tensor> values = column(table.values_key, table.values);
+  if (!keys || !values) return std::nullopt;
+  if (keys->shape() != values->shape()) fail_as_damaged();
+  return make_lookup_table(*keys, *values);
 }
 
 std::string CheckpointReader::object_graph() const {

@@ -30,6 +30,7 @@ class CheckpointReader {
   struct Entry;
 
   void open(const std::filesystem::path& prefix, const File& index);
+  std::optional<Tensor> read_lookup_table(const Variable& variable, const TableInfo& table) const;
   Entry entry_of(std::string_view stored) const;
   Tensor read_whole(const Entry& entry, std::string_view name) const;
   Tensor read_box(const Entry& entry, std::string_view name, const Box& box) const;

@@ -1,9 +1,35 @@
 #include "graph/ir/model.h"
 
+#include "graph/base/lookup_table.h"
+
 namespace treadle {
+namespace {
+
+// A table of other types is left a variable without a value, which the ops on it refuse.
+void describe_table(const Node& node, Variable& variable) {
+  const auto* keys = node.attributes.find_as<DType>("key_dtype");
+  const auto* values = node.attributes.find_as<DType>("value_dtype");
+  if (keys == nullptr || values == nullptr || is_object(*values) ||
+      (!is_integer(*keys) && *keys != DType::kString)) {
+    return;
+  }
+  const bool is_mutable = node.op.starts_with("Mutable");
+  variable.table = {*keys, *values, is_mutable};
+  variable.dtype = DType::kInt64;
+  variable.shape.sizes = {-1};
+  if (is_mutable) variable.value = make_lookup_table({}, {});
+}
+
+}  // namespace
+
+bool makes_table(const Node& node) {
+  return node.op == "HashTable" || node.op == "HashTableV2" || node.op == "MutableHashTable" ||
+         node.op == "MutableHashTableV2";
+}
 
 bool makes_variable(const Node& node) {
-  return node.op == "VarHandleOp" || node.op == "VariableV2" || node.op == "Variable";
+  return node.op == "VarHandleOp" || node.op == "VariableV2" || node.op == "Variable" ||
+         makes_table(node);
 }
 
 std::string_view variable_name(const Node& node) {
@@ -31,6 +57,7 @@ void Model::add_variables(const Function& function) {
     if (shape != nullptr && (node.op != "Variable" || (shape->sizes && !shape->sizes->empty()))) {
       variable.shape = *shape;
     }
+    if (makes_table(node)) describe_table(node, variable);
   }
 }
 

@@ -34,11 +34,20 @@ struct CheckpointKey {
   friend bool operator==(const CheckpointKey&, const CheckpointKey&) = default;
 };
 
+// What makes a variable a lookup table, whose value is as graph/base/lookup_table.h has it.
+struct TableInfo {
+  DType keys;
+  DType values;
+  bool is_mutable;
+  std::string values_key;  // in a checkpoint, where the variable's own key names the keys
+};
+
 struct Variable : VariableInfo {
   CheckpointKey key;
   bool is_saved = false;        // the model's own checkpoints have it
   std::optional<Tensor> value;  // as loaded. It counts as weights of the graph.
   std::string initializer;      // the node that gives it a first value, if any
+  std::optional<TableInfo> table;
 };
 
 struct Model {
@@ -61,8 +70,11 @@ struct Model {
   ModelFiles files;
 };
 
-// Whether the node is a VarHandleOp, or gives a reference to a variable as TensorFlow 1 did.
+// Whether the node is a VarHandleOp or makes a table, or gives a reference to a variable as
+// TensorFlow 1 did.
 bool makes_variable(const Node& node);
+
+bool makes_table(const Node& node);
 
 // What a node that makes a variable calls it.
 std::string_view variable_name(const Node& node);

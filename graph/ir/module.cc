@@ -165,7 +165,11 @@ std::string list_signatures(const Graph& graph) {
 }
 
 std::vector<VariableInfo> Graph::variables() const {
-  return {module_->model.variables.begin(), module_->model.variables.end()};
+  std::vector<VariableInfo> infos;
+  for (const Variable& variable : module_->model.variables) {
+    if (!variable.table) infos.push_back(static_cast<const VariableInfo&>(variable));
+  }
+  return infos;
 }
 
 std::vector<NodeInfo> Graph::nodes() const {

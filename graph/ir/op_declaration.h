@@ -22,6 +22,7 @@ enum OpTrait : uint16_t {
   kWritesVariables = 1 << 9,  // those that its first inputs are handles of
   kAsksForValue = 1 << 10,    // whether its variable has one
   kWidensHalves = 1 << 11,    // it is given float32 for 16-bit floats, and its results are rounded
+  kTakesPending = 1 << 12,    // it has a lower_pending()
 };
 
 struct OpDeclaration {

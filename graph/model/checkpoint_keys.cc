@@ -63,13 +63,36 @@ CheckpointKey key_for(std::string_view name, std::string_view slice) {
   return key;
 }
 
+void read_table_import(const Function& restore, const Node& import, Model& model) {
+  const auto key_of = [&](int input) -> std::optional<std::string_view> {
+    const Edge value = origin_of(restore, import.inputs[input]);
+    const Node& source = restore.nodes[value.node];
+    if (source.inputs.size() < 2 || !source.op.starts_with("Restore")) return std::nullopt;
+    return string_at(restore, source.inputs[1], value.port);
+  };
+  const auto id = model.variable_of(restore.nodes[origin_of(restore, import.inputs[0]).node]);
+  const auto keys = key_of(1);
+  const auto values = key_of(2);
+  if (!id || !keys || !values) return;
+  Variable& variable = model.variables[*id];
+  if (!variable.table) return;
+  variable.key = {std::string(*keys)};
+  variable.table->values_key = *values;
+  variable.is_saved = true;
+}
+
 void read_saver(const Function& restore, Model& model) {
   for (const Node& node : restore.nodes) {
+    if (node.op.starts_with("LookupTableImport") && node.inputs.size() == 3) {
+      read_table_import(restore, node, model);
+    }
     if (!is_assignment(node)) continue;
     const auto id = model.variable_of(restore.nodes[origin_of(restore, node.inputs[0]).node]);
     const Edge value = origin_of(restore, node.inputs[1]);
     const Node& source = restore.nodes[value.node];
-    if (!id || source.inputs.size() < 2 || !source.op.starts_with("Restore")) continue;
+    if (!id || model.variables[*id].table || source.inputs.size() < 2 ||
+        !source.op.starts_with("Restore"))
+      continue;
     const auto name = string_at(restore, source.inputs[1], value.port);
     const auto slice =
         source.inputs.size() > 2 ? string_at(restore, source.inputs[2], value.port) : "";
@@ -109,8 +132,8 @@ std::vector<VariableId> read_objects(const Function& main, const MetaGraph& meta
     auto input = node.inputs.end() - std::ssize(captures->second);
     for (const int64_t object : captures->second) {
       const auto id = model.variable_of(main.nodes[input++->node]);
-      if (!id || model.variables[*id].is_saved || object < 0 || object >= std::ssize(keys) ||
-          keys[object].empty()) {
+      if (!id || model.variables[*id].is_saved || model.variables[*id].table || object < 0 ||
+          object >= std::ssize(keys) || keys[object].empty()) {
         continue;
       }
       model.variables[*id].key = {std::string(keys[object])};

@@ -93,6 +93,7 @@ Graph make_graph(ModelFile content, const fs::path& path, const fs::path& file, 
     const bool is_wanted =
         variable.is_saved || (content.meta.restore_op.empty() && model.setup_targets.empty());
     if (!variable.dtype || is_object(*variable.dtype)) continue;
+    if (variable.table && !variable.is_saved) continue;
     if (checkpoint) {
       variable.value = checkpoint->read(variable);
     } else if (is_wanted) {

@@ -98,7 +98,8 @@ class Binding {
       if (use_of_.try_emplace(*variable, uses_.size()).second) uses_.push_back({*variable});
       // Inside a loop or a branch, it could not be replaced by an argument.
       use_of(*variable).is_threaded |= !at.controls.empty();
-      return handles_.try_emplace({id, 0}, Handles{{*variable}, at.op != "VarHandleOp"}).second;
+      return handles_.try_emplace({id, 0}, Handles{{*variable}, at.op.starts_with("Variable")})
+          .second;
     }
     bool grows = false;
     for (int i = 0; i < std::ssize(at.inputs); ++i) {
@@ -154,6 +155,22 @@ class Binding {
                                        kVariableNameAttribute, model_.variables[variables[0]].name);
   }
 
+  // What a graph itself says in these attributes is overwritten, or it could name any file.
+  void mark_table(Node& access) {
+    const Variable& variable = model_.variables[*handles_.at(access.inputs[0]).variables.begin()];
+    const auto set = [&](std::string_view name, Attribute value) {
+      access.attributes = with_attribute(access.attributes, name, std::move(value));
+    };
+    if (access.attributes.find(kTableTypesAttribute) != nullptr)
+      set(kTableTypesAttribute, EmptyList());
+    if (!variable.table) return;
+    set(kVariableNameAttribute, variable.name);
+    set(kTableTypesAttribute, std::vector{variable.table->keys, variable.table->values});
+    set(kMutableTableAttribute, variable.table->is_mutable);
+    set(kAssetsAttribute,
+        std::vector<std::string>(model_.files.assets.begin(), model_.files.assets.end()));
+  }
+
   // For a reader that wants no handle.
   Edge value_of(Edge edge) {
     const Handles* handles = handles_of(edge);
@@ -186,6 +203,7 @@ class Binding {
       node(id).inputs[i] = value;
     }
     if (handles == 0) return;
+    mark_table(node(id));
     if (is_threaded(handles_.at(node(id).inputs[0]))) return replace_access(id);
     if (node(id).op == "ReadVariableOp")
       node(id) = {node(id).name, "Identity", node(id).inputs, node(id).controls};

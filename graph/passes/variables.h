@@ -16,6 +16,12 @@ namespace treadle {
 // For errors: the name of the variable that a node reads or writes first.
 inline constexpr std::string_view kVariableNameAttribute = "_variable_name";
 
+// For an access to a table: the types of its keys and values, whether it may change, and the paths
+// of the model's assets.
+inline constexpr std::string_view kTableTypesAttribute = "_table_types";
+inline constexpr std::string_view kMutableTableAttribute = "_mutable_table";
+inline constexpr std::string_view kAssetsAttribute = "_assets";
+
 struct VariableUse {
   VariableId variable;
   // If so, it may have no value, and its argument is then an empty resource.

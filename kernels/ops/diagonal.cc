@@ -19,15 +19,21 @@ struct Diagonals {
                     columns - std::max<int64_t>(diagonal, 0));
   }
 
-  Shape packed_shape(const Shape& matrices) const {
+  void require_inside(const Shape& matrices) const {
     const int64_t rows = matrices[matrices.rank() - 2];
     const int64_t columns = matrices.back();
     if ((lowest != 0 && lowest <= -rows) || (highest != 0 && highest >= columns)) {
       fail("diagonals {} to {} are out of range for shape {}", lowest, highest, matrices);
     }
+  }
+
+  Shape packed_shape(const Shape& matrices) const {
+    const int64_t rows = matrices[matrices.rank() - 2];
+    const int64_t columns = matrices.back();
     Shape shape = matrices.slice(0, matrices.rank() - 2);
     if (count() > 1) shape.push_back(count());
-    shape.push_back(length(std::clamp<int64_t>(0, lowest, highest), rows, columns));
+    shape.push_back(
+        std::max<int64_t>(length(std::clamp<int64_t>(0, lowest, highest), rows, columns), 0));
     return shape;
   }
 
@@ -39,6 +45,7 @@ struct Diagonals {
     std::vector<CopyGeometry> all;
     for (int64_t diagonal = highest; diagonal >= lowest && matrices.elements() > 0; --diagonal) {
       const int64_t size = length(diagonal, rows, columns);
+      if (size <= 0) continue;
       const bool right = diagonal >= 0 ? right_above : right_below;
       CopyGeometry& place = all.emplace_back();
       place.from = (highest - diagonal) * longest + (right ? longest - size : 0);
@@ -121,6 +128,7 @@ struct MatrixDiagPart : DiagonalOp {
     const Value matrices = op.input(0);
     require_min_rank(matrices, 2, "the input");
     const Diagonals diagonals = diagonals_of(op, 1);
+    diagonals.require_inside(matrices.shape());
     const Shape shape = diagonals.packed_shape(matrices.shape());
     std::vector<CopyGeometry> places = diagonals.places(matrices.shape());
     for (CopyGeometry& place : places) place = place.reversed();
@@ -135,6 +143,7 @@ struct MatrixSetDiag : DiagonalOp {
     const Value matrices = op.input(0);
     require_min_rank(matrices, 2, "the input");
     const Diagonals diagonals = diagonals_of(op, 2);
+    diagonals.require_inside(matrices.shape());
     require_packed(op.input(1), diagonals, matrices.shape());
     std::vector<Copy> copies{{0, CopyGeometry::of({matrices.elements()}, {1}, {1})}};
     for (const CopyGeometry& place : diagonals.places(matrices.shape()))

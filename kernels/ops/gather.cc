@@ -46,7 +46,29 @@ Value gather(Lowering& op, Value table, Value indices, int axis, int batch_axes)
 
 // Gather and GatherV2.
 struct Gather {
-  explicit Gather(Attributes& attributes) : batch_dims(attributes.get<int64_t>("batch_dims", 0)) {}
+  explicit Gather(Attributes& attributes)
+      : batch_dims(attributes.get<int64_t>("batch_dims", 0)),
+        index_type(attributes.find<DType>("Tindices")),
+        table_type(attributes.find<DType>("Tparams")) {}
+
+  // Otherwise the next stage would need a plan for each pair of a table's size and a count of
+  // indices, and a detector would meet a new pair in nearly every image.
+  bool lower_pending(Lowering& op) const {
+    const Value table = op.input(0);
+    const Value axis = op.inputs().back();
+    const bool is_plain = !op.is_pending(table) && table.dtype() == table_type &&
+                          table.rank() > 0 && batch_dims == 0 &&
+                          (index_type == DType::kInt32 || index_type == DType::kInt64);
+    if (!is_plain || !op.is_pending(op.input(1))) return false;
+    if (op.inputs().size() > 2) {
+      const bool is_index = axis.dtype() == DType::kInt32 || axis.dtype() == DType::kInt64;
+      if (op.is_pending(axis) || !is_index || axis.rank() != 0) return false;
+      const std::optional<Tensor> fixed = op.resolve_if_fixed(axis);
+      if (!fixed || Indices(*fixed)[0] != 0) return false;
+    }
+    op.emit_dynamic(work::PendingGather{table.type(), index_type.value()}, op.inputs().first(2), 1);
+    return true;
+  }
 
   void lower(Lowering& op) const {
     const Value table = op.input(0);
@@ -79,6 +101,8 @@ struct Gather {
   }
 
   int64_t batch_dims;
+  std::optional<DType> index_type;
+  std::optional<DType> table_type;
 };
 
 // What GatherNd and the scatters share: the last axis of the indices runs over the table's first
@@ -266,8 +290,9 @@ struct Where {
 template <>
 void add_ops<OpFamily::kGather>(OpTable& table) {
   table.add<Gather>("Gather", "Tparams, Tindices -> Tparams; validate_indices")
-      .with(kMovesElements);
-  table.add<Gather>("GatherV2", "Tparams, Tindices, Taxis -> Tparams").with(kMovesElements);
+      .with(kMovesElements | kTakesPending);
+  table.add<Gather>("GatherV2", "Tparams, Tindices, Taxis -> Tparams")
+      .with(kMovesElements | kTakesPending);
   table.add<OfVariable<Gather>>("ResourceGather", "variable, Tindices -> dtype; validate_indices")
       .with(kHasState);
   table.add<OfVariable<GatherNd>>("ResourceGatherNd", "variable, Tindices -> dtype")

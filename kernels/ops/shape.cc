@@ -105,18 +105,13 @@ struct Squeeze {
       : axes(attributes.get<std::vector<int64_t>>("squeeze_dims", {})) {}
 
   void lower(Lowering& op) const {
-    const Shape& input = op.input(0).shape();
-    std::array<bool, Shape::kMaxRank> named{};
-    for (const int64_t given : axes) {
-      const int axis = normalize_axis(given, input.rank());
-      if (input[axis] != 1) fail("axis {} of shape {} does not have size 1", given, input);
-      named[axis] = true;
-    }
-    Shape shape;
-    for (int axis = 0; axis < input.rank(); ++axis) {
-      if (axes.empty() ? input[axis] != 1 : !named[axis]) shape.push_back(input[axis]);
-    }
-    op.output(op.reshape(op.input(0), shape));
+    op.output(op.reshape(op.input(0), squeezed_shape(op.input(0).shape(), axes)));
+  }
+
+  // A mask's indices go from Where through this to a Gather.
+  bool lower_pending(Lowering& op) const {
+    op.emit_dynamic(work::PendingSqueeze{axes}, op.inputs(), 1);
+    return true;
   }
 
   OpenSizes infer(Inference& op) const {
@@ -192,7 +187,7 @@ void add_ops<OpFamily::kShape>(OpTable& table) {
   table.add<Size>("Size", "T -> out_type=int32").with(kCpuOnly);
   table.add<Rank>("Rank", "T -> int32").with(kCpuOnly);
   table.add<Reshape>("Reshape", "T, Tshape -> T").with(kMovesElements);
-  table.add<Squeeze>("Squeeze", "T -> T").with(kMovesElements);
+  table.add<Squeeze>("Squeeze", "T -> T").with(kMovesElements | kTakesPending);
   table.add<ExpandDims>("ExpandDims", "T, Tdim -> T").with(kMovesElements);
   table.add<BroadcastArgs>("BroadcastArgs", "T, T -> T").with(kCpuOnly);
   table.add<BroadcastGradientArgs>("BroadcastGradientArgs", "T, T -> T, T (r0, r1)").with(kCpuOnly);

@@ -134,6 +134,15 @@ struct Where {
   Shape shape;
 };
 
+// The last input of these two is pending: its operand is a HeapValue. Their shapes are dynamic.
+struct PendingGather {  // along the table's first axis
+  TensorType table;
+  DType index_type;
+};
+struct PendingSqueeze {
+  std::vector<int64_t> axes;
+};
+
 struct InvertPermutation {
   DType dtype;
   int64_t size;

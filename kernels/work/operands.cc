@@ -229,6 +229,11 @@ Rules rules(const Pipeline& w) {
   }
   return found;
 }
+Rules rules(const PendingGather& w) { return {{exactly(w.table), {}}, {Rule{}}}; }
+Rules rules(const PendingSqueeze& /*w*/) { return unary({}, {}); }
+Rules rules(const Lookup& /*w*/) { return {{Rule{}}, {Rule{}}, true}; }
+Rules rules(const HashStrings& w) { return unary({kString, w.count}, {kInt64, w.count}); }
+Rules rules(const Print& w) { return unary({w.dtype, w.count}, {kString, w.count}); }
 Rules rules(const Custom& /*w*/) { return {.open = true}; }
 
 }  // namespace

@@ -16,6 +16,9 @@ Effects effects_of(const Work& work) {
                      : array->operation == kSize ? kReads
                                                  : kWrites};
   }
+  if (std::holds_alternative<work::Lookup>(work) || std::holds_alternative<work::Print>(work)) {
+    return {.makes_text = true};
+  }
   return {.checks = std::holds_alternative<work::Assert>(work) ||
                     std::holds_alternative<work::RequireAll>(work)};
 }

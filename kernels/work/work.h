@@ -23,6 +23,7 @@
 #include "kernels/work/reductions.h"
 #include "kernels/work/sets.h"
 #include "kernels/work/signal.h"
+#include "kernels/work/text.h"
 
 namespace treadle {
 
@@ -45,17 +46,19 @@ struct Pipeline {
 
 }  // namespace work
 
-using Work = std::variant<
-    work::Map, Formula, work::Truncate, work::RangeCoefficients, work::Matmul, work::Convolution,
-    work::Pool, work::Resize, work::Resample, work::Crop, work::Warp, work::Suppression,
-    work::CombinedSuppression, work::Fourier, work::DecodeWav, work::Reduce, work::Cumsum,
-    work::SegmentSum, work::Softmax, work::SparseLoss, work::BatchNorm, work::Locate, work::TopK,
-    work::Copies, work::Concatenation, work::Gather, work::Scatter, work::Update,
-    work::SlidingSlice, work::Slice, work::SliceGradient, work::Stitch, work::Band, work::OneHot,
-    work::Range, work::Where, work::InvertPermutation, work::ReversedPositions, work::Partition,
-    work::Unique, work::Difference, work::Search, work::List, work::Array, work::Random,
-    work::KeyAndCounter, work::Categorical, work::Shuffle, work::Assert, work::RequireAll,
-    work::Custom, work::Pipeline>;
+using Work =
+    std::variant<work::Map, Formula, work::Truncate, work::RangeCoefficients, work::Matmul,
+                 work::Convolution, work::Pool, work::Resize, work::Resample, work::Crop,
+                 work::Warp, work::Suppression, work::CombinedSuppression, work::Fourier,
+                 work::DecodeWav, work::Reduce, work::Cumsum, work::SegmentSum, work::Softmax,
+                 work::SparseLoss, work::BatchNorm, work::Locate, work::TopK, work::Copies,
+                 work::Concatenation, work::Gather, work::Scatter, work::Update, work::SlidingSlice,
+                 work::Slice, work::SliceGradient, work::Stitch, work::Band, work::OneHot,
+                 work::Range, work::Where, work::InvertPermutation, work::ReversedPositions,
+                 work::Partition, work::Unique, work::Difference, work::Search, work::List,
+                 work::Array, work::Random, work::KeyAndCounter, work::Categorical, work::Shuffle,
+                 work::Assert, work::RequireAll, work::PendingGather, work::PendingSqueeze,
+                 work::Lookup, work::HashStrings, work::Print, work::Custom, work::Pipeline>;
 
 struct work::PipelineStage {
   static constexpr size_t kMaxInputs = Formula::kMaxInputs;
@@ -78,10 +81,11 @@ struct Effects {
 
   // Whether it runs even if nothing uses its outputs.
   bool are_visible() const { return checks || state == Access::kWrites; }
-  bool any() const { return checks || nondeterministic || state != Access::kNone; }
+  bool any() const { return checks || makes_text || nondeterministic || state != Access::kNone; }
 
   bool checks = false;  // it exists to throw
   bool nondeterministic = false;
+  bool makes_text = false;       // which only a run has a place for
   Access state = Access::kNone;  // to the state that its first input names
 };
 

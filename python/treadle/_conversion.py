@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 
 _FEEDABLE = frozenset(
     ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
-) | frozenset(("float16", "float32", "float64", "complex64")
-)
+) | frozenset(("float16", "float32", "float64", "complex64"))
 
 
 def convert(name: str, value: object, wanted: str | None) -> NDArray[Any]:

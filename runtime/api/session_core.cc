@@ -190,6 +190,7 @@ void SessionCore::execute_call(const Call& call, std::span<const Tensor> inputs,
   std::vector<Argument>& slots = state->slots;
   const ScopeExit done([&] {
     for (Argument& argument : slots | std::views::take(call.num_arguments())) argument.clear();
+    state->run.text.clear();
     give_back(std::move(state));
   });
   if (slots.size() < call.num_arguments()) slots.resize(call.num_arguments());
@@ -215,9 +216,11 @@ void SessionCore::execute_call(const Call& call, std::span<const Tensor> inputs,
     const WorkingCaller working;
     const KernelFloatMode float_mode;
     try {
-      state->runner.run(
-          call.stage, &all_results, allows_parallel(run.job->concurrency()),
-          {.worker = &run.job->caller(), .stop = run.stop, .memory = run.memory.get()});
+      state->runner.run(call.stage, &all_results, allows_parallel(run.job->concurrency()),
+                        {.worker = &run.job->caller(),
+                         .stop = run.stop,
+                         .memory = run.memory.get(),
+                         .text = &run.text});
     } catch (...) {
       state->runner.abandon();
       if (trace) trace->finish();

@@ -5,6 +5,7 @@
 
 #include "graph/base/fail.h"
 #include "graph/base/fork_safety.h"
+#include "graph/base/lookup_table.h"
 #include "graph/checkpoint/finder.h"
 #include "graph/checkpoint/format.h"
 #include "graph/checkpoint/reader.h"
@@ -87,7 +88,7 @@ VariableStore::Snapshot VariableStore::snapshot() const {
 VariableId VariableStore::find(std::string_view name) const {
   const auto& ids = module_.model.variable_ids;
   const auto found = ids.find(name);
-  if (found == ids.end())
+  if (found == ids.end() || module_.model.variables[found->second].table)
     fail("the model has no variable '{}'; `treadle inspect` lists them", name);
   return found->second;
 }
@@ -100,6 +101,10 @@ void VariableStore::read(const Value& value, FunctionRef<void(const Tensor&)> re
 }
 
 void VariableStore::fail_for(const Variable& variable, const Value& value) {
+  if (variable.table && !variable.is_saved) {
+    fail("table '{}' has no value; {}", variable.name,
+         value.fault ? "setting it up has failed: " + *value.fault : "run its initializer first");
+  }
   if (value.fault)
     fail("variable '{}' has no value, as setting it up has failed: {}", variable.name,
          *value.fault);
@@ -151,7 +156,15 @@ void VariableStore::save(const std::filesystem::path& prefix) const {
   CheckpointWriter writer(prefix);
   const Snapshot values = snapshot();
   for (size_t id = 0; id < values->size(); ++id) {
-    read((*values)[id], [&](const Tensor& tensor) { writer.add(model.variables[id].key, tensor); });
+    read((*values)[id], [&](const Tensor& tensor) {
+      const Variable& variable = model.variables[id];
+      if (!variable.table) return writer.add(variable.key, tensor);
+      if (!variable.is_saved) return;  // its initializer makes it again
+      const auto [keys, entries] = LookupTable(tensor.values<int64_t>())
+                                       .entries(variable.table->keys, variable.table->values);
+      writer.add(variable.key, keys);
+      writer.add({variable.table->values_key}, entries);
+    });
   }
   if (!model.object_graph.empty()) {
     writer.add({std::string(kObjectGraphKey)},

@@ -173,13 +173,17 @@ class StageLowering {
         add_source({.slot = slot, .dead = true});
       }
     } else {
-      if (std::ranges::any_of(tensors, [&](Source* source) { return is_pending(*source); })) {
-        return false;
-      }
+      const bool pending =
+          std::ranges::any_of(tensors, [&](Source* source) { return is_pending(*source); });
+      if (pending && !stage_.routine->entries[id].has(kTakesPending)) return false;
+      const size_t first_step = program_.steps.size();
       for (const Source* source : read_) await(source->after);
       inputs_.clear();
       for (const Source* source : tensors) inputs_.push_back(source->value);
-      if (!lower_node(id, inputs_, join(id))) return false;
+      if (!lower_node(id, inputs_, join(id), pending)) {
+        if (pending) program_.steps.resize(first_step);  // without its join
+        return false;
+      }
     }
     for (Source* source : read_) count_read(*source);
     for (SlotId slot = ports.first_slot; slot < ports.end_slot; ++slot) {
@@ -213,7 +217,7 @@ class StageLowering {
     return bytes;
   }
 
-  bool lower_node(NodeId id, std::span<const ValueId> inputs, StepId after) {
+  bool lower_node(NodeId id, std::span<const ValueId> inputs, StepId after, bool pending = false) {
     const Node& node = function_.nodes[id];
     const Routine::Entry& entry = stage_.routine->entries[id];
     const auto first_step = static_cast<StepId>(program_.steps.size());
@@ -223,6 +227,8 @@ class StageLowering {
         const auto variables = static_cast<SlotId>(entry.body->function->results.size());
         op_.emit_loop({first_stage(entry.condition, true, variables),
                        first_stage(entry.body, true, variables, /*is_body=*/true)});
+      } else if (pending) {
+        if (!entry.op->lower_pending(op_)) return false;
       } else {
         if (std::ranges::count(inputs, kNone) == 0) check_types(node, entry);
         entry.op->lower(op_);

@@ -28,6 +28,9 @@ class NodeLowering final : public Lowering {
   bool allocates() const { return allocates_; }
 
   std::span<const Value> inputs() const override { return inputs_; }
+  bool is_pending(Value value) const override {
+    return program_.storage_of(value.id()).place.kind == Place::Kind::kDynamic;
+  }
   void output(Value value) override { outputs_.push_back(value.dead() ? kNone : value.id()); }
   Tensor resolve(Value value) override;
   std::optional<Tensor> resolve_if_fixed(Value value) override;

@@ -18,7 +18,8 @@ constexpr std::array kWorkNames = {
     "slice_gradient", "stitch", "band", "one_hot", "range", "where", "invert_permutation",
     "reversed_positions", "partition", "unique", "difference", "search",
     "list", "array", "random", "key_and_counter", "categorical", "shuffle",
-    "assert", "require_all", "custom", "pipeline"};
+    "assert", "require_all", "pending_gather", "pending_squeeze", "lookup", "hash_strings",
+    "print", "custom", "pipeline"};
 constexpr std::array kFunctionNames = {
     "copy", "cast", "abs", "neg", "sign", "square", "sqrt", "rsqrt", "reciprocal", "exp", "expm1",
     "log", "log1p", "sin", "cos", "atan", "erf", "erfc", "floor", "ceil", "round", "is_nan",

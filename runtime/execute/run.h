@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "kernels/cpu/base/text_store.h"
 #include "runtime/execute/session_context.h"
 #include "runtime/execute/trace_recorder.h"
 #include "runtime/schedule/job.h"
@@ -16,6 +17,7 @@ struct Run {
   TraceRecorder* trace = nullptr;
   const StopSignal* stop = nullptr;   // null if nothing can stop it
   std::atomic<size_t> footprint = 0;  // the tensor bytes of its largest plan
+  TextStore text{memory.get()};
 };
 
 }  // namespace treadle

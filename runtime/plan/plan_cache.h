@@ -22,7 +22,7 @@ class PlanCache {
   bool drop_oldest(size_t kept_bytes = 0) noexcept;
 
  private:
-  static constexpr size_t kMaxPlans = 512;
+  static constexpr size_t kMaxPlans = 2048;
   static constexpr size_t kMaxBytes = size_t{32} << 20;  // besides the latest
 
   struct Entry {

@@ -15,7 +15,10 @@ from text_graphs import node, placeholder, save
 )
 def test_feeding_the_tensor_that_a_refusal_names_runs_the_rest(treadle, op, family):
     graph = save(
-        placeholder("x"), node("first", op, "x"), node("last", op, "first"), node("y", "Neg", "last:1")
+        placeholder("x"),
+        node("first", op, "x"),
+        node("last", op, "first"),
+        node("y", "Neg", "last:1"),
     )
     error = treadle.fault(graph, "--input", "x=[1]", "--fetch", "y")
     assert family in error

@@ -167,10 +167,8 @@ def checkpoints() -> Iterator[bytes]:
 def arrays() -> Iterator[bytes]:
     yield (ROOT / "examples/demo/probabilities.npy").read_bytes()
     values = np.arange(6).reshape(2, 3)
-    for dtype in ("?", "i1", "<u2", ">i4", "<u8", "<f2", ">f4", "<f8", "V2", "g", "S3", "<U2"):
-
-
-    for dtype in ("?", "i1", "<u2", ">i4", "<u8", "<f2", ">f4", "<f8", "V2", "g", "<c8", ">c16"):
+    numbers = ("?", "i1", "<u2", ">i4", "<u8", "<f2", ">f4", "<f8", "V2", "g", "<c8", ">c16")
+    for dtype in (*numbers, "S3", "<U2"):
         array = np.zeros(3, dtype) if dtype == "V2" else values.astype(dtype)
         for save in (np.save, np.savez, np.savez_compressed):
             for ordered in (array, array.T):

@@ -23,6 +23,7 @@ from . import (  # noqa: F401
     control_flow,
     detection,
     elementwise,
+    lookups,
     moves,
     other_types,
     programs,

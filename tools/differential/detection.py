@@ -107,7 +107,12 @@ def local_response(d: Draw, name: str) -> Tensor:
     d.rounds()
     x = d.tensor([d.size(), *d.several(2, 1, 4), d.pick([1, 3, 8, 33])])
     return op(
-        name, x, d.pick([0, 1, 2, 5, 20]), d.pick([1.0, 2.0]), d.pick([1.0, 1e-4]), d.pick([0.5, 0.75, 1.0])
+        name,
+        x,
+        d.pick([0, 1, 2, 5, 20]),
+        d.pick([1.0, 2.0]),
+        d.pick([1.0, 1e-4]),
+        d.pick([0.5, 0.75, 1.0]),
     )
 
 
@@ -115,10 +120,14 @@ def local_response(d: Draw, name: str) -> Tensor:
 def fused_convolution(d: Draw, name: str) -> Tensor:
     d.sums()
     sides, depth = d.several(2, 3, 9), d.between(1, 5)
-    x = d.tensor([d.between(1, 2), *sides, depth])
-    paddings = d.index([[0, 0], d.several(2, 0, 2), d.several(2, 0, 2), [0, 0]], "int32")
+    x = d.tensor([1, *sides, depth])  # TensorFlow's kernel can be wrong for the later images
+    paddings = [[0, 0], d.several(2, 0, 2), d.several(2, 0, 2), [0, 0]]
     weights = d.tensor([*d.several(2, 1, 3), depth, d.between(1, 6)])
-    window = [d.pick(["REFLECT", "SYMMETRIC"]), [1, *d.several(2, 1, 2), 1], d.pick(["SAME", "VALID"])]
+    window = [
+        d.pick(["REFLECT", "SYMMETRIC"]),
+        [1, *d.several(2, 1, 2), 1],
+        d.pick(["SAME", "VALID"]),
+    ]
     if name == "FusedPadConv2D":
         return op(name, x, paddings, weights, *window)
     size = d.index(d.several(2, 3, 14), "int32")

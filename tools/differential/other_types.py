@@ -47,7 +47,10 @@ def unsigned(d: Draw, _: str) -> Tensor:
 
 @generates("BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift Invert")
 def bitwise(d: Draw, name: str) -> Tensor:
-    dtype, shapes = d.pick([*INDICES, *UNSIGNED, "uint8"]), operand_shapes(d, 1 + (name != "Invert"))
+    dtype, shapes = (
+        d.pick([*INDICES, *UNSIGNED, "uint8"]),
+        operand_shapes(d, 1 + (name != "Invert")),
+    )
     return op(name, *(d.tensor(shape, dtype, edges=True) for shape in shapes))
 
 

@@ -5,7 +5,9 @@ import tensorflow as tf
 from .draw import FLOATS, INDICES, Draw, Tensor, generates, op
 
 
-def seeded(d: Draw, name: str, inputs: list[Tensor], *after: Tensor, **attributes: object) -> Tensor:
+def seeded(
+    d: Draw, name: str, inputs: list[Tensor], *after: Tensor, **attributes: object
+) -> Tensor:
     """`after` are the inputs that follow a stateless op's seed or key."""
     if not name.startswith("Stateless"):
         seeds = {"seed": d.between(1, 2**31 - 1), "seed2": d.between(0, 99)}
@@ -56,8 +58,12 @@ def shuffle(d: Draw, name: str) -> Tensor:
 def streams(d: Draw, _: str) -> Tensor:
     """Each pass of a loop goes on in the stream from where the last one left it."""
     name, generator = d.pick(
-        [("TruncatedNormal", floats), ("RandomUniformInt", integers), ("Multinomial", choices)]
-        + [("RandomShuffle", shuffle)]
+        [
+            ("TruncatedNormal", floats),
+            ("RandomUniformInt", integers),
+            ("Multinomial", choices),
+            ("RandomShuffle", shuffle),
+        ]
     )
     draw = generator(d, name).op
     attributes = {key: draw.get_attr(key) for key in ("seed", "seed2")}

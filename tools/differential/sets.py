@@ -45,7 +45,9 @@ def count(d: Draw, name: str) -> Tensor:
     shape, index = d.shape(1, 2 if dense else 3), d.pick(INDICES) if dense else "int32"
     weights = d.tensor(shape if d.flip() else [0], d.pick(SIGNED))
     more = {"binary_output": d.flip(0.3)} if dense else {}
-    return op(name, d.indices(shape, 0, 9, index), d.index(d.between(0, 12), index), weights, **more)
+    return op(
+        name, d.indices(shape, 0, 9, index), d.index(d.between(0, 12), index), weights, **more
+    )
 
 
 @generates("Bucketize")
@@ -72,7 +74,9 @@ def densify(d: Draw, name: str) -> Tensor:
     return op(name, indices, d.index(shape, index), values, d.tensor([], dtype), ordered)
 
 
-@generates("TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMin TensorScatterMax")
+@generates(
+    "TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMin TensorScatterMax"
+)
 def scatter(d: Draw, name: str) -> Tensor:
     shape, leading, dtype = d.shape(1, 3, empty=False), d.shape(1, 2), d.pick(SIGNED)
     depth = d.between(1, len(shape))

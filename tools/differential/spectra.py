@@ -27,7 +27,10 @@ def arithmetic(d: Draw, _: str) -> Tensor:
     a, b = (numbers(d, shape) for shape in operand_shapes(d, 2))
     name = d.pick(["AddV2", "Sub", "Mul", "RealDiv", "Equal", "Exp", "Log", "Sqrt", "Neg", "Cast"])
     if name == "Cast":
-        return [op(name, a, d.pick([tf.float32, tf.float64])), op(name, d.tensor([3]), tf.complex64)]
+        return [
+            op(name, a, d.pick([tf.float32, tf.float64])),
+            op(name, d.tensor([3]), tf.complex64),
+        ]
     return op(name, a) if name in ("Exp", "Log", "Sqrt", "Neg") else op(name, a, b)
 
 
@@ -36,7 +39,10 @@ def arithmetic(d: Draw, _: str) -> Tensor:
 def transform(d: Draw, name: str) -> Tensor:
     d.sums()
     axes = int(name[-2]) if name.endswith("D") else 1
-    lengths = [*d.several(axes - 1, 1, 7), d.pick([1, 2, 3, 4, 7, 14, 15, 16, 22, 60, 97, 256, 400])]
+    lengths = [
+        *d.several(axes - 1, 1, 7),
+        d.pick([1, 2, 3, 4, 7, 14, 15, 16, 22, 60, 97, 256, 400]),
+    ]
     batch = d.shape(0, 2, empty=False)
     if "RFFT" not in name:
         return op(name, numbers(d, [*batch, *lengths]))

@@ -20,6 +20,7 @@ namespace treadle {
 
 struct HeapValue;
 class StopSignal;
+class TextStore;
 
 // One of the threads of a run.
 class Worker {
@@ -82,6 +83,7 @@ struct KernelContext {
   const StopSignal* stop = nullptr;                      // null if nothing can stop the run
   // For heap values and lists. It throws Error rather than pass the memory limit.
   std::pmr::memory_resource* memory = nullptr;
+  TextStore* text = nullptr;  // for the characters of new strings
 
   template <class T = std::byte>
   const T* input(int index) const {

@@ -217,6 +217,13 @@ simd::Loop bool_loop(Elementwise function) {
   return nullptr;
 }
 
+simd::Loop string_loop(Elementwise function) {
+  using T = std::string_view;
+  if (function == kEqual) return plain_loop<T>([](T x, T y) { return x == y; });
+  if (function == kNotEqual) return plain_loop<T>([](T x, T y) { return x != y; });
+  return nullptr;
+}
+
 void repeat_bytes(void* to, const void* from, size_t blocks, size_t bytes, size_t times) {
   auto* out = static_cast<uint8_t*>(to);
   const auto* in = static_cast<const uint8_t*>(from);
@@ -254,6 +261,7 @@ simd::Loop find_loop(Elementwise function, DType operand, DType result) {
     case DType::kUInt8: return integer_loop<uint8_t>(function);
     case DType::kUInt32: return integer_loop<uint32_t>(function);
     case DType::kUInt64: return integer_loop<uint64_t>(function);
+    case DType::kString: return string_loop(function);
     case DType::kBool: return bool_loop(function);
     default: return nullptr;
   }

@@ -22,7 +22,8 @@ float cubic(double distance, double a) {
 class Resample final : public Kernel {
  public:
   explicit Resample(const work::Resample& work) : work_(work) {
-    const int64_t less = work.alignment == Alignment::kCorners && work.length > 1 ? 1 : 0;
+    const bool spans = std::min(work.length, work.view.length) > 1;
+    const int64_t less = work.alignment == Alignment::kCorners && spans ? 1 : 0;
     scale_ = static_cast<float>(work.view.length - less) / static_cast<float>(work.length - less);
     most_taps_ = 4 * work.length + (is_cubic() ? 0 : work.view.length);
   }
@@ -89,7 +90,7 @@ class Resample final : public Kernel {
     for (int k = 0; k < 4; ++k) add_tap(first + k, weights[k] * factor);
   }
 
-  // Each pixel counts by how much of it the output's pixel covers. One that covers nothing is 0/0.
+  // Each pixel counts by how much of it the output's pixel covers.
   void add_area(float position) {
     const float from = position * scale_;
     const float to = (position + 1) * scale_;

@@ -41,6 +41,9 @@ class Lowering {
   virtual std::span<const Value> inputs() const = 0;
   Value input(int index) const { return inputs()[index]; }
 
+  // Whether its type and shape will be known only in the run. Only lower_pending() meets one.
+  virtual bool is_pending(Value value) const = 0;
+
   // Sets the node's next output.
   virtual void output(Value value) = 0;
 

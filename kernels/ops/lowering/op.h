@@ -1,11 +1,12 @@
 // What an op is, and the table of them.
 //
-// An op is a type with up to three members:
+// An op is a type with up to four members:
 //
 //   struct Softmax {
 //     explicit Softmax(Attributes& attributes);   // once per node; left out if it reads none
 //     void lower(Lowering& op) const;             // once per plan: checks shapes, emits steps
 //     OpenSizes infer(Inference& op) const;       // for inspect; without it, the shape is unknown
+//     bool lower_pending(Lowering& op) const;     // rare; see Op
 //   };
 #pragma once
 
@@ -28,6 +29,9 @@ class Op {
  public:
   virtual ~Op() = default;
   virtual void lower(Lowering& op) const = 0;
+  // For when an input is pending. False, with nothing emitted, lets the node wait for the next
+  // stage, which has a plan for each shape that turns up.
+  virtual bool lower_pending(Lowering& /*op*/) const { return false; }
   virtual OpenSizes infer(Inference& op) const = 0;
 };
 
@@ -60,6 +64,10 @@ class OpTable {
     template <class... Extra>
     explicit Holder(Attributes& attributes, Extra... extra) : op_(make(attributes, extra...)) {}
     void lower(Lowering& op) const override { op_.lower(op); }
+    bool lower_pending(Lowering& op) const override {
+      if constexpr (requires { op_.lower_pending(op); }) return op_.lower_pending(op);
+      return false;
+    }
     OpenSizes infer(Inference& op) const override {
       if constexpr (requires { op_.infer(op); }) return op_.infer(op);
       throw UnknownRank();

@@ -15,6 +15,7 @@ class Eager final : public Lowering {
   Tensor& tensor(Value value) { return tensors_[value.id()]; }
 
   std::span<const Value> inputs() const override { return inputs_; }
+  bool is_pending(Value /*value*/) const override { return false; }
   Tensor resolve(Value value) override { return tensor(value); }
   std::optional<Tensor> resolve_if_fixed(Value value) override { return tensor(value); }
   Value constant(Tensor tensor) override;

@@ -296,7 +296,7 @@ constinit const SimulatedPlugin kPlugin;
 }  // namespace treadle::test
 
 extern "C" {
-TREADLE_API const treadle::DevicePlugin* treadle_device_plugin_4() {
+TREADLE_API const treadle::DevicePlugin* treadle_device_plugin_5() {
   return &treadle::test::kPlugin;
 }
 TREADLE_API treadle::test::Controls* treadle_simulated_device() {

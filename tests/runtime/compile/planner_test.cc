@@ -93,6 +93,35 @@ TEST(Planner, PlansWhatFollowsADataDependentShapeOnceItIsKnown) {
   EXPECT_TRUE(identical(y({false, true, true}), floats({2, 1}, {9, 16})));
 }
 
+TEST(Planner, PlansWhatFollowsAMaskOnceForEachCountThatItKeeps) {
+  static int plans = 0;
+  struct CountsPlans {
+    void lower(Lowering& op) const {
+      ++plans;
+      op.output(op.input(0));
+    }
+  };
+  op_table().add<CountsPlans>("_CountsPlans", "T -> T");
+  GraphBuilder b;
+  b.add("where", "Where", {b.placeholder("x", DType::kFloat32)});
+  b.add("rows", "Squeeze", {"where"}, {{"squeeze_dims", Ints{1}}});
+  b.add("kept", "GatherV2",
+        {b.placeholder("table", DType::kFloat32), "rows", b.constant(number(0))},
+        {{"Tparams", DType::kFloat32}, {"Tindices", DType::kInt64}});
+  b.add("y", "_CountsPlans", {"kept"});
+  const Session session(b.build());
+  const auto y = [&](const Tensor& x, const Tensor& table) {
+    return session.run({"y"}, {{"x", x}, {"table", table}})[0];
+  };
+  plans = 0;
+  for (const Tensor& x : {floats({2}, {3, 4}), floats({3}, {3, 0, 4}), floats({4}, {0, 0, 3, 4})}) {
+    EXPECT_TRUE(identical(y(x, x), floats({2}, {3, 4})));
+  }
+  EXPECT_EQ(plans, 1);
+  EXPECT_THAT(error_of([&] { y(floats({2}, {0, 1}), zeros({1})); }),
+              AllOf(HasSubstr("'kept'"), HasSubstr("out of range")));
+}
+
 TEST(Planner, AnOpThatCouldNeverBeLoweredIsAnErrorAndNoEndlessChainOfStages) {
   struct ResolvesItsOwnStep {
     void lower(Lowering& op) const { op.resolve(map(op, Elementwise::kNeg, {op.input(0)})); }
