@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "graph/base/fail.h"
+#include "graph/base/lookup_table.h"
 #include "graph/base/pages.h"
 #include "graph/base/wire.h"
 #include "graph/checkpoint/format.h"
@@ -233,6 +234,7 @@ Tensor CheckpointReader::read_box(const Entry& entry, std::string_view name, con
 
 std::optional<Tensor> CheckpointReader::read(const Variable& variable,
                                              std::string_view scope) const {
+  if (variable.table) return read_lookup_table(variable, *variable.table, scope);
   const auto& [own_name, part, whole] = variable.key;
   const std::string name = std::string(scope) + own_name;
   const auto stored = table_.find(name);
@@ -280,6 +282,24 @@ std::string CheckpointReader::scope_of(std::span<const Variable> variables) cons
     if (std::ranges::all_of(variables, is_there)) scopes.push_back(scope);
   }
   return scopes.size() == 1 ? scopes[0] : "";
+}
+
+std::optional<Tensor> CheckpointReader::read_lookup_table(const Variable& variable,
+                                                          const TableInfo& table,
+                                                          std::string_view scope) const {
+  const auto column = [&](const std::string& key, DType dtype) {
+    Variable part;
+    part.name = variable.name;
+    part.key.name = key;
+    part.dtype = dtype;
+    return read(part, scope);
+  };
+  if (!variable.is_saved) return std::nullopt;
+  const std::optional<Tensor> keys = column(variable.key.name, table.keys);
+  const std::optional<Tensor> values = column(table.values_key, table.values);
+  if (!keys || !values) return std::nullopt;
+  if (keys->shape() != values->shape()) fail_as_damaged();
+  return make_lookup_table(*keys, *values);
 }
 
 std::string CheckpointReader::object_graph() const {

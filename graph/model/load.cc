@@ -68,9 +68,10 @@ bool can_hold(const Variable& variable) { return variable.dtype && !is_object(*v
 void restore(const CheckpointReader& checkpoint, std::set<std::string> keys, Model& model) {
   model.files.checkpoint = checkpoint.files();
   for (Variable& variable : model.variables) {
-    if (!can_hold(variable)) continue;
+    if (!can_hold(variable) || (variable.table && variable.is_unsaved)) continue;
     variable.value = checkpoint.read(variable);
     keys.erase(variable.key.name);
+    if (variable.table) keys.erase(variable.table->values_key);
   }
   for (const std::string& key : keys) {
     if (auto stored = checkpoint.read_stored(key)) model.other_tensors[key] = *std::move(stored);

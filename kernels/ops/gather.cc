@@ -1,5 +1,6 @@
 // Ops that move elements by a tensor of indices, and those that make such tensors.
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <string>
 #include <utility>
@@ -9,6 +10,7 @@
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
 #include "kernels/ops/lowering/rearrange.h"
+#include "kernels/ops/lowering/reduce.h"
 #include "kernels/ops/lowering/variable.h"
 
 namespace treadle {
@@ -44,7 +46,29 @@ Value gather(Lowering& op, Value table, Value indices, int axis, int batch_axes)
 
 // Gather and GatherV2.
 struct Gather {
-  explicit Gather(Attributes& attributes) : batch_dims(attributes.get<int64_t>("batch_dims", 0)) {}
+  explicit Gather(Attributes& attributes)
+      : batch_dims(attributes.get<int64_t>("batch_dims", 0)),
+        index_type(attributes.find<DType>("Tindices")),
+        table_type(attributes.find<DType>("Tparams")) {}
+
+  // Otherwise the next stage would need a plan for each pair of a table's size and a count of
+  // indices, and a detector would meet a new pair in nearly every image.
+  bool lower_pending(Lowering& op) const {
+    const Value table = op.input(0);
+    const Value axis = op.inputs().back();
+    const bool is_plain = !op.is_pending(table) && table.dtype() == table_type &&
+                          table.rank() > 0 && batch_dims == 0 &&
+                          (index_type == DType::kInt32 || index_type == DType::kInt64);
+    if (!is_plain || !op.is_pending(op.input(1))) return false;
+    if (op.inputs().size() > 2) {
+      const bool is_index = axis.dtype() == DType::kInt32 || axis.dtype() == DType::kInt64;
+      if (op.is_pending(axis) || !is_index || axis.rank() != 0) return false;
+      const std::optional<Tensor> fixed = op.resolve_if_fixed(axis);
+      if (!fixed || Indices(*fixed)[0] != 0) return false;
+    }
+    op.emit_dynamic(work::PendingGather{table.type(), index_type.value()}, op.inputs().first(2), 1);
+    return true;
+  }
 
   void lower(Lowering& op) const {
     const Value table = op.input(0);
@@ -77,9 +101,12 @@ struct Gather {
   }
 
   int64_t batch_dims;
+  std::optional<DType> index_type;
+  std::optional<DType> table_type;
 };
 
-// What GatherNd and ScatterNd share: the last axis of the indices runs over the table's first axes.
+// What GatherNd and the scatters share: the last axis of the indices runs over the table's first
+// axes.
 class NdIndexing {
  public:
   explicit NdIndexing(Attributes& attributes) {
@@ -108,6 +135,16 @@ class NdIndexing {
       fail("every index is out of range for shape {}", table.shape);
     }
     return {selection, rows};
+  }
+
+  // The same for rows that are given.
+  Selection select(const TensorType& table, Value indices, Value updates) const {
+    const auto [selection, rows] = select(table, indices);
+    if (updates.shape() != rows) {
+      fail("indices of shape {} into shape {} need updates of shape {}, not {}", indices.shape(),
+           table.shape, rows, updates.shape());
+    }
+    return selection;
   }
 
  private:
@@ -143,14 +180,70 @@ struct ScatterNd : NdIndexing {
     const Value updates = op.input(1);
     require_rank(op.input(2), 1, "the shape");
     const TensorType table{updates.dtype(), resolve_shape(op, as_indices(op, op.input(2)))};
-    const auto [selection, rows] = select(table, indices);
-    if (updates.shape() != rows) {
-      fail("indices of shape {} into shape {} need updates of shape {}, not {}", indices.shape(),
-           table.shape, rows, updates.shape());
-    }
-    op.output(op.emit(work::Scatter{selection}, {updates, indices}, table));
+    op.output(op.emit(work::Scatter{select(table, indices, updates)}, {updates, indices}, table));
   }
   static constexpr auto infer = as_given_by<2>;
+};
+
+struct TensorScatter : NdIndexing {
+  TensorScatter(Attributes& attributes, Elementwise combiner)
+      : NdIndexing(attributes), combiner(combiner) {}
+
+  void lower(Lowering& op) const {
+    const Value table = op.input(0);
+    const Value indices = as_indices(op, op.input(1));
+    const Value updates = op.input(2);
+    op.output(op.emit(work::Update{select(table.type(), indices, updates), combiner, false},
+                      {table, indices, updates}, table.type()));
+  }
+  static constexpr auto infer = like_first_input;
+
+  Elementwise combiner;
+};
+
+struct SparseToDense {
+  explicit SparseToDense(Attributes& attributes)
+      : validates(attributes.get<bool>("validate_indices", true)) {}
+
+  static void require_ascending(Lowering& op, Value indices, const Shape& shape) {
+    const int64_t count = indices.shape()[0];
+    if (count < 2) return;
+    const Strides strides = strides_of(shape);
+    const Value weights = op.constant(
+        from_ints(DType::kInt64, {shape.rank()}, std::span(strides).first(shape.rank())));
+    const Value terms = map(op, Elementwise::kMul, {cast(op, indices, DType::kInt64), weights});
+    const Value places = reduce(op, Reduction::kSum, terms, std::array{1});
+    require_all(op,
+                map(op, Elementwise::kLess,
+                    {op.view(places, {count - 1}, 0), op.view(places, {count - 1}, 1)}),
+                "the indices repeat or are out of order; sort them, or unset validate_indices");
+  }
+
+  void lower(Lowering& op) const {
+    const Value given = as_indices(op, op.input(0));
+    require_rank(op.input(1), 1, "output_shape");
+    require_rank(op.input(3), 0, "the default value");
+    const Shape shape = resolve_shape(op, op.input(1));
+    if (given.rank() > 2 || (given.rank() == 2 ? given.shape()[1] : 1) != shape.rank()) {
+      fail("indices of shape {} do not fit the output's shape {}", given.shape(), shape);
+    }
+    const int64_t count = given.rank() > 0 ? given.shape()[0] : 1;
+    const Value values = op.input(2);
+    if (values.rank() > 0 && values.shape() != Shape{count}) {
+      fail("{} indices need one value or as many, not shape {}", count, values.shape());
+    }
+    if (count > 0 && shape.elements() == 0) fail("every index is out of range for shape {}", shape);
+    const Value indices = op.reshape(given, {count, shape.rank()});
+    if (validates) require_ascending(op, indices, shape);
+    const Selection selection{
+        .dtype = values.dtype(), .index_type = indices.dtype(), .indexed = shape, .count = count};
+    op.output(op.emit(work::Update{selection, Elementwise::kCopy, false},
+                      {broadcast(op, op.input(3), shape), indices, broadcast(op, values, {count})},
+                      {values.dtype(), shape}));
+  }
+  static constexpr auto infer = as_given_by<1>;
+
+  bool validates;
 };
 
 // A gather over the axes from the one to the other of the batch's and the sequence's.
@@ -197,14 +290,26 @@ struct Where {
 template <>
 void add_ops<OpFamily::kGather>(OpTable& table) {
   table.add<Gather>("Gather", "Tparams, Tindices -> Tparams; validate_indices")
-      .with(kMovesElements);
-  table.add<Gather>("GatherV2", "Tparams, Tindices, Taxis -> Tparams").with(kMovesElements);
+      .with(kMovesElements | kTakesPending);
+  table.add<Gather>("GatherV2", "Tparams, Tindices, Taxis -> Tparams")
+      .with(kMovesElements | kTakesPending);
   table.add<OfVariable<Gather>>("ResourceGather", "variable, Tindices -> dtype; validate_indices")
       .with(kHasState);
   table.add<OfVariable<GatherNd>>("ResourceGatherNd", "variable, Tindices -> dtype")
       .with(kHasState);
   table.add<GatherNd>("GatherNd", "Tparams, Tindices -> Tparams");
-  table.add<ScatterNd>("ScatterNd", "Tindices, T, Tindices -> T").with(kCpuOnly);
+  table.add<ScatterNd>("ScatterNd", "Tindices, T, Tindices -> T").with(kCpuOnly | kWidensHalves);
+  constexpr std::string_view kScatter = "T, Tindices, T -> T";
+  table.add<TensorScatter>("TensorScatterUpdate", kScatter, Elementwise::kCopy).with(kCpuOnly);
+  table.add<TensorScatter>("TensorScatterAdd", kScatter, Elementwise::kAdd)
+      .with(kCpuOnly | kWidensHalves);
+  table.add<TensorScatter>("TensorScatterSub", kScatter, Elementwise::kSub)
+      .with(kCpuOnly | kWidensHalves);
+  table.add<TensorScatter>("TensorScatterMin", kScatter, Elementwise::kMinimum)
+      .with(kCpuOnly | kWidensHalves);
+  table.add<TensorScatter>("TensorScatterMax", kScatter, Elementwise::kMaximum)
+      .with(kCpuOnly | kWidensHalves);
+  table.add<SparseToDense>("SparseToDense", "Tindices, Tindices, T, T -> T").with(kCpuOnly);
   table.add<ReverseSequence>("ReverseSequence", "T, Tlen -> T").with(kCpuOnly);
   table.add<Where>("Where", "T -> int64").with(kCpuOnly);
 }

@@ -28,6 +28,9 @@ class NodeLowering final : public Lowering {
   bool allocates() const { return allocates_; }
 
   std::span<const Value> inputs() const override { return inputs_; }
+  bool is_pending(Value value) const override {
+    return program_.storage_of(value.id()).place.kind == Place::Kind::kDynamic;
+  }
   void output(Value value) override { outputs_.push_back(value.dead() ? kNone : value.id()); }
   Tensor resolve(Value value) override;
   std::optional<Tensor> resolve_if_fixed(Value value) override;
@@ -39,6 +42,7 @@ class NodeLowering final : public Lowering {
   void emit(Work&& work, std::span<const Value> inputs, std::span<const TensorType> types,
             std::span<Value> outputs) override;
   void emit_dynamic(Work&& work, std::span<const Value> inputs, int num_outputs) override;
+  std::vector<Value> nested(std::span<const Value> inputs, FunctionRef<void()> lower) override;
 
   // The node's one step, whose outputs are dynamic.
   void emit_loop(Plan::Loop loop);
