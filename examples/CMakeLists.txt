@@ -5,4 +5,3 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_subdirectory(embed)
 add_subdirectory(framework)
-add_subdirectory(train3d)

@@ -8,7 +8,7 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
   target_compile_definitions(treadle_test_support PUBLIC TREADLE_EMULATED)
   # Tests from outside start programs through these scripts.
   list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
-  foreach(program treadle train3d)
+  foreach(program treadle)
     file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/emulated/${program}
       CONTENT "#!/bin/sh\nexec ${emulator} '${PROJECT_BINARY_DIR}/bin/${program}' \"$@\"\n"
       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)

@@ -133,7 +133,6 @@ def own_graphs() -> Iterator[bytes]:
         yield from (text, gzip.compress(text, mtime=0))
     for graph_def in (
         (ROOT / "examples/demo/shapes.pb").read_bytes(),
-        (ROOT / "examples/train3d/step.pb").read_bytes(),
         gzip.decompress((ROOT / "tools/repro/eeg_network.pb.gz").read_bytes()),
     ):
         graph = Graph(graph_def)

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import Error, Session
+from .. import Error, Session, _folder
 from .._missing import to_array
 from .._session import _tensor_info
 from . import _check, _output, _sources
@@ -29,6 +29,7 @@ def freeze(
     inputs: Mapping[str, Any] | None = None,
     signature: str | None = None,
     train_step: bool = False,
+    trainable: bool = False,
     loss: Any = None,
     tolerance: float | None = _check.TOLERANCE,
 ) -> Summary:
@@ -37,7 +38,7 @@ def freeze(
     `model` is a Keras model, or the path of a SavedModel, a Keras file or a TensorFlow 1
     checkpoint. The other arguments are the options of `python -m treadle.freeze`; a `tolerance` of
     None skips the check, and a `loss` compiles the model anew. After treadle.Error, `path` is as it
-    was.
+    was. With `trainable`, `path` is the folder of a SavedModel for treadle.Model.
     """
     inputs, arrays = inputs or {}, {}
     for name in inputs:
@@ -48,9 +49,18 @@ def freeze(
     if loss is not None and not train_step:
         raise Error("a loss is only for a training step; add --train-step")
     target, model_files = Path(path), _sources.model_files(model)
-    _output.refuse_unwritable(target, model_files + _sources.input_files(inputs))
+    if trainable:
+        _refuse_for_training(model, request)
+        _folder.refuse_unwritable(target)
+    else:
+        _output.refuse_unwritable(target, model_files + _sources.input_files(inputs))
     if importlib.util.find_spec("tensorflow") is None:
         raise Error("freezing needs TensorFlow: pip install tensorflow-cpu (on Arm, tensorflow)")
+    if trainable:
+        from . import _trainable
+
+        source = Path(model) if isinstance(model, str | os.PathLike) else model
+        return _trainable.freeze(source, target, request, tolerance)
 
     frozen = _load(model, request)
     if unknown := (request.shapes.keys() | arrays.keys()) - set(frozen.feeds):
@@ -65,6 +75,14 @@ def freeze(
     error = None if tolerance is None else _check.check(session, frozen, feeds, arrays, tolerance)
     _output.write_whole(target, frozen.graph, model_files)
     return Summary(feeds, outputs, error)
+
+
+def _refuse_for_training(model: Any, request: Request) -> None:
+    if request.train_step or request.fetches or request.signature is not None:
+        raise Error("--trainable writes the whole model: drop --train-step, --fetch and --signature")
+    if isinstance(model, str | os.PathLike) and not _sources.is_keras_file(Path(model)):
+        found = "is none" if os.path.exists(model) else "does not exist"
+        raise Error(f"--trainable needs a Keras model (.keras or .h5), and {model} {found}")
 
 
 def _load(model: Any, request: Request) -> Frozen:

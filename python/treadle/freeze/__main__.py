@@ -42,7 +42,7 @@ def parse_arguments() -> argparse.Namespace:
         metavar="MODEL",
         help="a SavedModel, .keras or .h5 file, or TensorFlow 1 checkpoint",
     )
-    add("path", metavar="OUT.pb", help="appears whole or not at all")
+    add("path", metavar="OUT.pb", help="appears whole or not at all; --trainable: a folder")
     add(
         "--fetch",
         action="append",
@@ -65,6 +65,11 @@ def parse_arguments() -> argparse.Namespace:
         "--train-step",
         action="store_true",
         help="write a Keras model's loss and gradients, with its weights as feeds",
+    )
+    add(
+        "--trainable",
+        action="store_true",
+        help="write a compiled Keras model as a SavedModel that treadle.Model can train",
     )
     add("--loss", metavar="NAME", help="a Keras loss, in place of the one that was compiled in")
     add = parser.add_argument_group("the check").add_argument
