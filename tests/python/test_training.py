@@ -1,0 +1,240 @@
+"""Model.fit against Keras's figures, and what it does when it is stopped."""
+
+import copy
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import training_data as data
+from trainable import KERAS, bits, unpack
+
+import treadle
+from treadle import Model
+from treadle.callbacks import (
+    BackupAndRestore,
+    Callback,
+    EarlyStopping,
+    ModelCheckpoint,
+    ReduceLROnPlateau,
+)
+
+QUIET = {"batch_size": data.BATCH, "verbose": 0}
+AS_KERAS = {**QUIET, "epochs": 3, "shuffle": False}
+
+
+def assert_follows(found, name):
+    assert found.keys() == KERAS[name].keys()
+    for metric, values in KERAS[name].items():
+        np.testing.assert_allclose(found[metric], values, rtol=1e-3, err_msg=metric)
+
+
+class Interrupt(Callback):
+    def __init__(self, batches):
+        self.left = batches
+
+    def on_train_batch_end(self, batch, logs):
+        self.left -= 1
+        if self.left == 0:
+            raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("name", [name for name in data.KINDS if name != "dropout"])
+def test_losses_and_metrics_follow_keras_for_three_epochs(name):
+    model, (x, y, held_out) = Model(unpack(name)), data.draw(name)
+    assert_follows(model.fit(x, y, validation_data=held_out, **AS_KERAS), name)
+    assert_follows(model.evaluate(*held_out), f"{name} afterwards")
+
+
+def test_sample_and_class_weights_follow_keras():
+    model, (x, y, _) = Model(unpack("dense")), data.draw("dense")
+    model.fit(x, y, **AS_KERAS)
+    assert_follows(model.fit(x, y, sample_weight=data.SAMPLE_WEIGHT, **AS_KERAS), "sample_weight")
+    assert_follows(model.fit(x, y, class_weight=data.CLASS_WEIGHT, **AS_KERAS), "class_weight")
+
+
+def test_named_inputs_and_outputs_and_a_validation_split_follow_keras():
+    history = Model(unpack("named")).fit(*data.draw_named(), validation_split=0.25, **AS_KERAS)
+    assert_follows(history.history, "named")
+    assert history.epoch == [0, 1, 2]
+
+
+@pytest.mark.parametrize("name", ["eeg", "dropout"])
+def test_training_gives_the_same_bits_at_every_budget(name):
+    x, y, _ = data.draw(name)
+    found = []
+    for budget in 1, 2, 5:
+        treadle.set_num_threads(budget)
+        model = Model(unpack(name))
+        found.append((model.fit(x[:16], y[:16], **QUIET), bits(model)))
+    assert found[0] == found[1] == found[2]
+
+
+def test_the_seed_and_the_epoch_decide_the_shuffle():
+    x, y, _ = data.draw("embedding")
+
+    def batch_losses(**options):
+        losses = []
+        record = Callback()
+        record.on_train_batch_end = lambda batch, logs: losses.append(logs["loss"])
+        model = Model(unpack("embedding"))
+        model.learning_rate = 0
+        model.fit(x, y, epochs=2, callbacks=[record], **QUIET, **options)
+        return losses[:6], losses[6:]
+
+    first, second = batch_losses()
+    assert first[:-1] != second[:-1]
+    assert first[-1] == pytest.approx(second[-1])  # each has seen every row once
+    assert batch_losses() == (first, second) != batch_losses(seed=1)
+    assert len(set(map(tuple, batch_losses(shuffle=False)))) == 1
+
+
+@pytest.mark.parametrize("steps", [None, 4])
+def test_a_saved_copied_or_pickled_model_goes_on_to_the_bits_of_an_unbroken_run(steps):
+    x, y, held_out = data.draw("dropout")
+    options = {**QUIET, "steps_per_epoch": steps}
+    unbroken, model = Model(unpack("dropout")), Model("dropout")
+    unbroken.fit(x, y, epochs=3, **options)
+    model.fit(x, y, validation_data=held_out, **options)
+    model.save("run")
+    for other in Model("run"), copy.deepcopy(model), pickle.loads(pickle.dumps(model)), model:
+        other.fit(x, y, epochs=3, initial_epoch=other.epochs_trained, **options)
+        assert bits(other) == bits(unbroken)
+
+
+@pytest.mark.parametrize("batches", [8, 12])
+def test_an_interrupted_epoch_is_finished_by_the_next_fit(batches):
+    x, y, held_out = data.draw("dropout")
+    unbroken, model = Model(unpack("dropout")), Model("dropout")
+    history = unbroken.fit(x, y, epochs=3, **QUIET)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(x, y, epochs=3, callbacks=[Interrupt(batches)], **QUIET)
+    model.evaluate(*held_out)
+    model.save("dropout")
+    model = Model("dropout")
+    assert model.fit(x, y, epochs=2, **QUIET)["loss"] == history["loss"][1:]
+    assert bits(model) == bits(unbroken)
+
+
+def test_a_killed_job_goes_on_from_its_backup_with_its_history_and_its_callbacks(python):
+    unpack("dropout")
+    script = """
+        import os, sys, treadle, training_data
+        from treadle.callbacks import *
+
+        class Kill(Callback):
+            def on_train_batch_end(self, batch, logs):
+                if (self.model.epochs_trained, batch) == (int(sys.argv[1]), 4):
+                    os.kill(os.getpid(), 9)
+
+        x, y, held_out = training_data.draw("dropout")
+        model = treadle.Model("dropout")
+        callbacks = [
+            BackupAndRestore("run", save_freq=3),
+            EarlyStopping(min_delta=9, patience=4, restore_best_weights=True),
+            ReduceLROnPlateau(min_delta=9, patience=2),
+            Kill(),
+        ]
+        history = model.fit(x, y, 8, 9, 0, callbacks, validation_data=held_out)
+        print(history, history.epoch, [weight.tobytes() for weight in model.get_weights()])
+    """
+    unbroken = python(script, -1)
+    assert "[0, 1, 2, 3, 4]" in unbroken
+    path = os.pathsep.join([str(Path(treadle.__file__).parents[1]), str(Path(data.__file__).parent)])
+    command = [sys.executable, "script.py", "3"]
+    killed = subprocess.run(command, env={**os.environ, "PYTHONPATH": path}, timeout=120)
+    assert killed.returncode == -signal.SIGKILL
+    assert Model("run/backup").epochs_trained == 3
+    assert python(script, 2) == unbroken  # it would be killed if it took that epoch again
+    assert os.listdir("run") == []
+
+
+def test_the_backup_of_another_model_is_refused_and_kept():
+    keep = [BackupAndRestore("run", delete_checkpoint=False)]
+    Model(unpack("dense")).fit(*data.draw("dense")[:2], callbacks=keep, **QUIET)
+    with pytest.raises(treadle.Error, match="run/backup is no backup of this model"):
+        Model(unpack("lstm")).fit(*data.draw("lstm")[:2], callbacks=keep, **QUIET)
+    assert Model("run/backup").epochs_trained == 1
+
+
+def test_early_stopping_and_a_checkpoint_keep_the_best_epoch():
+    model, (x, y, _) = Model(unpack("attention")), data.draw("attention")
+    stopping = EarlyStopping(patience=2, restore_best_weights=True)
+    callbacks = [stopping, ModelCheckpoint("best", save_best_only=True), ModelCheckpoint("e{epoch}")]
+    history = model.fit(x, y, epochs=30, validation_data=(x, -y), callbacks=callbacks, **QUIET)
+    best = int(np.argmin(history["val_loss"]))
+    assert len(history["loss"]) == best + 3
+    assert stopping.best_epoch == best
+    assert bits(model) == bits(Model("best")) == bits(Model(f"e{best + 1}"))
+
+
+def test_a_plateau_lowers_the_learning_rate_unless_a_schedule_sets_it():
+    model, plateau = Model(unpack("embedding")), ReduceLROnPlateau("loss", 0.5, 2, min_delta=9)
+    model.fit(*data.draw("embedding")[:2], epochs=5, callbacks=[plateau], **QUIET)
+    assert model.learning_rate == 0.125
+    with pytest.raises(treadle.Error, match="follows a schedule"):
+        Model(unpack("dense")).learning_rate = 0.1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"callbacks": [EarlyStopping()]}, "monitors 'val_loss', but this fit has only accuracy"),
+        ({"callbacks": [ModelCheckpoint("dense/saved_model.pb/x")]}, "is not a folder"),
+        ({"validation_data": (np.ones((4, 6)), np.ones(4))}, r"shape \[\?,5\], but has \[4,6\]"),
+        ({"validation_split": 1}, "leaves a part empty"),
+        ({"class_weight": {"cat": 1}}, "must map class numbers"),
+        ({"batch_size": 0}, "batch_size must be at least 1"),
+    ],
+)
+def test_a_wrong_option_is_refused_before_any_training(options, message):
+    model = Model(unpack("dense"))
+    with pytest.raises(treadle.Error, match=message):
+        model.fit(*data.draw("dense")[:2], **options)
+    assert bits(model) == bits(Model("dense"))
+
+
+def test_weights_are_set_all_together_or_not_at_all():
+    model = Model(unpack("dense"))
+    weights, before = [np.zeros_like(weight) for weight in model.get_weights()], bits(model)
+    with pytest.raises(treadle.Error, match=r"'dense_1/bias' has the shape \(3,\), not \(2,\)"):
+        model.set_weights([*weights[:-1], np.zeros(2)])
+    with pytest.raises(treadle.Error, match="has 4 weights, but 3"):
+        model.set_weights(weights[:-1])
+    assert bits(model) == before
+    model.set_weights(weights)
+    np.testing.assert_allclose(model.predict(np.ones((2, 5))), 1 / 3)
+
+
+def test_saving_replaces_another_model_and_no_other_file():
+    Model(unpack("dense")).save("a/b")
+    Path("a/b/notes.txt").write_text("kept")
+    Model(unpack("lstm")).save("a/b")
+    assert bits(Model("a/b")) == bits(Model("lstm"))
+    assert sorted(os.listdir("a/b")) == ["notes.txt", "saved_model.pb", "variables"]
+    Path("mine/variables").mkdir(parents=True)
+    with pytest.raises(treadle.Error, match="mine/variables is in the way"):
+        Model("dense").save("mine")
+
+
+def test_a_log_gets_one_plain_line_for_each_epoch(capsys):
+    x, y, held_out = data.draw("dense")
+    history = Model(unpack("dense")).fit(x, y, epochs=2, validation_data=held_out)
+    first, second = capsys.readouterr().out.splitlines()
+    assert first.startswith("Epoch 1/2 - 2/2 batches")
+    assert second.endswith(f"val_loss: {history['val_loss'][1]:.4f}")
+
+
+def test_a_terminal_gets_a_bar_that_takes_no_thread(python):
+    unpack("dense")
+    script = """
+        import sys, threading, treadle, training_data
+        sys.stdout.isatty = lambda: True
+        treadle.Model("dense").fit(*training_data.draw("dense")[:2])
+        assert threading.active_count() == 1
+    """
+    assert "0%|" in python(script)
