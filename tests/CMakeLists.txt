@@ -6,13 +6,11 @@ target_link_libraries(treadle_test_support PUBLIC treadle_runtime GTest::gmock T
 
 if(CMAKE_CROSSCOMPILING_EMULATOR)
   target_compile_definitions(treadle_test_support PUBLIC TREADLE_EMULATED)
-  # Tests from outside start programs through these scripts.
+  # Tests from outside start the command through this script.
   list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
-  foreach(program treadle)
-    file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/emulated/${program}
-      CONTENT "#!/bin/sh\nexec ${emulator} '${PROJECT_BINARY_DIR}/bin/${program}' \"$@\"\n"
-      FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
-  endforeach()
+  file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/emulated/treadle
+    CONTENT "#!/bin/sh\nexec ${emulator} '${PROJECT_BINARY_DIR}/bin/treadle' \"$@\"\n"
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
 endif()
 
 # treadle_add_tests(FOLDER LIBRARY...): the program FOLDER_tests, from every source in FOLDER.

@@ -2,7 +2,8 @@
 
     python examples/dask/score.py examples/demo/shapes.pb
 
-Each worker loads the graph once, and takes its own threads as Treadle's budget. The cluster is
+The model is a SavedModel or a frozen graph that takes images and gives a row of scores for each.
+Each worker gets it once, and takes its own threads as Treadle's budget. The cluster is
 started on this machine unless --scheduler names one. Needs dask[array,distributed].
 """
 
@@ -17,8 +18,7 @@ from numpy.typing import NDArray
 
 import treadle
 
-IMAGE_SHAPE = (32, 32, 1)
-CLASSES = 4
+IMAGE_SHAPE = (32, 32, 1)  # for a model that leaves it open
 CHUNK = 1000  # images
 
 
@@ -27,13 +27,14 @@ class Model(WorkerPlugin):  # type: ignore[misc]
 
     name = "model"
 
-    def __init__(self, graph: bytes) -> None:
-        self.graph = graph
+    def __init__(self, session: treadle.Session) -> None:
+        # Its pickle holds the graph and the variables, so workers need not see the model's files.
+        self.session = session
 
     def setup(self, worker: Worker) -> None:
         # The worker's threads count against the budget, so helpers work only while some are idle.
         treadle.set_num_threads(worker.state.nthreads)
-        self.call = treadle.Session(self.graph).prepare("probabilities", ["images"])
+        self.call = self.session.prepare(self.session.outputs[0].name)
 
 
 def score_chunk(images: NDArray[np.float32]) -> Any:
@@ -41,38 +42,43 @@ def score_chunk(images: NDArray[np.float32]) -> Any:
 
 
 def score(client: Client, graph: Path, images: da.Array) -> NDArray[np.float32]:
-    client.register_plugin(Model(graph.read_bytes()))
+    session = treadle.Session(graph)
+    classes = session.prepare(session.outputs[0].name)(images[:1]).shape[1]
+    client.register_plugin(Model(session))
     scores = images.map_blocks(
         score_chunk,
-        drop_axis=(2, 3),
-        chunks=(images.chunks[0], (CLASSES,)),
+        drop_axis=tuple(range(2, images.ndim)),
+        chunks=(images.chunks[0], (classes,)),
         meta=np.empty((0, 0), np.float32),
     )
     return np.asarray(scores.compute())
 
 
-def make_images(count: int) -> da.Array:
+def make_images(count: int, shape: tuple[int, ...] = IMAGE_SHAPE) -> da.Array:
     """Each chunk is made on the worker that scores it, as it would be read there from Zarr."""
     random = da.random.default_rng(0)
-    return random.random((count, *IMAGE_SHAPE), np.float32, chunks=(CHUNK, *IMAGE_SHAPE))
+    return random.random((count, *shape), np.float32, chunks=(CHUNK, *shape))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("graph", type=Path, help="shapes.pb")
+    parser.add_argument("graph", type=Path, help="a SavedModel or a frozen graph")
     parser.add_argument("--images", type=int, default=100_000, help="how many; default: 100000")
     parser.add_argument("--scheduler", help="the address of a running cluster")
     parser.add_argument("--workers", type=int, default=2, help="on this machine; default: 2")
     parser.add_argument("--threads", type=int, default=1, help="of each of those; default: 1")
     args = parser.parse_args()
 
+    declared = (treadle.Session(args.graph).inputs[0].shape or (None,))[1:]
+    shape = tuple(size for size in declared if size) if declared and all(declared) else IMAGE_SHAPE
     local = {"n_workers": args.workers, "threads_per_worker": args.threads}
     cluster = {"address": args.scheduler} if args.scheduler else local | {"dashboard_address": None}
     with Client(**cluster) as client:
-        scores = score(client, args.graph, make_images(args.images))
-        print("images of each class:", *np.bincount(scores.argmax(axis=1), minlength=CLASSES))
+        scores = score(client, args.graph, make_images(args.images, shape))
+        counts = np.bincount(scores.argmax(axis=1), minlength=scores.shape[1])
+        print("images of each class:", *counts)
         for address, report in client.run(lambda: treadle.thread_report()).items():
             print(f"{address}: budget {report['budget']}, helpers {report['helpers_started']}")
 

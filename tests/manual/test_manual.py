@@ -24,6 +24,7 @@ NAMES = [
     "command",
     "graphs",
     "freezing",
+    "training",
     "reproducers",
     "scaling",
 ]

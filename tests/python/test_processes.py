@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from trainable import unpack
 from text_graphs import constant
 from workloads import DEMO, check_demo, square
 
@@ -271,3 +272,11 @@ def test_the_dask_example_scores_on_workers_that_keep_to_their_threads(python, r
     images = runpy.run_path(str(example))["make_images"](2500).compute(scheduler="synchronous")
     shapes = treadle.Session(graph).run("shape", {"images": images})
     assert counts.split()[-4:] == [str(count) for count in np.bincount(shapes, minlength=4)]
+
+
+def test_the_dask_example_takes_a_saved_model(python, root):
+    example, model = root / "examples/dask/score.py", unpack("convolution")
+    counts = python(example.read_text(), model, "--images=1200", "--workers=1").splitlines()[0]
+    images = runpy.run_path(str(example))["make_images"](1200, (8, 8, 2))
+    classes = treadle.Model(model).predict(images, batch_size=1000).argmax(axis=1)
+    assert counts.split()[-3:] == [str(count) for count in np.bincount(classes, minlength=3)]

@@ -238,3 +238,12 @@ def test_a_terminal_gets_a_bar_that_takes_no_thread(python):
         assert threading.active_count() == 1
     """
     assert "0%|" in python(script)
+
+
+def test_the_example_learns_signals_that_it_has_not_seen_on_two_threads(python, root):
+    script = (root / "examples/train3d/train.py").read_text()
+    limits = {"OPENBLAS_NUM_THREADS": "1", "TREADLE_NUM_THREADS": "2"}
+    *_, accuracy, threads = python(script, unpack("eeg"), "run", **limits).splitlines()
+    assert int(accuracy.split()[-1].rstrip("%")) > 90
+    assert threads.split()[2:] == ["treadle-1"]
+    assert Model("run/trained").epochs_trained == 3

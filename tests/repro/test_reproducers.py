@@ -145,6 +145,12 @@ def test_the_real_threadpoolctl_is_used_where_it_is_installed(treadle, build):
     assert "works alone" in with_fault(treadle, build, "threadpoolctl", "stray-thread")
 
 
+@pytest.mark.usefixtures("python_package")
+def test_the_reports_job_is_done_with_model_fit_where_python_is_installed(treadle):
+    output = treadle.json("repro", "thread-limit", "--quick")
+    assert "at most 2 threads, with the same bits" in checks(output, "PASS")
+
+
 def test_tensorflows_scripts_skip_without_tensorflow(treadle, monkeypatch):
     python = Path("python").resolve()
     python.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "$@"\n')  # with no packages at all

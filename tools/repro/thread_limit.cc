@@ -1,5 +1,6 @@
 // Trains the 3-D network at budget 2 with tracing on, and compares what the library says of its
-// threads with what /proc shows.
+// threads with what /proc shows. Where the Python package is installed, eeg_fit.py then does the
+// report's whole job with Model.fit.
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include <set>
 
 #include "tools/repro/eeg_job.h"
+#include "tools/repro/own_files.h"
 #include "tools/repro/reproducers.h"
 #include "tools/repro/watch.h"
 #include "treadle/threads.h"
@@ -51,6 +53,24 @@ Json train_traced(const EegJob& job) {
   return {{"losses", training.losses}, {"digest", training.digest},
           {"reported", reported},      {"helpers", helpers},
           {"traced", traced},          {"filter_gradients", filter_gradients.size()}};
+}
+
+Check check_fit(int batch) {
+  const std::string fits = "Model.fit lowers the loss on 2 threads, with the bits of budget 1";
+  try {
+    const Watched run =
+        watch_script("eeg_fit.py", {std::to_string(batch), std::to_string(kBudget)});
+    if (!run.finished()) return unfinished(fits, run.fault);
+    const Json& shared = run.answer.at("shared");
+    const std::vector<float> losses = shared.at("losses");
+    const int threads = std::max(run.peak_threads, shared.at("threads").get<int>());
+    const bool same_bits = shared.at("digest") == run.answer.at("alone").at("digest");
+    return {judge(losses.back() < losses.front() && threads == kBudget && same_bits), "fit", fits,
+            fmt::format("from {:.4f} to {:.4f}, on at most {} threads, with {} bits",
+                        losses.front(), losses.back(), threads, same_bits ? "the same" : "other")};
+  } catch (const Skip& reason) {
+    return {Result::kNotJudged, "fit", fits, fmt::format("not tried ({})", reason.what())};
+  }
 }
 
 }  // namespace
@@ -100,6 +120,7 @@ Checks thread_limit(bool quick) {
        "the trace holds every Conv3DBackpropFilter",
        fmt::format("{} of {}", filter_gradients, kFilterGradients),
        {{"in_graph", kFilterGradients}, {"in_trace", filter_gradients}}},
+      check_fit(batch),
   };
 }
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import keras
 import tensorflow as tf
@@ -40,6 +42,20 @@ def trace(function: Callable[[Tensors], Tensors], inputs: Sequence[Port] = ()) -
     specs = [tf.TensorSpec(port.shape, port.dtype, port.key) for port in inputs]
     with blaming("TensorFlow cannot trace the model"):
         return tf.function(flat).get_concrete_function(*specs)
+
+
+@contextmanager
+def weighing_losses(model: Any, rows: Any) -> Iterator[None]:
+    """Keras weighs the metric of each output's loss by the batch's static size, which is open."""
+
+    def update(original: Any, value: Any, sample_weight: Any = None) -> None:
+        original(value, sample_weight=rows if sample_weight is None else sample_weight)
+
+    with ExitStack() as stack:
+        for metric in getattr(getattr(model, "_compile_loss", None), "metrics", ()):
+            weighed = partial(update, metric.update_state)
+            stack.enter_context(mock.patch.object(metric, "update_state", weighed))
+        yield
 
 
 class Signatures:
@@ -172,4 +188,6 @@ class Signatures:
             if group and group[0].key in feeds:
                 values = [feeds[port.key] for port in group]
                 data.append(keras.tree.pack_sequence_as(self.step.result, values))
-        return step(tuple(data) if data[1:] else data[0])
+        rows = tf.shape(feeds[self.description.inputs[0].key])[0]
+        with weighing_losses(self.model, rows):
+            return step(tuple(data) if data[1:] else data[0])
