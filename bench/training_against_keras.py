@@ -134,7 +134,9 @@ def main() -> None:
         folder = args.keep or Path(temporary)
         if missing := [name for name in args.names if not (folder / name).exists()]:
             start("freeze", " ".join(missing), 2, folder).communicate()
-        print("| model | threads | Keras, s | Treadle, s | ratio | of CPU | Keras, MB | Treadle, MB |")
+        print(
+            "| model | threads | Keras, s | Treadle, s | ratio | of CPU | Keras, MB | Treadle, MB |"
+        )
         print("| --- " * 8 + "|")
         for name in args.names:
             for threads in args.threads:

@@ -1,7 +1,7 @@
 """The three-branch 3-D network of the thread-limit report, in Keras. This needs TensorFlow.
 
-    python examples/train3d/network.py eeg.keras
-    python -m treadle.freeze eeg.keras model/ --trainable
+python examples/train3d/network.py eeg.keras
+python -m treadle.freeze eeg.keras model/ --trainable
 """
 
 import sys

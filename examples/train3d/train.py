@@ -20,7 +20,7 @@ PERIODS = np.array([7, 11, 17, 29])  # in samples, one for each class
 
 
 def recordings(count: int, seed: int) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-    """Signals from 7 x 6 electrodes, of which those in front carry the rhythm, and their classes."""
+    """Signals from 7 x 6 electrodes, whose front rows carry the rhythm, and their classes."""
     random = np.random.default_rng(seed)
     labels = random.integers(len(PERIODS), size=count)
     turns = np.arange(240) / PERIODS[labels, None] + random.random((count, 1))

@@ -6,6 +6,8 @@
 // a number, and the pass threads the latest value from each access to the next.
 #pragma once
 
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "graph/ir/model.h"
@@ -16,11 +18,18 @@ namespace treadle {
 // For errors: the name of the variable that a node reads or writes first.
 inline constexpr std::string_view kVariableNameAttribute = "_variable_name";
 
+// A write that only adds to some rows, or subtracts from them, and that is left to the commit.
+struct DeferredUpdate {
+  std::string node;  // for errors
+  bool subtracts;
+};
+
 struct VariableUse {
   VariableId variable;
   // If so, it may have no value, and its argument is then an empty resource.
   bool is_threaded = false;
   bool is_written = false;
+  std::optional<DeferredUpdate> deferred;
 };
 
 // On a pruned function with its calls inlined. Returns a use for each argument that it has added.
@@ -30,8 +39,12 @@ std::vector<VariableUse> bind_variables(Function& function, const Model& model, 
 // Once its loops are recovered. Adds a result for each use that is written, in their order.
 void thread_variables(Function& function, std::span<const VariableUse> uses, OpLookup ops);
 
-// What the two passes tell each other. An access lists the arguments, counted among the uses, that
-// its handles stand for. A late read happens when its only reader runs.
+// After that. The result of a use that it marks as deferred is then the rows, and not the new
+// value. Adds a result for the indices of each, in their order.
+void defer_row_updates(Function& function, std::span<VariableUse> uses, const Model& model);
+
+// What the first two passes tell each other. An access lists the arguments, counted among the uses,
+// that its handles stand for. A late read happens when its only reader runs.
 inline constexpr std::string_view kUsesAttribute = "_uses";
 inline constexpr std::string_view kLateAttribute = "_late";
 

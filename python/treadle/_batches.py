@@ -52,12 +52,13 @@ def _by_port(ports: Sequence[Port], value: Any, kind: str) -> list[Any]:
 
 
 def _rows(ports: Sequence[Port], value: Any, argument: str, kind: str) -> list[Rows]:
-    return [
-        Rows(port, each, port.name if kind == "input" else f"{argument}[{port.name}]")
-        if kind == "input" or len(ports) > 1
-        else Rows(port, each, argument)
-        for port, each in zip(ports, _by_port(ports, value, kind), strict=True)
-    ]
+    def name_of(port: Port) -> str:
+        if kind == "input":
+            return port.name
+        return f"{argument}[{port.name}]" if len(ports) > 1 else argument
+
+    values = _by_port(ports, value, kind)
+    return [Rows(port, each, name_of(port)) for port, each in zip(ports, values, strict=True)]
 
 
 class Table:
@@ -184,7 +185,9 @@ class Stream:
             if self._ends.labels and isinstance(item, list):  # as PyTorch's loaders give them
                 parts = tuple(item)
             if not 1 <= len(parts) <= 3:
-                raise Error(f"a batch is x, (x, y) or (x, y, sample_weight), not {len(parts)} parts")
+                raise Error(
+                    f"a batch is x, (x, y) or (x, y, sample_weight), not {len(parts)} parts"
+                )
             x, y, weight = (*parts, None, None)[:3] if self._ends.labels else (parts[0], None, None)
             table = Table(self._ends, x, y, weight, self._class_weight)
             if table.rows:
@@ -203,7 +206,11 @@ def _is_stream(ends: Description, x: Any, y: Any) -> bool:
         is_batch = [len(getattr(x[0], "shape", ()))] == ranks and len(x) > 1
         is_pair = isinstance(x[0], tuple) and hasattr(x[0][-1], "shape")
         return is_batch or is_pair or isinstance(x[0], Mapping)
-    if isinstance(x, Mapping | str | bytes | range) or hasattr(x, "shape") or hasattr(x, "__array__"):
+    if (
+        isinstance(x, Mapping | str | bytes | range)
+        or hasattr(x, "shape")
+        or hasattr(x, "__array__")
+    ):
         return False
     return isinstance(x, Iterable) or (hasattr(x, "__len__") and hasattr(x, "__getitem__"))
 

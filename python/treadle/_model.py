@@ -163,7 +163,9 @@ class Model:
         data = open_data(self._steps.unlabelled, x)
         if batch_size is None and isinstance(data, Table):
             batch_size = self._fixed_batch_size or _prediction.batch_size_for(data)
-        return _prediction.predict(self._steps, self._pass(data, batch_size, steps, "steps"), verbose)
+        return _prediction.predict(
+            self._steps, self._pass(data, batch_size, steps, "steps"), verbose
+        )
 
     def get_weights(self) -> list[Array]:
         """In Keras's order, so that the Keras model's set_weights takes them."""
@@ -178,7 +180,9 @@ class Model:
         arrays = [convert(p.name, w, p.dtype) for p, w in zip(ports, weights, strict=True)]
         for port, array in zip(ports, arrays, strict=True):
             if array.shape != port.shape:
-                raise Error(f"the weight '{port.name}' has the shape {port.shape}, not {array.shape}")
+                raise Error(
+                    f"the weight '{port.name}' has the shape {port.shape}, not {array.shape}"
+                )
         self._steps.write("weights", arrays)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -213,10 +217,12 @@ class Model:
         return next((p.shape[0] for p in self._steps.ends.inputs if p.shape and p.shape[0]), None)
 
     def _pass(self, data: Any, batch_size: int | None, steps: int | None, name: str) -> Pass:
-        size = self._fixed_batch_size or _BATCH_SIZE if batch_size is None else batch_size
+        size = (self._fixed_batch_size or _BATCH_SIZE) if batch_size is None else batch_size
         if isinstance(data, Table):
             data.first_row()  # so that unfit validation data shows before an epoch is spent
-        return Pass(data, _count("batch_size", size, 1), steps and _count(name, steps, 1) or None)
+        return Pass(
+            data, _count("batch_size", size, 1), None if steps is None else _count(name, steps, 1)
+        )
 
     def _require_learning_rate(self) -> None:
         self._steps.require_training()

@@ -67,7 +67,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def fit(self: _Self, X: Any, y: Any, sample_weight: Any = None) -> _Self:
         """Trains a new copy of the model, from the weights that it was saved with."""
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         if isinstance(self.model, Model):
             model = copy.deepcopy(self.model)
         else:
@@ -187,7 +187,9 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
                 f"y has {len(self.classes_)} classes, but the model tells {max(width, 2)} apart"
             )
         if self.class_weight is not None:
-            weights = compute_sample_weight(self.class_weight, y) * (1 if weights is None else weights)
+            weights = compute_sample_weight(self.class_weight, y) * (
+                1 if weights is None else weights
+            )
         is_one_hot = width > 1 and len(ends.labels[0].shape or ()) == 2
         return np.eye(width, dtype=np.float32)[numbers] if is_one_hot else numbers, weights
 
@@ -202,7 +204,9 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         if from_logits:
             scores = np.exp(scores - scores.max(axis=1, keepdims=True))
         elif (scores < 0).any():
-            raise ValueError("the model's outputs are no probabilities, and its loss takes no logits")
+            raise ValueError(
+                "the model's outputs are no probabilities, and its loss takes no logits"
+            )
         scores = np.maximum(scores, np.finfo(np.float64).tiny)
         probabilities: Array = scores / scores.sum(axis=1, keepdims=True)
         return probabilities

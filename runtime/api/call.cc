@@ -101,6 +101,14 @@ void Call::pass_variables(const Module& module, const VariableStore::Values& val
   }
 }
 
+std::vector<RowUpdate> Call::row_updates() const {
+  std::vector<RowUpdate> updates;
+  for (const VariableUse& use : variables) {
+    if (use.deferred) updates.push_back({&use});
+  }
+  return updates;
+}
+
 std::optional<std::vector<Argument>> Call::declared_arguments() const {
   std::vector<Argument> arguments;
   for (const TensorInfo& feed : feeds) {

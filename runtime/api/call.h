@@ -32,6 +32,9 @@ struct Call {
   void pass_variables(const Module& module, const VariableStore::Values& values,
                       std::span<Argument> arguments) const;
 
+  // One for each deferred use, still without its rows and indices.
+  std::vector<RowUpdate> row_updates() const;
+
   size_t num_arguments() const { return feeds.size() + variables.size(); }
 
   const SignatureInfo* signature;
@@ -39,7 +42,7 @@ struct Call {
   std::vector<TensorInfo> feeds;
   std::vector<std::string> targets;
   std::vector<VariableUse> variables;
-  std::vector<VariableId> written;  // the results after the fetches
+  std::vector<VariableId> written;  // the results after the fetches, before any row indices
   StageRef stage;
 };
 

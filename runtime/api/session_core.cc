@@ -184,7 +184,7 @@ void SessionCore::execute_call(const Call& call, std::span<const Tensor> inputs,
   const StopSignal stop(options.stop, options.deadline, question);
   std::optional<VariableStore::Transaction> transaction;
   if (!call.written.empty()) transaction.emplace(variables_, &stop);
-  const VariableStore::Snapshot values = call.variables.empty() ? nullptr : variables_.snapshot();
+  VariableStore::Snapshot values = call.variables.empty() ? nullptr : variables_.snapshot();
 
   std::unique_ptr<RunState> state = take_state();
   std::vector<Argument>& slots = state->slots;
@@ -197,9 +197,19 @@ void SessionCore::execute_call(const Call& call, std::span<const Tensor> inputs,
   if (values) call.pass_variables(Module::of(graph_), *values, slots);
 
   size_t written_bytes = 0;
+  std::vector<RowUpdate> updates = transaction ? call.row_updates() : std::vector<RowUpdate>();
+  const auto place_in = [](Tensor& tensor, const TensorType& type) {
+    return (tensor = Tensor::uninitialized(type.dtype, type.shape)).data();
+  };
   const auto place_any = [&](int index, const TensorType& type) {
     if (!transaction || index < std::ssize(call.fetches)) return results(index, type);
-    const VariableId id = call.written[index - call.fetches.size()];
+    const size_t write = index - call.fetches.size();
+    if (write >= call.written.size())
+      return place_in(updates[write - call.written.size()].indices, type);
+    const VariableId id = call.written[write];
+    for (RowUpdate& update : updates) {
+      if (update.use->variable == id) return place_in(update.rows, type);
+    }
     written_bytes += type.bytes();
     return place_variable(id, type, transaction->values()[id]);
   };
@@ -232,7 +242,10 @@ void SessionCore::execute_call(const Call& call, std::span<const Tensor> inputs,
   }
   finish();
   session_.spare_results.expect(written_bytes);
-  transaction->commit();
+  if (updates.empty()) return transaction->commit();
+  values.reset();  // or this run would itself be a reader of the tables
+  const KernelFloatMode float_mode;
+  transaction->commit(updates);
 }
 
 void SessionCore::plan_ahead(const Call& call) {

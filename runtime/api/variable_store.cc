@@ -20,6 +20,12 @@ bool have_same_bytes(const Tensor& a, const Tensor& b) {
          (a.bytes() == 0 || std::memcmp(a.data(), b.data(), a.bytes()) == 0);
 }
 
+// A copy's release is what orders this thread after those that have dropped their own copies.
+template <class T>
+bool has_owners(const std::shared_ptr<T>& pointer, int count) {
+  return pointer.use_count() == count && std::shared_ptr<T>(pointer) != nullptr;
+}
+
 }  // namespace
 
 VariableStore::Transaction::Transaction(VariableStore& store, const StopSignal* stop)
@@ -57,6 +63,43 @@ void VariableStore::Transaction::commit() noexcept {
   const auto lock = lock_briefly(&store_);
   store_.current_.swap(old);
   store_.is_written_ = true;
+}
+
+void VariableStore::Transaction::commit(std::span<const RowUpdate> updates) {
+  // Readers wait while rows are added in place, so there must be few.
+  constexpr int64_t kMostInPlace = 1 << 20;
+  int64_t elements = 0;
+  for (const RowUpdate& update : updates) {
+    const Variable& variable = store_.module_.model.variables[update.use->variable];
+    const Value& value = values()[update.use->variable];
+    if (!value.tensor) fail_for(variable, value);
+    update.check(*value.tensor, variable.name);
+    const int64_t width = value.tensor->elements() / std::max<int64_t>(value.tensor->shape()[0], 1);
+    elements += update.indices.elements() * width;
+  }
+  if (elements <= kMostInPlace && commit_in_place(updates)) return;
+  for (const RowUpdate& update : updates) {
+    Value& value = values()[update.use->variable];
+    Tensor table = value.tensor.value().clone();
+    update.apply(table);
+    value = {.tensor = std::move(table), .lists = std::make_shared<const bool>()};
+  }
+  commit();
+}
+
+bool VariableStore::Transaction::commit_in_place(std::span<const RowUpdate> updates) {
+  Snapshot old;  // it is freed after the lock is released
+  const auto lock = lock_briefly(&store_);
+  // Nobody can take a snapshot now, and the two lists are the current one and this writer's.
+  const auto is_unheld = [&](const RowUpdate& update) {
+    return has_owners(values()[update.use->variable].lists, 2);
+  };
+  if (!has_owners(store_.current_, 1) || !std::ranges::all_of(updates, is_unheld)) return false;
+  for (const RowUpdate& update : updates) {
+    if (auto& table = values()[update.use->variable].tensor) update.apply(*table);
+  }
+  old = std::exchange(store_.current_, std::move(values_));
+  return true;
 }
 
 void VariableStore::Transaction::leave() noexcept {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/ir/module.h"
+#include "runtime/api/row_update.h"
 #include "runtime/schedule/waiting.h"
 
 namespace treadle {
@@ -16,8 +17,9 @@ class StopSignal;
 
 // The values of a session's variables. Thread-safe.
 //
-// A value never changes. A writer makes new ones aside, and replaces the list of them in one
-// assignment. So a reader, who holds a list, waits for nobody and sees no half of an update.
+// A value that anybody holds never changes. A writer makes new ones aside, and replaces the list of
+// them in one assignment. So a reader, who holds a list, waits for nobody and sees no half of an
+// update.
 class VariableStore {
  public:
   struct Value {
@@ -26,6 +28,8 @@ class VariableStore {
     // read through the graph's WeightCache.
     bool is_weights = false;
     std::shared_ptr<const std::string> fault;  // why it has no tensor, if setting it up has failed
+    // Set if only lists of this store have the tensor. Its count says how many do.
+    std::shared_ptr<const bool> lists;
   };
   using Values = std::vector<Value>;
   using Snapshot = std::shared_ptr<const Values>;
@@ -43,9 +47,14 @@ class VariableStore {
     Values& values() { return *values_; }
     void commit() noexcept;
 
+    // Also adds these rows: in place if no snapshot holds their tables, and otherwise to copies.
+    // Throws Error, and commits nothing, if one does not fit.
+    void commit(std::span<const RowUpdate> updates);
+
    private:
     friend class VariableStore;
     void leave() noexcept;
+    bool commit_in_place(std::span<const RowUpdate> updates);
 
     VariableStore& store_;
     const unsigned thread_;

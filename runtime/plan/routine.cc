@@ -178,6 +178,7 @@ Compiled compile(Function selected, const Module& module, std::vector<Obstacle>&
   std::vector<VariableUse> variables = bind_variables(flat, module.model, find_op);
   flat = recover_loops(std::move(flat), find_op);
   thread_variables(flat, variables, find_op);
+  defer_row_updates(flat, variables, module.model);
   return {RoutineReader(obstacles).read(std::make_shared<const Function>(std::move(flat))),
           std::move(variables)};
 }

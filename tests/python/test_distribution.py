@@ -76,7 +76,7 @@ def test_the_command_is_told_its_python(python):
     assert python(script, TREADLE_PYTHON="another") == "another\n"
 
 
-def test_it_is_typed_and_needs_only_numpy_and_threadpoolctl(distribution):
+def test_it_is_typed_and_needs_only_numpy_threadpoolctl_and_tqdm(distribution):
     assert {re.match(r"\w+", line)[0] for line in distribution.requires} == {
         "numpy",
         "threadpoolctl",

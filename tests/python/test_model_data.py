@@ -64,7 +64,7 @@ def test_batches_may_come_from_a_list_a_dataset_or_a_generator():
     assert trained("dense", BATCHES, validation_data=BATCHES[:2]) == expected
     assert trained("dense", Dataset()) == expected
     assert trained("dense", forever(), steps_per_epoch=6) == expected
-    with pytest.raises(treadle.Error, match="only once.*steps_per_epoch"):
+    with pytest.raises(treadle.Error, match=r"only once.*steps_per_epoch"):
         trained("dense", iter(BATCHES))
     model = Model("dense")
     assert model.evaluate(iter(BATCHES)) == model.evaluate(X, Y, 8)

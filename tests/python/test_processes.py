@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from trainable import unpack
 from text_graphs import constant
+from trainable import unpack
 from workloads import DEMO, check_demo, square
 
 import treadle

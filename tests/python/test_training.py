@@ -6,6 +6,7 @@ import pickle
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -72,6 +73,36 @@ def test_training_gives_the_same_bits_at_every_budget(name):
         model = Model(unpack(name))
         found.append((model.fit(x[:16], y[:16], **QUIET), bits(model)))
     assert found[0] == found[1] == found[2]
+
+
+def test_a_large_table_is_not_copied_by_a_step_and_its_copies_do_not_change():
+    model, (x, y, _) = Model(unpack("table")), data.draw("table")
+    model.fit(x, y, **QUIET)
+    twin, before = copy.deepcopy(model), bits(model)
+    trace = treadle.Trace()
+    model.session.run(None, {"x": x, "labels": y[:, None]}, signature="train", trace=trace)
+    assert "ResourceGather" in trace.to_json()
+    assert "ResourceScatter" not in trace.to_json()
+    assert bits(twin) == before != bits(model)
+    assert not Model("table").get_weights()[0].any()
+
+    before = bits(model)
+    with pytest.raises(treadle.Error, match="20000"):
+        model.fit([[1, 2, 3, 4, 5, 20_000]], [1], **QUIET)
+    assert bits(model) == before
+
+
+def test_a_reader_sees_only_whole_updates_of_a_tables_rows():
+    x, y, _ = data.draw("table")
+    alone, model, record = Model(unpack("table")), Model("table"), Callback()
+    states = {hash(tuple(bits(alone)))}
+    record.on_train_batch_end = lambda batch, logs: states.add(hash(tuple(bits(alone))))
+    alone.fit(x, y, epochs=50, callbacks=[record], **QUIET)
+    with ThreadPoolExecutor(1) as pool:
+        training = pool.submit(model.fit, x, y, epochs=50, **QUIET)
+        while not training.done():
+            assert hash(tuple(bits(model))) in states
+    assert bits(model) == bits(alone)
 
 
 def test_the_seed_and_the_epoch_decide_the_shuffle():
@@ -144,7 +175,9 @@ def test_a_killed_job_goes_on_from_its_backup_with_its_history_and_its_callbacks
     """
     unbroken = python(script, -1)
     assert "[0, 1, 2, 3, 4]" in unbroken
-    path = os.pathsep.join([str(Path(treadle.__file__).parents[1]), str(Path(data.__file__).parent)])
+    path = os.pathsep.join(
+        [str(Path(treadle.__file__).parents[1]), str(Path(data.__file__).parent)]
+    )
     command = [sys.executable, "script.py", "3"]
     killed = subprocess.run(command, env={**os.environ, "PYTHONPATH": path}, timeout=120)
     assert killed.returncode == -signal.SIGKILL
@@ -164,7 +197,11 @@ def test_the_backup_of_another_model_is_refused_and_kept():
 def test_early_stopping_and_a_checkpoint_keep_the_best_epoch():
     model, (x, y, _) = Model(unpack("attention")), data.draw("attention")
     stopping = EarlyStopping(patience=2, restore_best_weights=True)
-    callbacks = [stopping, ModelCheckpoint("best", save_best_only=True), ModelCheckpoint("e{epoch}")]
+    callbacks = [
+        stopping,
+        ModelCheckpoint("best", save_best_only=True),
+        ModelCheckpoint("e{epoch}"),
+    ]
     history = model.fit(x, y, epochs=30, validation_data=(x, -y), callbacks=callbacks, **QUIET)
     best = int(np.argmin(history["val_loss"]))
     assert len(history["loss"]) == best + 3

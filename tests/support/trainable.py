@@ -10,7 +10,9 @@ KERAS = json.loads((ROOT / "tests/models/trainable/keras.json").read_text())
 
 def unpack(name):
     """Into a folder of that name, in the current one."""
-    file = "tools/repro/eeg_model.tar.gz" if name == "eeg" else f"tests/models/trainable/{name}.tar.xz"
+    file = (
+        "tools/repro/eeg_model.tar.gz" if name == "eeg" else f"tests/models/trainable/{name}.tar.xz"
+    )
     if not Path(name).exists():
         with tarfile.open(ROOT / file) as archive:
             archive.extractall(name, filter="data")

@@ -10,6 +10,7 @@ KINDS = {
     "convolution": ((8, 8, 2), "class"),
     "separable": ((8, 8, 2), "one-hot"),
     "embedding": (6, "flag"),
+    "table": (6, "flag"),
     "attention": ((6, 4), "number"),
     "lstm": ((6, 3), "class"),
     "gru": (6, "flag"),

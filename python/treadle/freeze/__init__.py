@@ -68,7 +68,7 @@ def freeze(
     with blaming("Treadle cannot run the frozen graph"):
         session = Session(frozen.graph)
         session.prepare([*frozen.fetches])
-        ends = session._graph.ends([*frozen.fetches])
+        ends = session._graph.ends([*frozen.fetches], ())
     feeds, outputs = ([_tensor_info(*fields) for fields in end] for end in ends)
     # TensorFlow knows an output's shape even while the batch is open.
     outputs = [each._replace(shape=frozen.fetches[each.name]) for each in outputs]
@@ -79,7 +79,9 @@ def freeze(
 
 def _refuse_for_training(model: Any, request: Request) -> None:
     if request.train_step or request.fetches or request.signature is not None:
-        raise Error("--trainable writes the whole model: drop --train-step, --fetch and --signature")
+        raise Error(
+            "--trainable writes the whole model: drop --train-step, --fetch and --signature"
+        )
     if isinstance(model, str | os.PathLike) and not _sources.is_keras_file(Path(model)):
         found = "is none" if os.path.exists(model) else "does not exist"
         raise Error(f"--trainable needs a Keras model (.keras or .h5), and {model} {found}")

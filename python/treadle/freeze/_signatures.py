@@ -127,7 +127,7 @@ class Signatures:
 
     def add_metrics(self, key: str, step: Callable[[Tensors], Any], feeds: list[Port]) -> None:
         def flat(tensors: Tensors) -> Tensors:
-            logs = {}
+            logs: Tensors = {}
             for name, value in step(tensors).items():
                 logs |= value if isinstance(value, Mapping) else {name: value}
             self.description.metrics[key] = sorted(logs)

@@ -74,7 +74,7 @@ def draw(signatures: Signatures, given: Arrays) -> Arrays:
         if name in given:
             feeds[port.key] = given[name].astype(port.dtype)
         elif port.shape is not None and None not in port.shape[1:]:
-            feeds[port.key] = np.zeros((port.shape[0] or rows, *port.shape[1:]), port.dtype)
+            feeds[port.key] = np.zeros([size or rows for size in port.shape], np.dtype(port.dtype))
     return feeds
 
 

@@ -1,6 +1,6 @@
 """Freezes the models that the tests train, and keeps Keras's figures. This needs TensorFlow.
 
-    PYTHONPATH=build/python .deps/compare/bin/python tests/models/trainable/make.py [NAME]...
+PYTHONPATH=build/python .deps/compare/bin/python tests/models/trainable/make.py [NAME]...
 """
 
 import json
@@ -28,7 +28,9 @@ SPARSE = "sparse_categorical_crossentropy"
 def chain(name, stack, optimizer, loss, **options):
     shape = data.KINDS[name][0]
     is_tokens = isinstance(shape, int)
-    x = keras.Input((shape,) if is_tokens else shape, dtype="int32" if is_tokens else None, name="x")
+    x = keras.Input(
+        (shape,) if is_tokens else shape, dtype="int32" if is_tokens else None, name="x"
+    )
     y = x
     for layer in stack:
         y = layer(y)
@@ -79,6 +81,12 @@ def embedding():
     return chain("embedding", stack, optimizers.SGD(0.5), "binary_crossentropy", metrics=metrics)
 
 
+def table():
+    """Large enough for its rows to be updated in place. Zeros take no room in the archive."""
+    stack = [layers.Embedding(20_000, 4, "zeros"), layers.Flatten(), layers.Dense(1, "sigmoid")]
+    return chain("table", stack, optimizers.SGD(2.0), "binary_crossentropy")
+
+
 def attention():
     def attend(x):
         return x + layers.MultiHeadAttention(2, 3)(x, x, use_causal_mask=True)
@@ -107,7 +115,10 @@ def dropout():
 def named():
     age, town = keras.Input((1,), name="Age"), keras.Input((1,), dtype="int32", name="town")
     x = layers.Concatenate()([age, layers.Flatten()(layers.Embedding(4, 2)(town))])
-    outputs = {"price": layers.Dense(1, name="price"), "sold": layers.Dense(1, "sigmoid", name="sold")}
+    outputs = {
+        "price": layers.Dense(1, name="price"),
+        "sold": layers.Dense(1, "sigmoid", name="sold"),
+    }
     model = keras.Model({"Age": age, "home town": town}, {k: f(x) for k, f in outputs.items()})
     model.compile(optimizers.RMSprop(0.02), {"price": "huber", "sold": "binary_crossentropy"})
     return model
@@ -126,8 +137,9 @@ def any_width(outputs, activation, loss):
 
 MODELS = {
     each.__name__: each
-    for each in [dense, convolution, separable, embedding, attention, lstm, gru, dropout, named]
+    for each in [dense, convolution, separable, embedding, table, attention, lstm, gru, dropout]
 } | {
+    "named": named,
     "eeg": network.build,
     "classifier": lambda: any_width(8, "softmax", SPARSE),
     "regressor": lambda: any_width(1, None, "mse"),
@@ -150,7 +162,9 @@ def figures(name, model):
     found = {name: model.fit(x, y, validation_data=held_out, **options).history}
     found[f"{name} afterwards"] = model.evaluate(*held_out, verbose=0, return_dict=True)
     if name == "dense":
-        found["sample_weight"] = model.fit(x, y, sample_weight=data.SAMPLE_WEIGHT, **options).history
+        found["sample_weight"] = model.fit(
+            x, y, sample_weight=data.SAMPLE_WEIGHT, **options
+        ).history
         found["class_weight"] = model.fit(x, y, class_weight=data.CLASS_WEIGHT, **options).history
     return found
 
