@@ -2,9 +2,9 @@
 
     python examples/dask/score.py examples/demo/shapes.pb
 
-The model is a SavedModel or a frozen graph that takes images and gives a row of scores for each.
-Each worker gets it once, and takes its own threads as Treadle's budget. The cluster is
-started on this machine unless --scheduler names one. Needs dask[array,distributed].
+The model gives a row of scores for each image: a SavedModel as its first output, and a frozen graph
+as `probabilities`. Each worker gets it once, and takes its own threads as Treadle's budget. The
+cluster is started on this machine unless --scheduler names one. Needs dask[array,distributed].
 """
 
 import argparse
@@ -22,6 +22,10 @@ IMAGE_SHAPE = (32, 32, 1)  # for a model that leaves it open
 CHUNK = 1000  # images
 
 
+def scorer(session: treadle.Session) -> treadle.PreparedCall[Any]:
+    return session.prepare(session.outputs[0].name if session.signatures else "probabilities")
+
+
 class Model(WorkerPlugin):  # type: ignore[misc]
     """Dask sends a plug-in to every worker once, also to those that join or restart later."""
 
@@ -34,7 +38,7 @@ class Model(WorkerPlugin):  # type: ignore[misc]
     def setup(self, worker: Worker) -> None:
         # The worker's threads count against the budget, so helpers work only while some are idle.
         treadle.set_num_threads(worker.state.nthreads)
-        self.call = self.session.prepare(self.session.outputs[0].name)
+        self.call = scorer(self.session)
 
 
 def score_chunk(images: NDArray[np.float32]) -> Any:
@@ -43,7 +47,7 @@ def score_chunk(images: NDArray[np.float32]) -> Any:
 
 def score(client: Client, graph: Path, images: da.Array) -> NDArray[np.float32]:
     session = treadle.Session(graph)
-    classes = session.prepare(session.outputs[0].name)(images[:1]).shape[1]
+    classes = scorer(session)(images[:1]).shape[1]
     client.register_plugin(Model(session))
     scores = images.map_blocks(
         score_chunk,

@@ -116,7 +116,7 @@ def test_no_rows_give_no_predictions():
 def test_a_frozen_graph_can_predict_but_not_train():
     model = Model(ROOT / "examples/demo/shapes.pb")
     images = np.load(ROOT / "examples/demo/images.npy")
-    assert model.predict(images, batch_size=3)["shape"].tolist() == [0, 1, 2, 3]
+    assert model.predict(images, batch_size=3).tolist() == [0, 1, 2, 3]
     with pytest.raises(treadle.Error, match="--trainable"):
         model.fit(images, [0, 1, 2, 3])
 

@@ -109,14 +109,16 @@ class Signatures:
 
     def add_steps(self) -> None:
         ends = self.description
+        labelled = ends.inputs + ends.labels
         self.functions["serving_default"] = trace(self.predict, ends.inputs)
-        # Evaluation goes first, since the trace that makes the metrics' variables is repeated.
+        if len(ends.labels) > 1:  # a first trace makes the metrics that weighing_losses needs
+            self.add_metrics("evaluate", partial(self.run, self.model.test_step), labelled)
         steps = {"evaluate": self.model.test_step, "train": self.train_step}
         for key, step in steps.items():
-            self.add_metrics(key, partial(self.run, step), ends.inputs + ends.labels)
+            self.add_metrics(key, partial(self.run, step), labelled)
         try:
             for key, step in steps.items() if ends.labels else ():
-                feeds = ends.inputs + ends.labels + ends.sample_weights
+                feeds = labelled + ends.sample_weights
                 self.add_metrics(f"{key}_weighted", partial(self.run, step), feeds)
         except Error as error:  # a step of the user's own need not take weights
             ends.why_unweighted = str(error)
