@@ -25,6 +25,7 @@ NAMES = [
     "models",
     "graphs",
     "freezing",
+    "training",
     "reproducers",
     "scaling",
 ]
