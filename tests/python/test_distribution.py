@@ -81,6 +81,7 @@ def test_it_is_typed_and_needs_only_numpy_threadpoolctl_and_tqdm(distribution):
     assert {re.match(r"\w+", line)[0] for line in required} == {
         "numpy",
         "threadpoolctl",
+        "tqdm",
     }
     assert distribution.version == treadle.__version__
     assert {"py.typed", "_native.pyi"} <= {file.name for file in distribution.files}
