@@ -145,13 +145,18 @@ bool is_placeholder(const Node& node) {
 Function select(const Graph& graph, std::span<const std::string> fetches,
                 std::span<const std::string> feeds, std::span<const std::string> targets) {
   const Module& module = Module::of(graph);
+  const auto is_key = [&](const std::string& name) { return feed_tensor(graph, name) != name; };
   Boundary boundary;
   for (const std::string& name : feeds) {
     const Edge edge = module.find(feed_tensor(graph, name));
     check_ports(module.main, {&edge, 1});
-    if (!boundary.feeds.emplace(edge, boundary.num_arguments++).second) {
-      fail("'{}' is fed twice", name);
+    // A signature may have several keys for one tensor. The last that is fed gives its value.
+    const auto earlier = boundary.feeds.find(edge);
+    if (earlier != boundary.feeds.end()) {
+      const std::string& other = feeds[earlier->second];
+      if (other == name || !is_key(other) || !is_key(name)) fail("'{}' is fed twice", name);
     }
+    boundary.feeds[edge] = boundary.num_arguments++;
   }
   for (const std::string& name : fetches) {
     boundary.results.push_back(module.find(fetch_tensor(graph, name)));
