@@ -62,9 +62,7 @@ Tensor complexes(const Shape& shape, std::initializer_list<Complex64> values) {
   return Tensor::of(shape, values);
 }
 
-Tensor longs(const Shape& shape, std::initializer_list<int64_t> values) {
-  return Tensor::of(shape, values);
-}
+Tensor longs(const Shape& shape, const Ints& values) { return Tensor::of<int64_t>(shape, values); }
 
 Tensor ints(const Shape& shape, std::initializer_list<int32_t> values) {
   return Tensor::of(shape, values);

@@ -29,7 +29,7 @@ inline constexpr float kInf = std::numeric_limits<float>::infinity();
 inline Tensor number(int32_t value) { return Tensor::scalar(value); }
 Tensor floats(const Shape& shape, std::initializer_list<float> values);
 Tensor complexes(const Shape& shape, std::initializer_list<Complex64> values);
-Tensor longs(const Shape& shape, std::initializer_list<int64_t> values);
+Tensor longs(const Shape& shape, const Ints& values);
 Tensor ints(const Shape& shape, std::initializer_list<int32_t> values);
 Tensor ints(std::initializer_list<int32_t> values);  // a vector
 

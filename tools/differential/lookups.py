@@ -44,14 +44,16 @@ def table(d: Draw, name: str) -> Tensor:
     handle = op(name, "string" if by_text else "int64", dtype)
     fill = "LookupTableImport" if is_mutable or d.flip() else "InitializeTable"
     done = op(fill + version, handle, *entries(d.shuffled(30)[: d.between(1, 25)]))
+    # Made first: TensorFlow drops a control edge that an input has too, and that one may be fed.
+    added, removed = entries(d.several(9, 0, 40)), keys(d.several(5, 0, 40))
+    wanted, default = keys(np.abs(d.values(d.shape(0, 2), "int64")) * 4), d.tensor([], dtype)
     if is_mutable:
         with tf.control_dependencies([done]):
-            done = op("LookupTableInsert" + version, handle, *entries(d.several(9, 0, 40)))
+            done = op("LookupTableInsert" + version, handle, *added)
     if is_mutable and version:
         with tf.control_dependencies([done]):
-            done = op("LookupTableRemoveV2", handle, keys(d.several(5, 0, 40)))
+            done = op("LookupTableRemoveV2", handle, removed)
     with tf.control_dependencies([done]):
-        wanted = keys(np.abs(d.values(d.shape(0, 2), "int64")) * 4)
-        found = op("LookupTableFind" + version, handle, wanted, d.tensor([], dtype))
+        found = op("LookupTableFind" + version, handle, wanted, default)
         values = op("LookupTableExport" + version, handle, wanted.dtype, dtype)[1]
         return [found, op("LookupTableSize" + version, handle), op("Max", values, 0)]

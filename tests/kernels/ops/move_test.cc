@@ -12,8 +12,8 @@ namespace {
 
 using testing::HasSubstr;
 
-Tensor longs(const Ints& values) { return Tensor::of<int64_t>({std::ssize(values)}, values); }
 using test::longs;
+Tensor longs(const Ints& values) { return longs({std::ssize(values)}, values); }
 Attrs::value_type attr(const char* name, int64_t value) { return {name, value}; }
 
 // Each element is its own number, from `first` on.
