@@ -19,7 +19,6 @@ treadle_require(CLI11 libcli11-dev cli11 CONFIG)
 treadle_require(Isal libisal-dev isa-l MODULE)
 treadle_require(Snappy libsnappy-dev snappy CONFIG)
 treadle_require(Libzip libzip-dev libzip MODULE)
-treadle_require(KissFFT libkissfft-dev kissfft MODULE)
 
 # runtime/schedule works around faults in TBB's internals, which another version may have changed.
 if(TBB_VERSION VERSION_LESS 2021.8 OR TBB_VERSION VERSION_GREATER_EQUAL 2023.2)

@@ -1,6 +1,5 @@
 treadle_add_layer(kernels)
 target_link_libraries(treadle_kernels PUBLIC treadle_graph Eigen3::Eigen hwy::hwy)
-target_link_libraries(treadle_kernels PRIVATE kissfft::templates)
 target_compile_definitions(treadle_kernels PUBLIC EIGEN_USE_THREADS EIGEN_FAST_MATH=0 EIGEN_NO_CPUID)
 # Highway includes a source again by its name, and what a kernel inlines must not depend on a batch.
 set_target_properties(treadle_kernels PROPERTIES UNITY_BUILD OFF)

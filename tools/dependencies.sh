@@ -19,7 +19,6 @@ build   libgmock-dev        gmock
 build   libgtest-dev        gtest
 build   libhwy-dev          libhwy
 build   libisal-dev         isa-l
-build   libkissfft-dev      kissfft
 build   libprotobuf-dev     libprotobuf
 build   libsnappy-dev       snappy
 build   libtbb-dev          tbb-devel

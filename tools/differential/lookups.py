@@ -8,7 +8,7 @@ from .draw import COMPUTED, FLOATS, INDICES, Draw, Shape, Tensor, generates, op
 
 def strings(d: Draw, shape: Shape) -> Tensor:
     lengths = d.arrays.integers(0, d.pick([4, 20, 70, 300]), shape)
-    texts = [d.arrays.bytes(length) for length in lengths.ravel()]
+    texts = [d.arrays.bytes(int(length)) for length in lengths.ravel()]
     return tf.constant(texts, tf.string, shape)
 
 

@@ -1,5 +1,7 @@
 """Arithmetic in 16-bit floats, wide unsigned integers, and bits."""
 
+from collections.abc import Callable
+
 import numpy as np
 import tensorflow as tf
 
@@ -19,19 +21,18 @@ def halves(d: Draw, dtype: str) -> Tensor:
 
     x, window = half([2, 5, 4, 3]), [1, 2, 2, 1]
     vectors = [d.operand(d.arrays.uniform(0.5, 2, 3), "float32") for _ in range(4)]
-    y = d.pick(
-        [
-            lambda: op(d.pick(["Relu", "Tanh", "Sigmoid", "Exp", "Softmax", "Square", "Elu"]), x),
-            lambda: op(d.pick(["AddV2", "Sub", "Mul", "Maximum", "Less"]), x, half([4, 3])),
-            lambda: op(d.pick(["Sum", "Mean", "Max", "ArgMax"]), x, d.between(0, 3)),
-            lambda: op(d.pick(["MaxPool", "AvgPool"]), x, window, window, "SAME"),
-            lambda: op("BiasAdd", x, half([3])),
-            lambda: op("BatchMatMulV2", x, half([3, 2])),
-            lambda: op("Conv2D", x, half([2, 2, 3, 4]), [1, 1, 1, 1], "SAME"),
-            lambda: op("DepthwiseConv2dNative", x, half([2, 2, 3, 1]), [1, 1, 1, 1], "SAME"),
-            lambda: op("FusedBatchNormV3", x, *vectors, is_training=d.flip())[0],
-        ]
-    )()
+    layers: list[Callable[[], Tensor]] = [
+        lambda: op(d.pick(["Relu", "Tanh", "Sigmoid", "Exp", "Softmax", "Square", "Elu"]), x),
+        lambda: op(d.pick(["AddV2", "Sub", "Mul", "Maximum", "Less"]), x, half([4, 3])),
+        lambda: op(d.pick(["Sum", "Mean", "Max", "ArgMax"]), x, d.between(0, 3)),
+        lambda: op(d.pick(["MaxPool", "AvgPool"]), x, window, window, "SAME"),
+        lambda: op("BiasAdd", x, half([3])),
+        lambda: op("BatchMatMulV2", x, half([3, 2])),
+        lambda: op("Conv2D", x, half([2, 2, 3, 4]), [1, 1, 1, 1], "SAME"),
+        lambda: op("DepthwiseConv2dNative", x, half([2, 2, 3, 1]), [1, 1, 1, 1], "SAME"),
+        lambda: op("FusedBatchNormV3", x, *vectors, is_training=d.flip())[0],
+    ]
+    y = d.pick(layers)()
     return op("Cast", y, tf.float32) if y.dtype == tf.bfloat16 else y
 
 

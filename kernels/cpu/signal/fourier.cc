@@ -1,11 +1,11 @@
-// Transforms are KISS FFT's, in float64, so that quiet bins beside loud ones keep their digits.
+// Transforms are those of Eigen's KISS FFT, in float64, so that quiet bins keep their digits.
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <complex>
-#include <kissfft.hh>
 #include <numbers>
 #include <optional>
+#include <unsupported/Eigen/FFT>
 #include <vector>
 
 #include "kernels/cpu/base/kernel_for.h"
@@ -34,35 +34,36 @@ class Transform {
     return rest == 1 ? size : static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * size - 1));
   }
 
-  explicit Transform(int64_t size) : size_(size), inner_(inner_size(size)), fft_(inner_, false) {
-    if (inner_ == size) return;
+  explicit Transform(int64_t size) : size_(size), inner_(inner_size(size)) {
     std::vector<Wide> filter(inner_);
-    chirp_.resize(size);
-    for (int64_t i = 0; i < size; ++i) {
+    chirp_.resize(inner_ == size ? 0 : size);
+    for (int64_t i = 0; i < std::ssize(chirp_); ++i) {
       chirp_[i] = turn(i * i % (2 * size), 2 * size);
       filter[i] = filter[(inner_ - i) % inner_] =
           std::conj(chirp_[i]) / static_cast<double>(inner_);
     }
-    response_.resize(inner_);
-    fft_.transform(filter.data(), response_.data());
+    // The first transform makes the library's plan, which later ones only read.
+    std::vector<Wide> response(inner_);
+    if (size > 1) fft_.fwd(response.data(), filter.data(), inner_);
+    if (inner_ != size) response_ = std::move(response);
   }
 
   // Both have room for inner_size() elements, and `in` is overwritten.
   void operator()(Wide* in, Wide* out) const {
     if (size_ == 1) return static_cast<void>(*out = *in);
-    if (inner_ == size_) return fft_.transform(in, out);
+    if (inner_ == size_) return fft_.fwd(out, in, inner_);
     for (int64_t i = 0; i < inner_; ++i) in[i] = i < size_ ? in[i] * chirp_[i] : 0;
-    fft_.transform(in, out);
+    fft_.fwd(out, in, inner_);
     // The inverse is the transform of the conjugate, conjugated.
     for (int64_t i = 0; i < inner_; ++i) in[i] = std::conj(out[i] * response_[i]);
-    fft_.transform(in, out);
+    fft_.fwd(out, in, inner_);
     for (int64_t i = 0; i < size_; ++i) out[i] = std::conj(out[i]) * chirp_[i];
   }
 
  private:
   int64_t size_;
   int64_t inner_;
-  kissfft<double> fft_;
+  mutable Eigen::FFT<double> fft_;
   std::vector<Wide> chirp_;
   std::vector<Wide> response_;
 };
