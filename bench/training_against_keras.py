@@ -61,6 +61,7 @@ def build(name: str) -> Any:
 def serve(side: str, name: str, threads: int, folder: Path) -> None:
     """Takes one epoch for each line of standard input."""
     fit: Callable[..., Any]
+    callback: Any
     if side == "freeze":
         from treadle.freeze import freeze
 
@@ -72,27 +73,38 @@ def serve(side: str, name: str, threads: int, folder: Path) -> None:
 
         tf.config.threading.set_inter_op_parallelism_threads(threads)
         tf.config.threading.set_intra_op_parallelism_threads(threads)
-        fit = build(name).fit
+        fit, callback = build(name).fit, tf.keras.callbacks.Callback
     else:
         import treadle
 
         treadle.set_num_threads(threads)
-        fit = treadle.Model(folder / name).fit
+        fit, callback = treadle.Model(folder / name).fit, treadle.callbacks.Callback
     (shape, rows, batch), random = MODELS[name], np.random.default_rng(0)
     x: Any = random.standard_normal((rows, *shape), np.float32)
     if "embedding" in name:
         x = random.integers(TOKENS, size=x.shape, dtype=np.int32)
     y = random.integers(CLASSES, size=rows)
-    for _ in sys.stdin:
-        wall, cpu = time.perf_counter(), time.process_time()
-        fit(x, y, batch_size=batch, verbose=0)
-        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-        peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-        print(json.dumps([wall, cpu, int(peak) / 1024]), flush=True)
+
+    class Turns(callback):  # type: ignore[misc]
+        """Times the epochs of one fit, so that its setting up does not count."""
+
+        def on_epoch_begin(self, epoch: int, logs: Any) -> None:
+            if not sys.stdin.readline():
+                sys.exit()
+            self.wall, self.cpu = time.perf_counter(), time.process_time()
+
+        def on_epoch_end(self, epoch: int, logs: Any) -> None:
+            wall, cpu = time.perf_counter() - self.wall, time.process_time() - self.cpu
+            peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+            print(json.dumps([wall, cpu, int(peak) / 1024]), flush=True)
+
+    fit(x, y, batch_size=batch, epochs=sys.maxsize, verbose=0, callbacks=[Turns()])
 
 
 def start(side: str, name: str, threads: int, folder: Path) -> subprocess.Popen[str]:
     environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3", "OPENBLAS_NUM_THREADS": "1"}
+    # It is off by default on some CPUs, where Keras's 3-D convolutions are then far slower.
+    environment.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     # TensorFlow would otherwise run its inter-op and its intra-op pool at once, on more cores.
     cpus = sorted(os.sched_getaffinity(0))[:threads]
     return subprocess.Popen(

@@ -59,7 +59,8 @@ def test_sample_and_class_weights_follow_keras():
 
 
 def test_named_inputs_and_outputs_and_a_validation_split_follow_keras():
-    history = Model(unpack("named")).fit(*data.draw_named(), validation_split=0.25, **AS_KERAS)
+    held_out = {"validation_split": 0.25, "validation_batch_size": data.ROWS}
+    history = Model(unpack("named")).fit(*data.draw_named(), **held_out, **AS_KERAS)
     assert_follows(history.history, "named")
     assert history.epoch == [0, 1, 2]
 

@@ -111,8 +111,7 @@ class Signatures:
         ends = self.description
         labelled = ends.inputs + ends.labels
         self.functions["serving_default"] = trace(self.predict, ends.inputs)
-        if len(ends.labels) > 1:  # a first trace makes the metrics that weighing_losses needs
-            self.add_metrics("evaluate", partial(self.run, self.model.test_step), labelled)
+        # Evaluation goes first, since the trace that makes the metrics' variables is repeated.
         steps = {"evaluate": self.model.test_step, "train": self.train_step}
         for key, step in steps.items():
             self.add_metrics(key, partial(self.run, step), labelled)

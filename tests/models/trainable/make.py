@@ -152,7 +152,9 @@ def figures(name, model):
     if name == "named":
         x, y = data.draw_named()
         x = {key: value[:, None] for key, value in x.items()}
-        return {name: model.fit(x, y, validation_split=0.25, **options).history}
+        # In one batch, as Keras gives a retraced, shorter one the weight 1 in each output's loss.
+        options |= {"validation_split": 0.25, "validation_batch_size": data.ROWS}
+        return {name: model.fit(x, y, **options).history}
     if name == "dropout" or name not in data.KINDS:
         return {}
     if name == "eeg":
