@@ -35,7 +35,7 @@ void run_line(const std::string& line) {
     }
   }
   if (output.empty()) fail("--output is needed");
-  run_command(call, output, trace);
+  run_command(call, /*batch_size=*/0, output, trace);
 }
 
 }  // namespace
