@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 import itertools
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -78,7 +80,7 @@ class Table:
         if y is not None:
             if not ends.labels:
                 raise Error("the model was compiled without a loss, so it takes no labels")
-            self._parts += _rows(ends.labels, y, "y", "output")
+            self._parts += _rows(ends.labels, _with_a_loss(ends, y), "y", "output")
         if sample_weight is not None:
             self._parts += _sample_weights(ends, sample_weight)
         self._class_weight = class_weight
@@ -118,6 +120,17 @@ class Table:
     def first_row(self) -> Batch:
         return self.take(slice(self.rows.start, self.rows.start + 1))
 
+    @cached_property
+    def digest(self) -> str:
+        """Of a few rows, which tells one fold from another of the same size."""
+        checksum = 0
+        for row in self.rows[:: len(self.rows) // 8 + 1]:
+            for array in self.take(slice(row, row + 1)):
+                is_text = array.dtype == object
+                content = b"".join(array.flat) if is_text else array.tobytes()
+                checksum = zlib.crc32(content, checksum)
+        return f"{checksum:08x}"
+
     def batch_count(self, size: int) -> int:
         return -(-len(self.rows) // size)
 
@@ -138,6 +151,17 @@ class Table:
                 part.release()
 
 
+def _with_a_loss(ends: Description, labels: Any) -> Any:
+    """What is given for an output that has no loss is passed over."""
+    names = [port.name for port in ends.outputs]
+    unused = set(names) - {port.name for port in ends.labels}
+    if unused and isinstance(labels, list | tuple) and len(labels) == len(names):
+        labels = dict(zip(names, labels, strict=True))
+    if unused and isinstance(labels, Mapping):
+        return {name: value for name, value in labels.items() if name not in unused}
+    return labels
+
+
 def _sample_weights(ends: Description, weights: Any) -> list[Rows]:
     """One array serves all outputs, and an output that a dictionary omits counts in full."""
     ports = ends.sample_weights
@@ -150,7 +174,11 @@ def _sample_weights(ends: Description, weights: Any) -> list[Rows]:
 
 
 def _is_class(key: object) -> bool:
-    return isinstance(key, int | np.integer) or (isinstance(key, str) and key.isdecimal())
+    if isinstance(key, float | np.floating):  # as np.unique gives them for labels that are floats
+        return float(key).is_integer()
+    return isinstance(key, int | np.integer | np.bool_) or (
+        isinstance(key, str) and key.isdecimal()
+    )
 
 
 def _class_weights(labels: Array, weights: ClassWeight) -> Array:
@@ -196,15 +224,20 @@ class Stream:
             source.on_epoch_end()
 
 
+def _ends_with_array(item: Sequence[Any]) -> bool:
+    """NumPy's scalars have a shape too, and a tuple of them is a row."""
+    return bool(item) and len(getattr(item[-1], "shape", ())) > 0
+
+
 def _is_stream(ends: Description, x: Any, y: Any) -> bool:
     if isinstance(x, list | tuple):
         if y is not None or not x:
             return False
         if ends.labels:
-            return isinstance(x[0], tuple) and hasattr(x[0][-1], "shape")
+            return isinstance(x[0], tuple | list) and _ends_with_array(x[0])
         ranks = [len(port.shape or ()) for port in ends.inputs]
         is_batch = [len(getattr(x[0], "shape", ()))] == ranks and len(x) > 1
-        is_pair = isinstance(x[0], tuple) and hasattr(x[0][-1], "shape")
+        is_pair = isinstance(x[0], tuple) and _ends_with_array(x[0])
         return is_batch or is_pair or isinstance(x[0], Mapping)
     if (
         isinstance(x, Mapping | str | bytes | range)

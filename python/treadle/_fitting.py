@@ -80,8 +80,8 @@ class Fit:
     @property
     def order(self) -> str:
         """An interrupted epoch can be finished only by a call that makes the same batches."""
-        source = self.training
-        rows = len(source.data.rows) if isinstance(source.data, Table) else None
+        source, data = self.training, self.training.data
+        rows = f"{len(data.rows)}:{data.digest}" if isinstance(data, Table) else None
         return f"rows={rows} batch_size={source.batch_size} steps={source.steps} seed={self.seed}"
 
     def run(self) -> History:

@@ -69,10 +69,13 @@ class Rows:
         wanted = self.port.dtype
         try:
             return convert(self.name, value, wanted)
-        except Error:
+        except Error as error:
             if wanted is None or not wanted.startswith(("int", "uint", "bool")):
                 raise
-            numbers = convert(self.name, value, "float64")
+            try:
+                numbers = convert(self.name, value, "float64")
+            except Error as other:  # it may name a type that the model does not take
+                raise (error if "takes float64" in str(other) else other) from None
         is_whole = (numbers == np.rint(numbers)) & (np.abs(numbers) <= _EXACT_INTEGERS)
         if not is_whole.all():
             place = np.argwhere(~is_whole)[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import math
 import os
+import re
 import shutil
 import warnings
 from pathlib import Path
@@ -26,7 +27,20 @@ __all__ = ["BackupAndRestore", "Callback", "EarlyStopping", "ModelCheckpoint", "
 Mode = Literal["auto", "min", "max"]
 Frequency = int | Literal["epoch"]
 
-_RISING = "acc", "auc", "precision", "recall", "score", "iou", "io_u", "similarity", "true_"
+_RISING = (
+    r"acc|accuracy|auc|auroc|prc|precision|recall|sensitivity|specificity|f1|r2|score|iou|io_u|dice"
+    r"|similarity|correlation|true_(posi|nega)tives"
+)
+_FALLING = (
+    r"loss|error|r?mse|mae|mape|msle|crossentropy|hinge|divergence|kld|poisson|log_?cosh|huber"
+    r"|false_(posi|nega)tives"
+)
+
+
+def _direction(metric: str) -> Mode:
+    """The last word that tells decides, since an output's name comes first. "auto" if none does."""
+    words = re.match(rf"(?:.*_)?(?:(?P<rises>{_RISING})|{_FALLING})(?:_|$)", metric.lower())
+    return "auto" if words is None else "max" if words["rises"] else "min"
 
 
 class Callback:
@@ -55,9 +69,8 @@ class _Monitor(Callback):
         if mode not in ("auto", "min", "max"):
             raise Error(f"mode must be 'auto', 'min' or 'max', not {mode!r}")
         if mode == "auto":
-            is_rising = not monitor.endswith("loss") and any(w in monitor.lower() for w in _RISING)
-            mode = "max" if is_rising else "min"
-        self.monitor, self.min_delta = monitor, abs(min_delta)
+            mode = _direction(monitor)
+        self.monitor, self.mode, self.min_delta = monitor, mode, abs(min_delta)
         self._sign = 1 if mode == "min" else -1
         self._forget()
 
@@ -74,6 +87,11 @@ class _Monitor(Callback):
             raise Error(
                 f"{type(self).__name__} monitors '{self.monitor}', but this fit has only "
                 f"{', '.join(names)}; those that start with val_ need validation data"
+            )
+        if self.mode == "auto":
+            raise Error(
+                f"{type(self).__name__} cannot tell whether '{self.monitor}' should rise or fall; "
+                "give mode='max' or mode='min'"
             )
 
     def _improves(self, logs: Logs) -> bool:
@@ -148,26 +166,42 @@ class ReduceLROnPlateau(_Monitor):
         monitor: str = "val_loss",
         factor: float = 0.1,
         patience: int = 10,
-        *,
+        verbose: int = 0,
         mode: Mode = "auto",
         min_delta: float = 1e-4,
+        cooldown: int = 0,
         min_lr: float = 0.0,
     ) -> None:
         if not 0 < factor < 1:
             raise Error(f"factor must lie between 0 and 1, but is {factor}")
         super().__init__(monitor, mode, min_delta)
         self.factor, self.patience, self.min_lr = factor, patience, min_lr
+        self.verbose, self.cooldown, self._cooling = verbose, cooldown, 0
 
     def on_train_begin(self, logs: Logs) -> None:
         self._require_metric()
         self.model._require_learning_rate()
         self._forget()
+        self._cooling = 0
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        if self.monitor not in logs or self._improves(logs) or self.wait < self.patience:
+        if self.monitor not in logs:
             return
-        if (rate := self.model.learning_rate) > self.min_lr:
-            self.model.learning_rate, self.wait = max(rate * self.factor, self.min_lr), 0
+        self._cooling = max(self._cooling - 1, 0)
+        if self._improves(logs) or self._cooling:
+            self.wait = 0
+        elif self.wait >= self.patience and self.model.learning_rate > np.float32(self.min_lr):
+            rate = max(self.model.learning_rate * self.factor, self.min_lr)
+            self.model.learning_rate, self.wait, self._cooling = rate, 0, self.cooldown
+            if self.verbose:
+                print(f"Reducing the learning rate to {rate:g} after epoch {epoch + 1}")
+
+    def get_state(self) -> dict[str, Any]:
+        return super().get_state() | {"cooling": self._cooling}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        self._cooling = int(state["cooling"])
 
 
 class ModelCheckpoint(_Monitor):

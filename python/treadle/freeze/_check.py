@@ -16,9 +16,13 @@ OPEN_SIZE = 32  # of any other dimension: it can be halved five times
 GRADIENTS = "gradients/"
 
 
+def numpy_type(name: str | None) -> np.dtype[Any]:
+    return np.dtype(object if name == "string" else name)
+
+
 def draw(feed: TensorInfo, batch: int, random: np.random.Generator) -> NDArray[Any]:
     """Values that nearly any model takes: as an index each is 0 or 1, and a lone flag is off."""
-    dtype = np.dtype(feed.dtype)
+    dtype = numpy_type(feed.dtype)
     if feed.shape is None and dtype.kind != "b":
         raise Error(
             f"the model does not say what shape '{feed.name}' has; give --shape or --inputs"
@@ -27,6 +31,8 @@ def draw(feed: TensorInfo, batch: int, random: np.random.Generator) -> NDArray[A
         size if size is not None else OPEN_SIZE if axis else batch
         for axis, size in enumerate(feed.shape or ())
     ]
+    if feed.dtype == "string":
+        return np.full(shape, b"0", object)
     if dtype.kind == "f":
         return random.uniform(0, 2 if shape else 1, shape).astype(dtype)
     return random.integers(0, 2 if shape else 1, shape).astype(dtype)
@@ -79,7 +85,7 @@ def check(
     worst = 0.0
     for batch in batches if open_batch else batches[:1]:
         arrays = {
-            feed.name: given[feed.name].astype(feed.dtype)
+            feed.name: given[feed.name].astype(numpy_type(feed.dtype))
             if feed.name in given
             else draw(feed, batch, random)
             for feed in needed

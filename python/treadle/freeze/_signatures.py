@@ -82,6 +82,8 @@ class Signatures:
             for (feed, spec), (name, output) in zip(
                 self.step.labels.items(), outputs.items(), strict=True
             ):
+                if not self.takes_labels(name, list(outputs).index(name)):
+                    continue
                 if (example := request.inputs.get(feed)) is not None and feed not in request.shapes:
                     spec = tf.TensorSpec([None, *example.shape[1:]], spec.dtype)
                 labels[name] = spec
@@ -106,6 +108,20 @@ class Signatures:
             prefixed("sample_weight", weights),
             from_logits=hasattr(loss, "get_config") and bool(loss.get_config().get("from_logits")),
         )
+
+    def takes_labels(self, name: str, index: int) -> bool:
+        """Lists or dictionaries of losses and metrics may leave an output out."""
+        outputs, compiled = self.step.outputs(self.step.result), self.model._compile_metrics
+
+        def covers(given: Any) -> bool:
+            if isinstance(given, list | tuple) and len(given) == len(outputs):
+                given = given[index]
+            elif isinstance(given, Mapping) and given.keys() <= outputs.keys():
+                given = given.get(name)
+            return any(leaf is not None for leaf in keras.tree.flatten(given))
+
+        metrics = (getattr(compiled, f"_user_{kind}metrics", None) for kind in ("", "weighted_"))
+        return any(map(covers, (self.model.loss, *metrics)))
 
     def add_steps(self) -> None:
         ends = self.description
@@ -187,7 +203,8 @@ class Signatures:
         data = [self.argument(feeds)]
         for group in self.description.labels, self.description.sample_weights:
             if group and group[0].key in feeds:
-                values = [feeds[port.key] for port in group]
+                given = {port.name: feeds[port.key] for port in group}
+                values = [given.get(port.name) for port in self.description.outputs]
                 data.append(keras.tree.pack_sequence_as(self.step.result, values))
         rows = tf.shape(feeds[self.description.inputs[0].key])[0]
         with weighing_losses(self.model, rows):

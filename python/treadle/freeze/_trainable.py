@@ -48,10 +48,12 @@ def info(port: Port) -> TensorInfo:
 
 
 def export(signatures: Signatures, folder: Path) -> None:
-    """Only the variables are tracked: Keras's layers would each be traced and stored again."""
+    """Only variables and tables are tracked: Keras's layers would each be stored again."""
     root = tf.Module()
     used = {id(v): v for function in signatures.functions.values() for v in function.variables}
     root.state = list(used.values())
+    parts = tf.train.TrackableView(signatures.model).descendants()
+    root.tables = [p for p in parts if isinstance(p, tf.saved_model.experimental.TrackableResource)]
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     with blaming("TensorFlow cannot save the model"):
         tf.saved_model.save(root, str(folder), signatures.functions, options)
@@ -65,13 +67,14 @@ def draw(signatures: Signatures, given: Arrays) -> Arrays:
     ends, random = signatures.description, np.random.default_rng(0)
     rows = next((len(array) for array in given.values()), _check.BATCHES[0])
     feeds = {
-        port.key: given[port.name].astype(port.dtype)
+        port.key: given[port.name].astype(_check.numpy_type(port.dtype))
         if port.name in given
         else _check.draw(info(port), rows, random)
         for port in ends.inputs
     }
-    for port, name in zip(ends.labels, signatures.step.labels, strict=False):
-        if name in given:
+    names = dict(zip((port.name for port in ends.outputs), signatures.step.labels, strict=False))
+    for port in ends.labels:
+        if (name := names[port.name]) in given:
             feeds[port.key] = given[name].astype(port.dtype)
         elif port.shape is not None and None not in port.shape[1:]:
             feeds[port.key] = np.zeros([size or rows for size in port.shape], np.dtype(port.dtype))
