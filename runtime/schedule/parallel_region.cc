@@ -135,7 +135,7 @@ std::optional<int64_t> ParallelRegion::Visit::next() {
 void ParallelRegion::Visit::report() {
   const int64_t pieces = share_of(count_, range_, ranges_).size();
   if (const int64_t run = std::exchange(pieces_run_, 0); run < pieces) {
-    if ((lines_[range_].pieces_done += run) < pieces) return;
+    if (lines_[range_].pieces_done.fetch_add(run) + run < pieces) return;
     lines_[range_].pieces_done = 0;
   }
   for (int span = 1; span * kChildren < ranges_; span *= kChildren) {

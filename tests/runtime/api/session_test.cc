@@ -108,13 +108,13 @@ TEST(Session, ListsEveryObstacleAtOnce) {
 
 TEST(Inspection, FindsFaultsOfTypeAndShapeThatNoOpenSizeCouldMend) {
   GraphBuilder builder = small_graph();
-  builder.add("half", "Relu", {builder.add("", "Cast", {"x"}, {{"DstT", DType::kFloat16}})});
+  builder.add("flags", "Relu", {builder.add("", "Cast", {"x"}, {{"DstT", DType::kBool}})});
   builder.add("needs_six_rows", "Reshape", {"x", builder.constant(ints({12}))});
   builder.add("sized", "Reshape", {"x", builder.placeholder("shape", DType::kInt32, {1})});
   const Graph graph = builder.build();
-  EXPECT_THAT(inspect(graph, {"half"}).obstacles,
+  EXPECT_THAT(inspect(graph, {"flags"}).obstacles,
               ElementsAre(testing::Field(&Obstacle::cause,
-                                         AllOf(HasSubstr("'half'"), HasSubstr("float16")))));
+                                         AllOf(HasSubstr("'flags'"), HasSubstr("bool")))));
   EXPECT_TRUE(inspect(graph, {"needs_six_rows", "sized"}).obstacles.empty());
   EXPECT_TRUE(inspect(graph, {"sized"}).obstacles.empty());
 }

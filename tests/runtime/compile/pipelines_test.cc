@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "runtime/compile/passes.h"
@@ -28,12 +29,15 @@ TEST(FusePipelines, AFormulaStaysInTheCacheBetweenTwoProducts) {
 }
 
 TEST(FusePipelines, SmallStepsAndLargeWeightsAreLeftAlone) {
-  for (const auto& [rows, columns] : {std::pair("4", "32"), std::pair("4000", "4096")}) {
-    const std::string type = std::string("float32[") + rows + "," + columns + "]";
-    EXPECT_THAT(pipelined(std::string("x: float32[") + rows + ",32] = argument\n" +
-                          "w: float32[32," + columns + "] = weights\np: " + type +
-                          " = matmul(x, w)\ny: " + type + " = tanh(p)\nreturn y"),
-                ElementsAre("p = matmul(x, w)", "y = tanh(p)"));
+  for (const auto& [rows, columns] : {std::pair(4, 32), std::pair(4000, 4096)}) {
+    const std::string program = fmt::format(R"(
+      x: float32[{0},32] = argument
+      w: float32[32,{1}] = weights
+      p: float32[{0},{1}] = matmul(x, w)
+      y: float32[{0},{1}] = tanh(p)
+      return y)",
+                                            rows, columns);
+    EXPECT_THAT(pipelined(program), ElementsAre("p = matmul(x, w)", "y = tanh(p)"));
   }
 }
 
