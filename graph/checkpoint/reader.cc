@@ -294,7 +294,6 @@ std::optional<Tensor> CheckpointReader::read_lookup_table(const Variable& variab
     part.dtype = dtype;
     return read(part, scope);
   };
-  if (!variable.is_saved) return std::nullopt;
   const std::optional<Tensor> keys = column(variable.key.name, table.keys);
   const std::optional<Tensor> values = column(table.values_key, table.values);
   if (!keys || !values) return std::nullopt;

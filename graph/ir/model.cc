@@ -14,7 +14,9 @@ void describe_table(const Node& node, Variable& variable) {
     return;
   }
   const bool is_mutable = node.op.starts_with("Mutable");
-  variable.table = {*keys, *values, is_mutable};
+  // These are TensorFlow 1's keys, which stand unless a saver has others.
+  variable.table = {*keys, *values, is_mutable, variable.name + "-values"};
+  variable.key.name = variable.name + "-keys";
   variable.dtype = DType::kInt64;
   variable.shape.sizes = {-1};
   if (is_mutable) variable.value = make_lookup_table({}, {});

@@ -185,6 +185,8 @@ void bind_session(nb::module_& module) {
            [](const CachingSession& self, nb::handle name) {
              return self.session().has_value(to_names(name)[0]);
            })
+      .def("_has_values_to_save",
+           [](const CachingSession& self) { return self.session().has_values_to_save(); })
       .def("_variable",
            [](const CachingSession& self, nb::handle name) {
              import_numpy();

@@ -146,7 +146,7 @@ class Session(_native.Session):
 
     def _checkpoint(self) -> dict[str, bytes]:
         """Its files, by the ends of their names."""
-        if not self.variables:
+        if not self._has_values_to_save():
             return {}
         with tempfile.TemporaryDirectory() as folder:
             self.save(Path(folder, "ckpt"))

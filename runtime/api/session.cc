@@ -80,6 +80,8 @@ Session Session::with_signature(std::string_view key) const {
   return other;
 }
 
+bool Session::has_values_to_save() const { return state_->core.variables().has_values_to_save(); }
+
 bool Session::has_value(std::string_view variable) const {
   return state_->core.variables().has_value(variable);
 }

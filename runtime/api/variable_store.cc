@@ -20,6 +20,12 @@ bool have_same_bytes(const Tensor& a, const Tensor& b) {
          (a.bytes() == 0 || std::memcmp(a.data(), b.data(), a.bytes()) == 0);
 }
 
+// A new session makes such a table again, so a checkpoint leaves it out.
+bool is_remade(const Variable& variable, const Model& model) {
+  return variable.table && !variable.table->is_mutable && !variable.is_saved &&
+         model.files.is_meta_graph;
+}
+
 // A copy's release is what orders this thread after those that have dropped their own copies.
 template <class T>
 bool has_owners(const std::shared_ptr<T>& pointer, int count) {
@@ -173,6 +179,15 @@ bool VariableStore::has_value(std::string_view name) const {
   return found != module_.model.variable_ids.end() && (*snapshot())[found->second].tensor;
 }
 
+bool VariableStore::has_values_to_save() const {
+  const Model& model = module_.model;
+  const Snapshot values = snapshot();
+  for (size_t id = 0; id < values->size(); ++id) {
+    if ((*values)[id].tensor && !is_remade(model.variables[id], model)) return true;
+  }
+  return false;
+}
+
 Tensor VariableStore::variable(std::string_view name) const {
   const VariableId id = find(name);
   const Value value = (*snapshot())[id];
@@ -208,7 +223,7 @@ void VariableStore::save(const std::filesystem::path& prefix) const {
     read((*values)[id], [&](const Tensor& tensor) {
       const Variable& variable = model.variables[id];
       if (!variable.table) return writer.add(variable.key, tensor);
-      if (!variable.is_saved) return;  // its initializer makes it again
+      if (is_remade(variable, model)) return;
       const auto [keys, entries] = LookupTable(tensor.values<int64_t>())
                                        .entries(variable.table->keys, variable.table->values);
       writer.add(variable.key, keys);
@@ -242,17 +257,19 @@ void VariableStore::restore(const std::filesystem::path& path) {
   bool has_any = false;
   for (size_t id = 0; id < variables.size(); ++id) {
     Value& value = transaction.values()[id];
+    const bool may_lack = variables[id].table ? !variables[id].is_saved : variables[id].is_unsaved;
     if (restored[id].tensor) {
       value = std::move(restored[id]);
       has_any = true;
-    } else if (value.tensor && !variables[id].is_unsaved) {
+    } else if (value.tensor && !may_lack) {
       fail(
           "'{}' has no value for variable '{}', under the key '{}'; use a checkpoint that was "
           "saved from this model, or from the very object that was exported as it",
           checkpoint.index().native(), variables[id].name, variables[id].key.name);
     }
   }
-  if (!has_any) {
+  const auto remade = [&](const Variable& variable) { return is_remade(variable, module_.model); };
+  if (!has_any && (variables.empty() || !std::ranges::all_of(variables, remade))) {
     fail("'{}' has none of the model's variables; use a checkpoint of this model",
          checkpoint.index().native());
   }

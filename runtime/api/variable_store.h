@@ -76,6 +76,7 @@ class VariableStore {
 
   // As Session's methods of these names say.
   bool has_value(std::string_view name) const;
+  bool has_values_to_save() const;
   Tensor variable(std::string_view name) const;
   void set_variables(std::span<const std::pair<std::string, Tensor>> values);
   void save(const std::filesystem::path& prefix) const;

@@ -1,5 +1,6 @@
 // Functions that models seldom use. They are computed in float64, one element at a time.
 #include <cmath>
+#include <limits>
 #include <numbers>
 #include <unsupported/Eigen/SpecialFunctions>
 
@@ -10,9 +11,14 @@ namespace {
 
 using enum Elementwise;
 
+// Some versions of Eigen give an infinity for what is no probability.
+double normal_quantile(double p) {
+  return p >= 0 && p <= 1 ? Eigen::numext::ndtri(p) : std::numeric_limits<double>::quiet_NaN();
+}
+
 // The normal quantile loses the digits of a small x, and a step of Newton's method restores them.
 double inverse_erf(double x) {
-  const double y = Eigen::numext::ndtri((x + 1) / 2) / std::numbers::sqrt2;
+  const double y = normal_quantile((x + 1) / 2) / std::numbers::sqrt2;
   if (!(std::abs(x) < 0.5)) return y;
   return y - (std::erf(y) - x) * std::exp(y * y) / (2 * std::numbers::inv_sqrtpi);
 }
@@ -37,7 +43,7 @@ simd::Loop loop_of(Elementwise function) {
         return lgamma_r(x, &sign);
       });
     case kDigamma: return loop([](double x) { return Eigen::numext::digamma(x); });
-    case kNdtri: return loop([](double x) { return Eigen::numext::ndtri(x); });
+    case kNdtri: return loop([](double x) { return normal_quantile(x); });
     case kErfinv: return loop([](double x) { return inverse_erf(x); });
     case kBesselI0e: return loop([](double x) { return Eigen::numext::bessel_i0e(x); });
     case kBesselI1e: return loop([](double x) { return Eigen::numext::bessel_i1e(x); });

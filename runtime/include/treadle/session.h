@@ -148,6 +148,9 @@ class TREADLE_API Session {
   // Whether there is such a variable, and it has a value.
   bool has_value(std::string_view variable) const;
 
+  // Whether save() would write the value of any variable or lookup table.
+  bool has_values_to_save() const;
+
   // A copy of a variable's value. Throws Error if there is none.
   Tensor variable(std::string_view name) const;
 
