@@ -36,8 +36,21 @@ class RecentCache {
   }
 
   std::optional<Item> take_oldest() {
-    if (entries_.empty()) return std::nullopt;
-    std::swap(*std::ranges::min_element(entries_, {}, &Entry::used), entries_.back());
+    return take_oldest_beyond(0, [](const Item& /*item*/) { return true; });
+  }
+
+  // Of the items that match, if there are more than `kept`.
+  template <class Matches>
+  std::optional<Item> take_oldest_beyond(size_t kept, const Matches& matches) {
+    Entry* found = nullptr;
+    size_t count = 0;
+    for (Entry& entry : entries_) {
+      if (!matches(entry.item)) continue;
+      ++count;
+      if (found == nullptr || entry.used < found->used) found = &entry;
+    }
+    if (count <= kept) return std::nullopt;
+    std::swap(*found, entries_.back());
     std::optional<Item> oldest = std::move(entries_.back().item);
     entries_.pop_back();
     latest_ = nullptr;

@@ -74,7 +74,11 @@ void PlanCache::insert(const PlanRef& plan, std::span<const Argument> arguments,
   const uint64_t hash = hash_of(*plan->stage, arguments);
   std::optional<Entry> oldest;  // destroyed after the lock is released
   const auto lock = lock_briefly(this);
-  oldest = entries_.insert({plan, parallel, *std::move(charge)}, hash);
+  oldest = entries_.take_oldest_beyond(
+      kMaxPerStage - 1, [&](const Entry& entry) { return *entry.plan->stage == *plan->stage; });
+  if (auto pushed_out = entries_.insert({plan, parallel, *std::move(charge)}, hash)) {
+    oldest = std::move(pushed_out);
+  }
   bytes_ += entries_.latest().bytes() - (oldest ? oldest->bytes() : 0);
 }
 

@@ -23,6 +23,7 @@ class PlanCache {
 
  private:
   static constexpr size_t kMaxPlans = 2048;
+  static constexpr size_t kMaxPerStage = 512;  // so that one's many shapes leave room for the rest
   static constexpr size_t kMaxBytes = size_t{32} << 20;  // besides the latest
 
   struct Entry {

@@ -40,8 +40,12 @@ class PipelineKernel final : public Kernel {
   PipelineKernel(const work::Pipeline& pipeline, const KernelOptions& options);
 
   KernelTraits traits() const override {
-    return {.cost = cost_,
-            .table_bytes = calls_.size() * sizeof(Call) + addresses_.size() * sizeof(Address)};
+    constexpr size_t kPerKernel = 768;
+    size_t bytes = calls_.size() * sizeof(Call) + addresses_.size() * sizeof(Address);
+    for (const Variant& variant : variants_) {
+      bytes += kPerKernel + variant.kernel->traits().table_bytes;
+    }
+    return {.cost = cost_, .table_bytes = bytes};
   }
 
   void prepare(Preparation& preparation) override {
