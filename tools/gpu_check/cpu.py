@@ -10,7 +10,6 @@ import importlib
 import importlib.util
 import json
 import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -21,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from rows import find_rows, make_zoo, unpack_cases
 
 HERE = Path(__file__).resolve().parent
 WEAK_SHARE = 0.2  # of the time; another half is left for strong scaling, and the rest for loading
@@ -41,32 +41,6 @@ def result_of(process: "subprocess.Popen[str]") -> Any:
 
 def thread_counts(most: int) -> list[int]:
     return sorted({most, *(2**n for n in range(most.bit_length()))})
-
-
-def workloads(scratch: Path) -> Iterator[tuple[str, list[str], list[Any]]]:
-    """Each row's name, its arguments for the command, and its feeds."""
-    if not (HERE / "cases").is_dir():
-        return
-    sys.path.insert(0, str(HERE / "cases"))
-    cases = importlib.import_module("cases")
-    if (HERE / "zoo.tar.xz").exists():
-        shutil.unpack_archive(HERE / "zoo.tar.xz", scratch / "skeletons")
-        subprocess.run(
-            [sys.executable, HERE / "cases/zoo.py", scratch / "skeletons", scratch],
-            check=True,
-            stdout=subprocess.DEVNULL,
-        )
-    for line in (HERE / "rows.txt").read_text().split():
-        folder, _, name = line.partition(":")
-        path = (HERE / "cases" if "/" in folder else scratch) / folder
-        if path.is_dir():
-            case = cases.Case(path)
-            run = next(run for run in case.runs if run["name"] == name)
-            feeds = case.feeds(run)
-            np.savez(scratch / "feeds.npz", **feeds)
-            words = [str(case.graph), "--inputs", str(scratch / "feeds.npz")]
-            words += [f"--fetch={fetch}" for fetch in run["fetches"]]
-            yield f"{path.name}:{name}", words, list(feeds.values())
 
 
 def time_treadle(words: list[str], threads: int, seconds: float, processes: int = 1) -> float:
@@ -108,15 +82,20 @@ def time_onnxruntime(model: Path, feeds: list[Any], threads: int, seconds: float
 def strong_scaling(counts: list[int], seconds: float, deadline: float) -> Iterator[dict[str, Any]]:
     each = seconds / len((HERE / "rows.txt").read_text().split()) / (2 * len(counts) + 2)
     with tempfile.TemporaryDirectory() as scratch:
-        for name, words, feeds in workloads(Path(scratch)):
+        unpack_cases(Path(scratch))
+        make_zoo(Path(scratch))
+        for found in find_rows(HERE / "rows.txt", Path(scratch)):
+            name = found.name
             if time.monotonic() > deadline:
                 print(f"There was no time for {name}.")
                 continue
+            words = found.arguments(Path(scratch) / "feeds.npz")
             ours = {n: time_treadle(words, n, each) for n in counts}
             apart = time_treadle(words, 1, 2 * each, processes=counts[-1])
             row = {"row": name, "treadle_us": ours, "processes_us": apart}
             row["efficiency"] = apart / (counts[-1] * ours[counts[-1]])
             if model := onnx_model(name, Path(scratch)):
+                feeds = list(found.case.feeds(found.run).values())
                 row["onnxruntime_us"] = {n: time_onnxruntime(model, feeds, n, each) for n in counts}
             yield row
 

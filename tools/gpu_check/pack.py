@@ -36,16 +36,17 @@ def pack(build: Path, shared: Path, folder: Path) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         subprocess.run(["strip", "--strip-unneeded", path, "-o", folder / name], check=True)
         heed_library_path(folder / name)
-    for script in ("check.py", "runner.py", "cpu.py", "rows.txt"):
-        shutil.copy(HERE / script, folder)
+    for path in [*HERE.glob("*.py"), HERE / "rows.txt", HERE / "race.txt"]:
+        if path.name != Path(__file__).name:
+            shutil.copy(path, folder)
     if (shared / "cases").is_dir():
-        shutil.copytree(shared / "cases", folder / "cases")
-        shutil.copy(shared / "tools/cases.py", folder / "cases")
+        shutil.make_archive(str(folder / "cases"), "gztar", shared / "cases")
+        shutil.copy(shared / "tools/cases.py", folder)
     else:
-        print(f"There is no {shared}/cases, so the check will have no cases and no eeg3d.")
+        print(f"There is no {shared}/cases, so the check will have no cases and no race.")
     if (shared / "zoo").is_dir():
         shutil.make_archive(str(folder / "zoo"), "xztar", shared / "zoo")
-        shutil.copy(shared / "tools/zoo.py", folder / "cases")
+        shutil.copy(shared / "tools/zoo.py", folder)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Runs conformance cases on the GPU, one after another in a process of gpu_runs."""
+"""Has runs made one after another in a process that is slow to start, such as gpu_runs."""
 
 import select
 import subprocess
@@ -13,8 +13,8 @@ import numpy as np
 class Runner:
     """For one thread, and in a `with`."""
 
-    def __init__(self, program: Path, variables: Mapping[str, str]) -> None:
-        self.program, self.variables = program, variables
+    def __init__(self, program: Path, variables: Mapping[str, str], *arguments: str) -> None:
+        self.command, self.variables = [str(program), *arguments], variables
         self.process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> "Runner":
@@ -34,12 +34,12 @@ class Runner:
             self.process = None
 
     def ask(self, words: Sequence[str], seconds: float) -> str:
-        """The run's error, or nothing. Raises ChildProcessError if there is no answer."""
+        """The line that answers these words. Raises ChildProcessError if there is none."""
         self.output.unlink(missing_ok=True)
         if self.process is None:
             pipe = subprocess.PIPE
             self.process = subprocess.Popen(
-                [self.program], env=self.variables, stdin=pipe, stdout=pipe, bufsize=0
+                self.command, env=self.variables, stdin=pipe, stdout=pipe, bufsize=0
             )
         assert self.process.stdin
         assert self.process.stdout
