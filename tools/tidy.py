@@ -81,6 +81,8 @@ def digest(path: Path) -> bytes:
 
 class Tidy:
     def __init__(self, program: str, wanted: set[Path]) -> None:
+        # It runs in each source's build folder, where a relative path would not find it.
+        program = os.path.abspath(program) if os.sep in program else program
         self.command = [program, "--quiet", *LAZY_TEMPLATES]
         self.wanted = wanted
         # The lines after the first name the CPU.

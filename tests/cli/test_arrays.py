@@ -161,7 +161,7 @@ def test_floats_never_become_integers(treadle):
         (npy_bytes(BLOCK)[:-1], "cut short"),
         (npy_bytes(BLOCK)[:20], "cut short"),
         (npy_bytes(np.zeros(1, "M8[D]")), "<M8[D]"),
-        (npy_bytes(np.array([1j])), "<c16"),
+        (npy_bytes(np.zeros(1, "V3")), "|V3"),
         (npy_bytes(np.array([None])), "|O"),
         (npy_bytes(np.zeros(1, "f4,i4")), "structured"),
         (npy_bytes(np.zeros((1,) * 13)), "12"),

@@ -14,8 +14,8 @@ def graph(treadle):
         constant("weights", 2, [3, 2]),
         node("product", "MatMul", "x", "weights"),
         node("image", "DecodeJpeg", "product", "^x"),
-        node("sound", "DecodeWav", "image"),
-        node("y", "Neg", "sound:1"),
+        node("record", "ParseTensor", "image"),
+        node("y", "Neg", "record:1"),
     )
 
 
@@ -78,11 +78,11 @@ def test_an_op_with_no_rule_gives_an_unknown_shape(treadle):
 
 
 def test_a_type_that_only_the_kernel_refuses_is_an_obstacle(treadle):
-    half = node("half", "Cast", "x", DstT="type: DT_HALF")
-    report = report_on(treadle, [-1, 3], half, ints("axis", 0), node("y", "Cumsum", "half", "axis"))
+    cast = node("cast", "Cast", "x", DstT="type: DT_COMPLEX64")
+    report = report_on(treadle, [-1, 3], cast, ints("axis", 0), node("y", "Cumsum", "cast", "axis"))
     (obstacle,) = report["obstacles"]
     assert "'y'" in obstacle["cause"]
-    assert "float16" in obstacle["cause"]
+    assert "complex64" in obstacle["cause"]
 
 
 @pytest.mark.parametrize(("mark", "outputs"), [("true", ["y", "z"]), ("false", ["z"])])
@@ -96,11 +96,11 @@ def test_every_obstacle_is_listed_at_once(treadle, graph):
     report = treadle.json("inspect", graph)
     assert not report["will_run"]
     found = {(obstacle["node"], obstacle["op"]) for obstacle in report["obstacles"]}
-    assert found == {("image", "DecodeJpeg"), ("sound", "DecodeWav")}
+    assert found == {("image", "DecodeJpeg"), ("record", "ParseTensor")}
 
     verdict = treadle("inspect", graph).stdout.split("will not run")[1]
     assert "node 'image' (DecodeJpeg)" in verdict
-    assert "node 'sound' (DecodeWav)" in verdict
+    assert "node 'record' (ParseTensor)" in verdict
 
 
 def test_a_fault_of_the_whole_graph_has_no_node(treadle):
@@ -116,7 +116,7 @@ def test_obstacles_with_one_cause_share_a_line(treadle):
 
 
 def test_a_feed_cuts_off_the_obstacles_before_it(treadle, graph):
-    assert treadle.json("inspect", graph, "--feed", "sound:1")["will_run"]
+    assert treadle.json("inspect", graph, "--feed", "record:1")["will_run"]
 
 
 def test_an_unknown_fetch_is_a_fault(treadle, graph):
@@ -133,10 +133,10 @@ def test_the_drawing_has_each_node_and_edge(treadle, graph):
         ("weights", "product", ""),
         ("product", "image", ""),
         ("x", "image", "[style=dashed]"),
-        ("image", "sound", ""),
-        ("sound", "y", "[label=1]"),
+        ("image", "record", ""),
+        ("record", "y", "[label=1]"),
     }
-    assert {name for _, name, colour in boxes if colour == "salmon"} == {"image", "sound"}
+    assert {name for _, name, colour in boxes if colour == "salmon"} == {"image", "record"}
 
 
 def test_ops_are_listed_with_their_devices(treadle):
@@ -148,6 +148,7 @@ def test_ops_are_listed_with_their_devices(treadle):
 
 def test_every_op_is_named_in_a_test(treadle, root):
     paths = [*(root / "tests").rglob("*.cc"), root / "tests/cli/test_models.py"]
+    paths.append(root / "tests/python/test_ops.py")
     sources = "".join(path.read_text() for path in paths)
     # tests/python runs these, and compares the results with TensorFlow's.
     runs = [["updates.pb.gz", "--target=step"], ["checkpoint", "--target=train"]]

@@ -76,7 +76,8 @@ def test_scalars_and_empty_lists_take_the_graphs_type(value, dtype):
         (None, "float32", "object"),
         ([[1], [2, 3]], "float32", "inhomogeneous"),
         (np.zeros((1,) * 13), "float32", "12"),
-        ("text", "string", "cannot be fed"),
+        (1, "string", "takes strings"),
+        (1j, "complex128", "cannot be fed"),
     ],
 )
 def test_a_value_that_would_not_survive_is_refused(value, dtype, cause):

@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
-# Stands in for clang-tidy: it objects to the word "bad" in the header.
+# Stands in for clang-tidy: it objects to the word "bad" in the header, which it finds by the flags.
 CHECKER = """#!/bin/sh
-if [ "$1" = --version ]; then echo 1.0; else ! grep bad a.h; fi
+[ "$1" = --version ] && exec echo 1.0
+for word; do case $word in -I*) folder=${word#-I} ;; -fsched*) exit 1 ;; esac; done
+[ -f "$folder/a.h" ] && ! grep bad "$folder/a.h"
 """
 
 
@@ -22,7 +24,7 @@ def enter_checkout(folder, compiler):
     Path("a.h").write_text("int good;\n")
     Path("checker").write_text(CHECKER)
     Path("checker").chmod(0o755)
-    command = f"{compiler} -I{folder} -o a.o -c {folder}/a.cc"
+    command = f"{compiler} -I{folder} -fschedule-insns -o a.o -c {folder}/a.cc"
     entry = {"directory": f"{folder}/build", "file": f"{folder}/a.cc", "command": command}
     Path("build/compile_commands.json").write_text(json.dumps([entry]))
 
