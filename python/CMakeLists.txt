@@ -1,7 +1,8 @@
 # The package, importable with PYTHONPATH=build/python, and its install rules: the component `python`
 # is the content of a wheel.
 
-find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module
+  OPTIONAL_COMPONENTS Development.SABIModule)
 if(Python_FOUND)
   execute_process(
     COMMAND ${Python_EXECUTABLE} -c
@@ -25,7 +26,9 @@ endif()
 set(package ${CMAKE_CURRENT_BINARY_DIR}/treadle)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
-nanobind_add_module(treadle_python NB_DOMAIN treadle NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+# The stable ABI takes effect from Python 3.12 and CMake 3.26 on.
+nanobind_add_module(treadle_python STABLE_ABI NB_DOMAIN treadle NB_SUPPRESS_WARNINGS NOMINSIZE
+  ${sources})
 target_include_directories(treadle_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(treadle_python SYSTEM PRIVATE ${numpy_include})
 target_compile_definitions(treadle_python PRIVATE

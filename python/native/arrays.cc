@@ -83,7 +83,7 @@ void narrow_to_bfloat16(nb::handle array) {
 Tensor to_strings(nb::handle array, const Shape& shape) {
   std::vector<std::string_view> strings(shape.elements());
   for (auto* const* item = static_cast<PyObject* const*>(data_of(array)); auto& string : strings) {
-    string = {PyBytes_AS_STRING(*item), static_cast<size_t>(PyBytes_GET_SIZE(*item))};
+    string = {PyBytes_AsString(*item), static_cast<size_t>(PyBytes_Size(*item))};
     ++item;
   }
   return Tensor::of<std::string_view>(shape, strings);

@@ -43,7 +43,7 @@ class Outputs {
     if (single_) {
       arrays_ = std::move(array);
     } else {
-      PyList_SET_ITEM(arrays_.ptr(), output, array.release().ptr());
+      NB_LIST_SET_ITEM(arrays_.ptr(), output, array.release().ptr());
     }
   }
 

@@ -1,5 +1,6 @@
 #include "python/native/gil.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <ctime>
@@ -17,7 +18,7 @@ std::chrono::nanoseconds coarse_now() {
   return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
 }
 
-bool on_main_thread() { return gettid() == getpid(); }
+bool on_main_thread() { return syscall(SYS_gettid) == getpid(); }
 
 }  // namespace
 

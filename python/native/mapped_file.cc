@@ -84,7 +84,7 @@ std::optional<nb::bytes> MappedFile::read() const {
   auto content =
       nb::steal<nb::bytes>(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size_)));
   if (!content.is_valid()) throw nb::python_error();
-  char* bytes = PyBytes_AS_STRING(content.ptr());
+  char* bytes = PyBytes_AsString(content.ptr());
   const CopyingPipe pipe;
   const bool unchanged = without_gil([&] {
     const bool whole = pipe.copy(data_, bytes, size_);

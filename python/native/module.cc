@@ -200,7 +200,7 @@ nb::object call_with(Call& call, nb::handle inputs, const Keywords& keywords) {
   Py_ssize_t next = 0;
   PyObject* tuple = inputs.ptr();
   return call(
-      [&] { return next < PyTuple_GET_SIZE(tuple) ? PyTuple_GET_ITEM(tuple, next++) : nullptr; },
+      [&] { return next < NB_TUPLE_GET_SIZE(tuple) ? NB_TUPLE_GET_ITEM(tuple, next++) : nullptr; },
       keywords);
 }
 

@@ -7,7 +7,7 @@ constexpr const char* kEscapes = "surrogateescape";
 
 std::string to_name(nb::handle name) {
   if (!PyUnicode_Check(name.ptr())) {
-    nb::raise_type_error("a name must be a str, not %s", Py_TYPE(name.ptr())->tp_name);
+    nb::raise_type_error("a name must be a str, not %s", nb::inst_name(name).c_str());
   }
   const auto bytes = nb::steal<nb::bytes>(PyUnicode_AsEncodedString(name.ptr(), "utf-8", kEscapes));
   if (!bytes) throw nb::python_error();

@@ -4,7 +4,6 @@
 #include <nanobind/stl/string_view.h>
 
 #include <algorithm>
-#include <span>
 
 #include "python/native/arrays.h"
 #include "python/native/gil.h"
@@ -20,9 +19,10 @@ bool is_list_or_tuple(nb::handle object) {
   return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
 }
 
-std::span<PyObject* const> items_of(nb::handle list_or_tuple) {
+nb::handle item_of(nb::handle list_or_tuple, Py_ssize_t index) {
   PyObject* sequence = list_or_tuple.ptr();
-  return {PySequence_Fast_ITEMS(sequence), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence))};
+  return PyList_Check(sequence) ? NB_LIST_GET_ITEM(sequence, index)
+                                : NB_TUPLE_GET_ITEM(sequence, index);
 }
 
 // Runs no Python code, so the cache cannot change under a search.
@@ -41,18 +41,23 @@ nb::object frozen(nb::handle names) {
 
 bool same_names(nb::handle known, nb::handle given) {
   if (!is_list_or_tuple(known) || !is_list_or_tuple(given)) return same_name(known, given);
-  return std::ranges::equal(items_of(known), items_of(given), same_name);
+  const Py_ssize_t count = Py_SIZE(known.ptr());
+  if (count != Py_SIZE(given.ptr())) return false;
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    if (!same_name(item_of(known, i), item_of(given, i))) return false;
+  }
+  return true;
 }
 
 bool same_feeds(nb::handle known, nb::handle dict) {
-  const std::span<PyObject* const> names = items_of(known);
-  if (std::ssize(names) != PyDict_GET_SIZE(dict.ptr())) return false;
-  Py_ssize_t position = 0;
-  return std::ranges::all_of(names, [&](PyObject* name) {
+  const Py_ssize_t count = Py_SIZE(known.ptr());
+  if (count != NB_DICT_GET_SIZE(dict.ptr())) return false;
+  for (Py_ssize_t i = 0, position = 0; i < count; ++i) {
     PyObject* key = nullptr;
     PyDict_Next(dict.ptr(), &position, &key, nullptr);
-    return same_name(name, key);
-  });
+    if (!same_name(NB_TUPLE_GET_ITEM(known.ptr(), i), key)) return false;
+  }
+  return true;
 }
 
 Session for_signature(const Session& session, nb::handle signature) {
@@ -84,7 +89,7 @@ nb::dict to_dict(nb::handle feeds, const Session& session, nb::handle signature)
   }
   if (!nb::hasattr(feeds, "keys")) {
     nb::raise_type_error("feeds must map names to arrays, but is of type %s",
-                         Py_TYPE(feeds.ptr())->tp_name);
+                         nb::inst_name(feeds).c_str());
   }
   nb::dict dict;
   dict.update(feeds);

@@ -3,6 +3,7 @@
 // report's whole job with Model.fit.
 
 #include <fmt/format.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -25,7 +26,9 @@ Json train_traced(const EegJob& job) {
   Trace trace;
   const EegJob::Training training = job.train(kBudget, &trace);
   // On a busy machine the caller may finish before the helper first gets a CPU.
-  const auto by_helper = [](const Trace::Event& event) { return event.thread != gettid(); };
+  const auto by_helper = [](const Trace::Event& event) {
+    return event.thread != syscall(SYS_gettid);
+  };
   for (int i = 0; i < kMostRepeats && std::ranges::none_of(trace.events, by_helper); ++i) {
     job.train(kBudget, &trace);
   }
