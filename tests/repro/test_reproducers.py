@@ -151,6 +151,14 @@ def test_the_reports_job_is_done_with_model_fit_where_python_is_installed(treadl
     assert "at most 2 threads, with the same bits" in checks(output, "PASS")
 
 
+@pytest.mark.usefixtures("python_package")
+def test_model_fit_passes_on_one_cpu(treadle):
+    cpus = [min(os.sched_getaffinity(0))]
+    words = ["repro", "thread-limit", "--quick"]
+    output = treadle.json(*words, preexec_fn=lambda: os.sched_setaffinity(0, cpus))
+    assert "Model.fit" in checks(output, "PASS")
+
+
 def test_tensorflows_scripts_skip_without_tensorflow(treadle, monkeypatch):
     python = Path("python").resolve()
     python.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "$@"\n')  # with no packages at all

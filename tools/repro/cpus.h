@@ -17,6 +17,13 @@ inline int threads_to_use() {
   return std::max(threads, 2);
 }
 
+// Treadle takes more threads than this only during long steps.
+inline int cpus_in_affinity() {
+  const ThreadReport report = thread_report();
+  const auto limit = std::ranges::find(report.limits, "affinity", &ThreadLimit::source);
+  return limit == report.limits.end() ? INT_MAX : limit->threads.value_or(INT_MAX);
+}
+
 inline bool has_one_cpu() {
   return std::ranges::any_of(thread_report().limits, [](const ThreadLimit& limit) {
     return limit.threads == 1 && (limit.source == "affinity" || limit.source == "cgroup");

@@ -8,6 +8,8 @@
 #include <cmath>
 #include <thread>
 
+#include "runtime/device/target.h"
+#include "tools/repro/cpus.h"
 #include "tools/repro/own_files.h"
 #include "tools/repro/tensors.h"
 #include "treadle/threads.h"
@@ -64,15 +66,16 @@ EegJob::Training EegJob::train(int budget, Trace* trace,
   if (!folder.empty()) show_life(folder);
   const Session session = session_at(budget);
   Training training{};
+  std::vector<Tensor> results;
+  results.reserve(kSteps + first_weights_.size());
   for (int step = 0; step < kSteps; ++step) {
     const Tensor loss = session.run({"loss"}, batch_, {.trace = trace, .targets = {"train"}})[0];
     training.losses.push_back(loss.values<float>()[0]);
+    results.push_back(loss);
     if (!folder.empty()) session.save(checkpoint_after(step, folder));
   }
-  std::vector<Tensor> weights;
-  weights.reserve(first_weights_.size());
-  for (const auto& [name, first] : first_weights_) weights.push_back(session.variable(name));
-  training.digest = digest(weights);
+  for (const auto& [name, first] : first_weights_) results.push_back(session.variable(name));
+  training.digest = digest(results);
   return training;
 }
 
@@ -90,10 +93,13 @@ size_t EegJob::evaluate(int budget, const std::filesystem::path& folder) const {
   return digest(logits);
 }
 
-// The caps are given, so that the user's TF_NUM_*OP_THREADS do not change the experiment.
+// The caps are given, so that the user's TF_NUM_*OP_THREADS do not change the experiment. Left to
+// itself, Treadle would take no more threads than CPUs for steps as short as these, and a small
+// machine would never try the budget.
 Session EegJob::session_at(int budget) const {
   set_num_threads(budget);
-  const Session session(graph_, {.inter_op = budget, .intra_op = budget});
+  const Tuning tuning{.share_all_work = budget > cpus_in_affinity()};
+  const Session session(graph_, {.inter_op = budget, .intra_op = budget, .tuning = &tuning});
   session.set_variables(first_weights_);
   return session;
 }

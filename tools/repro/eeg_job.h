@@ -18,7 +18,7 @@ class EegJob {
 
   struct Training {
     std::vector<float> losses;  // one per step
-    size_t digest;              // of the last weights
+    size_t digest;              // of the losses and the last weights
   };
 
   explicit EegJob(int64_t batch);

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <set>
 
+#include "tools/repro/cpus.h"
 #include "tools/repro/eeg_job.h"
 #include "tools/repro/own_files.h"
 #include "tools/repro/reproducers.h"
@@ -59,7 +60,7 @@ Json train_traced(const EegJob& job) {
 }
 
 Check check_fit(int batch) {
-  const std::string fits = "Model.fit lowers the loss on 2 threads, with the bits of budget 1";
+  const std::string fits = "Model.fit lowers the loss within 2 threads, with the bits of budget 1";
   try {
     const Watched run =
         watch_script("eeg_fit.py", {std::to_string(batch), std::to_string(kBudget)});
@@ -68,7 +69,9 @@ Check check_fit(int batch) {
     const std::vector<float> losses = shared.at("losses");
     const int threads = std::max(run.peak_threads, shared.at("threads").get<int>());
     const bool same_bits = shared.at("digest") == run.answer.at("alone").at("digest");
-    return {judge(losses.back() < losses.front() && threads == kBudget && same_bits), "fit", fits,
+    const bool holds_budget =
+        threads <= kBudget && threads >= std::min(kBudget, cpus_in_affinity());
+    return {judge(losses.back() < losses.front() && holds_budget && same_bits), "fit", fits,
             fmt::format("from {:.4f} to {:.4f}, on at most {} threads, with {} bits",
                         losses.front(), losses.back(), threads, same_bits ? "the same" : "other")};
   } catch (const Skip& reason) {
@@ -99,7 +102,7 @@ Checks thread_limit(bool quick) {
        trains,
        fmt::format("from {:.4f} to {:.4f}", losses.front(), losses.back()),
        {{"first_loss", losses.front()}, {"last_loss", losses.back()}}},
-      {judge(same_bits), "same-bits", "the weights have the same bits as at budget 1",
+      {judge(same_bits), "same-bits", "the losses and weights have the same bits as at budget 1",
        same_bits          ? "the same"
        : alone.finished() ? "they differ"
                           : alone.fault},
