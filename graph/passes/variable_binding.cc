@@ -263,6 +263,20 @@ class Binding {
   std::vector<Edge> arguments_;  // by use
 };
 
+// The outputs of a write will be the new values, so one that gives the old value is read first.
+void separate_old_values(Function& function) {
+  for (NodeId id = 0, size = static_cast<NodeId>(function.nodes.size()); id < size; ++id) {
+    if (function.nodes[id].op != "RngReadAndSkip" || function.nodes[id].inputs.empty()) continue;
+    Node write = function.nodes[id];
+    const std::string name = write.name;
+    const NodeId read =
+        add_node(function, {name, "ReadVariableOp", {write.inputs[0]}, write.controls});
+    write.controls.push_back(read);
+    const NodeId written = add_node(function, std::move(write));
+    function.nodes[id] = {name, "Identity", {{read, 0}}, {written}};
+  }
+}
+
 }  // namespace
 
 std::vector<VariableUse> bind_variables(Function& function, const Model& model, OpLookup ops) {
@@ -271,6 +285,7 @@ std::vector<VariableUse> bind_variables(Function& function, const Model& model, 
     return makes_variable(node) || (op != nullptr && op->signature.num_variables() > 0);
   };
   if (std::ranges::none_of(function.nodes, concerns_variables)) return {};
+  separate_old_values(function);
   return Binding(function, model, ops).run();
 }
 

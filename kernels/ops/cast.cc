@@ -30,6 +30,11 @@ struct Cast {
   bool truncate;
 };
 
+// A copy, since a view might not be aligned for the new type.
+Value reinterpret(Lowering& op, Value x, const TensorType& type) {
+  return op.emit(work::Concatenation{1, {static_cast<int64_t>(type.bytes())}}, {x}, type);
+}
+
 // Elements of a wider type split along a new last axis, and those of a narrower one join along it.
 struct Bitcast {
   explicit Bitcast(Attributes& attributes) : to(attributes.get<DType>("type")) {}
@@ -52,11 +57,44 @@ struct Bitcast {
       }
       shape = shape.slice(0, x.rank() - 1);
     }
-    // A copy, since a view might not be aligned for the new type.
-    op.output(op.emit(work::Concatenation{1, {x.elements() * from_size}}, {x}, {to, shape}));
+    op.output(reinterpret(op, x, {to, shape}));
   }
 
   DType to;
+};
+
+// Neighbouring floats of one sign have neighbouring bits. As in TensorFlow, denormals are equal to
+// one another and to zero.
+struct NextAfter {
+  static void lower(Lowering& op) {
+    using enum Elementwise;
+    const DType dtype = op.input(0).dtype();
+    if (dtype != DType::kFloat32 && dtype != DType::kFloat64) {
+      fail("type {} is not supported", dtype);
+    }
+    const bool is_wide = dtype == DType::kFloat64;
+    const DType bits = is_wide ? DType::kInt64 : DType::kInt32;
+    const Value sign = scalar(op, bits, is_wide ? -0x1p63 : -0x1p31);
+    const Value zero = scalar(op, bits, 0);
+    const Value one = scalar(op, bits, 1);
+    const auto bits_of = [&](Value x) { return reinterpret(op, x, {bits, x.shape()}); };
+    const auto rank_of = [&](Value x) {  // among all floats, with both zeros at 0
+      return map(op, kSelect, {map(op, kLess, {x, zero}), map(op, kSub, {sign, x}), x});
+    };
+    const Value from = bits_of(op.input(0));
+    const Value to = bits_of(op.input(1));
+    const Value here = rank_of(from);
+    const Value rises = map(op, kLess, {here, rank_of(to)});
+    const Value grows = map(op, kEqual, {rises, map(op, kLess, {zero, from})});
+    Value next = map(op, kSelect, {grows, map(op, kAdd, {from, one}), map(op, kSub, {from, one})});
+    const Value smallest = map(op, kSelect, {rises, one, map(op, kAdd, {sign, one})});
+    next = map(op, kSelect, {map(op, kEqual, {here, zero}), smallest, next});
+    next = map(op, kSelect, {map(op, kEqual, op.inputs()), to, next});
+    next = map(op, kSelect, {map(op, kIsNan, {op.input(0)}), from, next});
+    next = map(op, kSelect, {map(op, kIsNan, {op.input(1)}), to, next});
+    op.output(reinterpret(op, next, {dtype, next.shape()}));
+  }
+  static constexpr auto infer = like_broadcast_inputs;
 };
 
 }  // namespace
@@ -65,6 +103,7 @@ template <>
 void add_ops<OpFamily::kCast>(OpTable& table) {
   table.add<Cast>("Cast", "SrcT -> DstT");
   table.add<Bitcast>("Bitcast", "T -> type");
+  table.add<NextAfter>("NextAfter", "T, T -> T");
 }
 
 }  // namespace treadle

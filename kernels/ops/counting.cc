@@ -104,6 +104,29 @@ struct SearchSorted {
   bool after_equals;
 };
 
+// From positions in a flattened tensor to a row of coordinates for each of its axes.
+struct UnravelIndex {
+  static void lower(Lowering& op) {
+    if (op.input(0).rank() > 1) {
+      fail("the indices have shape {}, but must be a scalar or a vector", op.input(0).shape());
+    }
+    require_rank(op.input(1), 1, "the shape");
+    const Shape shape = resolve_shape(op, op.input(1));
+    const Value indices = cast(op, as_indices(op, op.input(0)), DType::kInt64);
+    const auto integer = [&](int64_t value) { return op.constant(Tensor::scalar(value)); };
+    require_all(op, map(op, kLess, {indices, integer(shape.elements())}),
+                fmt::format("an index is out of range for shape {}", shape));
+    Shape column{shape.rank()};
+    if (indices.rank() == 1) column.push_back(1);
+    const Strides strides = strides_of(shape);
+    const auto by_axis = [&](const int64_t* values) {
+      return op.constant(from_ints(DType::kInt64, column, std::span(values, shape.rank())));
+    };
+    const Value steps = map(op, kDiv, {indices, by_axis(strides.data())});
+    op.output(cast(op, map(op, kMod, {steps, by_axis(shape.begin())}), op.input(0).dtype()));
+  }
+};
+
 }  // namespace
 
 template <>
@@ -112,6 +135,7 @@ void add_ops<OpFamily::kCounting>(OpTable& table) {
       .with(kCpuOnly | kWidensHalves);
   table.add<Bincount>("DenseBincount", "Tidx, Tidx, T -> T", /*by_row=*/true)
       .with(kCpuOnly | kWidensHalves);
+  table.add<UnravelIndex>("UnravelIndex", "Tidx, Tidx -> Tidx").with(kCpuOnly);
   table.add<Bucketize>("Bucketize", "T -> int32").with(kCpuOnly);
   table.add<SearchSorted>("LowerBound", "T, T -> out_type=int32", false)
       .with(kCpuOnly | kWidensHalves);

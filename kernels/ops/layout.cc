@@ -1,5 +1,6 @@
 // Ops that put a tensor's elements in another order.
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "kernels/ops/families.h"
@@ -32,6 +33,53 @@ struct Transpose {
     for (int64_t& axis : sizes) axis = *axis_of(input, axis);
     return sizes;
   }
+};
+
+struct ConjugateTranspose : Transpose {
+  void lower(Lowering& op) const {
+    const Value moved = op.nested(op.inputs(), [&] { Transpose::lower(op); })[0];
+    op.output(moved.dtype() == DType::kComplex64 ? map(op, Elementwise::kConj, {moved}) : moved);
+  }
+};
+
+// The shifts of an axis that is named twice add up.
+struct Roll {
+  static void lower(Lowering& op) {
+    Value x = op.input(0);
+    require_min_rank(x, 1, "the input");
+    if (op.input(1).rank() > 1 || op.input(1).shape() != op.input(2).shape()) {
+      fail(
+          "the shifts and the axes must be scalars, or vectors of one length, but have shapes {} "
+          "and {}",
+          op.input(1).shape(), op.input(2).shape());
+    }
+    const std::vector<int64_t> shifts = resolve_ints(op, op.input(1));
+    const std::vector<int64_t> axes = resolve_ints(op, op.input(2));
+    const Shape shape = x.shape();
+    const Strides strides = strides_of(shape);
+    Strides totals{};
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const int axis = normalize_axis(axes[i], x.rank());
+      const int64_t size = shape.elements() == 0 ? 1 : shape[axis];
+      totals[axis] = (totals[axis] + shifts[i] % size + size) % size;
+    }
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      const int64_t shift = totals[axis];
+      if (shift == 0) continue;
+      const auto move = [&](int64_t from, int64_t to, int64_t length) {
+        Shape part = shape;
+        part.set(axis, length);
+        CopyGeometry geometry = CopyGeometry::of(part, strides, strides);
+        geometry.from = from * strides[axis];
+        geometry.to = to * strides[axis];
+        return Copy{0, geometry};
+      };
+      const int64_t rest = shape[axis] - shift;
+      x = assemble(op, {x}, shape, std::array{move(0, shift, rest), move(rest, 0, shift)});
+    }
+    op.output(x);
+  }
+  static constexpr auto infer = like_first_input;
 };
 
 struct Reverse {
@@ -87,6 +135,8 @@ struct Tile {
 template <>
 void add_ops<OpFamily::kLayout>(OpTable& table) {
   table.add<Transpose>("Transpose", "T, Tperm -> T");
+  table.add<ConjugateTranspose>("ConjugateTranspose", "T, Tperm -> T");
+  table.add<Roll>("Roll", "T, Tshift, Taxis -> T");
   table.add<Reverse>("ReverseV2", "T, Tidx -> T");
   table.add<Tile>("Tile", "T, Tmultiples -> T");
 }

@@ -43,8 +43,12 @@ struct BatchMatMul {
     if (!broadcasts && batch_of(x) != batch_of(y)) {
       fail("batch sizes differ, {} and {}", x.shape(), y.shape());
     }
-    op.output(matmul(op, cast(op, x, result_type.value_or(x.dtype())),
-                     cast(op, y, result_type.value_or(y.dtype())), adjoint_x, adjoint_y));
+    const auto operand = [&](Value given, bool is_adjoint) {
+      const Value value = cast(op, given, result_type.value_or(given.dtype()));
+      const bool conjugates = is_adjoint && value.dtype() == DType::kComplex64;
+      return conjugates ? map(op, Elementwise::kConj, {value}) : value;
+    };
+    op.output(matmul(op, operand(x, adjoint_x), operand(y, adjoint_y), adjoint_x, adjoint_y));
   }
 
   OpenSizes infer(Inference& op) const {

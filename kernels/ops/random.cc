@@ -7,6 +7,8 @@
 #include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
+#include "kernels/ops/lowering/rearrange.h"
+#include "kernels/ops/lowering/variable.h"
 
 namespace treadle {
 namespace {
@@ -28,6 +30,13 @@ std::array<Value, 2> key_and_counter(Lowering& op, Value seed) {
   std::array<Value, 2> outputs;
   op.emit(work::KeyAndCounter{}, std::array{cast(op, seed, DType::kInt64)}, types, outputs);
   return outputs;
+}
+
+void require_philox(Lowering& op, Value given) {
+  const int64_t algorithm = resolve_int(op, given);
+  if (algorithm != kPhilox && algorithm != kAnyAlgorithm) {
+    fail("algorithm {} is not supported; use Philox", algorithm);
+  }
 }
 
 enum class Seeding : uint8_t {
@@ -67,10 +76,7 @@ class Source {
       fail("the key and the counter have shapes {} and {}, not [1] and [2]", key.shape(),
            counter.shape());
     }
-    const int64_t algorithm = resolve_int(op, op.input(input_ + 2));
-    if (algorithm != kPhilox && algorithm != kAnyAlgorithm) {
-      fail("algorithm {} is not supported; use Philox", algorithm);
-    }
+    require_philox(op, op.input(input_ + 2));
     return {key, counter};
   }
 
@@ -217,6 +223,28 @@ struct GetKey {
   bool with_algorithm;
 };
 
+// The new state of a tf.random.Generator: a counter of two words, the low one first, and a key.
+struct Skip : VariableOp {
+  using VariableOp::VariableOp;
+
+  void lower(Lowering& op) const {
+    const Value state = value_of(op);
+    require_philox(op, op.input(1));
+    if (state.dtype() != DType::kInt64 || state.shape() != Shape{3}) {
+      fail("the state '{}' is {}{}, but must be int64[3]", name(), state.dtype(), state.shape());
+    }
+    const auto word = [&](Value value, int64_t index) {
+      return cast(op, op.view(value, {1}, index), DType::kUInt64);
+    };
+    const Value values = word(as_single(op.input(2), "the number to skip"), 0);
+    const Value counts = map(op, kMul, {values, scalar(op, DType::kUInt64, kCountsPerValue)});
+    const Value low = map(op, kAdd, {word(state, 0), counts});
+    const Value carry = cast(op, map(op, kLess, {low, counts}), DType::kUInt64);
+    const std::array words{low, map(op, kAdd, {word(state, 1), carry}), word(state, 2)};
+    op.output(cast(op, concatenate(op, words, 0), DType::kInt64));
+  }
+};
+
 void add_streams(OpTable& table) {
   using enum Seeding;
   constexpr int kTraits = kCpuOnly | kHasState | kDrawsFromStream;
@@ -266,6 +294,8 @@ void add_keyed(OpTable& table) {
                        "Tshape, uint64, uint64, int32 -> dtype=uint64", kKey)
       .with(kCpuOnly);
   table.add<Shuffle>("StatelessShuffle", "T, uint64, uint64, int32 -> T", kKey).with(kCpuOnly);
+  table.add<Skip>("RngReadAndSkip", "variable, int32, uint64 -> int64")
+      .with(kCpuOnly | kWritesVariables | kHasState | kHasSideEffect);
 }
 
 }  // namespace

@@ -86,6 +86,48 @@ struct TopK {
   bool sorted;
 };
 
+// Classes that tie with the target do not count against it. A target that is no class, or a row
+// that is not all finite, gives false.
+struct InTopK {
+  InTopK(Attributes& attributes, bool has_attribute)
+      : k(has_attribute ? attributes.get<int64_t>("k") : 0) {}
+
+  void lower(Lowering& op) const {
+    using enum Elementwise;
+    const Value scores = op.input(0);
+    require_rank(scores, 2, "the tensor of predictions");
+    const int64_t rows = scores.shape()[0];
+    const int64_t classes = scores.shape()[1];
+    if (op.input(1).shape() != Shape{rows}) {
+      fail("predictions of shape {} need {} targets, but they have shape {}", scores.shape(), rows,
+           op.input(1).shape());
+    }
+    const auto integer = [&](int64_t value) { return op.constant(Tensor::scalar(value)); };
+    const auto wide = [&](Value value, const Shape& shape) {
+      return op.reshape(cast(op, as_indices(op, value), DType::kInt64), shape);
+    };
+    const auto by_row = [&](Reduction how, Value x) { return reduce(op, how, x, std::array{1}); };
+    const Value limit = op.inputs().size() > 2 ? wide(as_single(op.input(2), "k"), {}) : integer(k);
+    const Value numbers =
+        op.emit(work::Range{DType::kInt64, classes}, {integer(0), integer(classes), integer(1)},
+                {DType::kInt64, {classes}});
+    const Value is_target = map(op, kEqual, {numbers, wide(op.input(1), {rows, 1})});
+    const Value own = by_row(Reduction::kSum,
+                             map(op, kSelect, {is_target, scores, scalar(op, scores.dtype(), 0)}));
+    const Value better =
+        by_row(Reduction::kSum, cast(op, map(op, kLess, {own, scores}), DType::kInt64));
+    const Value can_tell = map(op, kLogicalAnd,
+                               {by_row(Reduction::kAny, is_target),
+                                by_row(Reduction::kAll, map(op, kIsFinite, {scores}))});
+    op.output(
+        op.reshape(map(op, kLogicalAnd, {can_tell, map(op, kLess, {better, limit})}), {rows}));
+  }
+
+  static OpenSizes infer(Inference& op) { return op.sizes(1, 1); }
+
+  int64_t k;
+};
+
 }  // namespace
 
 template <>
@@ -94,6 +136,8 @@ void add_ops<OpFamily::kRanking>(OpTable& table) {
       .with(kCpuOnly | kWidensHalves);
   table.add<ArgExtreme>("ArgMin", "T, Tidx -> output_type=int64", Reduction::kMin)
       .with(kCpuOnly | kWidensHalves);
+  table.add<InTopK>("InTopK", "float32, T -> bool", true).with(kCpuOnly);
+  table.add<InTopK>("InTopKV2", "float32, T, T -> bool", false).with(kCpuOnly);
   table.add<TopK>("TopKV2", "T, Tk -> T, index_type=int32 (values, indices)")
       .with(kCpuOnly | kWidensHalves);
 }

@@ -1,5 +1,5 @@
-// Slices, and the gradient of one. Bounds that are fed or computed are read as the step runs: a
-// loop over x[:, i] has one plan, not one for each i.
+// Slices, their gradients and assignments to them. Bounds that are fed or computed are read as the
+// step runs: a loop over x[:, i] has one plan, not one for each i.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -10,6 +10,7 @@
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
 #include "kernels/ops/lowering/rearrange.h"
+#include "kernels/ops/lowering/variable.h"
 
 namespace treadle {
 namespace {
@@ -153,6 +154,61 @@ struct StridedSliceGrad : StridedSlice {
   static constexpr auto infer = as_given_by<0>;
 };
 
+// Gives the whole with the slice replaced by input 4, which is broadcast to it.
+struct StridedSliceUpdate : StridedSlice {
+  using StridedSlice::StridedSlice;
+
+  void lower(Lowering& op) const {
+    const Value whole = op.input(0);
+    const auto [bounds, rule] = read(op, whole.shape());
+    std::optional<Region> region = bounds.fixed_region(op, rule);
+    const auto sliding = region ? std::nullopt : rule.sliding();
+    if (sliding && sliding->region.shape.elements() > 0) {
+      const Shape& shape = sliding->region.shape;
+      const auto placed = [&, &at = bounds, &by = rule](Value part) {
+        const TensorType type{part.dtype(), whole.shape()};
+        return op.emit(work::SliceGradient{type, shape, at.begin.dtype(), by},
+                       {part, at.begin, at.end, zero(op, type.dtype)}, type);
+      };
+      const Value inside = placed(broadcast(op, op.constant(Tensor::scalar(true)), shape));
+      return op.output(map(op, Elementwise::kSelect, {inside, placed(part_of(op, shape)), whole}));
+    }
+    if (!region) {
+      const Tensor begin = op.resolve(bounds.begin);
+      const Tensor end = op.resolve(bounds.end);
+      region = rule.region(Indices(begin), Indices(end));
+    }
+    const Strides strides = strides_of(whole.shape());
+    const std::array copies{Copy{0, CopyGeometry::of(whole.shape(), strides, strides)},
+                            Copy{1, region->placement(region->shape)}};
+    op.output(assemble(op, {whole, part_of(op, region->shape)}, whole.shape(), copies));
+  }
+  static constexpr auto infer = like_first_input;
+
+  // Unlike in other broadcasts, it may have further leading axes of size 1.
+  static Value part_of(Lowering& op, const Shape& slice) {
+    const Value given = op.input(4);
+    Shape shape = given.shape();
+    while (shape.rank() > slice.rank() && shape[0] == 1) shape = shape.slice(1, shape.rank());
+    if (try_broadcast_shape(shape, slice) != slice) {
+      fail("a value of shape {} does not fit a slice of shape {}", given.shape(), slice);
+    }
+    return broadcast(op, op.reshape(given, shape), slice);
+  }
+};
+
+struct StridedSliceAssign : VariableOp {
+  explicit StridedSliceAssign(Attributes& attributes)
+      : VariableOp(attributes), update(attributes) {}
+
+  void lower(Lowering& op) const {
+    require_type(value_of(op), op.input(4));
+    update.lower(op);
+  }
+
+  StridedSliceUpdate update;
+};
+
 }  // namespace
 
 template <>
@@ -160,6 +216,12 @@ void add_ops<OpFamily::kSlice>(OpTable& table) {
   table.add<Slice>("Slice", "T, Index, Index -> T").with(kMovesElements);
   table.add<StridedSlice>("StridedSlice", "T, Index, Index, Index -> T").with(kMovesElements);
   table.add<StridedSliceGrad>("StridedSliceGrad", "Index, Index, Index, Index, T -> T");
+  table.add<StridedSliceUpdate>("TensorStridedSliceUpdate", "T, Index, Index, Index, T -> T");
+  constexpr int kWrites = kWritesVariables | kHasState | kHasSideEffect;
+  table.add<StridedSliceAssign>("StridedSliceAssign", "variable, Index, Index, Index, T -> T")
+      .with(kWrites);
+  table.add<StridedSliceAssign>("ResourceStridedSliceAssign", "variable, Index, Index, Index, T ->")
+      .with(kWrites);
 }
 
 }  // namespace treadle

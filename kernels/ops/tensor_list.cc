@@ -1,4 +1,7 @@
 // TensorFlow 2's tensor lists.
+#include <array>
+#include <vector>
+
 #include "kernels/ops/families.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
@@ -73,6 +76,76 @@ struct PushBack {
   }
 };
 
+struct ListGather {
+  explicit ListGather(Attributes& attributes) : dtype(item_type(attributes, "element_dtype")) {}
+
+  void lower(Lowering& op) const {
+    op.emit_dynamic(
+        work::List{kGather, {dtype}, ShapeOperand::of(op.input(2).type()), op.input(1).elements()},
+        op.inputs(), 1);
+  }
+
+  DType dtype;
+};
+
+struct ListScatter {
+  static void lower(Lowering& op) {
+    const Value tensor = op.input(1);
+    const Value indices = op.input(2);
+    require_min_rank(tensor, 1, "the tensor");
+    if (indices.shape() != tensor.shape().slice(0, 1)) {
+      fail("a tensor of shape {} needs {} indices, but they have shape {}", tensor.shape(),
+           tensor.shape()[0], indices.shape());
+    }
+    give_list(op, {kScatter, tensor.type(), {}, indices.elements()},
+              {op.input(0), indices, tensor});
+  }
+};
+
+struct ListSplit {
+  static void lower(Lowering& op) {
+    const Value tensor = op.input(0);
+    const Value shape = as_indices(op, op.input(1));
+    const Value lengths = op.input(2);
+    require_min_rank(tensor, 1, "the tensor");
+    require_rank(lengths, 1, "the tensor of lengths");
+    give_list(op, {kSplit, tensor.type(), ShapeOperand::of(shape.type()), lengths.elements()},
+              {tensor, shape, lengths});
+  }
+};
+
+struct ListConcatV2 {
+  explicit ListConcatV2(Attributes& attributes) : dtype(item_type(attributes, "element_dtype")) {}
+
+  void lower(Lowering& op) const { join(op, as_indices(op, op.input(1)), op.input(2)); }
+
+  void join(Lowering& op, Value shape, Value lengths) const {
+    op.emit_dynamic(
+        work::List{kConcat, {dtype}, ShapeOperand::of(shape.type()), lengths.elements()},
+        std::array{op.input(0), shape, lengths}, 2);
+  }
+
+  DType dtype;
+};
+
+// Its element shape is an attribute, whose first size is ignored.
+struct ListConcat : ListConcatV2 {
+  explicit ListConcat(Attributes& attributes)
+      : ListConcatV2(attributes), shape(attributes.get<PartialShape>("element_shape", {})) {}
+
+  void lower(Lowering& op) const {
+    Tensor given = Tensor::scalar(int64_t{-1});
+    if (const auto known = shape.known_sizes()) {
+      std::vector<int64_t> sizes(known->begin(), known->end());
+      if (!sizes.empty()) sizes[0] = -1;
+      given = from_ints(DType::kInt64, {std::ssize(sizes)}, sizes);
+    }
+    join(op, op.constant(given), op.constant(Tensor::zeros(DType::kInt64, {0})));
+  }
+
+  ItemShape shape;
+};
+
 struct ElementShape {
   explicit ElementShape(Attributes& attributes) : dtype(attributes.get<DType>("shape_type")) {}
 
@@ -105,6 +178,17 @@ void add_ops<OpFamily::kTensorList>(OpTable& table) {
       .add<Read>("TensorListPopBack", "list, int32 -> list, element_dtype (output_handle, tensor)",
                  kPop)
       .with(kCpuOnly | kChangesList);
+  table.add<ListGather>("TensorListGather", "list, int32, int32 -> element_dtype").with(kCpuOnly);
+  table.add<ListScatter>("TensorListScatterIntoExistingList", "list, element_dtype, int32 -> list")
+      .with(kCpuOnly | kChangesList);
+  table.add<ListSplit>("TensorListSplit", "element_dtype, shape_type, int64 -> list")
+      .with(kCpuOnly);
+  table.add<ListConcat>("TensorListConcat", "list -> element_dtype, int64 (tensor | lengths)")
+      .with(kCpuOnly);
+  table
+      .add<ListConcatV2>("TensorListConcatV2",
+                         "list, shape_type, int64 -> element_dtype, int64 (tensor | lengths)")
+      .with(kCpuOnly);
   table.add<ElementShape>("TensorListElementShape", "list -> shape_type").with(kCpuOnly);
   table.add<Read>("TensorListStack", "list, int32 -> element_dtype", kStack).with(kCpuOnly);
   table.add<Length>("TensorListLength", "list -> int32").with(kCpuOnly);

@@ -1,6 +1,8 @@
 // Ops that turn numbers into strings, and strings into the numbers of buckets.
 #include <algorithm>
+#include <array>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "kernels/ops/families.h"
@@ -45,8 +47,8 @@ struct AsString {
     const char* const last = is_floating(dtype)        ? conversion
                              : dtype == DType::kUInt64 ? "lu"
                                                        : "ld";
-    op.output(op.emit(work::Print{wide, x.elements(), format + last}, {cast(op, x, wide)},
-                      {DType::kString, x.shape()}));
+    op.output(op.emit(work::Print{work::Print::Elements{wide, x.elements(), format + last}},
+                      {cast(op, x, wide)}, {DType::kString, x.shape()}));
   }
   static constexpr auto infer = like_first_input;
 
@@ -54,6 +56,38 @@ struct AsString {
   const char* conversion;
   bool only_floats;
   bool pads;
+};
+
+struct StringFormat {
+  explicit StringFormat(Attributes& attributes)
+      : message{.shown = attributes.get<int64_t>("summarize", 3)} {
+    const auto text = attributes.get<std::string>("template", "%s");
+    const auto placeholder = attributes.get<std::string>("placeholder", "%s");
+    if (placeholder.empty()) fail("the placeholder must not be empty");
+    for (size_t start = 0, end = 0; end != std::string::npos; start = end + placeholder.size()) {
+      end = text.find(placeholder, start);
+      message.texts.push_back(text.substr(start, end - start));
+    }
+  }
+
+  void lower(Lowering& op) const {
+    if (op.inputs().size() + 1 != message.texts.size()) {
+      fail("the template has {} placeholders, but there are {} inputs", message.texts.size() - 1,
+           op.inputs().size());
+    }
+    work::Print::Message typed = message;
+    std::vector<Value> inputs;
+    for (const Value input : op.inputs()) {
+      inputs.push_back(widened(op, input));
+      typed.inputs.push_back(inputs.back().type());
+    }
+    op.emit_outputs(work::Print{std::move(typed)}, inputs,
+                    std::array{TensorType{DType::kString, {}}});
+  }
+
+  static OpenSizes infer(Inference& /*op*/) { return {}; }
+
+  work::Print::Message message;
 };
 
 struct HashBucket {
@@ -82,6 +116,7 @@ template <>
 void add_ops<OpFamily::kText>(OpTable& table) {
   using enum work::HashStrings::Function;
   table.add<AsString>("AsString", "T -> string").with(kCpuOnly);
+  table.add<StringFormat>("StringFormat", "T... -> string").with(kCpuOnly);
   table.add<HashBucket>("StringToHashBucket", "string -> int64", kMurmur).with(kCpuOnly);
   table.add<HashBucket>("StringToHashBucketFast", "string -> int64", kFarm).with(kCpuOnly);
   table.add<HashBucket>("StringToHashBucketStrong", "string -> int64", kSip).with(kCpuOnly);

@@ -32,6 +32,10 @@ struct List {
     kPush,          // list, item -> list
     kPop,           // list, element shape -> list, item
     kStack,         // list, element shape -> tensor
+    kGather,        // list, indices, element shape -> tensor
+    kScatter,       // list, indices, tensor -> list, lengthened if need be
+    kSplit,         // tensor, element shape, int64 lengths -> list
+    kConcat,        // list, element shape, int64 lengths of unwritten items -> tensor, lengths
     kElementShape,  // list -> what a ShapeOperand reads
     kLength,        // list -> int32
     // These see lists as gradients, in which an unwritten item stands for zeros.
@@ -42,7 +46,7 @@ struct List {
   Operation operation;
   TensorType tensor;  // that is written; of one that is read, only the type
   ShapeOperand element_shape;
-  int64_t length = -1;  // that kStack expects, unless it is -1
+  int64_t length = -1;  // of the indices or the lengths; for kStack the list's, unless it is -1
 };
 
 // An array is a resource, which all but the first change in place.

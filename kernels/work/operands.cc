@@ -233,7 +233,15 @@ Rules rules(const PendingGather& w) { return {{exactly(w.table), {}}, {Rule{}}};
 Rules rules(const PendingSqueeze& /*w*/) { return unary({}, {}); }
 Rules rules(const Lookup& /*w*/) { return {{Rule{}}, {Rule{}}, true}; }
 Rules rules(const HashStrings& w) { return unary({kString, w.count}, {kInt64, w.count}); }
-Rules rules(const Print& w) { return unary({w.dtype, w.count}, {kString, w.count}); }
+Rules rules(const Print::Elements& w) { return unary({w.dtype, w.count}, {kString, w.count}); }
+Rules rules(const Print::Message& w) {
+  Rules found{{}, {{kString, 1}}};
+  for (const TensorType& input : w.inputs) found.inputs.push_back(exactly(input));
+  return found;
+}
+Rules rules(const Print& w) {
+  return std::visit([](const auto& what) { return rules(what); }, w.what);
+}
 Rules rules(const Custom& /*w*/) { return {.open = true}; }
 
 }  // namespace

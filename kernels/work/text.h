@@ -4,9 +4,10 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <variant>
 #include <vector>
 
-#include "treadle/dtype.h"
+#include "graph/base/tensor_type.h"
 
 namespace treadle {
 
@@ -58,11 +59,23 @@ struct HashStrings {
   std::array<uint64_t, 2> key{};  // of kSip
 };
 
-// From bools, int64 or float64 to strings, by a format of printf for one such number.
+// From tensors to text.
 struct Print {
-  DType dtype;
-  int64_t count;
-  std::string format;
+  // Each bool, int64 or float64 becomes a string, by a format of printf for one such number.
+  struct Elements {
+    DType dtype;
+    int64_t count;
+    std::string format;
+  };
+
+  // All inputs become one string, as in TensorFlow's StringFormat. None is a 16-bit float.
+  struct Message {
+    std::vector<TensorType> inputs;
+    std::vector<std::string> texts;  // one before each input, and one at the end
+    int64_t shown;                   // at each end of an axis, or all if negative
+  };
+
+  std::variant<Elements, Message> what;
 };
 
 }  // namespace work

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <span>
 
 #include "graph/base/fail.h"
@@ -40,7 +41,10 @@ class Taken {
     block.bottom[lane] = box.bottom;
     block.right[lane] = box.right;
     block.area[lane] = box.area;
+    are_finite_ = are_finite_ && std::isfinite(box.area);
   }
+
+  bool are_finite() const { return are_finite_; }
 
   // The area of the intersection over that of the union.
   float overlap(const Box& box, int64_t index) const {
@@ -81,6 +85,7 @@ class Taken {
 
   Block* blocks_;
   int64_t size_ = 0;
+  bool are_finite_ = true;
 };
 
 struct Candidate {
@@ -132,8 +137,7 @@ class Suppressor {
       poll_now_and_then(context_, round);
       std::pop_heap(queue, end, worse);
       const Candidate next = *--end;
-      if (sigma_ == 0 && is_suppressed(next.index)) continue;
-      const float score = sigma_ == 0 ? next.score : softened(next);
+      const float score = rescored(next);
       if (score == next.score) {
         if (!work_.given_overlaps) taken_.add(box_at(next.index));
         chosen(count_++) = next;
@@ -162,25 +166,33 @@ class Suppressor {
   Candidate& chosen(int32_t i) const { return candidates_[work_.boxes - 1 - i]; }
   Box box_at(int64_t index) const { return Box(context_.input<float>(0) + 4 * index); }
 
-  bool is_suppressed(int64_t index) const {
-    if (!work_.given_overlaps) return taken_.suppress(box_at(index), threshold_);
-    const float* overlaps = context_.input<float>(0) + index * work_.boxes;
-    for (int32_t i = 0; i < count_; ++i) {
-      if (overlaps[chosen(i).index] > threshold_) return true;
+  // What the boxes that were taken leave of its score, or NaN if one suppresses it. It goes in
+  // TensorFlow's order, since the rounding of a score can decide between two boxes.
+  float rescored(const Candidate& candidate) const {
+    constexpr float kSuppressed = std::numeric_limits<float>::quiet_NaN();
+    const auto lowered = [&](const auto& overlap_with) {
+      const bool is_soft = sigma_ > 0;
+      const float scale = is_soft ? -0.5F / sigma_ : 0;
+      float score = candidate.score;
+      for (int32_t i = count_; i-- > candidate.compared && score > least_score_;) {
+        const float overlap = overlap_with(i);
+        if (!is_soft && overlap > threshold_) return kSuppressed;
+        if (!is_soft && !(overlap <= threshold_)) score *= 0;
+        if (overlap == 0 || (!is_soft && std::isnan(overlap))) continue;
+        score *= static_cast<float>(std::exp(double{scale * overlap * overlap}));
+      }
+      return score;
+    };
+    if (work_.given_overlaps) {
+      const float* overlaps = context_.input<float>(0) + candidate.index * work_.boxes;
+      return lowered([&](int32_t i) { return overlaps[chosen(i).index]; });
     }
-    return false;
-  }
-
-  // In TensorFlow's order, since the rounding of a score can decide between two boxes.
-  float softened(const Candidate& candidate) const {
     const Box box = box_at(candidate.index);
-    const float scale = -0.5F / sigma_;
-    float score = candidate.score;
-    for (int32_t i = count_; i-- > candidate.compared && score > least_score_;) {
-      const float overlap = taken_.overlap(box, i);
-      if (overlap != 0) score *= static_cast<float>(std::exp(double{scale * overlap * overlap}));
+    // Only an area that is not finite gives an overlap of NaN, which makes the score 0.
+    if (sigma_ == 0 && std::isfinite(box.area) && taken_.are_finite()) {
+      return taken_.suppress(box, threshold_) ? kSuppressed : candidate.score;
     }
-    return score;
+    return lowered([&](int32_t i) { return taken_.overlap(box, i); });
   }
 
   const work::Suppression& work_;

@@ -18,6 +18,12 @@ C product(C a, C b) {
   return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
 }
 
+// TensorFlow gives 0 also where the numerator underflows.
+C guarded_quotient(C a, C b) {
+  const bool is_zero = wide(b) == 0.0 || wide(product(a, {b.real, -b.imag})) == 0.0;
+  return is_zero ? C{} : narrow(wide(a) / wide(b));
+}
+
 // No square of a float32 overflows in float64.
 float magnitude(C z) {
   if (std::isinf(z.real) || std::isinf(z.imag)) return INFINITY;
@@ -44,6 +50,7 @@ simd::Loop complex_loop(Elementwise function) {
     case kSub: return loop([](C a, C b) { return C{a.real - b.real, a.imag - b.imag}; });
     case kMul: return loop([](C a, C b) { return product(a, b); });
     case kDiv: return loop([](C a, C b) { return narrow(wide(a) / wide(b)); });
+    case kDivNoNan: return loop([](C a, C b) { return guarded_quotient(a, b); });
     case kPow: return loop([](C a, C b) { return narrow(std::pow(wide(a), wide(b))); });
     case kEqual: return loop([](C a, C b) { return wide(a) == wide(b); });
     case kNotEqual: return loop([](C a, C b) { return wide(a) != wide(b); });

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "graph/base/function_ref.h"
 #include "kernels/cpu/base/kernel_context.h"
@@ -20,6 +21,11 @@ using IndexOf = FunctionRef<int64_t(int64_t)>;
 void unstack_items(const TensorType& type, const std::byte* tensor, IndexOf index_of,
                    TensorList& list);
 
+// Cuts a tensor along its first axis, and writes part i to slot i. Throws Error unless the lengths
+// add up.
+void split_items(const TensorType& type, const std::byte* tensor, std::span<const int64_t> lengths,
+                 TensorList& list);
+
 // The shape of the zeros that stand for an unwritten item. Throws Error unless `known` and the
 // list's element shape settle it.
 Shape blank_shape(const TensorList& list, ItemShape known);
@@ -32,5 +38,10 @@ void read_item(const TensorList& list, int64_t index, FunctionRef<Shape()> blank
 // this shape.
 void stack_items(const KernelContext& context, const TensorList& list, const Shape& shape,
                  int64_t count, IndexOf index_of);
+
+// Fills the step's two HeapValues with all items joined along their first axis, and with their
+// lengths. `row` is what is known of the other axes. Unwritten item i is zeros of shape blank(i).
+void concatenate_items(const KernelContext& context, const TensorList& list, ItemShape row,
+                       FunctionRef<Shape(int64_t)> blank);
 
 }  // namespace treadle

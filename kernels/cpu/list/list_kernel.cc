@@ -2,6 +2,7 @@
 #include <array>
 #include <functional>
 
+#include "graph/base/axes.h"
 #include "graph/base/dispatch.h"
 #include "kernels/cpu/base/kernel_for.h"
 #include "kernels/cpu/list/access.h"
@@ -37,7 +38,9 @@ class ListKernel final : public Kernel {
 
   KernelTraits traits() const override {
     const auto bytes = static_cast<double>(work_.tensor.bytes());
-    return {.cost = work_.operation == kStack ? kStackCost : kItemCost + cost_of_bytes(bytes)};
+    const bool stacks =
+        work_.operation == kStack || work_.operation == kGather || work_.operation == kConcat;
+    return {.cost = stacks ? kStackCost : kItemCost + cost_of_bytes(bytes)};
   }
 
   void prepare(Preparation& preparation) override {
@@ -65,6 +68,15 @@ class ListKernel final : public Kernel {
       case kPush: return push(change(context, 0), context.input(1));
       case kPop: return pop(context);
       case kStack: return stack(context, input(context, 0));
+      case kGather: return gather(context, input(context, 0));
+      case kScatter: return scatter(context, change(context, 0));
+      case kSplit: {
+        TensorList& list = make_list(*context.output<ObjectRef>(), context.memory);
+        list.reset({tensor.dtype, element_shape.read(context.input(1))}, length);
+        return split_items(tensor, context.input(0), std::span(context.input<int64_t>(2), length),
+                           list);
+      }
+      case kConcat: return concatenate(context, input(context, 0));
       case kElementShape: return give_element_shape(context);
       case kLength:
         *context.output<int32_t>() = static_cast<int32_t>(input(context, 0).size());
@@ -126,6 +138,47 @@ class ListKernel final : public Kernel {
     }
     stack_items(context, list, common_shape(list, work_.element_shape.read(context.input(1))),
                 list.size(), std::identity());
+  }
+
+  // Only the items that are gathered must agree in shape.
+  void gather(const KernelContext& context, const TensorList& list) const {
+    list.require(work_.tensor.dtype);
+    const std::span indices(context.input<int32_t>(1), work_.length);
+    ItemShape known = work_.element_shape.read(context.input(2));
+    for (const int32_t index : indices) {
+      if (const auto item = list.find(index)) known.merge(ItemShape(item->sizes));
+    }
+    stack_items(context, list, blank_shape(list, known), work_.length,
+                [&](int64_t i) { return indices[i]; });
+  }
+
+  void scatter(const KernelContext& context, TensorList& list) const {
+    const std::span indices(context.input<int32_t>(1), work_.length);
+    for (const int32_t index : indices) list.extend_to(index);
+    unstack_items(work_.tensor, context.input(2), [&](int64_t i) { return indices[i]; }, list);
+  }
+
+  // An unwritten item has the length that is given for it, or else the one that all others have.
+  void concatenate(const KernelContext& context, const TensorList& list) const {
+    list.require(work_.tensor.dtype);
+    ItemShape known = work_.element_shape.read(context.input(1));
+    known.merge(list.rules().shape);
+    const auto sizes = known.known_sizes();
+    if (sizes && sizes->empty()) fail("the items are scalars, and have no axis to join along");
+    ItemShape row = sizes ? ItemShape(sizes->subspan(1)) : ItemShape();
+    std::optional<int64_t> common;  // -1 if the lengths differ
+    if (sizes && sizes->front() >= 0) common = sizes->front();
+    list.for_each_item([&](int64_t /*index*/, const TensorList::Item& item) {
+      if (item.sizes.empty()) return;
+      row.merge(ItemShape(item.sizes.subspan(1)));
+      common = common.value_or(item.sizes[0]) == item.sizes[0] ? item.sizes[0] : -1;
+    });
+    concatenate_items(context, list, row, [&](int64_t i) {
+      const int64_t length = i < work_.length ? context.input<int64_t>(2)[i] : common.value_or(-1);
+      const std::optional<Shape> exact = row.exact();
+      if (length < 0 || !exact) fail("item {} has not been written, and its shape is not known", i);
+      return with_axis(*exact, 0, length);
+    });
   }
 
   void give_element_shape(const KernelContext& context) const {

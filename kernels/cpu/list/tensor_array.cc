@@ -1,11 +1,9 @@
 // TensorFlow 1's TensorArray. Unlike a list it is no value: every copy of its handle names the same
 // items, which steps change in place.
 #include <algorithm>
-#include <cstring>
 #include <mutex>
 #include <vector>
 
-#include "graph/base/axes.h"
 #include "graph/base/fail.h"
 #include "kernels/cpu/base/kernel_for.h"
 #include "kernels/cpu/list/access.h"
@@ -78,35 +76,9 @@ class TensorArray {
     }
   }
 
-  // Joins all the items along their first axis. `row` is what is known of the other axes.
-  void concatenate(ItemShape row, const KernelContext& context) {
-    const DType dtype = items_.rules().dtype;
-    auto* lengths = static_cast<int64_t*>(
-        context.dynamic_output(1).resize(DType::kInt64, {items_.size()}, context.memory));
-    std::optional<Shape> joined;
-    for (int64_t i = 0; i < items_.size(); ++i) {
-      begin_read(i);
-      const std::optional<TensorList::Item> item = items_.find(i);
-      const Shape shape = item ? Shape(item->sizes) : blank_shape(items_, {});
-      if (shape.rank() == 0) fail("item {} is a scalar, and has no axis to join along", i);
-      if (i == 0) row.merge(ItemShape(axes_from(shape, 1)));
-      joined = joined ? concatenated_shape(*joined, shape, 0) : shape;
-      lengths[i] = shape[0];
-    }
-    const std::optional<Shape> exact = row.exact();
-    if (!exact) {
-      fail("the TensorArray is empty, and element_shape_except0, {}, is not fully known",
-           row.partial());
-    }
-    auto* out = static_cast<std::byte*>(context.dynamic_output().resize(
-        dtype, joined ? *joined : with_axis(*exact, 0, 0), context.memory));
-    for (int64_t i = 0; i < items_.size(); ++i) {
-      const size_t bytes = lengths[i] * TensorType{dtype, *exact}.bytes();
-      if (bytes == 0) continue;
-      const std::optional<TensorList::Item> item = items_.find(i);
-      item ? std::memcpy(out, item->data, bytes) : std::memset(out, 0, bytes);
-      out += bytes;
-    }
+  void concatenate(const ItemShape& row, const KernelContext& context) {
+    for (int64_t i = 0; i < items_.size(); ++i) begin_read(i);
+    concatenate_items(context, items_, row, [&](int64_t) { return blank_shape(items_, {}); });
   }
 
   void split(const work::Array& work, const KernelContext& context) {
@@ -114,18 +86,9 @@ class TensorArray {
       fail("there are {} lengths for {} items; make the TensorArray with that size, or dynamic",
            work.parts, items_.size());
     }
-    const std::span lengths(context.input<int64_t>(1), work.parts);
-    int64_t left = work.shape[0];
-    for (const int64_t length : lengths) left = length < 0 || left < 0 ? -1 : left - length;
-    if (left != 0) fail("the lengths do not add up to the first size of {}", work.shape);
-    TensorType item{work.rules.dtype, work.shape};
-    const std::byte* data = context.input(2);
-    for (int64_t i = 0; i < work.parts; ++i) {
-      begin_write(i);
-      item.shape.set(0, lengths[i]);
-      items_.write(i, item.shape, data);
-      data += item.bytes();
-    }
+    for (int64_t i = 0; i < work.parts; ++i) begin_write(i);
+    split_items({work.rules.dtype, work.shape}, context.input(2),
+                std::span(context.input<int64_t>(1), work.parts), items_);
   }
 
   // The first item's, unless some are unwritten or there are none.

@@ -128,11 +128,11 @@ void find_difference(const work::Difference& work, const KeyType& key,
 
 KernelPtr kernel_for(const work::Unique& work) {
   const int64_t slices = work.input.shape[work.axis];
-  return make_scratch_kernel(100 + 15 * static_cast<double>(work.input.shape.elements()),
-                             (IndexTable::slots_for(slices) + 3 * slices) * sizeof(int64_t),
-                             [work, key = KeyType(work.input.dtype)](const KernelContext& context) {
-                               find_unique(work, key, context);
-                             });
+  const KeyType key(work.input.dtype, work.input.shape.elements() > slices);
+  return make_scratch_kernel(
+      100 + 15 * static_cast<double>(work.input.shape.elements()),
+      (IndexTable::slots_for(slices) + 3 * slices) * sizeof(int64_t),
+      [work, key](const KernelContext& context) { find_unique(work, key, context); });
 }
 
 KernelPtr kernel_for(const work::Difference& work) {

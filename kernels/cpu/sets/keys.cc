@@ -41,12 +41,19 @@ bool is_nan(const std::byte* key) {
 
 }  // namespace
 
-KeyType::KeyType(DType dtype) : size(size_of(dtype)) {
+KeyType::KeyType(DType dtype, bool is_part) : size(size_of(dtype)) {
   dispatch<float, double, int32_t, int64_t, std::string_view, bool, uint8_t, int8_t, int16_t,
            uint16_t, uint32_t, uint64_t, Float16, BFloat16, Complex64>(dtype, [&]<class T>(T) {
     equal = [](const std::byte* a, const std::byte* b) {
       return identity_of<T>(a) == identity_of<T>(b) && !is_nan<T>(a);
     };
+    if constexpr (is_floating(dtype_of<T>()) && sizeof(T) == 2) {
+      if (!is_part) {
+        equal = [](const std::byte* a, const std::byte* b) {
+          return std::memcmp(a, b, sizeof(T)) == 0 && !is_nan<T>(a);
+        };
+      }
+    }
     hash = [](const std::byte* key) -> uint64_t {
       const auto identity = identity_of<T>(key);
       const uint64_t bits = std::hash<std::remove_const_t<decltype(identity)>>()(identity);

@@ -11,7 +11,9 @@ namespace treadle {
 // Floats are equal as numbers are: NaN to nothing, and the two zeros to each other. Strings are
 // equal by their bytes.
 struct KeyType {
-  explicit KeyType(DType dtype);
+  // TensorFlow hashes a 16-bit float by its bits unless it is part of a longer key, so that its two
+  // zeros differ.
+  explicit KeyType(DType dtype, bool is_part = false);
 
   size_t size;
   bool (*equal)(const std::byte* a, const std::byte* b);

@@ -45,6 +45,19 @@ void simplify(MatmulGeometry& g, Value& a, Value& b) {
   }
 }
 
+Value complex_product(Lowering& op, Value a, Value b, bool transpose_a, bool transpose_b) {
+  using enum Elementwise;
+  const auto parts = [&](Value z) {
+    return std::pair(cast(op, z, DType::kFloat32), map(op, kImag, {z}));
+  };
+  const auto times = [&](Value x, Value y) { return matmul(op, x, y, transpose_a, transpose_b); };
+  const auto [a_real, a_imag] = parts(a);
+  const auto [b_real, b_imag] = parts(b);
+  return map(op, kComplex,
+             {map(op, kSub, {times(a_real, b_real), times(a_imag, b_imag)}),
+              map(op, kAdd, {times(a_real, b_imag), times(a_imag, b_real)})});
+}
+
 }  // namespace
 
 Value matmul(Lowering& op, Value a, Value b, bool transpose_a, bool transpose_b) {
@@ -52,6 +65,7 @@ Value matmul(Lowering& op, Value a, Value b, bool transpose_a, bool transpose_b)
   require_min_rank(b, 2, "the right operand");
   const DType dtype = a.dtype();
   if (b.dtype() != dtype) fail("the operands' types differ, {} and {}", dtype, b.dtype());
+  if (dtype == DType::kComplex64) return complex_product(op, a, b, transpose_a, transpose_b);
   if (const DType wide = computed_in(dtype); wide != dtype) {
     const Value product =
         matmul(op, cast(op, a, wide), cast(op, b, wide), transpose_a, transpose_b);

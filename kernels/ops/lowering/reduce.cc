@@ -70,6 +70,11 @@ Value reduce_axes(Lowering& op, Reducer reducer, Value value, AxisSet reduced, c
 
 Value reduce(Lowering& op, Reduction reduction, Value value, std::span<const int> axes) {
   const DType dtype = value.dtype();
+  if (dtype == DType::kComplex64 && reducer_of(reduction) == Reducer::kAdd) {
+    const auto of = [&](Value part) { return reduce(op, reduction, part, axes); };
+    return map(op, Elementwise::kComplex,
+               {of(cast(op, value, DType::kFloat32)), of(map(op, Elementwise::kImag, {value}))});
+  }
   const bool logical = reduction == Reduction::kAll || reduction == Reduction::kAny;
   const Tensor identity =
       logical ? dispatch<bool>(dtype,

@@ -100,7 +100,8 @@ class ListOps : public testing::Test {
   std::string add(const std::string& op, const std::vector<std::string>& inputs,
                   Attrs attributes = {}) {
     if (op == "TensorListReserve" || op == "TensorListGetItem" || op == "TensorListStack" ||
-        op == "EmptyTensorList" || op == "TensorListPopBack") {
+        op == "EmptyTensorList" || op == "TensorListPopBack" || op == "TensorListGather" ||
+        op.starts_with("TensorListConcat")) {
       attributes.emplace_back("element_dtype", DType::kInt32);
     } else if (op == "TensorArrayV3" || op == "TensorArrayReadV3" || op == "TensorArrayGatherV3") {
       attributes.emplace_back("dtype", DType::kInt32);
@@ -167,6 +168,45 @@ TEST_F(ListOps, UnwrittenItemsAreZerosShapedLikeTheOthers) {
   EXPECT_TRUE(identical(fetch(get(list, 0)), ints({0, 0})));
   EXPECT_TRUE(identical(fetch(stack(list)), ints({2, 2}, {0, 0, 3, 4})));
   EXPECT_THAT(error_from(get(reserve(2), 0)), HasSubstr("not fully known"));
+}
+
+TEST_F(ListOps, ASplitIsUndoneByAConcat) {
+  const Tensor whole = ints({3, 2}, {1, 2, 3, 4, 5, 6});
+  const auto split = [&](const Ints& lengths) {
+    return add("TensorListSplit", {constant(whole), constant(ints({-1, 2})),
+                                   constant(longs({std::ssize(lengths)}, lengths))});
+  };
+  const auto list = split({1, 0, 2});
+  const auto joined = add("TensorListConcat", {list});
+  const auto results = fetch_all({get(list, 2), joined, joined + ":1"});
+  EXPECT_TRUE(identical(results[0], ints({2, 2}, {3, 4, 5, 6})));
+  EXPECT_TRUE(identical(results[1], whole));
+  EXPECT_TRUE(identical(results[2], longs({3}, {1, 0, 2})));
+  EXPECT_THAT(error_from(get(split({4, -1}), 0)), HasSubstr("do not add up"));
+}
+
+TEST_F(ListOps, AConcatGivesAnUnwrittenItemTheLengthThatIsGivenOrThatAllOthersHave) {
+  const auto concat = [&](const std::string& list, const Ints& lengths) {
+    return add("TensorListConcatV2",
+               {list, number(-1), constant(longs({std::ssize(lengths)}, lengths))});
+  };
+  const auto list = set(reserve(3), 1, ints({3, 4}));
+  EXPECT_TRUE(identical(fetch(concat(list, {})), ints({0, 0, 3, 4, 0, 0})));
+  EXPECT_TRUE(identical(fetch(concat(list, {1, 9, 0})), ints({0, 3, 4})));
+  EXPECT_THAT(error_from(concat(set(list, 0, ints({1})), {})), HasSubstr("item 2 has not been"));
+  EXPECT_THAT(error_from(concat(reserve(0), {})), HasSubstr("no items"));
+}
+
+TEST_F(ListOps, AScatterLengthensItsListAndAGatherReadsAnyItemsThatAgreeInShape) {
+  const auto list = add(
+      "TensorListScatterIntoExistingList",
+      {set(reserve(1), 0, ints({7, 8})), constant(ints({2, 1}, {1, 2})), constant(ints({3, 1}))});
+  const auto gather = [&](const Tensor& indices) {
+    return add("TensorListGather", {list, constant(indices), number(-1)});
+  };
+  EXPECT_TRUE(identical(fetch(gather(ints({2, 1, 3}))), ints({3, 1}, {0, 2, 1})));
+  EXPECT_THAT(error_from(gather(ints({4}))), HasSubstr("index 4"));
+  EXPECT_THAT(error_from(gather(ints({0, 1}))), HasSubstr("[2]"));
 }
 
 TEST_F(ListOps, PoppingGivesTheLastItemAndLeavesTheListThatItWasGivenAlone) {

@@ -41,6 +41,19 @@ TEST(NonMaxSuppression, SoftlyLowersAScoreInsteadOfDroppingItsBox) {
   EXPECT_TRUE(near(chosen[1], floats({3}, {1, 0.7F, 0.9F * std::exp(-0.36F)})));
 }
 
+TEST(NonMaxSuppression, GivesAScoreOfZeroToABoxWhoseOverlapIsNan) {
+  // The second box's area is infinity times 0.
+  const Tensor boxes = floats({3, 4}, {0, 0, 1, 1, kInf, 5, 0, 5, 0, 10, 1, 11});
+  const auto choose = [&](float least) {
+    return run_op("NonMaxSuppressionV5",
+                  {boxes, floats({3}, {3, 2, 1}), number(3), real(0.5F), real(least), real(0)}, {},
+                  2);
+  };
+  EXPECT_TRUE(identical(choose(0)[0], ints({0, 2})));
+  EXPECT_TRUE(identical(choose(-1)[0], ints({0, 2, 1})));
+  EXPECT_TRUE(identical(choose(-1)[1], floats({3}, {3, 1, 0})));
+}
+
 TEST(NonMaxSuppression, ReadsOverlapsThatAreGiven) {
   EXPECT_TRUE(identical(run_op("NonMaxSuppressionWithOverlaps",
                                {floats({3, 3}, {1, 0, 0, 0.9F, 1, 0, 0, 0.9F, 1}),

@@ -93,6 +93,23 @@ TEST(AsString, PrintsAsPrintfDoes) {
               HasSubstr("fill is 's'"));
 }
 
+TEST(StringFormat, ShowsTensorsAsTensorFlowDoes) {
+  const auto formatted = [](const std::string& text, const std::vector<Tensor>& tensors) {
+    GraphBuilder b;
+    std::vector<std::string> inputs;
+    inputs.reserve(tensors.size());
+    for (const Tensor& tensor : tensors) inputs.push_back(b.constant(tensor));
+    b.add("y", "StringFormat", inputs, {{"template", text}, {"summarize", int64_t{1}}});
+    return strings_of(verifying_session(b.build(), {}).run({"y"}, {})[0])[0];
+  };
+  EXPECT_EQ(formatted("%s, %s!", {ints({2, 3}, {1, 2, 3, 4, 5, 6}), texts({"a\"\n", ""})}),
+            "[[1 ... 3]\n [4 ... 6]], [\"a\\\"\\n\" \"\"]!");
+  EXPECT_EQ(formatted("%s%s", {floats({2}, {0.1F, 1.0F / 3}), Tensor::scalar(true)}),
+            "[0.1 0.333333343]1");
+  EXPECT_EQ(formatted("plain", {}), "plain");
+  EXPECT_THAT(error_of([&] { formatted("%s %s", {number(1)}); }), HasSubstr("2 placeholders"));
+}
+
 TEST(StringToHashBucket, GivesTensorFlowsBucketsForEveryClassOfLength) {
   std::string text;
   while (text.size() < 150) text += static_cast<char>(text.size() * 37 + 1);

@@ -346,5 +346,53 @@ TEST(InvertPermutation, TakesOnlyPermutations) {
   EXPECT_THAT(error_of("InvertPermutation", {ints({0, 2})}), HasSubstr("out of range"));
 }
 
+TEST(Roll, WrapsAroundAndAddsTheShiftsOfOneAxis) {
+  const Tensor x = ints({2, 3}, {1, 2, 3, 4, 5, 6});
+  EXPECT_TRUE(
+      identical(run_op("Roll", {x, number(-4), number(-1)}), ints({2, 3}, {2, 3, 1, 5, 6, 4})));
+  EXPECT_TRUE(identical(run_op("Roll", {x, ints({2, 1, 2}), ints({1, 0, 1})}),
+                        ints({2, 3}, {6, 4, 5, 3, 1, 2})));
+  EXPECT_EQ(run_op("Roll", {ints({0}, {}), number(1), number(0)}).shape(), Shape{0});
+  EXPECT_THAT(error_of("Roll", {x, ints({1, 1}), number(0)}), HasSubstr("one length"));
+}
+
+TEST(ConjugateTranspose, ConjugatesOnlyComplexNumbers) {
+  EXPECT_TRUE(
+      identical(run_op("ConjugateTranspose", {complexes({1, 2}, {{1, 2}, {3, -4}}), ints({1, 0})}),
+                complexes({2, 1}, {{1, -2}, {3, 4}})));
+  EXPECT_TRUE(identical(run_op("ConjugateTranspose", {ints({2, 2}, {1, 2, 3, 4}), ints({1, 0})}),
+                        ints({2, 2}, {1, 3, 2, 4})));
+}
+
+TEST(TensorStridedSliceUpdate, ReplacesASliceWithAValueThatItBroadcasts) {
+  const Tensor x = ints({2, 3}, {1, 2, 3, 4, 5, 6});
+  const std::string op = "TensorStridedSliceUpdate";
+  EXPECT_TRUE(identical(
+      run_op(op, {x, ints({0, 2}), ints({2, -9}), ints({1, -2}), ints({1, 1, 2}, {7, 8})}),
+      ints({2, 3}, {8, 2, 7, 8, 5, 7})));
+  EXPECT_TRUE(identical(run_op(op, {x, ints({-1}), ints({0}), ints({1}), number(9)},
+                               {{"shrink_axis_mask", int64_t{1}}}),
+                        ints({2, 3}, {1, 2, 3, 9, 9, 9})));
+  EXPECT_THAT(error_of(op, {x, ints({0}), ints({1}), ints({1}), x}),
+              HasSubstr("does not fit a slice of shape [1,3]"));
+}
+
+TEST(StridedSliceAssign, ChangesASliceOfAVariableOfEitherKind) {
+  for (const bool is_resource : {false, true}) {
+    GraphBuilder b;
+    const Attrs type{{"dtype", DType::kInt32}};
+    b.add("v", is_resource ? "VarHandleOp" : "VariableV2", {}, type);
+    b.add("set", is_resource ? "ResourceStridedSliceAssign" : "StridedSliceAssign",
+          {"v", b.constant(ints({1})), b.constant(ints({3})), b.constant(ints({1})),
+           b.constant(ints({8, 9}))});
+    const Session session(b.build());
+    session.set_variables({{"v", ints({1, 2, 3, 4})}});
+    RunOptions options;
+    options.targets = {"set"};
+    session.run({}, {}, options);
+    EXPECT_TRUE(identical(session.variable("v"), ints({1, 8, 9, 4})));
+  }
+}
+
 }  // namespace
 }  // namespace treadle::test

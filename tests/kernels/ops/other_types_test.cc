@@ -118,5 +118,29 @@ TEST(Halves, EachOpComputesInFloat32AndRoundsItsResult) {
   }
 }
 
+TEST(Quantiles, AreNanOutsideTheirDomainAndInfiniteAtItsEnds) {
+  const Tensor expected = floats({6}, {kNan, kNan, -kInf, kInf, kNan, kNan});
+  EXPECT_TRUE(near(run_op("Ndtri", {floats({6}, {-kInf, -1, 0, 1, 2, kInf})}), expected));
+  EXPECT_TRUE(near(run_op("Erfinv", {floats({6}, {-kInf, -2, -1, 1, 2, kInf})}), expected));
+}
+
+TEST(NextAfter, StepsAsTheStandardLibraryDoesBetweenAllKindsOfFloat) {
+  const auto check = []<class T>(T tiny) {
+    const T most = std::numeric_limits<T>::max();
+    const std::initializer_list<T> all{-T{kInf}, -most, -1,   -tiny,   -T{0},  0,
+                                       tiny,     2,     most, T{kInf}, T{kNan}};
+    const int64_t count = std::ssize(all);
+    Tensor expected = Tensor::zeros(dtype_of<T>(), {count, count});
+    auto out = expected.values<T>().begin();
+    for (const T from : all) {
+      for (const T to : all) *out++ = std::nextafter(from, to);
+    }
+    EXPECT_TRUE(identical(
+        run_op("NextAfter", {Tensor::of({count, 1}, all), Tensor::of({count}, all)}), expected));
+  };
+  check(std::numeric_limits<float>::min());
+  check(std::numeric_limits<double>::min());
+}
+
 }  // namespace
 }  // namespace treadle::test

@@ -179,5 +179,17 @@ TEST(Random, RefusesIntegersAndNegativeSizes) {
               testing::HasSubstr("-2"));
 }
 
+TEST(RngReadAndSkip, GivesTheStateAndThenMovesItsCounterOn) {
+  GraphBuilder b;
+  b.add("state", "VarHandleOp", {}, {{"dtype", DType::kInt64}});
+  b.add("old", "RngReadAndSkip",
+        {"state", b.constant(number(1)), b.constant(Tensor::scalar(uint64_t{2}))});
+  const Session session = verifying_session(b.build(), {});
+  session.set_variables({{"state", longs({3}, {-12, 5, -7})}});
+  EXPECT_TRUE(identical(session.run({"old"}, {})[0], longs({3}, {-12, 5, -7})));
+  EXPECT_TRUE(identical(session.run({"old"}, {})[0], longs({3}, {500, 6, -7})));
+  EXPECT_TRUE(identical(session.variable("state"), longs({3}, {1012, 6, -7})));
+}
+
 }  // namespace
 }  // namespace treadle::test

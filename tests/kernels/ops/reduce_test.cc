@@ -242,5 +242,15 @@ TEST(UnsortedSegmentSum, AddsRowsByIdAndDropsNegativeIds) {
   EXPECT_THAT(error_of("UnsortedSegmentSum", {data, ints({0}), axis(1)}), HasSubstr("start with"));
 }
 
+TEST(InTopK, CountsTiesForTheTargetAndIsFalseWhereItCannotTell) {
+  const Tensor scores = floats({5, 3}, {1, 2, 2, 1, 2, 3, 3, 2, kInf, -1, -2, -3, -1, -2, -3});
+  const Tensor targets = ints({2, 1, 0, 3, -1});
+  EXPECT_TRUE(identical(run_op("InTopK", {scores, targets}, {{"k", int64_t{1}}}),
+                        Tensor::of({5}, {true, false, false, false, false})));
+  EXPECT_TRUE(identical(run_op("InTopKV2", {scores, targets, number(2)}),
+                        Tensor::of({5}, {true, true, false, false, false})));
+  EXPECT_THAT(error_of("InTopKV2", {scores, ints({1}), number(2)}), HasSubstr("need 5 targets"));
+}
+
 }  // namespace
 }  // namespace treadle::test

@@ -25,6 +25,15 @@ TEST(Unique, ListsElementsAsTheyFirstComeWithBothZerosAlikeAndEachNanApart) {
   EXPECT_EQ(run_op("Unique", {ints({0}, {})}).shape(), Shape{0});
 }
 
+TEST(Unique, TellsTheZerosOf16BitFloatsApartUnlessTheyAreInSlices) {
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    const Tensor x = run_op("Cast", {floats({6}, {1, kNan, -0.0F, 0, kNan, 0})}, {{"DstT", dtype}});
+    EXPECT_TRUE(identical(run_op("Unique", {x}, {}, 2)[1], ints({0, 1, 2, 3, 4, 3})));
+    const Tensor rows = run_op("Cast", {floats({2, 2}, {1, 0, 1, -0.0F})}, {{"DstT", dtype}});
+    EXPECT_TRUE(identical(run_op("UniqueV2", {rows, ints({0})}, {}, 2)[1], ints({0, 0})));
+  }
+}
+
 TEST(Unique, ComparesWholeSlicesAlongAnAxis) {
   const std::vector inputs{ints({2, 3}, {1, 1, 1, 2, 3, 2}), ints({-1})};
   EXPECT_TRUE(identical(run_op("UniqueV2", inputs), ints({2, 2}, {1, 1, 2, 3})));
@@ -112,6 +121,13 @@ TEST(Diagonals, AShortOneAboveIsPackedLeftInVersion2AndRightInVersion3) {
   }
   EXPECT_THAT(error_of("MatrixDiagPartV3", {matrix, number(2), number(0)}),
               HasSubstr("out of range"));
+}
+
+TEST(UnravelIndex, GivesARowForEachAxis) {
+  EXPECT_TRUE(identical(run_op("UnravelIndex", {ints({2, 5, 7}), ints({3, 3})}),
+                        ints({2, 3}, {0, 1, 2, 2, 2, 1})));
+  EXPECT_TRUE(identical(run_op("UnravelIndex", {number(5), ints({2, 4})}), ints({1, 1})));
+  EXPECT_THAT(error_of("UnravelIndex", {number(8), ints({2, 4})}), HasSubstr("out of range"));
 }
 
 }  // namespace

@@ -64,6 +64,18 @@ TEST(Fourier, CutsALongInputAndRefusesAShortOne) {
   EXPECT_THAT(error_of("RFFT", {signal, ints({4})}), HasSubstr("needs 4 elements"));
 }
 
+TEST(Complex, NumbersAreSummedAndMultipliedAsMatrices) {
+  const Tensor z = complexes({1, 2}, {{1, 2}, {3, -4}});
+  EXPECT_TRUE(identical(run_op("Sum", {z, number(1)}), complexes({1}, {{4, -2}})));
+  EXPECT_TRUE(identical(run_op("Mean", {z, number(1)}), complexes({1}, {{2, -1}})));
+  EXPECT_TRUE(identical(run_op("MatMul", {z, z}, {{"transpose_b", true}}),
+                        complexes({1, 1}, {{-10, -20}})));
+  EXPECT_TRUE(
+      identical(run_op("BatchMatMulV2", {z, z}, {{"adj_y", true}}), complexes({1, 1}, {{30, 0}})));
+  EXPECT_TRUE(near(run_op("DivNoNan", {z, complexes({2}, {{0, 1}, {0, 0}})}),
+                   complexes({1, 2}, {{2, -1}, {0, 0}})));
+}
+
 TEST(Complex, NumbersAreMadeTakenApartAndMultiplied) {
   const Tensor z = run_op("Complex", {floats({2}, {3, 0}), floats({2}, {4, -2})});
   EXPECT_TRUE(identical(run_op("Real", {z}), floats({2}, {3, 0})));
