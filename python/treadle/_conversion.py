@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -39,6 +40,10 @@ def convert(name: str, value: object, wanted: str | None) -> NDArray[Any]:
         array = to_array(value)
         if wanted is None and array.dtype.kind in "SU":
             return _to_strings(value)
+        if array.dtype == object and array.ndim == 2 and array.size:  # a mixed frame's values
+            return columns_to_matrix([*enumerate(array.T)], wanted)
+        if array.dtype == object and array.ndim:
+            array = column_numbers(array)
         if wanted == "bfloat16":
             return _cast(array, "float32").copy()
         return _cast(array, wanted or array.dtype.name)
@@ -55,7 +60,7 @@ def convert_column(name: str, column: object, wanted: str | None, rank: int) -> 
     return array[:, np.newaxis] if array.ndim == 1 and rank == 2 else array
 
 
-def _column(name: str, column: object, wanted: str | None) -> NDArray[Any]:
+def _column(name: str | int, column: object, wanted: str | None) -> NDArray[Any]:
     try:
         if wanted == "string":
             return _to_strings(column)
@@ -66,7 +71,7 @@ def _column(name: str, column: object, wanted: str | None) -> NDArray[Any]:
 
 
 def columns_to_matrix(
-    columns: list[tuple[str, Any]], wanted: str | None, row_axes: int = 1
+    columns: Sequence[tuple[str | int, Any]], wanted: str | None, row_axes: int = 1
 ) -> NDArray[Any]:
     """Each column is converted by itself, as a type common to all might not hold its values.
 

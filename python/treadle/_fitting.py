@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -67,7 +67,8 @@ class Fit:
     steps: Steps
     training: Pass
     validation: Pass | None
-    validation_freq: int
+    validated_epochs: Container[int]
+    """Counted from 1."""
     seed: int | None
     """None keeps the rows in their order."""
     callbacks: Sequence[Callback]
@@ -83,6 +84,12 @@ class Fit:
         source, data = self.training, self.training.data
         rows = f"{len(data.rows)}:{data.digest}" if isinstance(data, Table) else None
         return f"rows={rows} batch_size={source.batch_size} steps={source.steps} seed={self.seed}"
+
+    @property
+    def metric_names(self) -> list[str]:
+        metrics = self.steps.ends.metrics
+        validated = metrics["evaluate"] if self.validation is not None else []
+        return [*metrics["train"], *(f"val_{name}" for name in validated)]
 
     def run(self) -> History:
         self.model.stop_training = False
@@ -113,7 +120,7 @@ class Fit:
         title = f"Epoch {epoch + 1}/{self.epochs}"
         with Progress(title, self.training.length, self.verbose, position.batches) as progress:
             logs = self._train(position, progress)
-            if self.validation is not None and (epoch + 1) % self.validation_freq == 0:
+            if self.validation is not None and epoch + 1 in self.validated_epochs:
                 scores = evaluate(steps, self.validation, verbose=0)
                 logs |= {f"val_{name}": value for name, value in scores.items()}
         progress.print(logs)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from . import _drafts
 from ._native import Error
 
 GRAPH = "saved_model.pb"
@@ -33,21 +33,23 @@ def drafting(folder: Path) -> Iterator[Path]:
     """Gives an empty folder, whose model then replaces that of `folder`. Other files there stay."""
     refuse_unwritable(folder)
     exists = folder.exists()
-    draft = (folder if exists else folder.parent) / f".treadle-{secrets.token_hex(8)}"
+    draft = (folder if exists else folder.parent) / _drafts.name_for(folder)
     try:
         draft.mkdir(parents=True)
-        yield draft
-        for path in (*draft.rglob("*"), draft):
-            _flush(path)
-        if exists:
-            _exchange_parts(draft, folder)
-        else:
-            draft.rename(folder)
+        with _drafts.holding(draft):
+            yield draft
+            for path in (*draft.rglob("*"), draft):
+                _flush(path)
+            if exists:
+                _exchange_parts(draft, folder)
+            else:
+                draft.rename(folder)
         _flush(draft.parent)
     except OSError as error:
         raise Error(f"cannot write the model to {folder}: {error}") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+    _drafts.clear_abandoned(folder)
 
 
 def _exchange_parts(draft: Path, folder: Path) -> None:

@@ -6,13 +6,14 @@ import copy
 import operator
 import os
 import pickle
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _fitting, _folder, _prediction, _source
+from . import _drafts, _fitting, _folder, _prediction, _source
 from ._batches import ClassWeight, Table, open_data
 from ._conversion import convert
 from ._fitting import History, Pass
@@ -88,7 +89,7 @@ class Model:
         steps_per_epoch: int | None = None,
         validation_steps: int | None = None,
         validation_batch_size: int | None = None,
-        validation_freq: int = 1,
+        validation_freq: int | Iterable[int] = 1,
         *,
         seed: int = 0,
     ) -> History:
@@ -126,7 +127,7 @@ class Model:
             self._steps,
             training,
             validation,
-            _count("validation_freq", validation_freq, 1),
+            _validated_epochs(validation_freq),
             _count("seed", seed, 0) % (1 << 32) if shuffle else None,
             _in_calling_order(callbacks),
             verbose,
@@ -194,6 +195,7 @@ class Model:
         folder = Path(folder)
         if self._is_saved_in(folder):
             self.session.save(folder / _folder.CHECKPOINT)
+            _drafts.clear_abandoned(folder)
             return
         with _folder.drafting(folder) as draft:
             _source.unpack(self.session._read_source(), draft)
@@ -233,6 +235,12 @@ class Model:
 def _is_pair(data: Sequence[Any]) -> bool:
     """Whether it is (x, y) or (x, y, sample_weight), and not a short list of batches."""
     return len(data) in (2, 3) and (isinstance(data, tuple) or not isinstance(data[1], tuple))
+
+
+def _validated_epochs(given: int | Iterable[int]) -> Container[int]:
+    if isinstance(given, Iterable):
+        return {_count("an epoch of validation_freq", epoch, 1) for epoch in given}
+    return range(0, sys.maxsize, _count("validation_freq", given, 1))
 
 
 def _in_calling_order(callbacks: Iterable[Callback] | None) -> list[Callback]:

@@ -7,6 +7,7 @@ import math
 import os
 import re
 import shutil
+import string
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -79,10 +80,7 @@ class _Monitor(Callback):
 
     def _require_metric(self) -> None:
         """Before any training, since a misspelt name would silently switch the callback off."""
-        metrics = self._fit.steps.ends.metrics
-        names = list(metrics["train"])
-        if self._fit.validation is not None:
-            names += [f"val_{name}" for name in metrics["evaluate"]]
+        names = self._fit.metric_names
         if self.monitor not in names:
             raise Error(
                 f"{type(self).__name__} monitors '{self.monitor}', but this fit has only "
@@ -94,8 +92,11 @@ class _Monitor(Callback):
                 "give mode='max' or mode='min'"
             )
 
+    def _beats(self, logs: Logs, mark: float) -> bool:
+        return bool(self._sign * logs[self.monitor] < self._sign * mark - self.min_delta)
+
     def _improves(self, logs: Logs) -> bool:
-        if self._sign * logs[self.monitor] < self._sign * self.best - self.min_delta:
+        if self._beats(logs, self.best):
             self.best, self.wait = logs[self.monitor], 0
             return True
         self.wait += 1
@@ -109,7 +110,10 @@ class _Monitor(Callback):
 
 
 class EarlyStopping(_Monitor):
-    """Ends training once the metric has not improved for `patience` epochs."""
+    """Ends training once the metric has not improved for `patience` epochs.
+
+    An improvement that does not beat the `baseline` does not start the count again.
+    """
 
     def __init__(
         self,
@@ -118,12 +122,12 @@ class EarlyStopping(_Monitor):
         patience: int = 0,
         verbose: int = 0,
         mode: Mode = "auto",
-        *,
+        baseline: float | None = None,
         restore_best_weights: bool = False,
         start_from_epoch: int = 0,
     ) -> None:
         super().__init__(monitor, mode, min_delta)
-        self.patience, self.verbose = patience, verbose
+        self.patience, self.verbose, self.baseline = patience, verbose, baseline
         self.restore_best_weights, self.start_from_epoch = restore_best_weights, start_from_epoch
         self.best_epoch = self.stopped_epoch = 0
         self.best_weights: list[Any] = []
@@ -136,7 +140,10 @@ class EarlyStopping(_Monitor):
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if self.monitor not in logs or epoch < self.start_from_epoch:
             return
+        waited = self.wait
         if self._improves(logs):
+            if self.baseline is not None and not self._beats(logs, self.baseline):
+                self.wait = waited + 1
             self.best_epoch = epoch
             self.best_weights = self.model.get_weights() if self.restore_best_weights else []
         elif self.wait >= self.patience:
@@ -207,7 +214,8 @@ class ReduceLROnPlateau(_Monitor):
 class ModelCheckpoint(_Monitor):
     """Saves the model after each epoch, or each that improves the metric.
 
-    `filepath` is a folder, and may have fields such as {epoch:02d} and {val_loss:.2f}.
+    `filepath` is a folder, and may have fields such as {epoch:02d} and {val_loss:.2f}. With one of
+    the second kind, an epoch that is not validated is not saved.
     """
 
     def __init__(
@@ -227,14 +235,21 @@ class ModelCheckpoint(_Monitor):
             self._require_metric()
         _folder.refuse_unwritable(Path(self.filepath))
 
+    @property
+    def _fields(self) -> set[str]:
+        parts = string.Formatter().parse(os.fspath(self.filepath))
+        return {re.split(r"[.\[]", field)[0] for _, field, _, _ in parts if field is not None}
+
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        known = {"epoch", *logs, *self._fit.metric_names}  # other callbacks may add to the logs
+        if unknown := self._fields - known:
+            listed = ", ".join(sorted(known))
+            raise Error(f"'{self.filepath}' has the field '{min(unknown)}', not one of {listed}")
+        if not self._fields <= {"epoch", *logs}:
+            return
         if self.save_best_only and (self.monitor not in logs or not self._improves(logs)):
             return
-        try:
-            folder = os.fspath(self.filepath).format(epoch=epoch + 1, **logs)
-        except KeyError as error:
-            known = ", ".join(["epoch", *logs])
-            raise Error(f"'{self.filepath}' has the field {error}, not one of {known}") from None
+        folder = os.fspath(self.filepath).format(epoch=epoch + 1, **logs)
         self.model.save(folder)
         if self.verbose:
             print(f"Saved epoch {epoch + 1} to {folder}")

@@ -24,7 +24,8 @@ except ImportError as error:
 
 from ._description import Description
 from ._model import Model
-from ._rows import column_names
+from ._native import Error
+from ._rows import Rows, column_names
 from .callbacks import Callback
 
 if TYPE_CHECKING:
@@ -105,6 +106,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if _goes_by_column(model, X):
             y = validate_data(self, y=y, **options)
             return validate_data(self, X, skip_check_array=True), y
+        _check_columns(model, X)
         X, y = validate_data(self, X, y, **_ANY_EXAMPLES, **options)
         return X, y
 
@@ -116,6 +118,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _outputs(self, X: Any) -> Array:
         check_is_fitted(self)
         by_column = _goes_by_column(self.model_, X)
+        if not by_column:
+            _check_columns(self.model_, X)
         X = validate_data(self, X, reset=False, skip_check_array=by_column, **_ANY_EXAMPLES)
         outputs = self.model_.predict(X)
         if isinstance(outputs, dict | list):
@@ -125,6 +129,15 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 def _goes_by_column(model: Model, X: Any) -> bool:
     return len(model.input_names) > 1 and column_names(X) is not None
+
+
+def _check_columns(model: Model, X: Any) -> None:
+    """scikit-learn makes one array of a frame, and after that no error could name a column."""
+    if column_names(X) is not None:
+        try:
+            Rows(model._steps.ends.inputs[0]._replace(shape=None), X, "X").take(slice(None))
+        except Error as error:
+            raise ValueError(str(error)) from None
 
 
 def _checked_weights(weights: Any, y: Array) -> Array | None:

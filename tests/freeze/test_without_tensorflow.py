@@ -26,7 +26,7 @@ def test_refuses_wrong_usage(command, words):
 
 def check_identity(reference, **given):
     session = treadle.Session(text_graphs.identity(shape=[-1, 4]))
-    frozen = Frozen(b"", ["x"], {"y": None}, lambda feeds: [reference(feeds["x"])])
+    frozen = Frozen(b"", ["x"], {"y": None}, lambda feeds: [reference(feeds["x"])], 1e-4)
     return _check.check(session, frozen, session.inputs, given, 1e-4)
 
 

@@ -1,10 +1,12 @@
 """Lookup tables and Keras's preprocessing layers, on the model of tests/models/make_tables.py."""
 
+import pickle
 import shutil
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from text_graphs import node, placeholder, save
 
 import treadle
 
@@ -35,6 +37,29 @@ def test_a_mutable_table_belongs_to_its_session_and_is_saved_with_it(model, tmp_
     other.restore(tmp_path / "counted")
     assert counts(other, "bee", "dog", "eel") == [6, 7, 1]
     assert not any("table" in name.lower() for name in session.variables)
+
+
+def test_a_pickle_has_what_was_put_in_a_mutable_table(model):
+    session = treadle.Session(model)
+    session.run("size", {"words": ["bee", "eel"]}, signature="count")
+    assert counts(pickle.loads(pickle.dumps(session)), "bee", "dog", "eel") == [6, 7, 1]
+
+
+@pytest.mark.parametrize("op", ["HashTableV2", "MutableHashTableV2"])
+def test_a_table_of_a_bare_graph_is_pickled_saved_and_restored(op):
+    graph = save(
+        node("table", op, key_dtype="type: DT_STRING", value_dtype="type: DT_INT64"),
+        placeholder("keys", "string"),
+        placeholder("values", "int64"),
+        node("fill", "LookupTableImportV2", "table", "keys", "values"),
+        node("found", "LookupTableFindV2", "table", "keys", "values"),
+    )
+    session, restored = pickle.loads(pickle.dumps(treadle.Session(graph))), treadle.Session(graph)
+    session.run([], {"keys": ["ant", "bee"], "values": [4, 5]}, targets=["fill"])
+    session.save("filled")
+    restored.restore("filled")
+    for other in pickle.loads(pickle.dumps(session)), restored:
+        assert other.run("found", {"keys": ["bee", "cat"], "values": -1}).tolist() == [5, -1]
 
 
 @pytest.mark.parametrize(

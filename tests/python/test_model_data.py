@@ -33,6 +33,8 @@ FORMS = {
     "lists": lambda: (X.tolist(), Y.tolist()),
     "a list of one input": lambda: ([X], Y[:, None]),
     "dictionary": lambda: ({"x": X}, Y),
+    "rows as tuples": lambda: ([tuple(row) for row in X], tuple(Y)),
+    "a mixed frame's values": lambda: (FRAME.values, Y.astype(object)),
     "memory map": lambda: (mapped(X), Y),
     "frame": lambda: (FRAME, pd.Series(Y, dtype="Int64")),
     "structured": lambda: (FRAME.astype({"a": "float32"}).to_records(index=False), Y),
@@ -62,6 +64,7 @@ def test_batches_may_come_from_a_list_a_dataset_or_a_generator():
 
     expected = trained("dense", X, Y, shuffle=False)
     assert trained("dense", BATCHES, validation_data=BATCHES[:2]) == expected
+    assert trained("dense", [list(batch) for batch in BATCHES]) == expected
     assert trained("dense", Dataset()) == expected
     assert trained("dense", forever(), steps_per_epoch=6) == expected
     with pytest.raises(treadle.Error, match=r"only once.*steps_per_epoch"):
@@ -70,6 +73,15 @@ def test_batches_may_come_from_a_list_a_dataset_or_a_generator():
     assert model.evaluate(iter(BATCHES)) == model.evaluate(X, Y, 8)
     for batches in BATCHES, (x for x, _ in BATCHES), [x for x, _ in BATCHES]:
         np.testing.assert_array_equal(model.predict(batches), model.predict(X, 8))
+
+
+@pytest.mark.parametrize("kind", [float, np.float32, bool, np.bool_, np.int64])
+def test_a_class_may_be_named_by_any_type_of_label(kind):
+    labels = Y > 0
+    expected = trained("dense", X, labels, sample_weight=np.where(labels, 3, 0.5))
+    assert trained("dense", X, labels, class_weight={kind(0): 0.5, kind(1): 3}) == expected
+    with pytest.raises(treadle.Error, match="must map class numbers"):
+        trained("dense", X, labels, class_weight={0.5: 1})
 
 
 def test_columns_feed_the_inputs_of_their_names():
@@ -87,6 +99,8 @@ def test_columns_feed_the_inputs_of_their_names():
     ("x", "y", "message"),
     [
         (FRAME.assign(c="text"), Y, "column 'c'"),
+        (FRAME.assign(c="text").values, Y, "column 2: it holds text"),
+        (FRAME.assign(d=None).values, Y, "column 3: it has masked or missing"),
         (FRAME.assign(b=FRAME.b.mask(FRAME.index == 470)), Y, "'b' has a missing value in row 470"),
         (FRAME.assign(a=FRAME.a.mask(FRAME.index == 470)), Y, "'a' has a missing value in row 470"),
         (X, Y[:1], "'x' has 44 rows, and 'y' has 1"),

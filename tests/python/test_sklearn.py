@@ -53,6 +53,17 @@ def test_more_classes_than_outputs_are_refused():
         Classifier(unpack("dense")).fit(x, np.arange(len(x)) % 4)
 
 
+@pytest.mark.parametrize("column", ["text", np.nan, pd.NA])
+def test_a_column_that_holds_no_numbers_is_named(column):
+    x, y, _ = data.draw("dense")
+    frame = pd.DataFrame(x, columns=[*"abcde"])
+    classifier = Classifier(unpack("dense")).fit(frame, y)
+    with pytest.raises(ValueError, match="column 'c'"):
+        classifier.predict(frame.assign(c=column))
+    with pytest.raises(ValueError, match="column 'c'"):
+        classifier.fit(frame.assign(c=column), y)
+
+
 def test_a_model_that_is_a_parameter_is_never_trained():
     model, (x, y, _) = Model(unpack("attention")), data.draw("attention")
     regressor = Regressor(model, epochs=2).fit(x, y)

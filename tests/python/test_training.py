@@ -285,3 +285,110 @@ def test_the_example_learns_signals_that_it_has_not_seen_on_two_threads(python, 
     assert int(accuracy.split()[-1].rstrip("%")) > 90
     assert threads.split()[2:] == ["treadle-1"]
     assert Model("run/trained").epochs_trained == 3
+
+
+class Script(Callback):
+    """Puts these values in place of the loss that later callbacks see."""
+
+    def __init__(self, *losses):
+        self.losses, self.rates = losses, []
+
+    def on_epoch_begin(self, epoch, logs):
+        self.rates.append(self.model.learning_rate)
+
+    def on_epoch_end(self, epoch, logs):
+        logs["loss"] = self.losses[epoch]
+
+
+def scripted(callback, *losses):
+    """The learning rate of each epoch that was taken."""
+    script, (x, y, _) = Script(*losses), data.draw("embedding")
+    callbacks = [script, callback]
+    Model(unpack("embedding")).fit(x[:8], y[:8], epochs=len(losses), callbacks=callbacks, **QUIET)
+    return script.rates
+
+
+def test_a_plateau_is_not_counted_during_its_cooldown():
+    rates = scripted(ReduceLROnPlateau("loss", 0.5, 1, cooldown=3, min_lr=0.1), *[1] * 12)
+    assert rates == pytest.approx([0.5] * 2 + [0.25] * 3 + [0.125] * 3 + [0.1] * 4)
+
+
+@pytest.mark.parametrize(("baseline", "epochs"), [(None, 6), (3.5, 6), (1, 4)])
+def test_only_an_improvement_over_the_baseline_renews_patience(baseline, epochs):
+    stopping = EarlyStopping("loss", patience=3, baseline=baseline)
+    assert len(scripted(stopping, 5, 4, 3, 3, 3, 3, 3, 3)) == epochs
+    assert stopping.best_epoch == 2
+
+
+@pytest.mark.parametrize(
+    ("mode", "names"),
+    [
+        ("max", "accuracy val_auc_1 val_f1_score val_mean_io_u error_code_recall true_positives"),
+        ("min", "loss val_score_mae val_accel_mse recall_loss mean_squared_error false_negatives"),
+        ("auto", "val_wobble accel"),
+    ],
+)
+def test_the_last_telling_word_of_a_metric_says_whether_it_should_rise(mode, names):
+    assert {EarlyStopping(name).mode for name in names.split()} == {mode}
+
+
+def test_a_rising_metric_keeps_its_highest_value():
+    stopping = EarlyStopping("accuracy", patience=9)
+    model = Model(unpack("dense"))
+    history = model.fit(*data.draw("dense")[:2], epochs=4, callbacks=[stopping], **QUIET)
+    assert stopping.best == max(history["accuracy"]) > min(history["accuracy"])
+
+
+@pytest.mark.parametrize(("frequency", "validated"), [(2, [2, 4]), ([1, 4], [1, 4])])
+def test_a_checkpoint_named_for_a_validation_metric_is_saved_when_there_is_one(
+    frequency, validated
+):
+    model, (x, y, held_out) = Model(unpack("dense")), data.draw("dense")
+    options = {**QUIET, "validation_data": held_out, "validation_freq": frequency}
+    callbacks = [ModelCheckpoint("run/{epoch}-{val_loss:.3f}")]
+    losses = model.fit(x, y, epochs=4, callbacks=callbacks, **options)["val_loss"]
+    expected = [f"{epoch}-{loss:.3f}" for epoch, loss in zip(validated, losses, strict=True)]
+    assert sorted(os.listdir("run")) == expected
+    with pytest.raises(treadle.Error, match=r"field 'val_los', not one of .*val_loss"):
+        model.fit(x, y, callbacks=[ModelCheckpoint("{val_los}")], **options)
+
+
+def test_a_fit_on_other_rows_after_an_interruption_takes_all_of_them():
+    model, (x, y, _) = Model(unpack("dense")), data.draw("dense")
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(x, y, callbacks=[Interrupt(4)], **QUIET)
+    seen, record = [], Callback()
+    record.on_train_batch_end = lambda batch, logs: seen.append(batch)
+    model.fit(-x, y, callbacks=[record], **QUIET)
+    assert seen == [0, 1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("before", [None, "lstm"])
+def test_a_save_clears_the_drafts_of_killed_saves_but_not_of_running_ones(python, before):
+    script = """
+        import os, signal, treadle
+
+        if not (child := os.fork()):
+            os.fsync = lambda descriptor: os.kill(os.getpid(), signal.SIGSTOP)
+            treadle.Model("dense").save("run")
+            os._exit(0)
+        os.waitpid(child, os.WUNTRACED)
+
+        def drafts():
+            return sum(name.startswith(".treadle-") for name in os.listdir() + os.listdir("run"))
+
+        try:
+            treadle.Model("dense").save("run")
+            print(drafts())
+        finally:
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+        for folder in "other", "run":
+            treadle.Model("dense").save(folder)
+            print(drafts())
+    """
+    unpack("dense")
+    if before:
+        Model(unpack(before)).save("run")
+    assert python(script).split() == ["1", "1", "0"]
+    assert bits(Model("run")) == bits(Model("dense"))

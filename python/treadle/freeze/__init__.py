@@ -15,7 +15,7 @@ from .. import Error, Session, _folder
 from .._missing import to_array
 from .._session import _tensor_info
 from . import _check, _output, _sources
-from ._request import Frozen, Request, Summary, blaming
+from ._request import Frozen, Request, Summary, Tolerance, blaming
 
 __all__ = ["Summary", "freeze"]
 
@@ -31,7 +31,7 @@ def freeze(
     train_step: bool = False,
     trainable: bool = False,
     loss: Any = None,
-    tolerance: float | None = _check.TOLERANCE,
+    tolerance: Tolerance = "auto",
 ) -> Summary:
     """Writes `model` to `path` as a frozen graph, once Treadle's results match TensorFlow's.
 
@@ -72,6 +72,7 @@ def freeze(
     feeds, outputs = ([_tensor_info(*fields) for fields in end] for end in ends)
     # TensorFlow knows an output's shape even while the batch is open.
     outputs = [each._replace(shape=frozen.fetches[each.name]) for each in outputs]
+    tolerance = frozen.tolerance if tolerance == "auto" else tolerance
     error = None if tolerance is None else _check.check(session, frozen, feeds, arrays, tolerance)
     _output.write_whole(target, frozen.graph, model_files)
     return Summary(feeds, outputs, error)

@@ -15,7 +15,7 @@ import numpy as np
 from .. import Error, TensorInfo
 from . import Summary, freeze
 from ._check import TOLERANCE
-from ._request import blaming
+from ._request import Tolerance, blaming
 
 PROGRAM = "python -m treadle.freeze"
 
@@ -28,7 +28,9 @@ def shape(text: str) -> tuple[str, list[int | None]]:
     return name, [None if size == "?" else int(size) for size in sizes]
 
 
-def tolerance(text: str) -> float:
+def tolerance(text: str) -> Tolerance:
+    if text == "auto":
+        return "auto"
     if not float(text) >= 0:
         raise ValueError(text)
     return float(text)
@@ -77,9 +79,10 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--tolerance",
         type=tolerance,
-        default=TOLERANCE,
+        default="auto",
         metavar="X",
-        help=f"relative to an output's largest value; default: {TOLERANCE:g}",
+        help=f"relative to an output's largest value; default: {TOLERANCE:g}, or more for a "
+        "model that computes in 16 bits",
     )
     add("--no-check", action="store_const", const=None, dest="tolerance", help="skip it")
     return parser.parse_args()

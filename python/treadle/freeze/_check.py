@@ -39,11 +39,15 @@ def draw(feed: TensorInfo, batch: int, random: np.random.Generator) -> NDArray[A
 
 
 def largest(array: NDArray[Any]) -> float:
+    if array.dtype == object:
+        return 0
     return float(np.abs(array[np.isfinite(array)].astype(float)).max(initial=0))
 
 
 def difference(got: NDArray[Any], want: NDArray[Any], scale: float) -> float:
-    """The largest |got - want| / (|want| + scale). Integers, NaN and infinities must be equal."""
+    """The largest |got - want| / (|want| + scale). All but finite floats must be equal."""
+    if want.dtype == object:
+        return 0 if np.array_equal(got, want) else np.inf
     inexact = np.isfinite(want) & (want.dtype.kind == "f")
     if got.shape != want.shape or not np.array_equal(got[~inexact], want[~inexact], equal_nan=True):
         return np.inf
@@ -53,13 +57,15 @@ def difference(got: NDArray[Any], want: NDArray[Any], scale: float) -> float:
 
 
 def compare(got: Arrays, want: Arrays, tolerance: float) -> float:
+    # Treadle gives bfloat16 as float32, and NumPy does not take it for a float.
+    want = {k: v.astype(np.float32) if v.dtype.name == "bfloat16" else v for k, v in want.items()}
     # Some gradients, such as that of a bias before a batch norm, are nothing but rounding errors.
     # So all share a scale, which the loss bounds from below.
     scales = [largest(want[name]) for name in want if name.startswith(GRADIENTS)]
     shared = max([*scales, largest(want.get("loss", np.zeros(1))) / 100])
     worst = 0.0
     for name, expected in want.items():
-        if expected.size and np.isnan(expected).all():
+        if expected.size and expected.dtype != object and np.isnan(expected).all():
             raise Error(f"TensorFlow gives only NaN for '{name}'; give real data with --inputs")
         scale = shared if name.startswith(GRADIENTS) else largest(expected)
         error = difference(got[name], expected, scale)

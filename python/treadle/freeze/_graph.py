@@ -9,6 +9,7 @@ import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from .. import Error
+from ._check import TOLERANCE
 from ._names import free_names, node_name
 from ._request import Arrays, Frozen, Request, blaming
 
@@ -95,7 +96,7 @@ def freeze(
         return [results[name] for name in chosen]
 
     shapes = {fetch: sizes(outputs[name]) for name, fetch in zip(chosen, fetches, strict=True)}
-    return Frozen(serialize(graph), list(specs), shapes, run)
+    return Frozen(serialize(graph), list(specs), shapes, run, default_tolerance(graph))
 
 
 def name_ends(graph: Any, feeds: dict[str, str], fetches: dict[str, str]) -> None:
@@ -153,6 +154,14 @@ def pruned(graph: Any, nodes: list[str]) -> Any:
     used.sort(key=lambda function: function.signature.name)
     graph.library.CopyFrom(type(graph.library)(function=used))
     return graph
+
+
+def default_tolerance(graph: Any) -> float:
+    """TensorFlow fuses ops on 16-bit floats and so rounds otherwise, by a few last bits."""
+    nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
+    types = {node.attr["T"].type for node in nodes if "T" in node.attr and node.op != "Identity"}
+    last_bits = {tf.bfloat16.as_datatype_enum: 2.0**-7, tf.float16.as_datatype_enum: 2.0**-10}
+    return max([TOLERANCE, *(4 * last_bits[each] for each in types & last_bits.keys())])
 
 
 def serialize(graph: Any) -> bytes:

@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import secrets
 import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
-from .. import Error
+from .. import Error, _drafts
 from ._request import blaming
 
 
@@ -46,17 +45,21 @@ def writing_whole(path: Path, model_files: Iterable[Path] = ()) -> Iterator[IO[b
         path = path.resolve()
         replaces = path.exists()
         mode = 0o600 if replaces else _mode_like(model_files)
-        draft = path.with_name(f".treadle-{secrets.token_hex(8)}")
+        draft = path.with_name(_drafts.name_for(path))
         try:
-            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            with (
+                open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file,
+                _drafts.holding(draft),
+            ):
                 if replaces:
                     _copy_permissions(path, draft)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(path)
+                draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+        _drafts.clear_abandoned(path)
 
 
 def _is_same_file(one: Path, other: Path) -> bool:

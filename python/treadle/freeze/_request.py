@@ -6,13 +6,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
 from .. import Error, TensorInfo
 
 Arrays = dict[str, NDArray[Any]]
+Tolerance = float | Literal["auto"] | None
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Frozen:
     feeds: list[str]
     fetches: dict[str, tuple[int | None, ...] | None]  # with their shapes
     reference: Callable[[Arrays], Sequence[Any]]  # the model as it was, from feeds to fetches
+    tolerance: float  # of the check, unless the user gives one
 
 
 class Summary(NamedTuple):

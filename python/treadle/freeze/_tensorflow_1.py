@@ -71,4 +71,4 @@ def freeze(session: Any, inputs: Tensors, outputs: Tensors, request: Request) ->
         return session.run([*outputs.values()], {feeds[name]: arrays[name] for name in arrays})
 
     shapes = {name: _graph.sizes(fetch) for name, fetch in outputs.items()}
-    return Frozen(_graph.serialize(frozen), [*feeds], shapes, run)
+    return Frozen(_graph.serialize(frozen), [*feeds], shapes, run, _graph.default_tolerance(frozen))

@@ -13,12 +13,12 @@ import tensorflow as tf
 
 from .. import Error, Session, TensorInfo, _folder
 from .._description import Port
-from . import _check, _keras
-from ._request import Arrays, Request, Summary, blaming
+from . import _check, _graph, _keras
+from ._request import Arrays, Request, Summary, Tolerance, blaming
 from ._signatures import Signatures
 
 
-def freeze(model: Any, folder: Path, request: Request, tolerance: float | None) -> Summary:
+def freeze(model: Any, folder: Path, request: Request, tolerance: Tolerance) -> Summary:
     request = dataclasses.replace(request, train_step=True)
     if isinstance(model, Path):
         model = _keras.load(model, request)
@@ -33,6 +33,9 @@ def freeze(model: Any, folder: Path, request: Request, tolerance: float | None) 
     known += [name.replace("labels", "sample_weight", 1) for name in signatures.step.labels]
     if unknown := (request.shapes.keys() | request.inputs.keys()) - set(known):
         raise Error(f"the model has no input '{min(unknown)}', only {', '.join(known)}")
+    if tolerance == "auto":
+        scoring = signatures.functions["serving_default"].graph.as_graph_def()
+        tolerance = _graph.default_tolerance(scoring)
     with _folder.drafting(folder) as draft:
         export(signatures, draft)
         with blaming("Treadle cannot run the model"):
