@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.24)
 project(treadle VERSION 0.1.0 LANGUAGES CXX
-  DESCRIPTION "An executor for frozen TensorFlow graphs that uses exactly the threads it is given")
+  DESCRIPTION "Runs TensorFlow models on exactly the threads it is given")
 
 option(TREADLE_BUILD_TESTS "Build the tests" ON)
 option(TREADLE_BUILD_BENCH "Build the benchmarks" ON)

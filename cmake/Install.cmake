@@ -1,4 +1,4 @@
-# cmake --install: the command, the library, its headers and the package for find_package(treadle).
+# cmake --install: the command, the library, its headers and the files for find_package(treadle) and pkg-config.
 # The installed tree can be moved.
 
 include(CMakePackageConfigHelpers)
@@ -21,3 +21,8 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/treadle)
 install(EXPORT treadle NAMESPACE treadle:: FILE treadleConfig.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(treadleConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/treadleConfigVersion.cmake DESTINATION ${package_folder})
+
+set(pc_folder ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
+file(RELATIVE_PATH pc_to_include ${pc_folder} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(${CMAKE_CURRENT_LIST_DIR}/treadle.pc.in treadle.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/treadle.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -36,6 +36,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 treadle_add_tests(runtime treadle_test_support treadle_task_limit nlohmann_json::nlohmann_json)
 
+treadle_add_tests(c_api treadle_test_support treadle_failing_allocator)
+target_compile_definitions(c_api_tests PRIVATE TREADLE_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models")
+
 treadle_add_tests(allocation treadle_test_support treadle_failing_allocator)
 # Alone, each test meets only fresh memory, whose zeros hide the use of what was never initialised.
 add_test(NAME AllocationFailure.InUsedMemory

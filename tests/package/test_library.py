@@ -6,8 +6,6 @@ import sys
 
 import pytest
 
-C_FUNCTIONS = {"treadle_get_num_threads", "treadle_set_num_threads", "treadle_version"}
-
 pytestmark = pytest.mark.usefixtures("native")
 
 
@@ -19,11 +17,13 @@ def library(build):
 def test_only_the_public_api_is_exported(library, root):
     table = subprocess.check_output(["nm", "-D", "-C", "--defined-only", library], text=True)
     symbols = {line.split(maxsplit=2)[2] for line in table.splitlines()}
-    assert {"typeinfo for treadle::Error", "treadle::get_num_threads()", *C_FUNCTIONS} <= symbols
+    c_header = (root / "runtime/include/treadle/c_api.h").read_text()
+    c_functions = set(re.findall(r"\b(treadle_\w+)\(", c_header))
+    assert {"typeinfo for treadle::Error", "treadle::get_num_threads()", *c_functions} <= symbols
 
     headers = "".join(path.read_text() for path in root.glob("*/include/treadle/*.h"))
     public = set(re.findall(r"\w+", headers))
-    for symbol in symbols - C_FUNCTIONS:
+    for symbol in symbols - c_functions:
         ours = re.match(r"(?:(?:typeinfo|typeinfo name|vtable) for )?treadle::(\w+)", symbol)
         assert ours, symbol
         assert ours[1] in public, symbol
