@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-SUBCOMMANDS = ["run", "bench", "inspect", "scale", "repro", "threads", "ops"]
+SUBCOMMANDS = ["run", "bench", "inspect", "scale", "repro", "threads", "ops", "completion"]
 
 
 @pytest.mark.parametrize("words", [[], *([name] for name in SUBCOMMANDS)], ids=str)
@@ -18,7 +18,7 @@ def test_help_shows_an_example(treadle, words):
 def test_the_manual_has_every_option(treadle, root, name):
     manual = (root / "docs" / "command.md").read_text()
     options = set(re.findall(r"^ +(--[a-z-]+)", treadle(name, "--help").stdout, re.M))
-    assert options
+    assert options or name == "completion"
     assert options <= set(re.findall(r"--[a-z-]+", manual))
 
 
@@ -47,6 +47,8 @@ def test_an_unknown_instruction_set_is_a_fault(treadle, monkeypatch):
         ("run g.pb --threads 99999999999", "--threads"),
         ("run g.pb --intra-op -1", "--intra-op"),
         ("run g.pb --device tpu", "tpu"),
+        ("run g.pb --device cuda:K", "cuda:K"),
+        ("run g.pb --precision cuda:0", "cuda:0"),
         ("run g.pb --memory-limit 3parsecs", "3parsecs"),
         ("run g.pb --memory-limit 1e99", "1e99"),
         ("run g.pb --timeout nan", "--timeout"),
@@ -67,3 +69,29 @@ def test_wrong_usage_exits_2_and_says_what_is_wrong(treadle, line, mention):
     done = treadle(*line.split(), status=2)
     assert mention in done.stderr
     assert done.stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("line", "meant"),
+    [
+        ("rnu g.pb", "run"),
+        ("insepct", "inspect"),
+        ("benchmark g.pb", None),
+        ("comp bash", "completion"),
+        ("--verison", "--version"),
+        ("run g.pb --fecth y", "--fetch"),
+        ("run g.pb --thread=2", "--threads"),
+        ("run g.pb --mem 1G", "--memory-limit"),
+        ("run g.pb --batch 3 --random_inputs", "--random-inputs"),
+        ("run --hlep", "--help"),
+        ("run g.pb --seconds 1", None),
+        ("run g.pb --device cdua", "cuda"),
+        ("run g.pb --precision bflaot16", "bfloat16"),
+        ("scale --mode interop", "inter-op"),
+        ("repro thread_limit", "thread-limit"),
+        ("completion fish", None),
+    ],
+)
+def test_a_misspelt_name_gets_a_suggestion_only_if_one_is_close(treadle, line, meant):
+    found = re.search(r"did you mean '(.*)'\?", treadle(*line.split(), status=2).stderr)
+    assert (found and found[1]) == meant

@@ -2,6 +2,7 @@
 // this file includes it.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
@@ -15,12 +16,17 @@
 #include "tools/cli/base/exit_status.h"
 #include "tools/cli/base/fail.h"
 #include "tools/cli/base/scanner.h"
+#include "tools/cli/base/spelling.h"
 #include "tools/cli/commands/commands.h"
+#include "tools/cli/commands/completion.h"
+#include "tools/repro/names.h"
 #include "treadle/threads.h"
 #include "treadle/version.h"
 
 namespace treadle::cli {
 namespace {
+
+constexpr const char* kNumberedGpu = "cuda:K";
 
 struct Arguments {
   CallOptions call;
@@ -28,11 +34,13 @@ struct Arguments {
   std::vector<std::string> feed_names;
   std::string output;
   std::string trace;
+  std::string shell;
   std::vector<std::string> repro_words = {""};  // the name, and then the flags
   int64_t batch_size = 0;
   double seconds = 1;
   bool profile = false;
   Format format = Format::kText;
+  std::map<const CLI::Option*, std::vector<std::string>> choices;  // for completion
 };
 
 // An option whose value goes to `use`. An Error from there is wrong usage.
@@ -48,6 +56,26 @@ CLI::Option* add_option(CLI::App& command, const std::string& name, const std::s
     return true;
   };
   return command.add_option(name, use_each, help)->type_name(value_name);
+}
+
+// One that takes a word of a list. The word "cuda:K" stands for any number in the place of K.
+CLI::Option* add_choice(CLI::App& command, Arguments& arguments, const std::string& name,
+                        const std::string& value_name, const std::string& help,
+                        const std::vector<std::string>& choices,
+                        const std::function<void(const std::string&)>& use) {
+  std::vector<std::string> offered = choices;
+  std::erase(offered, kNumberedGpu);
+  CLI::Option* option = add_option(command, name, value_name, help, [=](const std::string& value) {
+    const bool numbered = value.starts_with("cuda:") && parse_number<unsigned>(value.substr(5));
+    if (value == kNumberedGpu ||
+        std::ranges::count(choices, numbered ? kNumberedGpu : value) == 0) {
+      fail("'{}' is not {} or {}{}", value, fmt::join(choices.begin(), choices.end() - 1, ", "),
+           choices.back(), suggestion(value, offered));
+    }
+    use(value);
+  });
+  arguments.choices[option] = offered;
+  return option;
 }
 
 CLI::Option* repeatable(CLI::Option* option) {
@@ -85,15 +113,9 @@ std::pair<std::string, std::string> parse_assignment(const std::string& text) {
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
-std::string parse_device(const std::string& text) {
-  const bool numbered = text.starts_with("cuda:") && parse_number<unsigned>(text.substr(5));
-  if (numbered || text == "cpu" || text == "cuda" || text == "auto") return text;
-  fail("'{}' is not cpu, cuda, cuda:K or auto", text);
-}
-
-std::string parse_precision(const std::string& text) {
-  if (text == "float32" || text == "bfloat16") return text;
-  fail("'{}' is not float32 or bfloat16", text);
+CLI::Option* add_device(CLI::App& command, Arguments& arguments, const std::string& help) {
+  return add_choice(command, arguments, "--device", "DEVICE", help,
+                    {"cpu", "cuda", kNumberedGpu, "auto"}, into(arguments.call.session.device));
 }
 
 CLI::Option* add_format(CLI::App& command, Arguments& arguments, const std::string& name,
@@ -158,21 +180,21 @@ void add_feeds(CLI::App& command, FeedOptions& feeds, bool always_random = false
   shape->needs(random);
 }
 
-void add_resources(CLI::App& command, CallOptions& call) {
+void add_resources(CLI::App& command, Arguments& arguments) {
+  CallOptions& call = arguments.call;
   command.option_defaults()->group("Resources");
   add_threads(command);
   add_option(command, "--inter-op", "N", "At most this many nodes at once, within the budget",
              [&](const std::string& value) { call.session.inter_op = parse_at_least(0, value); });
   add_option(command, "--intra-op", "N", "At most this many threads in one node, within the budget",
              [&](const std::string& value) { call.session.intra_op = parse_at_least(0, value); });
-  add_option(command, "--device", "DEVICE", "cpu (the default), cuda, cuda:K or auto",
-             [&](const std::string& value) { call.session.device = parse_device(value); });
+  add_device(command, arguments, "cpu (the default), cuda, cuda:K or auto");
   command.add_flag_callback(
       "--allow-tf32", [&] { call.session.allow_tf32 = true; },
       "Let a GPU multiply float32 with 10 bits of precision, for speed");
-  add_option(command, "--precision", "TYPE",
+  add_choice(command, arguments, "--precision", "TYPE",
              "float32 (the default), or bfloat16 for faster products where the CPU has it",
-             [&](const std::string& value) { call.session.precision = parse_precision(value); });
+             {"float32", "bfloat16"}, into(call.session.precision));
   add_option(command, "--memory-limit", "SIZE",
              "Refuse a run that needs more tensor memory, as in 512M or 2G",
              [&](const std::string& value) { call.session.memory_limit = parse_size(value); });
@@ -197,7 +219,7 @@ void define_run(CLI::App& app, Arguments& arguments) {
   add_option(command, "--trace", "OUT.json", "Save what ran when and on which thread, for Perfetto",
              into(arguments.trace));
   add_feeds(command, arguments.call.feeds);
-  add_resources(command, arguments.call);
+  add_resources(command, arguments);
   command.footer(
       "Examples:\n"
       "  treadle run model.pb --input x=batch.npy --fetch logits --output out.npz\n"
@@ -219,19 +241,26 @@ void define_bench(CLI::App& app, Arguments& arguments) {
       "Also show where the time goes, and what more threads could gain");
   add_json(command, arguments);
   add_feeds(command, arguments.call.feeds);
-  add_resources(command, arguments.call);
+  add_resources(command, arguments);
   command.footer("Example:\n  treadle bench model.pb --random-inputs --batch 32 --threads 4");
   command.callback([&] {
     bench_command(arguments.call, arguments.seconds, arguments.profile, arguments.format);
   });
 }
 
-void add_modes(std::vector<Mode>& modes, const std::string& text) {
-  const size_t before = modes.size();
-  for (const ModeWords& words : kModes) {
-    if (text == words.name || text == "all") modes.push_back(words.mode);
-  }
-  if (modes.size() == before) fail("'{}' is not inter-op, intra-op, callers or all", text);
+void add_modes(CLI::App& command, Arguments& arguments) {
+  std::vector<std::string> names(kModes.size());
+  std::ranges::transform(kModes, names.begin(), &ModeWords::name);
+  names.emplace_back("all");
+  repeatable(add_choice(command, arguments, "--mode", "MODE",
+                        "inter-op (the default), intra-op, callers or all", names,
+                        [&](const std::string& value) {
+                          for (const ModeWords& words : kModes) {
+                            if (value == words.name || value == "all") {
+                              arguments.scale.modes.push_back(words.mode);
+                            }
+                          }
+                        }));
 }
 
 void define_scale(CLI::App& app, Arguments& arguments) {
@@ -240,17 +269,11 @@ void define_scale(CLI::App& app, Arguments& arguments) {
   ScaleOptions& scale = arguments.scale;
   add_graph(command, arguments.call);
   CLI::Option* graph = command.get_option("GRAPH")->required(false);
-  add_option(command, "--work", "NAME", "In place of a graph: matmul (the default) or conv3d",
-             [&](const std::string& value) {
-               if (value != "matmul" && value != "conv3d") {
-                 fail("'{}' is not matmul or conv3d", value);
-               }
-               scale.work = value;
-             })
+  add_choice(command, arguments, "--work", "NAME",
+             "In place of a graph: matmul (the default) or conv3d", {"matmul", "conv3d"},
+             into(scale.work))
       ->excludes(graph);
-  repeatable(add_option(command, "--mode", "MODE",
-                        "inter-op (the default), intra-op, callers or all",
-                        [&](const std::string& value) { add_modes(scale.modes, value); }));
+  add_modes(command, arguments);
   command.add_flag_callback(
       "--strong", [&] { scale.strong = true; }, "Give every count of threads the same work");
   add_option(command, "--max-threads", "N", "The most threads to try (default: the budget)",
@@ -291,10 +314,8 @@ void define_inspect(CLI::App& app, Arguments& arguments) {
                                 "Draw the graph or the plan, for Graphviz")
                          ->excludes(json);
   CLI::Option* device =
-      add_option(
-          command, "--device", "DEVICE",
-          "Also show where each step would run, for these or made-up inputs; needs no GPU",
-          [&](const std::string& value) { arguments.call.session.device = parse_device(value); })
+      add_device(command, arguments,
+                 "Also show where each step would run, for these or made-up inputs; needs no GPU")
           ->excludes(feed);
   CLI::Option* plan =
       command.add_flag("--plan")
@@ -324,7 +345,10 @@ void define_repro(CLI::App& app, Arguments& arguments) {
   CLI::App& command = *app.add_subcommand(
       "repro", "Redo one of five public reports against TensorFlow, and judge the result");
   std::vector<std::string>& words = arguments.repro_words;
-  add_option(command, "NAME", "TEXT", "One reproducer, 'all', or 'list' for their names",
+  using namespace repro;
+  add_choice(command, arguments, "NAME", "TEXT", "One reproducer, 'all', or 'list' for their names",
+             {kThreadLimitName, kThreadStarvedName, kThreadpoolctlName, kOomDeadlockName,
+              kWeakScalingName, "all", "list"},
              [&](const std::string& name) { words.front() = name; })
       ->required();
   const auto pass_on = [&](const char* flag, const char* help) {
@@ -355,9 +379,59 @@ void define_ops(CLI::App& app, Arguments& arguments) {
   command.callback([&] { ops_command(arguments.format); });
 }
 
+void define_completion(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("completion", "Print the script with which a shell completes commands");
+  add_choice(command, arguments, "SHELL", "TEXT", "bash or zsh", {"bash", "zsh"},
+             into(arguments.shell))
+      ->required();
+  command.footer(
+      "Examples:\n"
+      "  source <(treadle completion bash)\n"
+      "  source <(treadle completion zsh)");
+  command.callback([&] { print(completion_script(arguments.shell)); });
+}
+
+// By subcommand, with the command's own options under the empty name.
+std::map<std::string, Syntax> syntax_of(const CLI::App& app, Arguments& arguments) {
+  std::map<std::string, Syntax> all;
+  const auto add = [&](const std::string& name, const CLI::App& command) {
+    for (const CLI::Option* option : command.get_options()) {
+      all[name][option->get_name()] = {option->get_expected_min() > 0, arguments.choices[option]};
+    }
+  };
+  add("", app);
+  for (const CLI::App* command : app.get_subcommands({})) add(command->get_name(), *command);
+  return all;
+}
+
+// A word that is not known is named first, as it is the likely cause of any other complaint.
+std::string misuse(const CLI::App& app, const std::map<std::string, Syntax>& syntax,
+                   const CLI::ParseError& error) {
+  const std::vector<CLI::App*> chosen = app.get_subcommands();
+  const std::string subcommand = chosen.empty() ? "" : chosen.front()->get_name();
+  const std::string see =
+      fmt::format("\nSee 'treadle {}{}--help'.", subcommand, chosen.empty() ? "" : " ");
+  for (const std::string& word : app.remaining(/*recurse=*/true)) {
+    const bool is_option = word.starts_with('-');
+    const std::string name = word.substr(0, word.find('='));
+    if (word == "--" || syntax.at(subcommand).contains(name)) continue;
+    if (!is_option && !chosen.empty()) continue;
+    std::vector<std::string> names;
+    if (is_option) {
+      for (const auto& option : syntax.at(subcommand)) names.push_back(option.first);
+    } else {
+      for (const auto& command : syntax) names.push_back(command.first);
+    }
+    return fmt::format("'{}' is no {}{}{}", name, is_option ? "option" : "subcommand",
+                       suggestion(name, names), see);
+  }
+  return error.what() + see;
+}
+
 int parse_and_run(int argc, const char* const* argv) {
   Arguments arguments;
-  CLI::App app("Runs frozen TensorFlow graphs on exactly the threads it is given.", "treadle");
+  CLI::App app("Runs TensorFlow models on exactly the threads it is given.", "treadle");
   app.set_version_flag(
       "--version", [] { return fmt::format("treadle {} ({})", version(), instruction_set()); },
       "Print the version and the instruction set in use");
@@ -370,11 +444,16 @@ int parse_and_run(int argc, const char* const* argv) {
   define_repro(app, arguments);
   define_threads(app, arguments);
   define_ops(app, arguments);
+  define_completion(app, arguments);
   app.footer(
       "Example:\n  treadle run model.pb --input x=batch.npy --output out.npz --threads 4\n\n"
       "Exit status: 0 for success, 1 for a fault in the graph, an input or the run, 2 for wrong "
       "usage.");
 
+  if (argc > 1 && argv[1] == kCompleteWord) {
+    complete_command(syntax_of(app, arguments), {argv + 2, argv + argc});
+    return 0;
+  }
   try {
     app.parse(argc, argv);
     if (!app.get_subcommands().empty()) return 0;
@@ -385,9 +464,7 @@ int parse_and_run(int argc, const char* const* argv) {
     print(text.str());
     return 0;
   } catch (const CLI::ParseError& error) {
-    const std::vector<CLI::App*> chosen = app.get_subcommands();
-    complain("error", fmt::format("{}\nSee 'treadle {}--help'.", error.what(),
-                                  chosen.empty() ? "" : chosen.front()->get_name() + ' '));
+    complain("error", misuse(app, syntax_of(app, arguments), error));
   }
   return kWrongUsage;
 }

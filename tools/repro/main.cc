@@ -9,6 +9,7 @@
 
 #include "tools/cli/base/exit_status.h"
 #include "tools/cli/base/text.h"
+#include "tools/repro/names.h"
 #include "tools/repro/own_files.h"
 #include "tools/repro/reproducers.h"
 
@@ -24,19 +25,19 @@ struct Reproducer {
 };
 
 constexpr std::array<Reproducer, 5> kReproducers = {{
-    {"thread-limit", "https://github.com/tensorflow/tensorflow/issues/48772",
+    {kThreadLimitName, "https://github.com/tensorflow/tensorflow/issues/48772",
      "A job that was allowed 2 threads held 13, with every limit set, and the profiler crashed.",
      thread_limit, "thread_limit.py"},
-    {"thread-starved", "https://github.com/tensorflow/models/issues/3176",
+    {kThreadStarvedName, "https://github.com/tensorflow/models/issues/3176",
      "Training and evaluation started 136 threads where SLURM allowed 28, and the job died.",
      thread_starved, "thread_starved.py"},
-    {"threadpoolctl", "https://github.com/joblib/threadpoolctl/issues/84",
+    {kThreadpoolctlName, "https://github.com/joblib/threadpoolctl/issues/84",
      "Inside threadpool_limits(1), a product of 5000 x 5000 int32 matrices used about 18 cores.",
      threadpoolctl, "threadpoolctl_limit.py"},
-    {"oom-deadlock", "https://github.com/cms-sw/cmssw/issues/40996",
+    {kOomDeadlockName, "https://github.com/cms-sw/cmssw/issues/40996",
      "One TBB task met bad_alloc while it created a session, and two others waited for 4 hours.",
      oom_deadlock, "oom_deadlock.py"},
-    {"weak-scaling", "https://github.com/tensorflow/tensorflow/issues/22619",
+    {kWeakScalingName, "https://github.com/tensorflow/tensorflow/issues/22619",
      "One matmul per core took time in proportion: the optimizer computed them, on one core.",
      weak_scaling, "weak_scaling.py"},
 }};
