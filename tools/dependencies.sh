@@ -4,6 +4,7 @@
 deps=$PWD/.deps
 conda_prefix=$deps/conda
 venv=$deps/python
+without_conda="If the dependencies are installed in some other way, set TREADLE_DEPS=none."
 
 # What needs it, Debian's name, conda-forge's name. A dash: nothing more is needed there.
 packages='
@@ -11,12 +12,9 @@ build   g++                 gxx=14
 build   binutils            binutils
 build   cmake               cmake
 build   ninja-build         ninja
-build   libbenchmark-dev    benchmark
 build   libcli11-dev        cli11
 build   libeigen3-dev       eigen
 build   libfmt-dev          fmt
-build   libgmock-dev        gmock
-build   libgtest-dev        gtest
 build   libhwy-dev          libhwy
 build   libisal-dev         isa-l
 build   libprotobuf-dev     libprotobuf
@@ -26,6 +24,13 @@ build   libzip-dev          libzip
 build   nlohmann-json3-dev  nlohmann_json
 build   protobuf-compiler   -
 build   zlib1g-dev          zlib
+build   libbenchmark-dev    benchmark
+build   libgmock-dev        gmock
+build   libgtest-dev        gtest
+test    gfortran            gfortran=14
+test    pkgconf             pkg-config
+test    zsh                 zsh
+wheel   -                   sysroot_linux-64=2.28
 python  python3-venv        python=3.12
 python  python3-dev         -
 lint    clang-format-19     clang-format=19
@@ -97,29 +102,46 @@ provide_with_apt() {
       apt-get install -qq --no-install-recommends "${missing[@]}" || return
   fi
   # A distribution with an older CMake has older libraries too.
-  dpkg --compare-versions "$(dpkg-query -W -f '${Version}' cmake)" ge 3.24
+  [[ " $* " != *" build "* ]] ||
+    dpkg --compare-versions "$(dpkg-query -W -f '${Version}' cmake)" ge 3.24
 }
 
-provide_with_conda() {
-  local record=$conda_prefix/treadle-packages package missing=() conda verb=install
-  for package in $(packages_for 3 "$@"); do
+# conda_install PREFIX PACKAGE...
+conda_install() {
+  local prefix=$1 record=$1/treadle-packages package missing=() conda verb=install
+  for package in "${@:2}"; do
     grep -qsxF "$package" "$record" || missing+=("$package")
   done
-  if ((${#missing[@]})); then
-    conda=$(type -P micromamba mamba conda | head -n 1) || true
-    conda=${conda:-${MAMBA_EXE:-${CONDA_EXE:-}}}
-    [[ $conda ]] || die "apt cannot be used here, and micromamba, mamba and conda were not found.
-Install one of them, which needs no root, or load your cluster's module for it. If the
-dependencies are installed in some other way, set TREADLE_DEPS=none."
-    [[ -f $record ]] || { verb=create && rm -rf "$conda_prefix"; }
-    announce "Installing from conda-forge into .deps/conda: ${missing[*]}"
-    # With --quiet, micromamba keeps its errors to itself too.
-    "$conda" "$verb" --yes --prefix "$conda_prefix" --override-channels --channel conda-forge \
-      "${missing[@]}" >/dev/null || die "conda-forge could not provide the dependencies."
-    printf '%s\n' "${missing[@]}" >>"$record"
-  fi
-  export PATH=$conda_prefix/bin:$PATH CMAKE_PREFIX_PATH=$conda_prefix CXX=$conda_prefix/bin/g++
-  export CPLUS_INCLUDE_PATH=$conda_prefix/include # this g++ looks there anyway, but not clang-tidy
+  ((${#missing[@]})) || return 0
+  conda=$(type -P micromamba mamba conda | head -n 1) || true
+  conda=${conda:-${MAMBA_EXE:-${CONDA_EXE:-}}}
+  [[ $conda ]] || die "this needs packages from conda-forge, and micromamba, mamba and conda were
+not found. Install one of them, which needs no root, or load your cluster's module for it.
+$without_conda"
+  [[ -f $record ]] || { verb=create && rm -rf "$prefix"; }
+  announce "Installing from conda-forge into .deps/${prefix##*/}: ${missing[*]}"
+  # With --quiet, micromamba keeps its errors to itself too.
+  "$conda" "$verb" --yes --prefix "$prefix" --override-channels --channel conda-forge \
+    "${missing[@]}" >/dev/null || die "conda-forge could not provide the dependencies."
+  printf '%s\n' "${missing[@]}" >>"$record"
+}
+
+# provide_with_conda PREFIX GROUP...
+provide_with_conda() {
+  local prefix=$1 wanted
+  mapfile -t wanted < <(packages_for 3 "${@:2}")
+  conda_install "$prefix" "${wanted[@]}"
+  export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$prefix CXX=$prefix/bin/g++
+  export CPLUS_INCLUDE_PATH=$prefix/include # this g++ looks there anyway, but not clang-tidy
+}
+
+# provide_wheel_python VERSION: sets $python to one that the module can be built for.
+provide_wheel_python() {
+  local prefix=$deps/python$1 wanted
+  conda_install "$prefix" "python=$1" pip
+  python=$prefix/bin/python
+  mapfile -t wanted < <(grep -E '^(nanobind|numpy)==' tools/requirements.txt)
+  "$python" -m pip install --quiet --root-user-action=ignore "${wanted[@]}"
 }
 
 # provide_environment FOLDER REQUIREMENTS: a virtual environment, made anew when the list changes.
@@ -146,7 +168,7 @@ provide() {
   fi
   case $provider in
     apt) provide_with_apt "$@" || die "apt could not provide the dependencies." ;;
-    conda) provide_with_conda "$@" ;;
+    conda) provide_with_conda "$conda_prefix" "$@" ;;
     none) ;;
     *) die "TREADLE_DEPS is '$provider'; it must be apt, conda or none." ;;
   esac

@@ -1,7 +1,12 @@
-"""Packs the Python package of a finished build as a wheel that brings the libraries it needs."""
+"""Packs the Python package of a finished build as a wheel that brings the libraries it needs.
+
+The GPU plug-in needs NVIDIA's libraries, which no manylinux tag allows, so it gets a wheel of its
+own.
+"""
 
 import argparse
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -11,9 +16,12 @@ from pathlib import Path
 
 from auditwheel.wheeltools import InWheel
 
+from tools.symbol_versions import rename_versions
+
 ROOT = Path(__file__).resolve().parents[1]
 NVIDIA_LIBRARIES = ["libcu*", "libnv*"]  # gigabytes, which the plug-in finds at run time
-RUNTIME = "libstdc++.so.6"
+RUNTIME, OWN_RUNTIME = "libstdc++.so.6", "libstdc++-treadle.so.6"
+OWN_VERSIONS = {b"GLIBCXX_": b"OWNCXXL_", b"CXXABI_": b"OWNABI_"}
 PROTOBUF = re.compile(r"protobuf|absl|utf8_range", re.IGNORECASE)  # with what it is built on
 
 
@@ -28,10 +36,18 @@ def run_module(*words: str | Path) -> None:
     run(sys.executable, "-m", *words)
 
 
+def python_tags(package: Path) -> str:
+    (module,) = package.glob("_native.*.so")
+    version = re.search(r"cpython-(\w+)", module.name)
+    return f"cp{version[1]}-cp{version[1]}" if version else "cp312-abi3"
+
+
 def pack(build: Path, scratch: Path) -> Path:
     """A wheel for this machine only."""
+    package = scratch / "treadle"
     run("cmake", "--install", build, "--component=python", "--prefix", scratch, "--strip")
-    settings = ["cmake=false", "platlib=true", f"packages={scratch / 'treadle'}"]
+    tag = f"{python_tags(package)}-linux_{platform.machine()}"
+    settings = ["cmake=false", "platlib=true", f"packages={package}", f"tags={tag}"]
     options = ["--no-deps", "--no-build-isolation", f"--wheel-dir={scratch}"]
     options += [f"--config-settings=wheel.{setting}" for setting in settings]
     run_module("pip", "wheel", *options, ROOT)
@@ -48,15 +64,10 @@ def is_own_runtime(path: Path) -> bool:
     return not re.match(r"(/usr)?/lib", str(path))
 
 
-def add_libraries(wheel: Path, linked: dict[str, Path], scratch: Path) -> Path:
-    options = [f"--exclude={pattern}" for pattern in NVIDIA_LIBRARIES]
-    if is_own_runtime(linked[RUNTIME]):
-        # A manylinux tag would ask for a glibc as new as that runtime, and pip would refuse it.
-        options.append("--no-update-tags")
-    # conda-forge's tools mark programs as x86-64-v2, which Treadle needs anyway.
-    options.append("--disable-isa-ext-check")
-    run_module("auditwheel", "repair", *options, f"--wheel-dir={scratch / 'repaired'}", wheel)
-    return next(scratch.glob("repaired/*.whl"))
+def repair(wheel: Path, output: Path, *options: str) -> Path:
+    options += tuple(f"--exclude={pattern}" for pattern in NVIDIA_LIBRARIES)
+    run_module("auditwheel", "repair", *options, f"--wheel-dir={output}", wheel)
+    return next(output.glob("*.whl"))
 
 
 def add_tbb_allocator(folder: Path, linked: dict[str, Path]) -> None:
@@ -64,14 +75,20 @@ def add_tbb_allocator(folder: Path, linked: dict[str, Path]) -> None:
     shutil.copy(linked["libtbb.so.12"].with_name("libtbbmalloc.so.2"), folder / "treadle.libs")
 
 
-def add_runtime_for_programs(folder: Path, runtime: Path) -> None:
-    """The package must use its Python's: two in one process would share some of their state."""
-    copy = folder / "treadle/libexec/runtime" / RUNTIME
-    copy.parent.mkdir()
+def add_runtime(folder: Path, runtime: Path) -> None:
+    """An old system's is too old, and may be in the process too. So this one gets a name and symbol
+    versions of its own, and the two share nothing."""
+    copy = folder / "treadle.libs" / OWN_RUNTIME
     run("strip", "-o", copy, runtime)
-    for program in (folder / "treadle/bin/treadle", folder / "treadle/libexec/treadle/repro"):
-        place = f"$ORIGIN/{os.path.relpath(copy.parent, program.parent)}"
-        run("patchelf", "--force-rpath", "--add-rpath", place, program)
+    run("patchelf", "--set-soname", OWN_RUNTIME, copy)
+    for path in filter(Path.is_file, folder.rglob("*")):
+        if not path.read_bytes().startswith(b"\x7fELF"):
+            continue
+        if RUNTIME in run("patchelf", "--print-needed", path).split():
+            run("patchelf", "--replace-needed", RUNTIME, OWN_RUNTIME, path)
+            place = f"$ORIGIN/{os.path.relpath(copy.parent, path.parent)}"
+            run("patchelf", "--add-rpath", place, path)
+        rename_versions(path, OWN_VERSIONS)
 
 
 def isolate_protobuf(folder: Path, scratch: Path) -> None:
@@ -86,22 +103,54 @@ def isolate_protobuf(folder: Path, scratch: Path) -> None:
         run("patchelf", "--rename-dynamic-symbols", renames, library)
 
 
+def split_off_plugin(wheel: Path, output: Path) -> None:
+    name, version, _, _, platforms = wheel.stem.split("-")
+    with InWheel(wheel, output / wheel.name) as folder:
+        plugins = list(folder.glob("treadle/lib*/treadle_cuda.so"))
+        for plugin in plugins:
+            plugin.unlink()
+    print(output / wheel.name)
+    if not plugins:
+        return
+
+    own_wheel = output / f"{name}_cuda-{version}-py3-none-{platforms}.whl"
+    with InWheel(wheel, own_wheel) as folder:
+        for path in list(filter(Path.is_file, folder.rglob("*"))):
+            if path.name not in ("treadle_cuda.so", "WHEEL"):
+                path.unlink()
+        for path in sorted(filter(Path.is_dir, folder.rglob("*")), reverse=True):
+            if not any(path.iterdir()):
+                path.rmdir()
+        info = next(folder.glob("*.dist-info")).rename(folder / f"{name}_cuda-{version}.dist-info")
+        tags = info / "WHEEL"
+        tags.write_text(re.sub(r"Tag: \w+-\w+", "Tag: py3-none", tags.read_text()))
+        (info / "METADATA").write_text(
+            f"Metadata-Version: 2.1\nName: {name}-cuda\nVersion: {version}\n"
+            "Summary: Treadle's plug-in for NVIDIA GPUs\n"
+        )
+    print(own_wheel)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("build", type=Path, help="a CMake build folder, made for this Python")
-    parser.add_argument("output", type=Path, help="the folder to put the wheel in")
+    parser.add_argument("build", type=Path, help="a CMake build folder")
+    parser.add_argument("output", type=Path, help="the folder to put the wheels in")
+    parser.add_argument("--glibc", help="fail unless it needs no later one, such as 2.28")
     args = parser.parse_args()
-    args.output.mkdir(parents=True, exist_ok=True)
+    output = args.output.resolve()
+    output.mkdir(parents=True, exist_ok=True)
+    linked = linked_libraries(args.build)
+    tag = f"manylinux_{args.glibc}_{platform.machine()}".replace(".", "_") if args.glibc else "auto"
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        linked = linked_libraries(args.build)
-        wheel = add_libraries(pack(args.build, scratch), linked, scratch)
-        with InWheel(wheel, args.output / wheel.name) as folder:
+        wheel = repair(pack(args.build, scratch), scratch / "grafted", "--no-update-tags")
+        with InWheel(wheel, scratch / wheel.name) as folder:
             isolate_protobuf(folder, scratch)
             add_tbb_allocator(folder, linked)
             if is_own_runtime(linked[RUNTIME]):
-                add_runtime_for_programs(folder, linked[RUNTIME])
-    print(args.output / wheel.name)
+                add_runtime(folder, linked[RUNTIME])
+        wheel = repair(scratch / wheel.name, scratch / "tagged", f"--plat={tag}", "--only-plat")
+        split_off_plugin(wheel, output)
 
 
 if __name__ == "__main__":

@@ -115,7 +115,16 @@ def test_no_other_protobuf_can_be_bound_in_the_place_of_the_wheels():
     assert all(symbol.startswith("treadle") for symbol in protobufs)
 
 
-def test_the_wheel_has_the_cuda_plugin_if_it_was_built_and_none_of_nvidias(distribution, build):
-    names = [file.name for file in distribution.files]
-    assert ("treadle_cuda.so" in names) == (build / "lib/treadle_cuda.so").exists()
-    assert not [name for name in names if name.startswith(("libcu", "libnv"))]
+def test_the_cuda_plugin_is_installed_if_it_was_built_and_nothing_of_nvidias(distribution, build):
+    assert any(PACKAGE.glob("lib*/treadle_cuda.so")) == (build / "lib/treadle_cuda.so").exists()
+    assert not [file for file in distribution.files if file.name.startswith(("libcu", "libnv"))]
+
+
+def test_the_extras_name_what_each_optional_part_needs(distribution):
+    def needs(extra):
+        return "".join(line for line in distribution.requires if re.search(f"== .{extra}.", line))
+
+    assert "tensorflow" in needs("freeze")
+    assert "scikit-learn" in needs("sklearn")
+    assert "pyarrow" in needs("tables")
+    assert all(name in needs("cuda") for name in ("cublas", "cuda-runtime", "cudnn"))
