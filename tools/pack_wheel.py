@@ -126,7 +126,7 @@ def split_off_plugin(wheel: Path, output: Path) -> None:
         tags.write_text(re.sub(r"Tag: \w+-\w+", "Tag: py3-none", tags.read_text()))
         (info / "METADATA").write_text(
             f"Metadata-Version: 2.1\nName: {name}-cuda\nVersion: {version}\n"
-            "Summary: Treadle's plug-in for NVIDIA GPUs\n"
+            f"Summary: Treadle's plug-in for NVIDIA GPUs\nRequires-Dist: {name}=={version}\n"
         )
     print(own_wheel)
 

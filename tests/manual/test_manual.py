@@ -16,21 +16,9 @@ import pytest
 pytestmark = pytest.mark.usefixtures("native")
 
 ROOT = Path(__file__).resolve().parents[2]
-NAMES = [
-    "from-tensorflow",
-    "threads",
-    "cpp",
-    "python",
-    "command",
-    "models",
-    "graphs",
-    "freezing",
-    "training",
-    "reproducers",
-    "scaling",
-]
-GUIDES = [ROOT / "README.md", *(ROOT / f"docs/{name}.md" for name in NAMES)]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+EXCERPTS = ROOT / "docs/adding-an-op.md"
+GUIDES = [page for page in PAGES if page != EXCERPTS]
 FENCED = re.compile(r"^(?:<!-- needs (.*?) -->\n)?```(\w*)\n(.*?)^```$", re.M | re.S)
 
 # The command, with its measurements cut short.
@@ -82,6 +70,7 @@ def checkout(treadle, build, monkeypatch):
         (programs / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(programs), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONPATH", str(build / "python"))
+    monkeypatch.setenv("HOME", os.getcwd())
     monkeypatch.setenv("OMP_THREAD_LIMIT", "2")  # or `scale` would take longer on a larger machine
 
     shutil.copy(ROOT / "examples/demo/shapes.pb", "model.pb")
@@ -103,7 +92,7 @@ def test_the_commands_and_the_python_run(build, page, needs):
     if needs and importlib.util.find_spec(needs) is None:
         pytest.skip(f"{needs} is not installed")
     blocks = [block for block in blocks_of(page, "sh", "python") if block.needs in ("", needs)]
-    has_python = any(block.language == "python" for block in blocks)
+    has_python = any(block.language == "python" or "python " in block.code for block in blocks)
     if has_python and not list(build.glob("python/treadle/_native*.so")):
         pytest.skip("this build has no Python package")
     script = ["import subprocess"]
@@ -134,15 +123,42 @@ def test_the_cpp_builds_against_the_installed_package_and_runs(build, cmake_cach
     run("program/my_program")
 
 
+@pytest.mark.usefixtures("checkout")
+def test_the_c_builds_with_its_pages_command_and_runs(build, cmake_cache, monkeypatch):
+    if shutil.which("pkg-config") is None:
+        pytest.skip("pkg-config is not installed")
+    page, prefix = ROOT / "docs/c.md", Path("installed").resolve()
+    run(cmake_cache["CMAKE_COMMAND"], "--install", build, "--prefix", prefix)
+    monkeypatch.setenv(
+        "PKG_CONFIG_PATH", f"{prefix}/{cmake_cache['CMAKE_INSTALL_LIBDIR']}/pkgconfig"
+    )
+    (block,) = (block for guide in GUIDES for block in blocks_of(guide, "c"))
+    Path("my_program.c").write_text(block.code)
+    run("sh", "-c", re.search(r"^    (cc .*)", page.read_text(), re.M)[1])
+    run("treadle", "run", "tests/models/module", "--input", "x=[[1,2,3]]", "--output", "y.npy")
+    np.testing.assert_allclose(np.loadtxt([run("./a.out")]), np.load("y.npy")[0], rtol=1e-5)
+
+
+def test_the_excerpts_are_those_of_the_source():
+    def bare(code):
+        return re.sub(r"//.*|\s", "", code)
+
+    files = [*ROOT.glob("kernels/ops/*.cc"), *ROOT.glob("tests/kernels/ops/*.cc")]
+    source = bare("".join(file.read_text() for file in files))
+    for block in blocks_of(EXCERPTS):
+        for paragraph in block.code.split("\n\n"):
+            assert bare(paragraph) in source, paragraph
+
+
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.stem)
 def test_no_example_escapes_these_tests(page):
     for needs, language, _ in blocks_of(page):
-        assert language in ("sh", "python", "cpp", "cmake")
+        assert language in ("sh", "python", "c", "cpp", "cmake")
         assert needs in ("", "tensorflow", "a cluster")
     for line in re.findall(
         r"^    (?:build/bin/)?treadle .*", FENCED.sub("", page.read_text()), re.M
     ):
-        assert "[" in line or line.endswith("--version"), "only a synopsis is indented"
+        assert re.search(r"[\[|]|--version$|--device cuda", line), "it is no synopsis, so fence it"
 
 
 def anchors_of(page):
