@@ -42,7 +42,7 @@ struct ApproximateEqual {
     require_floating(op.input(0));
     require_same_shape(op.input(0), op.input(1));
     const Value distance = map(op, kAbs, {map(op, kSub, op.inputs())});
-    op.output(map(op, kLess, {distance, scalar(op, distance.dtype(), tolerance)}));
+    op.output(map(op, kLessEqual, {distance, scalar(op, distance.dtype(), tolerance)}));
   }
   static constexpr auto infer = like_first_input;
 

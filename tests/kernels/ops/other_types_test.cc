@@ -54,11 +54,10 @@ TEST(TruncatingDivision, RoundsTowardsZero) {
   EXPECT_THAT(error_of("Mod", {number(1), number(0)}), HasSubstr("by zero"));
 }
 
-TEST(ApproximateEqual, HoldsStrictlyWithinTheTolerance) {
-  EXPECT_TRUE(
-      identical(run_op("ApproximateEqual", {floats({2}, {1, 1}), floats({2}, {1.25F, 1.5F})},
-                       {{"tolerance", 0.5F}}),
-                Tensor::of<bool>({2}, {true, false})));
+TEST(ApproximateEqual, HoldsUpToAndAtTheTolerance) {
+  const std::vector operands{floats({3}, {1, 1, 1}), floats({3}, {1.25F, 1.5F, 1.75F})};
+  EXPECT_TRUE(identical(run_op("ApproximateEqual", operands, {{"tolerance", 0.5F}}),
+                        Tensor::of({3}, {true, true, false})));
 }
 
 TEST(Bits, AreCombinedAndShiftedByAnAmountThatIsClamped) {
