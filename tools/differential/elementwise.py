@@ -206,3 +206,9 @@ def stateless_random(d: Draw, name: str) -> Tensor:
     d.rounds(floor=1)
     key, counter = op("StatelessRandomGetKeyCounter", d.index(d.several(2, -(2**30), 2**30)))
     return op(name, d.index(d.shape()), key, counter, d.pick([1, 3]), d.pick(FLOATS))
+
+
+@generates("NextAfter")
+def next_after(d: Draw, name: str) -> Tensor:
+    shape, dtype = d.shape(), d.pick(FLOATS)
+    return op(name, *(d.tensor(d.broadcastable(shape), dtype, edges=True) for _ in "xy"))

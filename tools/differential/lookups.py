@@ -57,3 +57,9 @@ def table(d: Draw, name: str) -> Tensor:
         found = op("LookupTableFind" + version, handle, wanted, default)
         values = op("LookupTableExport" + version, handle, wanted.dtype, dtype)[1]
         return [found, op("LookupTableSize" + version, handle), op("Max", values, 0)]
+
+
+@generates("StringFormat")
+def message(d: Draw, name: str) -> Tensor:
+    tensors = [d.any_tensor(d.shape(0, 3)) for _ in range(d.between(1, 2))]
+    return op(name, tensors, "<%s>" * len(tensors), summarize=d.pick([-1, 1, 3]))

@@ -153,7 +153,7 @@ def plain_slice(d: Draw, name: str) -> Tensor:
     return op(name, d.any_tensor(shape), d.index(begin, dtype), d.index(sizes, dtype))
 
 
-@generates("StridedSlice StridedSlice StridedSliceGrad", weight=2)
+@generates("TensorStridedSliceUpdate StridedSlice StridedSlice StridedSliceGrad", weight=2)
 def strided_slice(d: Draw, name: str) -> Tensor:
     shape, index_type, dtype = d.shape(1), d.pick(INDICES), d.pick(NUMBERS)
     kinds = [d.pick(["range", "range", "shrink_axis"]) if size else "range" for size in shape]
@@ -177,7 +177,10 @@ def strided_slice(d: Draw, name: str) -> Tensor:
             rows.append([index, index + 1, 1])
             masks[f"{kind}_mask"] |= 1 << bit
     spec = [d.index(column, index_type) for column in zip(*rows, strict=True)]
-    y = op("StridedSlice", d.tensor(shape, dtype), *spec, **masks)
+    x = d.tensor(shape, dtype)
+    y = op("StridedSlice", x, *spec, **masks)
+    if name == "TensorStridedSliceUpdate":
+        return op(name, x, *spec, op("ZerosLike", y) if d.flip() else d.tensor([], dtype), **masks)
     return y if name == "StridedSlice" else op(name, d.index(shape, index_type), *spec, y, **masks)
 
 
@@ -276,3 +279,32 @@ def space_and_depth(d: Draw, name: str) -> Tensor:
     block = d.between(2, 3)
     scales = [1, block, block, 1] if name == "SpaceToDepth" else [1, 1, 1, block * block]
     return op(name, d.any_tensor([d.size() * scale for scale in scales]), block)
+
+
+@generates("Roll")
+def roll(d: Draw, name: str) -> Tensor:
+    shape, count = d.shape(1, 4), d.between(1, 3)
+    axes = [d.axis(len(shape)) for _ in range(count)]
+    return op(name, d.any_tensor(shape), d.index(d.several(count, -9, 9)), d.index(axes))
+
+
+@generates("UnravelIndex")
+def unravel(d: Draw, name: str) -> Tensor:
+    shape, dtype = d.shape(1, 3, empty=False), d.pick(INDICES)
+    indices = d.indices(d.shape(0, 1, empty=False), 0, int(np.prod(shape)), dtype)
+    return op(name, indices, d.index(shape, dtype))
+
+
+@generates("TensorListConcat TensorListConcatV2 TensorListGather")
+def list_parts(d: Draw, name: str) -> Tensor:
+    lengths, row, dtype = d.several(d.between(1, 4), 0, 3), d.shape(0, 2), d.pick(NUMBERS)
+    whole, unknown = d.tensor([sum(lengths), *row], dtype), d.index([-1, *row], "int32")
+    parts = op("TensorListSplit", whole, unknown, d.index(lengths, "int64"))
+    if name == "TensorListConcat":
+        return op(name, parts, dtype, element_shape=[None, *row])
+    if name == "TensorListConcatV2":
+        return op(name, parts, unknown, d.index([], "int64"), dtype)
+    places = d.index(d.shuffled(len(lengths)), "int32")
+    items = d.tensor([len(lengths), 2, *row], dtype)
+    filled = op("TensorListScatterIntoExistingList", parts, items, places)
+    return op(name, filled, d.indices([3], 0, len(lengths), "int32"), unknown, dtype)

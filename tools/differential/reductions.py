@@ -112,3 +112,11 @@ def arange(d: Draw, name: str) -> Tensor:
     start, step = d.between(-9, 9), d.pick([1, 1, 2, 3, -1, -4])
     limit = start + d.between(0, 40) * (1 if step > 0 else -1)
     return op(name, *(d.operand(value * unit, dtype) for value in (start, limit, step)))
+
+
+@generates("InTopK InTopKV2")
+def in_top_k(d: Draw, name: str) -> Tensor:
+    rows, classes, k, index = d.size(), d.size(), d.between(0, 4), d.pick(INDICES)
+    scores = d.operand(np.round(d.values([rows, classes], "float32", edges=True)))
+    targets = d.indices([rows], -1, classes + 1, index)
+    return op(name, scores, targets, k if name == "InTopK" else d.index(k, index))

@@ -93,3 +93,11 @@ def features(d: Draw, name: str) -> Tensor:
     rate = d.index(d.pick([8000, 16000, 44100]), "int32")
     limits = [d.pick([4000.0, 7600.0]), d.pick([20.0, 0.0, 300.0])]
     return op(name, power, rate, *limits, d.pick([13, 40]), d.pick([1, 10, 13]))
+
+
+@generates("ConjugateTranspose")
+def adjoint(d: Draw, name: str) -> Tensor:
+    shape = d.shape(2, 3)
+    z = op("Complex", d.tensor(shape), d.tensor(shape))
+    turned = op(name, z, d.index(d.shuffled(len(shape))))
+    return [op("Real", turned), op("Imag", turned)]
