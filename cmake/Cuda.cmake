@@ -8,7 +8,7 @@ endif()
 find_package(CUDAToolkit 13 QUIET)
 find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS}) # new in cuDNN 9
 find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS ${CUDAToolkit_LIBRARY_DIR})
-if(NOT TARGET CUDA::cublas OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
+if(NOT TARGET CUDA::cublas OR NOT TARGET CUDA::nvrtc OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
   message(STATUS "No GPU plug-in: it needs the CUDA Toolkit 13 or later, and cuDNN 9")
   return()
 endif()
@@ -26,9 +26,10 @@ if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER} CACHE FILEPATH "nvcc's C++ compiler")
 endif()
 
-# Code for 8.0 runs on all of Ampere and Ada. Later chips than Hopper compile its PTX.
+# Code for 8.0 runs on all of Ampere and Ada, and that for 10.0 and 12.0 on Blackwell's two families.
+# Only later chips need the PTX, which a driver refuses if it is older than the Toolkit.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90-real 100-real 120)
 endif()
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 set(CMAKE_CUDA_STANDARD 20)
@@ -38,4 +39,4 @@ set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20) # CMake knows it only from 
 
 add_library(treadle_nvidia INTERFACE)
 target_include_directories(treadle_nvidia SYSTEM INTERFACE ${CUDNN_INCLUDE_DIR})
-target_link_libraries(treadle_nvidia INTERFACE CUDA::cudart CUDA::cublas ${CUDNN_LIBRARY})
+target_link_libraries(treadle_nvidia INTERFACE CUDA::cudart CUDA::cublas CUDA::nvrtc ${CUDNN_LIBRARY})

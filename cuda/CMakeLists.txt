@@ -14,11 +14,20 @@ foreach(target treadle_cuda_tasks treadle_cuda_lint)
 endforeach()
 target_compile_options(treadle_cuda_lint PRIVATE --Werror=all-warnings -Xcompiler=-Werror)
 
+# NVRTC gets the headers of generated kernels from the plug-in itself.
+foreach(header IN ITEMS task block arithmetic sine generated)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tasks/${header}.h)
+  file(READ tasks/${header}.h text)
+  string(APPEND header_names "\"cuda/tasks/${header}.h\", ")
+  string(APPEND header_texts "R\"header(${text})header\",\n")
+endforeach()
+configure_file(jit/embedded_headers.h.in embedded_headers.h @ONLY)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(treadle_cuda MODULE ${sources} $<TARGET_OBJECTS:treadle_cuda_tasks>)
 target_link_libraries(treadle_cuda PRIVATE treadle_nvidia fmt::fmt ${CMAKE_DL_LIBS})
 target_include_directories(treadle_cuda PRIVATE
-  ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/graph/include)
+  ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/graph/include ${CMAKE_CURRENT_BINARY_DIR})
 
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/treadle_cuda.map)
 target_link_options(treadle_cuda PRIVATE LINKER:--version-script=${version_script} LINKER:--as-needed

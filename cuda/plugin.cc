@@ -1,32 +1,47 @@
 // The plug-in's entry, and a GPU.
 #include <fmt/format.h>
 
-#include "cuda/cudnn/parts.h"
 #include "cuda/kernels/kernels.h"
+#include "cuda/libraries.h"
 
 namespace treadle::cuda {
 namespace {
 
-constexpr int kOldestCapability = 75;  // Turing
+constexpr int kOldestCapability = 75;    // Turing
+constexpr int kBFloat16Capability = 80;  // Ampere
 
+template <auto kFree>
 struct Memory final : DeviceMemory {
   explicit Memory(const Context& context) : bytes(context) {}
   std::byte* data() const override { return static_cast<std::byte*>(bytes.get()); }
 
-  InContext<void*, cudaFree> bytes;
+  InContext<void*, kFree> bytes;
 };
 
 class Gpu final : public Device {
  public:
-  Gpu(int index, std::string model)
-      : model_(std::move(model)), context_(index), engines_(context_) {}
+  Gpu(int index, std::string model, int capability)
+      : model_(std::move(model)),
+        capability_(capability),
+        context_(index),
+        engines_(context_),
+        compiler_(context_, capability) {
+    const Context::Scope scope(context_);
+    if (const cudaError_t status = probe_tasks(); !succeeded(status)) {
+      throw Error(
+          fmt::format("the plug-in has no code that the {} can run ({}); build it with "
+                      "-DCMAKE_CUDA_ARCHITECTURES={}",
+                      model_, cudaGetErrorString(status), capability));
+    }
+  }
 
   std::string model() const override { return model_; }
+  bool multiplies_bfloat16() const override { return capability_ >= kBFloat16Capability; }
 
   std::unique_ptr<DeviceKernel> make_kernel(const Work& work,
                                             const KernelOptions& options) override {
     const Context::Scope scope(context_);
-    const Setting setting{options, engines_};
+    const Setting setting{options, engines_, compiler_};
     return std::visit(
         [&](const auto& what) -> KernelPtr {
           if constexpr (requires { kernel_for(what, setting); }) return kernel_for(what, setting);
@@ -36,13 +51,11 @@ class Gpu final : public Device {
   }
 
   std::unique_ptr<DeviceMemory> allocate(size_t bytes) override {
-    auto memory = std::make_unique<Memory>(context_);
-    memory->bytes.create([&](void** data) {
-      const cudaError_t status = cudaMalloc(data, bytes);
-      if (!succeeded(status)) *data = nullptr;
-      if (status != cudaErrorMemoryAllocation) check(status, "cudaMalloc");
-    });
-    return memory->data() != nullptr ? std::move(memory) : nullptr;
+    return memory_from<cudaFree>(cudaMalloc, "cudaMalloc", bytes);
+  }
+
+  std::unique_ptr<DeviceMemory> allocate_pinned(size_t bytes) override {
+    return memory_from<cudaFreeHost>(cudaMallocHost, "cudaMallocHost", bytes);
   }
 
   std::unique_ptr<DeviceStream> make_stream() override {
@@ -54,9 +67,23 @@ class Gpu final : public Device {
   }
 
  private:
+  template <auto kFree>
+  std::unique_ptr<DeviceMemory> memory_from(cudaError_t (*allocator)(void**, size_t),
+                                            const char* name, size_t bytes) {
+    auto memory = std::make_unique<Memory<kFree>>(context_);
+    memory->bytes.create([&](void** data) {
+      const cudaError_t status = allocator(data, bytes);
+      if (!succeeded(status)) *data = nullptr;
+      if (status != cudaErrorMemoryAllocation) check(status, name);
+    });
+    return memory->data() != nullptr ? std::move(memory) : nullptr;
+  }
+
   std::string model_;
+  int capability_;
   Context context_;
   EngineFinder engines_;
+  Compiler compiler_;
 };
 
 void require_driver() {
@@ -96,6 +123,7 @@ class Plugin final : public DevicePlugin {
   bool supports(const Work& work) const override {
     return std::visit(
         [](const auto& what) {
+          // What follows a product comes as a pipeline, which can hold any formula.
           if constexpr (requires { what.epilogue; }) {
             if (what.epilogue.size > 0) return false;
           }
@@ -119,21 +147,22 @@ class Plugin final : public DevicePlugin {
     }
     cudaDeviceProp gpu{};
     TREADLE_CHECKED(cudaGetDeviceProperties, &gpu, index);
-    if (10 * gpu.major + gpu.minor < kOldestCapability) {
+    const int capability = 10 * gpu.major + gpu.minor;
+    if (capability < kOldestCapability) {
       throw Error(fmt::format(
           "the {} is too old: it has compute capability {}.{}, and {}.{} is needed; use a GPU from "
           "Turing on",
           gpu.name, gpu.major, gpu.minor, kOldestCapability / 10, kOldestCapability % 10));
     }
-    load_cudnn_parts();
-    return std::make_unique<Gpu>(index, gpu.name);
+    load_library_parts();
+    return std::make_unique<Gpu>(index, gpu.name, capability);
   }
 };
 
 }  // namespace
 }  // namespace treadle::cuda
 
-extern "C" [[gnu::visibility("default")]] const treadle::DevicePlugin* treadle_device_plugin_5() {
+extern "C" [[gnu::visibility("default")]] const treadle::DevicePlugin* treadle_device_plugin_6() {
   static constinit treadle::cuda::Plugin plugin;
   return &plugin;
 }

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "graph/base/interval.h"
+
 namespace treadle::cuda {
 namespace {
 
@@ -35,7 +37,7 @@ int64_t Event::nanoseconds_since(const DeviceEvent& earlier) const {
 }
 
 Stream::Stream(const Context& context)
-    : stream_(context), drained_(context, false), cublas_(context), cudnn_(context) {
+    : stream_(context), own_(context, false), cublas_(context), cudnn_(context) {
   // A blocking one would wait for the host program's default stream, which also breaks a capture.
   stream_.create([](cudaStream_t* stream) {
     TREADLE_CHECKED(cudaStreamCreateWithFlags, stream, cudaStreamNonBlocking);
@@ -60,6 +62,13 @@ void Stream::record(DeviceEvent& event) {
 void Stream::wait_for(const DeviceEvent& event) {
   const Context::Scope scope(context());
   TREADLE_CHECKED(cudaStreamWaitEvent, stream_.get(), handle_of(event), cudaEventWaitDefault);
+}
+
+void Stream::wait_for_program(void* stream) {
+  const Context::Scope scope(context());
+  TREADLE_CHECKED(cudaEventRecord, own_.get(),
+                  stream != nullptr ? static_cast<cudaStream_t>(stream) : cudaStreamLegacy);
+  wait_for(own_);
 }
 
 std::unique_ptr<DeviceReplay> Stream::capture(FunctionRef<void()> enqueue) {
@@ -93,8 +102,8 @@ void Stream::replay(const DeviceReplay& replay) {
 // cudaStreamSynchronize spins, so it is the last resort. If it fails too, the context is dead.
 void Stream::drain() noexcept {
   context().if_alive([&] {
-    if (!succeeded(cudaEventRecord(drained_.get(), stream_.get())) ||
-        !succeeded(cudaEventSynchronize(drained_.get()))) {
+    if (!succeeded(cudaEventRecord(own_.get(), stream_.get())) ||
+        !succeeded(cudaEventSynchronize(own_.get()))) {
       succeeded(cudaStreamSynchronize(stream_.get()));
     }
   });
@@ -102,6 +111,12 @@ void Stream::drain() noexcept {
 
 void Stream::run(const Task& task, int64_t threads) {
   check(launch_task(stream_.get(), task, static_cast<Index>(threads)), "cudaLaunchKernel");
+}
+
+void Stream::run(cudaKernel_t kernel, Parameters parameters, int64_t threads) {
+  void* argument = &parameters;
+  TREADLE_CHECKED(cudaLaunchKernel, kernel, static_cast<Index>(ceil_div(threads, kBlockThreads)),
+                  kBlockThreads, &argument, 0, stream_.get());
 }
 
 void Stream::copy(void* to, const void* from, size_t bytes) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/context.h"
+#include "cuda/tasks/generated.h"
 #include "cuda/tasks/launch.h"
 #include "runtime/device/device.h"
 
@@ -28,6 +29,7 @@ class Stream final : public DeviceStream {
   void download(void* host, const void* device, size_t bytes) override;
   void record(DeviceEvent& event) override;
   void wait_for(const DeviceEvent& event) override;
+  void wait_for_program(void* stream) override;
   std::unique_ptr<DeviceReplay> capture(FunctionRef<void()> enqueue) override;
   void replay(const DeviceReplay& replay) override;
   void drain() noexcept override;
@@ -36,6 +38,7 @@ class Stream final : public DeviceStream {
 
   // For kernels, whose threads are in the context.
   void run(const Task& task, int64_t threads);
+  void run(cudaKernel_t kernel, Parameters parameters, int64_t threads);
   void copy(void* to, const void* from, size_t bytes);
   void fill(void* to, uint8_t value, size_t bytes);
 
@@ -45,7 +48,7 @@ class Stream final : public DeviceStream {
 
  private:
   InContext<cudaStream_t, cudaStreamDestroy> stream_;
-  Event drained_;
+  Event own_;
   InContext<cublasHandle_t, cublasDestroy> cublas_;
   InContext<cudnnHandle_t, cudnnDestroy> cudnn_;
 };

@@ -24,7 +24,7 @@ struct Layout {
   std::vector<int64_t> strides;
 };
 
-// For pooling, softmax and batch norm.
+// For pooling and batch norm.
 using TensorDescriptor = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 TensorDescriptor describe(const Layout& layout);
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "cuda/kernels/fused.h"
 #include "cuda/kernels/padding.h"
 #include "cuda/kernels/reduce.h"
 
@@ -64,60 +65,6 @@ struct Converted {
   Move move;  // in for an operand, out for the result
 };
 
-// `direct` is for what cuDNN has no fit engine for.
-KernelPtr cudnn_kernel(const ConvGeometry& g, Result result, const Setting& setting,
-                       KernelPtr direct) {
-  const EvenPadding even(g.batch, g.window, g.in_channels);
-  ConvGeometry evenly = g;
-  evenly.window = even.window();
-  if (!takes(work::Convolution{evenly, result})) return direct;
-  std::unique_ptr<Engine> engine =
-      setting.engines.find(for_cudnn(evenly, result), setting.allow_tf32);
-  if (!engine) return direct;
-
-  Workspace workspace;
-  workspace.add(engine->workspace_bytes());
-  const auto convert = [&](size_t bytes, const Move& move) {
-    return Converted{workspace.add(bytes), bytes, move};
-  };
-  const Sizes sizes(g);
-  std::optional<Converted> padded;
-  std::optional<Converted> turned;  // cuDNN's filters have their outputs first, and ours last
-  if (even.copy_bytes() > 0) {
-    padded = convert(even.copy_bytes(), even.move(result == Result::kInputGradient));
-  }
-  if (sizes.terms > 1 && g.out_channels > 1) {
-    turned =
-        convert(sizes.filter * sizeof(float), result == Result::kFilterGradient
-                                                  ? transposition(g.out_channels, sizes.terms)
-                                                  : transposition(sizes.terms, g.out_channels));
-  }
-
-  auto attempt = [=, engine = std::move(engine)](Stream& stream, const DeviceOperands& operands) {
-    void* const target = operands.outputs[0];
-    void* const input = result == Result::kInputGradient ? target : operands.inputs[0];
-    void* const filter = result == Result::kFilterGradient ? target : operands.inputs[1];
-    void* const output = result == Result::kOutput
-                             ? target
-                             : operands.inputs[result == Result::kInputGradient ? 0 : 1];
-    void* const x = padded ? Workspace::part(operands, padded->offset) : input;
-    void* const w = turned ? Workspace::part(operands, turned->offset) : filter;
-    if (padded && input != target) {
-      stream.fill(x, 0, padded->bytes);
-      padded->move.launch(stream, input, x);
-    }
-    if (turned && filter != target) turned->move.launch(stream, filter, w);
-    if (!engine->run(stream.cudnn(), x, w, output, operands.workspace)) return false;
-    if (padded && input == target) padded->move.launch(stream, x, input);
-    if (turned && filter == target) turned->move.launch(stream, w, filter);
-    return true;
-  };
-  return with_aligned_inputs(
-      with_fallback(workspace.bytes(), std::move(attempt), std::move(direct)), setting,
-      {result == Result::kInputGradient ? sizes.output : sizes.input,
-       result == Result::kFilterGradient ? sizes.output : sizes.filter});
-}
-
 template <class SomeTask>
 void run_direct(Stream& stream, SomeTask task, const DeviceOperands& operands, void* result,
                 int64_t threads) {
@@ -144,19 +91,83 @@ KernelPtr direct_filter_gradient(const DirectConvolution& direct, const Sizes& s
   });
 }
 
-KernelPtr direct_kernel(const ConvGeometry& g, Result result) {
+// With `is_turned`, it takes the filter in cuDNN's layout.
+KernelPtr direct_kernel(const ConvGeometry& g, Result result, bool is_turned) {
   const Sizes sizes(g);
-  const DirectConvolution direct{
-      walk_of(g.window), static_cast<Index>(g.in_channels), static_cast<Index>(g.out_channels),
-      static_cast<Index>(g.in_channels / g.groups), static_cast<Index>(g.out_channels / g.groups)};
+  const DirectConvolution direct{walk_of(g.window),
+                                 static_cast<Index>(g.in_channels),
+                                 static_cast<Index>(g.out_channels),
+                                 static_cast<Index>(g.in_channels / g.groups),
+                                 static_cast<Index>(g.out_channels / g.groups),
+                                 static_cast<Index>(is_turned ? 1 : g.out_channels),
+                                 static_cast<Index>(is_turned ? sizes.terms : 1)};
   if (result == Result::kFilterGradient) return direct_filter_gradient(direct, sizes);
-  return kernel_of({}, [=](Stream& stream, const DeviceOperands& operands) {
-    if (result == Result::kOutput) {
-      run_direct(stream, ConvolveTask{direct}, operands, operands.outputs[0], sizes.output);
-    } else {
-      run_direct(stream, InputGradientTask{direct}, operands, operands.outputs[0], sizes.input);
+  return kernel_of(
+      {.transposed_rows = is_turned ? sizes.terms : 0},
+      [=](Stream& stream, const DeviceOperands& operands) {
+        if (result == Result::kOutput) {
+          run_direct(stream, ConvolveTask{direct}, operands, operands.outputs[0], sizes.output);
+        } else {
+          run_direct(stream, InputGradientTask{direct}, operands, operands.outputs[0], sizes.input);
+        }
+      });
+}
+
+// Null if cuDNN has no fit engine.
+KernelPtr cudnn_kernel(const ConvGeometry& g, Result result, const Setting& setting) {
+  const EvenPadding even(g.batch, g.window, g.in_channels);
+  ConvGeometry evenly = g;
+  evenly.window = even.window();
+  if (!takes(work::Convolution{evenly, result})) return nullptr;
+  std::unique_ptr<Engine> engine =
+      setting.engines.find(for_cudnn(evenly, result), setting.allow_tf32 || setting.allow_bfloat16);
+  if (!engine) return nullptr;
+
+  Workspace workspace;
+  workspace.add(engine->workspace_bytes());
+  const auto convert = [&](size_t bytes, const Move& move) {
+    return Converted{workspace.add(bytes), bytes, move};
+  };
+  const Sizes sizes(g);
+  std::optional<Converted> padded;
+  std::optional<Converted> turned;  // cuDNN's filters have their outputs first, and ours last
+  if (even.copy_bytes() > 0) {
+    padded = convert(even.copy_bytes(), even.move(result == Result::kInputGradient));
+  }
+  const bool differs = sizes.terms > 1 && g.out_channels > 1;
+  const bool comes_turned =
+      differs && setting.constant_weights && result != Result::kFilterGradient;
+  if (differs && !comes_turned) {
+    turned =
+        convert(sizes.filter * sizeof(float), result == Result::kFilterGradient
+                                                  ? transposition(g.out_channels, sizes.terms)
+                                                  : transposition(sizes.terms, g.out_channels));
+  }
+
+  auto attempt = [=, engine = std::move(engine)](Stream& stream, const DeviceOperands& operands) {
+    void* const target = operands.outputs[0];
+    void* const input = result == Result::kInputGradient ? target : operands.inputs[0];
+    void* const filter = result == Result::kFilterGradient ? target : operands.inputs[1];
+    void* const output = result == Result::kOutput
+                             ? target
+                             : operands.inputs[result == Result::kInputGradient ? 0 : 1];
+    void* const x = padded ? Workspace::part(operands, padded->offset) : input;
+    void* const w = turned ? Workspace::part(operands, turned->offset) : filter;
+    if (padded && input != target) {
+      stream.fill(x, 0, padded->bytes);
+      padded->move.launch(stream, input, x);
     }
-  });
+    if (turned && filter != target) turned->move.launch(stream, filter, w);
+    if (!engine->run(stream.cudnn(), x, w, output, operands.workspace)) return false;
+    if (padded && input == target) padded->move.launch(stream, x, input);
+    if (turned && filter == target) turned->move.launch(stream, w, filter);
+    return true;
+  };
+  return with_aligned_inputs(
+      with_fallback(workspace.bytes(), std::move(attempt), direct_kernel(g, result, comes_turned)),
+      setting,
+      {result == Result::kInputGradient ? sizes.output : sizes.input,
+       result == Result::kFilterGradient ? sizes.output : sizes.filter});
 }
 
 }  // namespace
@@ -167,8 +178,9 @@ bool takes(const work::Convolution& work) {
 }
 
 KernelPtr kernel_for(const work::Convolution& work, const Setting& setting) {
-  return cudnn_kernel(flattened(work.geometry), work.result, setting,
-                      direct_kernel(work.geometry, work.result));
+  if (const auto depthwise = fusion_of(Work(work))) return generated_kernel(*depthwise, setting);
+  KernelPtr kernel = cudnn_kernel(flattened(work.geometry), work.result, setting);
+  return kernel ? std::move(kernel) : direct_kernel(work.geometry, work.result, false);
 }
 
 }  // namespace treadle::cuda

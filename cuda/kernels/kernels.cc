@@ -1,5 +1,8 @@
 #include "cuda/kernels/kernels.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include "graph/base/interval.h"
 
 namespace treadle::cuda {
@@ -17,6 +20,12 @@ std::string value_of(Fault fault) {
                                                        : "");
 }
 
+std::string explain_index(Fault fault, const Shape& sizes) {
+  return fmt::format("index {}[{}], at position {}, is out of range for sizes [{}]",
+                     sizes.rank() > 1 ? "entry " : "", value_of(fault), fault.position(),
+                     fmt::join(sizes.begin(), sizes.end(), ","));
+}
+
 size_t Workspace::add(size_t bytes) {
   return std::exchange(bytes_,
                        bytes_ + round_up(static_cast<int64_t>(bytes), DeviceMemory::kAlignment));
@@ -32,7 +41,9 @@ KernelPtr with_aligned_inputs(KernelPtr kernel, const Setting& setting,
     const size_t bytes = count * sizeof(float);
     copies.emplace_back(workspace.add(bytes), bytes);
   }
-  return kernel_of({workspace.bytes()},
+  DeviceKernelTraits traits = kernel->traits();
+  traits.workspace_bytes = workspace.bytes();
+  return kernel_of(traits,
                    [copies, kernel = std::move(kernel)](Stream& stream, DeviceOperands operands) {
                      std::vector<void*> inputs(operands.inputs.begin(), operands.inputs.end());
                      for (size_t i = 0; i < inputs.size(); ++i) {

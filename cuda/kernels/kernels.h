@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cuda/cudnn/engine.h"
+#include "cuda/jit/compiler.h"
 #include "cuda/stream.h"
 #include "kernels/work/work.h"
 
@@ -17,6 +18,7 @@ namespace treadle::cuda {
 
 struct Setting : KernelOptions {
   EngineFinder& engines;
+  Compiler& compiler;
 };
 
 using KernelPtr = std::unique_ptr<DeviceKernel>;
@@ -32,6 +34,15 @@ bool takes(const work::BatchNorm& work);
 bool takes(const work::Copies& work);
 bool takes(const work::Concatenation& work);
 bool takes(const work::Gather& work);
+bool takes(const work::Pipeline& work);
+bool takes(const work::Locate& work);
+bool takes(const work::OneHot& work);
+bool takes(const work::Scatter& work);
+bool takes(const work::Update& work);
+bool takes(const work::SegmentSum& work);
+bool takes(const work::Resize& work);
+bool takes(const work::Random& work);
+bool takes(const work::KeyAndCounter& work);
 
 KernelPtr kernel_for(const Formula& work, const Setting& setting);
 KernelPtr kernel_for(const work::Matmul& work, const Setting& setting);
@@ -44,12 +55,28 @@ KernelPtr kernel_for(const work::BatchNorm& work, const Setting& setting);
 KernelPtr kernel_for(const work::Copies& work, const Setting& setting);
 KernelPtr kernel_for(const work::Concatenation& work, const Setting& setting);
 KernelPtr kernel_for(const work::Gather& work, const Setting& setting);
+KernelPtr kernel_for(const work::Pipeline& work, const Setting& setting);
+KernelPtr kernel_for(const work::Locate& work, const Setting& setting);
+KernelPtr kernel_for(const work::OneHot& work, const Setting& setting);
+KernelPtr kernel_for(const work::Scatter& work, const Setting& setting);
+KernelPtr kernel_for(const work::Update& work, const Setting& setting);
+KernelPtr kernel_for(const work::SegmentSum& work, const Setting& setting);
+KernelPtr kernel_for(const work::Resize& work, const Setting& setting);
+KernelPtr kernel_for(const work::Random& work, const Setting& setting);
+KernelPtr kernel_for(const work::KeyAndCounter& work, const Setting& setting);
 
 // Whether a tensor of these sizes has at most kMaxElements.
 bool fits(std::initializer_list<int64_t> sizes);
 
 // The value of a fault, for a message.
 std::string value_of(Fault fault);
+std::string explain_index(Fault fault, const Shape& sizes);
+
+// Whether it is one of the four types that tasks compute in.
+constexpr bool is_arithmetic(DType dtype) {
+  return dtype == DType::kFloat32 || dtype == DType::kFloat64 || dtype == DType::kInt32 ||
+         dtype == DType::kInt64;
+}
 
 // Lays out the parts of a launch's workspace.
 class Workspace {
@@ -96,7 +123,8 @@ KernelPtr kernel_of(const DeviceKernelTraits& traits, Launch launch, Explain exp
 // beforehand whether a launch is supported, so if that returns false, `fallback` does the work.
 template <class Attempt>
 KernelPtr with_fallback(size_t workspace_bytes, Attempt attempt, KernelPtr fallback) {
-  const DeviceKernelTraits traits{std::max(workspace_bytes, fallback->traits().workspace_bytes)};
+  DeviceKernelTraits traits = fallback->traits();
+  traits.workspace_bytes = std::max(workspace_bytes, traits.workspace_bytes);
   return kernel_of(traits, [attempt = std::move(attempt), fallback = std::move(fallback)](
                                Stream& stream, const DeviceOperands& operands) {
     if (!attempt(stream, operands)) fallback->launch(stream, operands);

@@ -1,12 +1,11 @@
 #include "cuda/kernels/move.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "cuda/kernels/kernels.h"
+#include "graph/base/interval.h"
 
 namespace treadle::cuda {
 namespace {
@@ -43,13 +42,35 @@ Move::Move(const CopyGeometry& geometry, size_t element_size, size_t alignment) 
     const auto [size, from, to] = geometry.axes[axis];
     add(size, from * element, to * element);
   }
+  if (task_.unit == sizeof(uint32_t)) take_tiles();
+}
+
+// If one long axis has neighbours in the source, and another in the target.
+void Move::take_tiles() {
+  const std::span axes = std::span(task_.axes).first(task_.rank);
+  const auto along = [&](int64_t CopyTask::Axis::* side) {
+    return std::ranges::find_if(axes, [&](const CopyTask::Axis& axis) {
+      return axis.*side == task_.unit && axis.size >= TransposeTask::kTile / 2;
+    });
+  };
+  const auto rows = along(&CopyTask::Axis::to);
+  const auto columns = along(&CopyTask::Axis::from);
+  if (rows == axes.end() || columns == axes.end() || rows == columns) return;
+  TransposeTask& task = transpose_.emplace(TransposeTask{{}, *rows, *columns});
+  threads_ = kBlockThreads;
+  for (auto axis = axes.begin(); axis != axes.end(); ++axis) {
+    const bool is_tiled = axis == rows || axis == columns;
+    if (!is_tiled) task.matrices.axes[task.matrices.rank++] = *axis;
+    threads_ *= is_tiled ? ceil_div(axis->size, TransposeTask::kTile) : axis->size;
+  }
 }
 
 void Move::launch(Stream& stream, const void* from, void* to) const {
-  CopyTask task = task_;
+  CopyTask task = transpose_ ? transpose_->matrices : task_;
   task.from = static_cast<const std::byte*>(from) + from_;
   task.to = static_cast<std::byte*>(to) + to_;
-  stream.run(task, threads_);
+  if (!transpose_) return stream.run(task, threads_);
+  stream.run(TransposeTask{task, transpose_->rows, transpose_->columns}, threads_);
 }
 
 bool takes(const work::Copies& work) {
@@ -75,24 +96,53 @@ KernelPtr kernel_for(const work::Copies& work, const Setting& setting) {
 }
 
 bool takes(const work::Concatenation& work) {
-  return fits({work.rows, std::ranges::max(work.widths)});
+  return fits({work.rows, std::reduce(work.widths.begin(), work.widths.end())});
 }
 
 KernelPtr kernel_for(const work::Concatenation& work, const Setting& setting) {
-  const int64_t row = std::reduce(work.widths.begin(), work.widths.end());
-  std::vector<Move> moves;
-  moves.reserve(work.widths.size());
-  for (int64_t start = 0; const int64_t width : work.widths) {
-    CopyGeometry geometry{.to = std::exchange(start, start + width)};
-    if (work.rows > 1) geometry.add({work.rows, width, row});
-    geometry.add({width, 1, 1});
-    moves.emplace_back(geometry, 1, setting.alignment);
+  const int unit = unit_dividing(
+      std::reduce(work.widths.begin(), work.widths.end(), setting.alignment, std::bit_or()));
+  const int64_t whole = std::reduce(work.widths.begin(), work.widths.end()) / unit;
+  std::vector<JoinTask> tasks;
+  for (const int64_t width : work.widths) {
+    if (tasks.empty() || tasks.back().count == JoinTask::kMaxInputs) {
+      tasks.push_back({.output_width = whole, .unit = unit});
+    }
+    JoinTask& task = tasks.back();
+    const int64_t end = task.starts[task.count] + width / unit;
+    task.starts[++task.count] = static_cast<Index>(end);
+    task.width = Divisor(end);
   }
-  return kernel_of({}, [moves = std::move(moves)](Stream& stream, const DeviceOperands& operands) {
-    for (size_t i = 0; i < moves.size(); ++i) {
-      moves[i].launch(stream, operands.inputs[i], operands.outputs[0]);
+  return kernel_of({}, [tasks = std::move(tasks), rows = work.rows](
+                           Stream& stream, const DeviceOperands& operands) {
+    auto* output = static_cast<std::byte*>(operands.outputs[0]);
+    auto input = operands.inputs.begin();
+    for (JoinTask task : tasks) {
+      for (int i = 0; i < task.count; ++i) task.inputs[i] = static_cast<const std::byte*>(*input++);
+      task.output = std::exchange(output, output + int64_t{task.width.value()} * task.unit);
+      stream.run(task, rows * task.width.value());
     }
   });
+}
+
+bool takes(const work::OneHot& work) { return fits({work.result.shape.elements()}); }
+
+KernelPtr kernel_for(const work::OneHot& work, const Setting& /*setting*/) {
+  const Shape& shape = work.result.shape;
+  const OneHotTask task{Divisor(shape[work.axis]),
+                        Divisor(std::reduce(shape.begin() + work.axis + 1, shape.end(), int64_t{1},
+                                            std::multiplies())),
+                        static_cast<int>(size_of(work.result.dtype)),
+                        {work.index_type == DType::kInt64}};
+  return kernel_of(
+      {}, [task, threads = shape.elements()](Stream& stream, const DeviceOperands& operands) {
+        OneHotTask bound = task;
+        bound.indices.data = operands.inputs[0];
+        bound.on = static_cast<const std::byte*>(operands.inputs[1]);
+        bound.off = static_cast<const std::byte*>(operands.inputs[2]);
+        bound.output = static_cast<std::byte*>(operands.outputs[0]);
+        stream.run(bound, threads);
+      });
 }
 
 bool takes(const work::Gather& work) {
@@ -105,7 +155,7 @@ KernelPtr kernel_for(const work::Gather& work, const Setting& setting) {
   const Selection& s = work.selection;
   const size_t row_bytes = s.row * size_of(s.dtype);
   const int unit = unit_dividing(std::max(setting.alignment, size_of(s.dtype)) | row_bytes);
-  GatherTask task{.wide_indices = s.index_type == DType::kInt64,
+  GatherTask task{.indices = {s.index_type == DType::kInt64},
                   .unit = unit,
                   .row_units = static_cast<Index>(row_bytes / unit),
                   .count = static_cast<Index>(s.count),
@@ -118,16 +168,12 @@ KernelPtr kernel_for(const work::Gather& work, const Setting& setting) {
       [task, threads](Stream& stream, const DeviceOperands& operands) {
         GatherTask bound = task;
         bound.table = static_cast<const std::byte*>(operands.inputs[0]);
-        bound.indices = operands.inputs[1];
+        bound.indices.data = operands.inputs[1];
         bound.rows = static_cast<std::byte*>(operands.outputs[0]);
         bound.fault = operands.fault;
         stream.run(bound, threads);
       },
-      [sizes = s.indexed](Fault fault) {
-        return fmt::format("index {}[{}], at position {}, is out of range for sizes [{}]",
-                           sizes.rank() > 1 ? "entry " : "", value_of(fault), fault.position(),
-                           fmt::join(sizes.begin(), sizes.end(), ","));
-      });
+      [sizes = s.indexed](Fault fault) { return explain_index(fault, sizes); });
 }
 
 }  // namespace treadle::cuda

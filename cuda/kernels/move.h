@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "cuda/stream.h"
 #include "kernels/work/copy.h"
 
@@ -14,8 +16,11 @@ class Move {
   void launch(Stream& stream, const void* from, void* to) const;
 
  private:
+  void take_tiles();
+
   CopyTask task_;
-  int64_t from_;  // in bytes
+  std::optional<TransposeTask> transpose_;  // which then has the place of `task_`
+  int64_t from_;                            // in bytes
   int64_t to_;
   int64_t threads_ = 1;
 };

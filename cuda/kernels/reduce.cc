@@ -1,5 +1,7 @@
 #include "cuda/kernels/reduce.h"
 
+#include "cuda/jit/source.h"
+#include "cuda/kernels/fused.h"
 #include "graph/base/interval.h"
 
 namespace treadle::cuda {
@@ -37,7 +39,8 @@ bool takes(const work::Reduce& work) {
   return fits({work.view.outer, work.view.length, work.view.inner});
 }
 
-KernelPtr kernel_for(const work::Reduce& work, const Setting& /*setting*/) {
+KernelPtr kernel_for(const work::Reduce& work, const Setting& setting) {
+  if (const auto by_rows = fusion_of(Work(work))) return generated_kernel(*by_rows, setting);
   Workspace workspace;
   TreeReduction reduction({.reducer = work.reducer,
                            .dtype = work.dtype,
@@ -48,6 +51,22 @@ KernelPtr kernel_for(const work::Reduce& work, const Setting& /*setting*/) {
   return kernel_of({workspace.bytes()}, [reduction = std::move(reduction)](
                                             Stream& stream, const DeviceOperands& operands) {
     reduction.launch(stream, operands.inputs[0], operands);
+  });
+}
+
+bool takes(const work::Locate& work) {
+  return fits({work.view.outer, work.view.length}) &&
+         (is_arithmetic(work.dtype) || work.dtype == DType::kUInt8);
+}
+
+KernelPtr kernel_for(const work::Locate& work, const Setting& /*setting*/) {
+  const LocateTask task{rows_for(work.view.outer, work.view.length, 1), work.dtype, work.maximum};
+  return kernel_of({}, [task](Stream& stream, const DeviceOperands& operands) {
+    LocateTask bound = task;
+    bound.input = operands.inputs[0];
+    bound.extremes = operands.inputs[1];
+    bound.output = static_cast<int64_t*>(operands.outputs[0]);
+    stream.run(bound, threads_of(task.rows));
   });
 }
 

@@ -11,6 +11,8 @@ struct DirectConvolution {
   Index out_channels;
   Index group_in;  // channels
   Index group_out;
+  Index term_stride;  // in the filter
+  Index channel_stride;
   const float* first = nullptr;  // the operands of work::Convolution
   const float* second = nullptr;
   float* result = nullptr;
@@ -24,8 +26,8 @@ struct ConvolveTask : DirectConvolution {
     float sum = 0;
     walk.for_each_input(i / out_channels, [&](Index pixel, Index tap) {
       const float* x = group + pixel * in_channels;
-      const float* weights = second + tap * group_in * out_channels + channel;
-      for (Index c = 0; c < group_in; ++c) sum = std::fma(x[c], weights[c * out_channels], sum);
+      const float* weights = second + tap * group_in * term_stride + channel * channel_stride;
+      for (Index c = 0; c < group_in; ++c) sum = fmaf(x[c], weights[c * term_stride], sum);
     });
     result[i] = sum;
   }
@@ -39,8 +41,9 @@ struct InputGradientTask : DirectConvolution {
     float sum = 0;
     walk.for_each_output(i / in_channels, [&](Index pixel, Index tap) {
       const float* dy = first + pixel * out_channels + group;
-      const float* weights = second + (tap * group_in + channel % group_in) * out_channels + group;
-      for (Index c = 0; c < group_out; ++c) sum = std::fma(dy[c], weights[c], sum);
+      const float* weights =
+          second + (tap * group_in + channel % group_in) * term_stride + group * channel_stride;
+      for (Index c = 0; c < group_out; ++c) sum = fmaf(dy[c], weights[c * channel_stride], sum);
     });
     result[i] = sum;
   }
@@ -56,7 +59,7 @@ struct FilterGradientTask : DirectConvolution {
     for (Index pixel = i / weights; pixel < pixels; pixel += shares) {
       const int source = walk.source(pixel, static_cast<int>(term / group_in));
       if (source < 0) continue;
-      sum = std::fma(x[source * in_channels], second[pixel * out_channels + channel], sum);
+      sum = fmaf(x[source * in_channels], second[pixel * out_channels + channel], sum);
     }
     result[i] = sum;
   }

@@ -1,9 +1,7 @@
-// All of the plug-in's device code: one kernel for each type of task.
+// The device code that is not generated: one kernel for each type of task.
 #include "cuda/tasks/launch.h"
 
 namespace treadle::cuda {
-
-constexpr Index kBlockThreads = 256;
 
 // Without __grid_constant__, each thread would copy the task in order to index its arrays.
 template <class SomeTask>
@@ -22,6 +20,11 @@ cudaError_t launch_task(cudaStream_t stream, const Task& task, Index threads) {
         return cudaLaunchKernel(run_task<SomeTask>, blocks, kBlockThreads, arguments, 0, stream);
       },
       task);
+}
+
+cudaError_t probe_tasks() {
+  cudaFuncAttributes attributes{};
+  return cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(run_task<CopyTask>));
 }
 
 }  // namespace treadle::cuda

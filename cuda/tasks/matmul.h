@@ -1,4 +1,3 @@
-// The matrix products that cuBLAS lacks: of integers, and of batches with no regular stride.
 #pragma once
 
 #include <array>
@@ -9,7 +8,25 @@
 
 namespace treadle::cuda {
 
-// A thread for each kRows rows of each column of each product.
+// A thread for each product of a batch. It lists the addresses of all the a, then the b, then the
+// c.
+struct AddressTask {
+  TREADLE_TASK void operator()(Index i) const {
+    const MatmulGeometry& g = geometry;
+    const auto bytes = static_cast<int64_t>(size_of(g.dtype));
+    addresses[i] = a + g.a_index(i) * g.m * g.k * bytes;
+    addresses[g.batch + i] = b + g.b_index(i) * g.k * g.n * bytes;
+    addresses[2 * g.batch + i] = c + i * g.m * g.n * bytes;
+  }
+
+  MatmulGeometry geometry;
+  char* a;
+  char* b;
+  char* c;
+  void** addresses;
+};
+
+// The products that cuBLAS lacks. A thread for each kRows rows of each column of each.
 struct MatmulTask {
   static constexpr Index kRows = 8;
 

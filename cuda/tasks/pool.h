@@ -58,7 +58,7 @@ struct PoolTask {
       return static_cast<const Index*>(choices)[from] == to;
     }
     return pooling != Pooling::kRouteToTies ||
-           std::fabs(original[to] - static_cast<const float*>(choices)[from]) < kPoolTie;
+           fabsf(original[to] - static_cast<const float*>(choices)[from]) < kPoolTie;
   }
 };
 

@@ -63,7 +63,17 @@ Tensor Tensor::view(DType dtype, const Shape& shape, void* data, std::shared_ptr
   return tensor;
 }
 
+Tensor Tensor::gpu_view(DType dtype, const Shape& shape, void* data, int gpu,
+                        std::shared_ptr<void> owner) {
+  if (gpu < 0) fail("there is no GPU {}", gpu);
+  if (dtype == DType::kString) fail("a tensor on a GPU cannot hold strings");
+  Tensor tensor = view(dtype, shape, data, std::move(owner));
+  tensor.gpu_ = gpu;
+  return tensor;
+}
+
 Tensor Tensor::clone() const {
+  require(dtype_);
   return copy_of(dtype_, shape_, {static_cast<const std::byte*>(data_), bytes()});
 }
 
@@ -71,7 +81,10 @@ Tensor Tensor::part(const Shape& shape, int64_t offset) const {
   if (offset < 0 || shape.elements() > elements() - offset) {
     fail("shape {} at element {} is outside a tensor of shape {}", shape, offset, shape_);
   }
-  return view(dtype_, shape, static_cast<std::byte*>(data_) + offset * size_of(dtype_), owner_);
+  Tensor part =
+      view(dtype_, shape, static_cast<std::byte*>(data_) + offset * size_of(dtype_), owner_);
+  part.gpu_ = gpu_;
+  return part;
 }
 
 Tensor Tensor::copy_of(DType dtype, const Shape& shape, std::span<const std::byte> bytes) {
@@ -85,6 +98,7 @@ Tensor Tensor::copy_of(DType dtype, const Shape& shape, std::span<const std::byt
 
 void Tensor::require(DType dtype) const {
   if (dtype != dtype_) fail("the tensor holds {}, not {}", dtype_, dtype);
+  if (gpu_ != kHost) fail("the tensor is on GPU {}; copy it to the host to read it there", gpu_);
 }
 
 }  // namespace treadle

@@ -46,7 +46,7 @@ template <>
 void add_ops<OpFamily::kAccumulate>(OpTable& table) {
   table.add<Cumsum>("Cumsum", "T, Tidx -> T").with(kCpuOnly | kWidensHalves);
   table.add<UnsortedSegmentSum>("UnsortedSegmentSum", "T, Tindices, Tnumsegments -> T")
-      .with(kCpuOnly | kWidensHalves);
+      .with(kWidensHalves);
 }
 
 }  // namespace treadle

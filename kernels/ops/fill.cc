@@ -115,7 +115,7 @@ void add_ops<OpFamily::kFill>(OpTable& table) {
   table.add<OnesLike>("OnesLike", "T -> T");
   table.add<BroadcastTo>("BroadcastTo", "T, Tidx -> T");
   table.add<Range>("Range", "Tidx, Tidx, Tidx -> Tidx").with(kCpuOnly);
-  table.add<OneHot>("OneHot", "TI, int32, T, T -> T").with(kCpuOnly);
+  table.add<OneHot>("OneHot", "TI, int32, T, T -> T");
 }
 
 }  // namespace treadle

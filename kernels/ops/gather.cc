@@ -298,17 +298,13 @@ void add_ops<OpFamily::kGather>(OpTable& table) {
   table.add<OfVariable<GatherNd>>("ResourceGatherNd", "variable, Tindices -> dtype")
       .with(kHasState);
   table.add<GatherNd>("GatherNd", "Tparams, Tindices -> Tparams");
-  table.add<ScatterNd>("ScatterNd", "Tindices, T, Tindices -> T").with(kCpuOnly | kWidensHalves);
+  table.add<ScatterNd>("ScatterNd", "Tindices, T, Tindices -> T").with(kWidensHalves);
   constexpr std::string_view kScatter = "T, Tindices, T -> T";
-  table.add<TensorScatter>("TensorScatterUpdate", kScatter, Elementwise::kCopy).with(kCpuOnly);
-  table.add<TensorScatter>("TensorScatterAdd", kScatter, Elementwise::kAdd)
-      .with(kCpuOnly | kWidensHalves);
-  table.add<TensorScatter>("TensorScatterSub", kScatter, Elementwise::kSub)
-      .with(kCpuOnly | kWidensHalves);
-  table.add<TensorScatter>("TensorScatterMin", kScatter, Elementwise::kMinimum)
-      .with(kCpuOnly | kWidensHalves);
-  table.add<TensorScatter>("TensorScatterMax", kScatter, Elementwise::kMaximum)
-      .with(kCpuOnly | kWidensHalves);
+  table.add<TensorScatter>("TensorScatterUpdate", kScatter, Elementwise::kCopy);
+  table.add<TensorScatter>("TensorScatterAdd", kScatter, Elementwise::kAdd).with(kWidensHalves);
+  table.add<TensorScatter>("TensorScatterSub", kScatter, Elementwise::kSub).with(kWidensHalves);
+  table.add<TensorScatter>("TensorScatterMin", kScatter, Elementwise::kMinimum).with(kWidensHalves);
+  table.add<TensorScatter>("TensorScatterMax", kScatter, Elementwise::kMaximum).with(kWidensHalves);
   table.add<SparseToDense>("SparseToDense", "Tindices, Tindices, T, T -> T").with(kCpuOnly);
   table.add<ReverseSequence>("ReverseSequence", "T, Tlen -> T").with(kCpuOnly);
   table.add<Where>("Where", "T -> int64").with(kCpuOnly);

@@ -108,18 +108,14 @@ struct ResizeGrad : Resize {
 
 template <>
 void add_ops<OpFamily::kImage>(OpTable& table) {
-  table.add<Resize>("ResizeBilinear", "T, int32 -> float32", Interpolation::kBilinear)
-      .with(kCpuOnly);
-  table.add<Resize>("ResizeNearestNeighbor", "T, int32 -> T", Interpolation::kNearest)
-      .with(kCpuOnly);
+  table.add<Resize>("ResizeBilinear", "T, int32 -> float32", Interpolation::kBilinear);
+  table.add<Resize>("ResizeNearestNeighbor", "T, int32 -> T", Interpolation::kNearest);
   table.add<Resample>("ResizeBicubic", "T, int32 -> float32", work::Resample::Filter::kCubic)
       .with(kCpuOnly);
   table.add<Resample>("ResizeArea", "T, int32 -> float32", work::Resample::Filter::kArea)
       .with(kCpuOnly);
-  table.add<ResizeGrad>("ResizeBilinearGrad", "float32, T -> T", Interpolation::kBilinear)
-      .with(kCpuOnly);
-  table.add<ResizeGrad>("ResizeNearestNeighborGrad", "T, int32 -> T", Interpolation::kNearest)
-      .with(kCpuOnly);
+  table.add<ResizeGrad>("ResizeBilinearGrad", "float32, T -> T", Interpolation::kBilinear);
+  table.add<ResizeGrad>("ResizeNearestNeighborGrad", "T, int32 -> T", Interpolation::kNearest);
 }
 
 }  // namespace treadle

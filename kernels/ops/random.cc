@@ -22,14 +22,18 @@ constexpr int32_t kAnyAlgorithm = 3;
 // TensorFlow sets this many counts of a stream aside for most values, whatever their type.
 constexpr uint64_t kCountsPerValue = 256;
 
+std::array<Value, 2> emit_start(Lowering& op, const work::KeyAndCounter& work, Value input) {
+  const std::array<TensorType, 2> types{{{DType::kUInt64, {1}}, {DType::kUInt64, {2}}}};
+  std::array<Value, 2> outputs;
+  op.emit(work, std::array{input}, types, outputs);
+  return outputs;
+}
+
 std::array<Value, 2> key_and_counter(Lowering& op, Value seed) {
   if (!is_integer(seed.dtype()) || seed.shape() != Shape{2}) {
     fail("the seed must be two integers, not {}{}", seed.dtype(), seed.shape());
   }
-  const std::array<TensorType, 2> types{{{DType::kUInt64, {1}}, {DType::kUInt64, {2}}}};
-  std::array<Value, 2> outputs;
-  op.emit(work::KeyAndCounter{}, std::array{cast(op, seed, DType::kInt64)}, types, outputs);
-  return outputs;
+  return emit_start(op, {}, cast(op, seed, DType::kInt64));
 }
 
 void require_philox(Lowering& op, Value given) {
@@ -60,12 +64,12 @@ class Source {
   Value draw(Lowering& op, Distribution distribution, const TensorType& type,
              std::optional<uint64_t> advance = {}) const {
     const int64_t count = type.shape.elements();
-    const work::Random work{distribution, type.dtype, count, seeds_,
-                            advance.value_or(count * kCountsPerValue)};
-    if (seeding_ == Seeding::kStream) return op.emit(work, {op.constant(position_)}, type);
-    const auto [key, counter] =
-        seeding_ == Seeding::kSeed ? key_and_counter(op, op.input(input_)) : given_key(op);
-    return op.emit(work, {key, counter}, type);
+    const work::KeyAndCounter stream{seeds_, advance.value_or(count * kCountsPerValue)};
+    const auto [key, counter] = seeding_ == Seeding::kStream
+                                    ? emit_start(op, stream, op.constant(position_))
+                                : seeding_ == Seeding::kSeed ? key_and_counter(op, op.input(input_))
+                                                             : given_key(op);
+    return op.emit(work::Random{distribution, type.dtype, count}, {key, counter}, type);
   }
 
  private:
@@ -247,22 +251,23 @@ struct Skip : VariableOp {
 
 void add_streams(OpTable& table) {
   using enum Seeding;
-  constexpr int kTraits = kCpuOnly | kHasState | kDrawsFromStream;
+  constexpr int kTraits = kHasState | kDrawsFromStream;
   table.add<RandomFloats>("RandomUniform", "T -> dtype", kStream, kUniform).with(kTraits);
   table.add<RandomFloats>("RandomStandardNormal", "T -> dtype", kStream, kNormal).with(kTraits);
   table.add<RandomFloats>("TruncatedNormal", "T -> dtype", kStream, kTruncatedNormal).with(kTraits);
-  table.add<RandomIntegers>("RandomUniformInt", "T, Tout, Tout -> Tout", kStream).with(kTraits);
-  table.add<Multinomial>("Multinomial", "T, int32 -> output_dtype=int64", kStream).with(kTraits);
-  table.add<Shuffle>("RandomShuffle", "T -> T", kStream).with(kTraits);
+  table.add<RandomIntegers>("RandomUniformInt", "T, Tout, Tout -> Tout", kStream)
+      .with(kTraits | kCpuOnly);
+  table.add<Multinomial>("Multinomial", "T, int32 -> output_dtype=int64", kStream)
+      .with(kTraits | kCpuOnly);
+  table.add<Shuffle>("RandomShuffle", "T -> T", kStream).with(kTraits | kCpuOnly);
 }
 
 void add_seeded(OpTable& table) {
   using enum Seeding;
   constexpr std::string_view kFloats = "T, Tseed -> dtype=float32";
-  table.add<RandomFloats>("StatelessRandomUniform", kFloats, kSeed, kUniform).with(kCpuOnly);
-  table.add<RandomFloats>("StatelessRandomNormal", kFloats, kSeed, kNormal).with(kCpuOnly);
-  table.add<RandomFloats>("StatelessTruncatedNormal", kFloats, kSeed, kTruncatedNormal)
-      .with(kCpuOnly);
+  table.add<RandomFloats>("StatelessRandomUniform", kFloats, kSeed, kUniform);
+  table.add<RandomFloats>("StatelessRandomNormal", kFloats, kSeed, kNormal);
+  table.add<RandomFloats>("StatelessTruncatedNormal", kFloats, kSeed, kTruncatedNormal);
   table.add<RandomIntegers>("StatelessRandomUniformInt", "T, Tseed, dtype, dtype -> dtype", kSeed)
       .with(kCpuOnly);
   table.add<RandomBits>("StatelessRandomUniformFullInt", "T, Tseed -> dtype=uint64", kSeed)
@@ -281,10 +286,9 @@ void add_keyed(OpTable& table) {
       .with(kCpuOnly);
   table.add<GetKey>("StatelessRandomGetAlg", "-> int32", true).with(kCpuOnly);
   constexpr std::string_view kFloats = "Tshape, uint64, uint64, int32 -> dtype=float32";
-  table.add<RandomFloats>("StatelessRandomUniformV2", kFloats, kKey, kUniform).with(kCpuOnly);
-  table.add<RandomFloats>("StatelessRandomNormalV2", kFloats, kKey, kNormal).with(kCpuOnly);
-  table.add<RandomFloats>("StatelessTruncatedNormalV2", kFloats, kKey, kTruncatedNormal)
-      .with(kCpuOnly);
+  table.add<RandomFloats>("StatelessRandomUniformV2", kFloats, kKey, kUniform);
+  table.add<RandomFloats>("StatelessRandomNormalV2", kFloats, kKey, kNormal);
+  table.add<RandomFloats>("StatelessTruncatedNormalV2", kFloats, kKey, kTruncatedNormal);
   table
       .add<RandomIntegers>("StatelessRandomUniformIntV2",
                            "Tshape, uint64, uint64, int32, dtype, dtype -> dtype", kKey)

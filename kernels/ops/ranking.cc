@@ -133,9 +133,9 @@ struct InTopK {
 template <>
 void add_ops<OpFamily::kRanking>(OpTable& table) {
   table.add<ArgExtreme>("ArgMax", "T, Tidx -> output_type=int64", Reduction::kMax)
-      .with(kCpuOnly | kWidensHalves);
+      .with(kWidensHalves);
   table.add<ArgExtreme>("ArgMin", "T, Tidx -> output_type=int64", Reduction::kMin)
-      .with(kCpuOnly | kWidensHalves);
+      .with(kWidensHalves);
   table.add<InTopK>("InTopK", "float32, T -> bool", true).with(kCpuOnly);
   table.add<InTopK>("InTopKV2", "float32, T, T -> bool", false).with(kCpuOnly);
   table.add<TopK>("TopKV2", "T, Tk -> T, index_type=int32 (values, indices)")

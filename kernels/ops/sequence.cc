@@ -27,6 +27,11 @@ struct Sequence {
 Value item_of(Lowering& op, Value sequence, Value index) {
   require_min_rank(sequence, 1, "the sequence");
   const Shape item = axes_from(sequence.shape(), 1);
+  // In an unrolled loop the plan knows the index.
+  if (const std::optional<Tensor> known = op.resolve_if_fixed(as_single(index, "the index"))) {
+    const int64_t at = known->values<int32_t>()[0];
+    if (at >= 0 && at < sequence.shape()[0]) return op.view(sequence, item, at * item.elements());
+  }
   const Selection selection{.dtype = sequence.dtype(),
                             .indexed = {sequence.shape()[0]},
                             .count = 1,

@@ -169,7 +169,7 @@ void add_ops<OpFamily::kTensorList>(OpTable& table) {
   table.add<Reserve>("TensorListReserve", "shape_type, int32 -> list", kReserve).with(kCpuOnly);
   table.add<Reserve>("EmptyTensorList", "shape_type, int32 -> list", kEmpty).with(kCpuOnly);
   table.add<FromTensor>("TensorListFromTensor", "element_dtype, shape_type -> list").with(kCpuOnly);
-  table.add<Read>("TensorListGetItem", "list, int32, int32 -> element_dtype", kGet).with(kCpuOnly);
+  table.add<Read>("TensorListGetItem", "list, int32, int32 -> element_dtype", kGet);
   table.add<SetItem>("TensorListSetItem", "list, int32, element_dtype -> list")
       .with(kCpuOnly | kChangesList);
   table.add<PushBack>("TensorListPushBack", "list, element_dtype -> list")
@@ -190,7 +190,7 @@ void add_ops<OpFamily::kTensorList>(OpTable& table) {
                          "list, shape_type, int64 -> element_dtype, int64 (tensor | lengths)")
       .with(kCpuOnly);
   table.add<ElementShape>("TensorListElementShape", "list -> shape_type").with(kCpuOnly);
-  table.add<Read>("TensorListStack", "list, int32 -> element_dtype", kStack).with(kCpuOnly);
+  table.add<Read>("TensorListStack", "list, int32 -> element_dtype", kStack);
   table.add<Length>("TensorListLength", "list -> int32").with(kCpuOnly);
 }
 

@@ -24,6 +24,7 @@ struct KernelOptions {
   // A power of two that divides the address of every input and output in every run. A view may
   // bring it down to the size of an element.
   size_t alignment = 1;
+  bool constant_weights = false;     // for a device: input 1 is all of a constant of the graph
   bool take_every_shortcut = false;  // that applies to a convolution, even if it is the slower way
 };
 

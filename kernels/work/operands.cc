@@ -178,10 +178,7 @@ Rules rules(const OneHot& w) {
   const Rule value{w.result.dtype, 1};
   return {{{w.index_type, lines({w.result.shape, w.axis})}, value, value}, {exactly(w.result)}};
 }
-Rules rules(const Random& w) {
-  if (!w.seeds) return {{{{}, 1}, {}}, {{w.dtype, w.count}}};
-  return unary({kInt64, 1}, {w.dtype, w.count});
-}
+Rules rules(const Random& w) { return {{{{}, 1}, {}}, {{w.dtype, w.count}}}; }
 Rules rules(const Assert& w) {
   Rules found;
   for (const TensorType& type : w.inputs) found.inputs.push_back(exactly(type));
@@ -203,7 +200,7 @@ Rules rules(const InvertPermutation& w) { return unary({w.dtype, w.size}, {w.dty
 Rules rules(const ReversedPositions& w) {
   return unary({w.index_type}, {kInt64, w.span.elements()});
 }
-Rules rules(const KeyAndCounter& /*w*/) { return {{{kInt64, 2}}, {{{}, 1}, {{}, 2}}}; }
+Rules rules(const KeyAndCounter& w) { return {{{kInt64, w.seeds ? 1 : 2}}, {{{}, 1}, {{}, 2}}}; }
 Rules rules(const RequireAll& w) { return {{{kBool, w.count}}, {}}; }
 Rules rules(const RangeCoefficients& w) {
   const Rule each{kFloat32, w.ranges};

@@ -21,19 +21,24 @@ using Seeds = std::array<uint64_t, 2>;
 
 namespace work {
 
+// From a key of one 64-bit word and a counter of two.
 struct Random {
   Distribution distribution;
   DType dtype;
   int64_t count;
+};
+
+// Makes such a key and counter, as TensorFlow does. All state is here, so that the numbers
+// themselves can be drawn on any device.
+struct KeyAndCounter {
+  static constexpr uint64_t kScramblingKey = 0x02461e293ec8f720;
+
   // Two zeros ask for fresh seeds on every run. Others give TensorFlow's stream, from the position
-  // that is the step's one input, an int64 which it advances. With no seeds it is stateless, and
-  // its inputs are a key of one 64-bit word and a counter of two.
+  // that is the step's one input, an int64 which it advances. With none, its input is two int64
+  // seeds. One round of the generator scrambles those, so that neighbours give unrelated streams.
   std::optional<Seeds> seeds;
   uint64_t advance = 0;  // of the position, in each run
 };
-
-// Makes such a key and counter from two int64 seeds, as TensorFlow does.
-struct KeyAndCounter {};
 
 // From float64 logits [rows, classes] and uniform float64 numbers [rows, samples], to the int64
 // class that each number picks.

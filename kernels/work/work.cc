@@ -5,9 +5,8 @@ namespace treadle {
 
 Effects effects_of(const Work& work) {
   using enum Effects::Access;
-  if (const auto* random = std::get_if<work::Random>(&work); random != nullptr && random->seeds) {
-    return *random->seeds == Seeds{} ? Effects{.nondeterministic = true}
-                                     : Effects{.state = kWrites};
+  if (const auto* start = std::get_if<work::KeyAndCounter>(&work); start && start->seeds) {
+    return *start->seeds == Seeds{} ? Effects{.nondeterministic = true} : Effects{.state = kWrites};
   }
   if (const auto* array = std::get_if<work::Array>(&work)) {
     using enum work::Array::Operation;
@@ -37,6 +36,11 @@ int64_t epilogue_channels(const Work& work) {
 }
 
 double rough_cost(const Work& work, double bytes) {
+  if (const auto* pipeline = std::get_if<work::Pipeline>(&work)) {
+    double cost = cost_of_bytes(bytes);
+    for (const work::PipelineStage& stage : pipeline->stages) cost += rough_cost(stage.work, 0);
+    return cost;
+  }
   if (const auto* matmul = std::get_if<work::Matmul>(&work)) return matmul->cost();
   const auto* convolution = std::get_if<work::Convolution>(&work);
   if (convolution == nullptr) return cost_of_bytes(bytes);

@@ -38,8 +38,8 @@ struct Custom {
 
 struct PipelineStage;
 
-// Several steps as one, which runs them all on one band of rows after another; see rows.h. So the
-// tensors between them are never whole.
+// Several steps as one, which need not store the tensors between them. The CPU runs them all on one
+// band of rows after another; see rows.h.
 struct Pipeline {
   std::vector<PipelineStage> stages;  // each after those that it reads
 };

@@ -50,6 +50,13 @@ void check_feed(const TensorInfo& feed, const Tensor& input) {
   }
 }
 
+// Steps write only to their outputs, and none of those is ever an argument.
+Argument borrow(const Tensor& tensor, Argument::Kind kind) {
+  void* const data = const_cast<void*>(tensor.data());
+  if (!tensor.gpu()) return {{tensor.dtype(), tensor.shape(), data}, kind};
+  return {{tensor.dtype(), tensor.shape()}, kind, 0, data};
+}
+
 }  // namespace
 
 Call::Call(const Graph& graph, std::vector<std::string> fetch_names,
@@ -77,8 +84,7 @@ Call::Call(const Graph& graph, std::vector<std::string> fetch_names,
 
 Argument Call::argument_for(size_t feed, const Tensor& input) const {
   check_feed(feeds[feed], input);
-  // Steps write only to their outputs, and none of those is ever a feed.
-  return {{input.dtype(), input.shape(), const_cast<void*>(input.data())}, Argument::Kind::kTensor};
+  return borrow(input, Argument::Kind::kTensor);
 }
 
 void Call::pass_variables(const Module& module, const VariableStore::Values& values,
@@ -95,9 +101,8 @@ void Call::pass_variables(const Module& module, const VariableStore::Values& val
     // What the call writes would need another plan next time, if it counted as weights now.
     const bool is_weights = value.is_weights && !use.is_written;
     if (value.is_weights && !is_weights) module.weights->pin(*value.tensor);
-    argument = {
-        {value.tensor->dtype(), value.tensor->shape(), const_cast<void*>(value.tensor->data())},
-        is_weights ? Argument::Kind::kWeights : Argument::Kind::kTensor};
+    argument =
+        borrow(*value.tensor, is_weights ? Argument::Kind::kWeights : Argument::Kind::kTensor);
   }
 }
 

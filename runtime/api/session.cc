@@ -43,7 +43,9 @@ std::vector<Tensor> Session::run(const std::vector<std::string>& fetches, const 
   for (const auto& [name, input] : feeds) {
     names.push_back(name);
     // A view, as many callers may feed one tensor, and a copy would count its references.
-    inputs.push_back(Tensor::view(input.dtype(), input.shape(), const_cast<void*>(input.data())));
+    inputs.push_back(
+        input.gpu() ? input
+                    : Tensor::view(input.dtype(), input.shape(), const_cast<void*>(input.data())));
   }
   std::vector<Tensor> outputs(fetches.size());
   state_->calls.use({graph_, fetches, names, options.targets},

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <climits>
-#include <cstring>
 #include <new>
 #include <ranges>
 
 #include "graph/base/fail.h"
 #include "graph/base/scope_exit.h"
 #include "kernels/cpu/base/stop_signal.h"
+#include "runtime/api/output_tensors.h"
 #include "runtime/compile/lower.h"
 #include "runtime/execute/step_pool.h"
 #include "runtime/schedule/budget.h"
@@ -32,58 +32,6 @@ void check_fetch(const std::string& name, DType dtype) {
   }
 }
 
-bool overlap(const Tensor& a, const Tensor& b) {
-  const auto start_a = reinterpret_cast<uintptr_t>(a.data());
-  const auto start_b = reinterpret_cast<uintptr_t>(b.data());
-  return start_a < start_b + b.bytes() && start_b < start_a + a.bytes();
-}
-
-class OutputTensors {
- public:
-  OutputTensors(std::span<const Tensor> inputs, std::span<Tensor> outputs)
-      : inputs_(inputs), outputs_(outputs) {}
-
-  void* place(int index, const TensorType& type) {
-    Tensor& output = outputs_[index];
-    const auto overlaps = [&](const Tensor& other) { return overlap(output, other); };
-    // A caller may feed a state and fetch its successor into the same tensor. Steps may still be
-    // reading the one while the other is written, so it is computed aside.
-    // So are strings, whose characters are still another tensor's.
-    if (type.dtype == DType::kString ||
-        (output.elements() > 0 && std::ranges::any_of(inputs_, overlaps))) {
-      return aside_.emplace_back(&output, Tensor::uninitialized(type.dtype, type.shape))
-          .second.data();
-    }
-    if (!can_hold(output, type)) output = Tensor::uninitialized(type.dtype, type.shape);
-    return output.data();
-  }
-
-  void finish() {
-    for (auto& [output, result] : aside_) {
-      if (result.dtype() == DType::kString) {
-        *output = result.clone();
-      } else if (can_hold(*output, {result.dtype(), result.shape()})) {
-        std::memcpy(output->data(), result.data(), result.bytes());
-      } else {
-        *output = std::move(result);
-      }
-    }
-  }
-
- private:
-  // Copies of one tensor, as std::vector<Tensor>(2, t) makes, cannot hold two results.
-  bool can_hold(const Tensor& output, const TensorType& type) const {
-    constexpr ptrdiff_t kCompared = 256;  // bounds the quadratic cost
-    return output.dtype() == type.dtype && output.shape() == type.shape &&
-           std::ranges::none_of(outputs_.first(std::min(&output - outputs_.data(), kCompared)),
-                                [&](const Tensor& earlier) { return overlap(output, earlier); });
-  }
-
-  std::span<const Tensor> inputs_;
-  std::span<Tensor> outputs_;
-  std::vector<std::pair<Tensor*, Tensor>> aside_;
-};
-
 }  // namespace
 
 SessionCore::SessionCore(Graph graph, SessionOptions options)
@@ -98,6 +46,10 @@ SessionCore::SessionCore(Graph graph, SessionOptions options)
       variables_(Module::of(graph_)) {
   session_.target = open_target(options, session_.inter_op);
   if (options.tuning != nullptr) session_.target.tuning = *options.tuning;
+  if (const Target& target = session_.target; target.device != nullptr) {
+    device_tensors_ = std::make_shared<DeviceTensors>(*target.device, target.index);
+    variables_.keep_on(*device_tensors_);
+  }
 }
 
 std::shared_ptr<Team> SessionCore::team() const {
@@ -120,18 +72,35 @@ bool SessionCore::allows_parallel(int concurrency) const {
   return (concurrency > 1 || session_.target.device != nullptr) && session_.inter_op > 1;
 }
 
+// Returns whether it is on the GPU.
+bool SessionCore::check_location(std::string_view role, const std::string& name,
+                                 const Tensor& tensor) const {
+  const std::optional<int> gpu = tensor.gpu();
+  if (gpu && (!device_tensors_ || *gpu != session_.target.index)) {
+    fail("{0} '{1}': it is on GPU {2}, but the session runs on {3}; use device 'cuda:{2}'", role,
+         name, *gpu, device().name);
+  }
+  return gpu.has_value();
+}
+
 void SessionCore::run(const Call& call, std::span<const Tensor> inputs, std::span<Tensor> outputs,
                       const RunOptions& options) {
   if (inputs.size() != call.feeds.size() || outputs.size() != call.fetches.size()) {
     fail("the call takes {} inputs and {} outputs, but was given {} and {}", call.feeds.size(),
          call.fetches.size(), inputs.size(), outputs.size());
   }
-  OutputTensors results(inputs, outputs);
-  const auto place = [&](int index, const TensorType& type) {
+  bool writes_gpu = options.results_on_gpu;
+  if (writes_gpu && !device_tensors_) fail("results on a GPU need a session on one");
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    writes_gpu |= check_location("output", call.fetches[i], outputs[i]);
+  }
+  OutputTensors results(inputs, outputs, options.results_on_gpu ? device_tensors_.get() : nullptr);
+  const auto place = [&](int index, const TensorType& type, bool made_on_device) {
     check_fetch(call.fetches[index], type.dtype);
-    return results.place(index, type);
+    return results.place(index, type, made_on_device);
   };
-  execute_call(call, inputs, place, [&] { results.finish(); }, options);
+  const auto finish = [&](Transfers& transfers) { results.finish(transfers); };
+  execute_call(call, inputs, place, writes_gpu, finish, options);
 }
 
 std::map<int, Tensor> SessionCore::run(const Call& call, std::span<const Tensor> inputs,
@@ -140,37 +109,42 @@ std::map<int, Tensor> SessionCore::run(const Call& call, std::span<const Tensor>
   if (inputs.size() != call.feeds.size()) {
     fail("the call takes {} inputs, but was given {}", call.feeds.size(), inputs.size());
   }
+  if (options.results_on_gpu) fail("run_into() writes to the host; call the prepared call itself");
   size_t bytes = 0;
   std::map<int, Tensor> strings;
-  const auto place = [&](int index, const TensorType& type) {
+  const auto place = [&](int index, const TensorType& type, bool /*made_on_device*/) {
     check_fetch(call.fetches[index], type.dtype);
     if (type.dtype == DType::kString) {
-      return (strings[index] = Tensor::uninitialized(type.dtype, type.shape)).data();
+      return ResultRoom{(strings[index] = Tensor::uninitialized(type.dtype, type.shape)).data()};
     }
     bytes += type.bytes();
     void* memory = allocate(index, type.dtype, type.shape);
     if (memory == nullptr && type.bytes() > 0) throw std::bad_alloc();
-    return memory;
+    return ResultRoom{memory};
   };
-  const auto copy_characters = [&] {
+  const auto copy_characters = [&](Transfers& /*transfers*/) {
     for (auto& [index, tensor] : strings) tensor = tensor.clone();
   };
-  execute_call(call, inputs, place, copy_characters, options);
+  execute_call(call, inputs, place, /*writes_gpu=*/false, copy_characters, options);
   if (call.written.empty()) session_.spare_results.expect(bytes);
   return strings;
 }
 
 // A step of training replaces every variable, so the old values' memory is kept for the next.
-void* SessionCore::place_variable(VariableId id, const TensorType& type,
-                                  VariableStore::Value& value) {
+ResultRoom SessionCore::place_variable(VariableId id, const TensorType& type, bool made_on_device,
+                                       VariableStore::Value& value) {
   constexpr size_t kWorthKeeping = size_t{64} << 10;
-  if (type.dtype == DType::kResource) return nullptr;  // it still has no value
+  if (type.dtype == DType::kResource) return {};  // it still has no value
   const Variable& variable = Module::of(graph_).model.variables[id];
   if (variable.dtype.value_or(type.dtype) != type.dtype || is_object(type.dtype)) {
     fail("variable '{}' cannot be given a value of type {}", variable.name, type.dtype);
   }
+  // Counters and tables are of more use to the host.
+  if (made_on_device && is_floating(type.dtype)) {
+    return {(value = {device_tensors_->allocate(type)}).tensor.value().data(), true};
+  }
   if (type.bytes() < kWorthKeeping) {
-    return (value = {Tensor::uninitialized(type.dtype, type.shape)}).tensor.value().data();
+    return {(value = {Tensor::uninitialized(type.dtype, type.shape)}).tensor.value().data()};
   }
   const auto give_back = [&spares = session_.spare_results](Buffer* memory) {
     spares.give_back(std::move(*std::unique_ptr<Buffer>(memory)));
@@ -178,11 +152,12 @@ void* SessionCore::place_variable(VariableId id, const TensorType& type,
   const std::shared_ptr<Buffer> buffer(new Buffer(session_.spare_results.take(type.bytes())),
                                        give_back);
   value = {Tensor::view(type.dtype, type.shape, buffer->data(), buffer)};
-  return buffer->data();
+  return {buffer->data()};
 }
 
 void SessionCore::execute_call(const Call& call, std::span<const Tensor> inputs, Results results,
-                               FunctionRef<void()> finish, const RunOptions& options) {
+                               bool writes_gpu, FunctionRef<void(Transfers&)> finish,
+                               const RunOptions& options) {
   if (!options.targets.empty() && options.targets != call.targets) {
     fail("a prepared call runs the targets that it was prepared with; give them to prepare()");
   }
@@ -200,16 +175,23 @@ void SessionCore::execute_call(const Call& call, std::span<const Tensor> inputs,
     give_back(std::move(state));
   });
   if (slots.size() < call.num_arguments()) slots.resize(call.num_arguments());
-  for (size_t i = 0; i < inputs.size(); ++i) slots[i] = call.argument_for(i, inputs[i]);
+  bool uses_gpu = writes_gpu;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    slots[i] = call.argument_for(i, inputs[i]);
+    uses_gpu |= check_location("feed", call.feeds[i].name, inputs[i]);
+  }
+  if (uses_gpu) state->run.transfers.wait_for_program(options.cuda_stream);
   if (values) call.pass_variables(Module::of(graph_), *values, slots);
 
   size_t written_bytes = 0;
   std::vector<RowUpdate> updates = transaction ? call.row_updates() : std::vector<RowUpdate>();
   const auto place_in = [](Tensor& tensor, const TensorType& type) {
-    return (tensor = Tensor::uninitialized(type.dtype, type.shape)).data();
+    return ResultRoom{(tensor = Tensor::uninitialized(type.dtype, type.shape)).data()};
   };
-  const auto place_any = [&](int index, const TensorType& type) {
-    if (!transaction || index < std::ssize(call.fetches)) return results(index, type);
+  const auto place_any = [&](int index, const TensorType& type, bool made_on_device) {
+    if (!transaction || index < std::ssize(call.fetches)) {
+      return results(index, type, made_on_device);
+    }
     const size_t write = index - call.fetches.size();
     if (write >= call.written.size()) {
       return place_in(updates[write - call.written.size()].indices, type);
@@ -219,7 +201,7 @@ void SessionCore::execute_call(const Call& call, std::span<const Tensor> inputs,
       if (update.use->variable == id) return place_in(update.rows, type);
     }
     written_bytes += type.bytes();
-    return place_variable(id, type, transaction->values()[id]);
+    return place_variable(id, type, made_on_device, transaction->values()[id]);
   };
   const Results all_results = transaction ? Results(place_any) : results;
 
@@ -245,12 +227,12 @@ void SessionCore::execute_call(const Call& call, std::span<const Tensor> inputs,
     }
   }
   if (trace) trace->finish();
-  if (!transaction) return finish();
+  if (!transaction) return finish(run.transfers);
   for (const VariableId id : call.written) {
     std::optional<Tensor>& tensor = transaction->values()[id].tensor;
     if (tensor && tensor->dtype() == DType::kString) tensor = tensor->clone();
   }
-  finish();
+  finish(run.transfers);
   session_.spare_results.expect(written_bytes);
   if (updates.empty()) return transaction->commit();
   values.reset();  // or this run would itself be a reader of the tables

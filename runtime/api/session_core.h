@@ -4,6 +4,7 @@
 #include <span>
 
 #include "runtime/api/call.h"
+#include "runtime/device/device_tensors.h"
 #include "runtime/execute/run_pool.h"
 #include "treadle/session.h"
 
@@ -35,8 +36,11 @@ class SessionCore {
  private:
   // `finish` is the last that may fail, and runs while all that the results refer to is alive.
   void execute_call(const Call& call, std::span<const Tensor> inputs, Results results,
-                    FunctionRef<void()> finish, const RunOptions& options);
-  void* place_variable(VariableId id, const TensorType& type, VariableStore::Value& value);
+                    bool writes_gpu, FunctionRef<void(Transfers&)> finish,
+                    const RunOptions& options);
+  bool check_location(std::string_view role, const std::string& name, const Tensor& tensor) const;
+  ResultRoom place_variable(VariableId id, const TensorType& type, bool made_on_device,
+                            VariableStore::Value& value);
   std::shared_ptr<Team> team() const;
   std::unique_ptr<RunState> take_state();
   void give_back(std::unique_ptr<RunState> state) noexcept;
@@ -45,6 +49,7 @@ class SessionCore {
   Graph graph_;
   std::shared_ptr<HostArena> host_;
   SessionContext session_;
+  std::shared_ptr<DeviceTensors> device_tensors_;  // null on the CPU
   VariableStore variables_;  // whose values give their memory back to `session_`
   RunPool states_;
 };

@@ -10,6 +10,7 @@
 #include "graph/checkpoint/reader.h"
 #include "graph/checkpoint/writer.h"
 #include "kernels/cpu/base/stop_signal.h"
+#include "runtime/device/device_tensors.h"
 #include "runtime/system/thread.h"
 
 namespace treadle {
@@ -78,8 +79,9 @@ void VariableStore::Transaction::commit(std::span<const RowUpdate> updates) {
   int64_t elements = 0;
   for (const RowUpdate& update : updates) {
     const Variable& variable = store_.module_.model.variables[update.use->variable];
-    const Value& value = values()[update.use->variable];
+    Value& value = values()[update.use->variable];
     if (!value.tensor) fail_for(variable, value);
+    if (value.tensor->gpu()) value.tensor = store_.device_->download(*value.tensor);
     update.check(*value.tensor, variable.name);
     const int64_t width = value.tensor->elements() / std::max<int64_t>(value.tensor->shape()[0], 1);
     elements += update.indices.elements() * width;
@@ -143,8 +145,14 @@ VariableId VariableStore::find(std::string_view name) const {
   return found->second;
 }
 
+Tensor VariableStore::stored(Tensor tensor) const {
+  if (device_ != nullptr && is_floating(tensor.dtype())) return device_->upload(tensor);
+  return tensor;
+}
+
 void VariableStore::read(const Value& value, FunctionRef<void(const Tensor&)> reader) const {
   if (!value.tensor) return;
+  if (value.tensor->gpu()) return reader(device_->download(*value.tensor));
   if (!value.is_weights) return reader(*value.tensor);
   module_.weights->read(*value.tensor, [&] { reader(*value.tensor); });
   module_.weights->evict(*value.tensor);
@@ -207,7 +215,7 @@ void VariableStore::set_variables(std::span<const std::pair<std::string, Tensor>
            variable.dtype ? name_of(*variable.dtype) : "", variable.shape, tensor.dtype(),
            tensor.shape());
     }
-    transaction.values()[id] = {tensor.clone()};
+    transaction.values()[id] = {stored(tensor.clone())};
   }
   transaction.commit();
 }
@@ -252,6 +260,7 @@ void VariableStore::restore(const std::filesystem::path& path) {
     read(loaded_[id], [&](const Tensor& own) {
       if (value.tensor && have_same_bytes(own, *value.tensor)) value = loaded_[id];
     });
+    if (value.tensor && !value.is_weights) value.tensor = stored(*value.tensor);
   }
   Transaction transaction(*this, nullptr);
   bool has_any = false;

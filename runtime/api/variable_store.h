@@ -13,6 +13,7 @@
 
 namespace treadle {
 
+class DeviceTensors;
 class StopSignal;
 
 // The values of a session's variables. Thread-safe.
@@ -23,7 +24,7 @@ class StopSignal;
 class VariableStore {
  public:
   struct Value {
-    std::optional<Tensor> tensor;
+    std::optional<Tensor> tensor;  // which may be on the session's device
     // It is still the graph's own, and so may be packed once like a constant. Its elements must be
     // read through the graph's WeightCache.
     bool is_weights = false;
@@ -65,6 +66,9 @@ class VariableStore {
   // `module` must outlive this.
   explicit VariableStore(const Module& module);
 
+  // Before any other use. Floating-point values that are set or restored then go there.
+  void keep_on(DeviceTensors& device) { device_ = &device; }
+
   // The graph's own values.
   static Values loaded(const Model& model);
 
@@ -84,10 +88,12 @@ class VariableStore {
 
  private:
   VariableId find(std::string_view name) const;
+  Tensor stored(Tensor tensor) const;
   void read(const Value& value, FunctionRef<void(const Tensor&)> reader) const;
 
   const Module& module_;
   const Values loaded_;
+  DeviceTensors* device_ = nullptr;
   std::atomic<bool> is_written_ = false;  // until then, readers share no lock and no count
 
   // Under lock_briefly(this).

@@ -1,5 +1,7 @@
 #include "runtime/compile/constants.h"
 
+#include <Eigen/Core>
+
 #include "graph/base/fail.h"
 
 namespace treadle {
@@ -7,16 +9,29 @@ namespace treadle {
 void DeviceConstants::add(int32_t key, const Tensor& tensor, bool weights) {
   if (device_ == nullptr || tensor.bytes() == 0) return;
   if (weights) {
-    const std::string format = fmt::format("device {}", reinterpret_cast<uintptr_t>(device_));
-    const std::shared_ptr<const void>& memory = owners_.emplace_back(
-        weights_.keep(tensor, format, [&] { return upload(tensor.data(), tensor.bytes()); }));
-    addresses_[key] =
-        reinterpret_cast<uintptr_t>(static_cast<const DeviceMemory*>(memory.get())->data());
+    addresses_[key] = keep(tensor, 0, [&] { return upload(tensor.data(), tensor.bytes()); });
   } else if (offsets_.emplace(key, block_.size()).second) {
     const auto* bytes = static_cast<const std::byte*>(tensor.data());
     block_.insert(block_.end(), bytes, bytes + tensor.bytes());
     block_.resize(padded_for_device(block_.size()));
   }
+}
+
+uintptr_t DeviceConstants::add_transposed(const Tensor& weights, int64_t rows) {
+  return keep(weights, rows, [&] {
+    using Matrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+    const Matrix turned =
+        Eigen::Map<const Matrix>(weights.values<float>().data(), rows, weights.elements() / rows)
+            .transpose();
+    return upload(turned.data(), weights.bytes());
+  });
+}
+
+uintptr_t DeviceConstants::keep(const Tensor& weights, int64_t transposed_rows, Upload upload) {
+  const std::string format =
+      fmt::format("device {} {}", reinterpret_cast<uintptr_t>(device_), transposed_rows);
+  const void* memory = owners_.emplace_back(weights_.keep(weights, format, upload)).get();
+  return reinterpret_cast<uintptr_t>(static_cast<const DeviceMemory*>(memory)->data());
 }
 
 std::vector<std::shared_ptr<const void>> DeviceConstants::finish() {
@@ -35,20 +50,10 @@ uintptr_t DeviceConstants::address_of(int32_t key) const {
   return found != addresses_.end() ? found->second : 0;
 }
 
-// It is complete on return, so any stream of any caller may read it.
 std::shared_ptr<const DeviceMemory> DeviceConstants::upload(const void* data, size_t bytes) {
-  if (!stream_) stream_ = device_->make_stream();
-  if (!done_) done_ = device_->make_event(false);
   DeviceOwned<DeviceMemory> memory = device_->allocate(bytes);
   if (!memory) fail("the GPU is out of memory, with no room for {} bytes of constants", bytes);
-  try {
-    stream_->upload(memory->data(), data, bytes);
-    stream_->record(*done_);
-    done_->wait();
-  } catch (...) {
-    stream_->drain();
-    throw;
-  }
+  transfers_.upload(memory->data(), data, bytes);
   return memory;
 }
 

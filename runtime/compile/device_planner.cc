@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "runtime/compile/constants.h"
 #include "runtime/compile/offload.h"
@@ -6,6 +7,9 @@
 
 namespace treadle {
 namespace {
+
+// The driver stages what is beyond this itself, a part at a time.
+constexpr size_t kMostPinnedBytes = size_t{64} << 20;
 
 // The device's steps and buffers are a program of their own, `inner_`, so that its memory is
 // planned as the host's is. Each segment there starts with a step that writes the uploads, and ends
@@ -17,7 +21,8 @@ class DevicePlanner {
         target_(target),
         constants_(target.device, weights),
         inner_step_(program.steps.size(), kNone),
-        buffer_of_(program.storages.size(), kNone) {}
+        buffer_of_(program.storages.size(), kNone),
+        border_of_(program.storages.size(), kNone) {}
 
   DevicePlan run(std::span<const Segment> segments, int streams) {
     for (const Segment& segment : segments) add_queue(segment, streams);
@@ -27,7 +32,9 @@ class DevicePlanner {
     plan_memory(inner_);
     if (target_.tuning.verify) verify_lifetimes(inner_, "plan_device");
     plan_.arena_bytes = inner_.arena_bytes;
+    plan_.is_border_result.resize(program_.results.size());
     for (size_t i = 0; i < segments.size(); ++i) lay_out(segments[i], i);
+    find_host_arguments();
     return std::move(plan_);
   }
 
@@ -93,6 +100,10 @@ class DevicePlanner {
     for (size_t i = 0; i < source.inputs.size(); ++i) {
       const ValueId input = source.inputs[i];
       const Program::Storage& storage = program_.storage_of(input);
+      if (i == 1 && traits.transposed_rows > 0) {
+        transposed_[id] = constants_.add_transposed(*storage.contents, traits.transposed_rows);
+        continue;
+      }
       if (storage.place.kind == Place::Kind::kConstant) {
         constants_.add(program_.values[input].storage, *storage.contents, storage.weights);
         continue;
@@ -107,10 +118,14 @@ class DevicePlanner {
 
   std::unique_ptr<DeviceKernel> make_device_kernel(const Program::Step& step) const {
     if (target_.device == nullptr) return nullptr;
-    size_t offsets = DeviceMemory::kAlignment;
+    size_t offsets = kOperandAlignment;
     for (const ValueId input : step.inputs) offsets |= program_.values[input].offset;
+    const bool has_weights = step.inputs.size() > 1 && program_.storage_of(step.inputs[1]).weights;
     return target_.device->make_kernel(
-        step.work, {.allow_tf32 = target_.allow_tf32, .alignment = offsets & -offsets});
+        step.work, {.allow_tf32 = target_.allow_tf32,
+                    .allow_bfloat16 = has_weights && target_.info.precision == "bfloat16",
+                    .alignment = offsets & -offsets,
+                    .constant_weights = has_weights && program_.is_whole(step.inputs[1])});
   }
 
   // Segments follow one another, so they can all use the same events.
@@ -130,9 +145,14 @@ class DevicePlanner {
 
   void lay_out(const Segment& segment, size_t index) {
     DevicePlan::Queue& queue = plan_.queues[index];
-    queue.uploads = copies_of(segment.uploads);
-    queue.downloads = copies_of(segment.downloads);
-    queue.faults_offset = inner_.storage_of(faults_[index]).place.offset;
+    queue.faults = queue.zeros = {0, inner_.storage_of(faults_[index]).place.offset,
+                                  queue.num_faults * sizeof(uint64_t), 0};
+    queue.faults.staged = padded_for_device(queue.zeros.bytes);
+    // Segments follow one another, so they can all use the same pinned memory.
+    size_t pinned = 2 * padded_for_device(queue.zeros.bytes);
+    for (const StorageId id : segment.uploads) queue.uploads.push_back(copy_of(id, pinned));
+    for (const StorageId id : segment.downloads) queue.downloads.push_back(copy_of(id, pinned));
+    plan_.pinned_bytes = std::max(plan_.pinned_bytes, pinned);
     for (size_t i = 0; i < segment.steps.size(); ++i) {
       const Program::Step& source = program_.steps[segment.steps[i]];
       DevicePlan::Step& step = queue.steps[i + 1];
@@ -140,29 +160,59 @@ class DevicePlanner {
       step.num_outputs = static_cast<uint32_t>(source.outputs.size());
       step.num_inputs = static_cast<uint32_t>(source.inputs.size());
       plan_.operands.push_back(inner_.steps[inner_step_[segment.steps[i]]].scratch);
-      for (const ValueId output : source.outputs) plan_.operands.push_back(place_of(output));
-      for (const ValueId input : source.inputs) plan_.operands.push_back(place_of(input));
+      for (const ValueId output : source.outputs) add_operand(output);
+      for (const ValueId input : source.inputs) add_operand(input);
+      if (const auto found = transposed_.find(segment.steps[i]); found != transposed_.end()) {
+        plan_.operands[step.first + step.num_outputs + 2].offset = found->second;
+      }
     }
   }
 
-  Place place_of(ValueId id) const {
+  void add_operand(ValueId id) {
     const Program::Value& value = program_.values[id];
     const ValueId buffer = buffer_of_[value.storage];
     Place place = buffer != kNone ? inner_.storage_of(buffer).place
                                   : Place{.offset = constants_.address_of(value.storage)};
     place.offset += value.offset;
-    return place;
+    if (const int32_t border = border_of_[value.storage]; border != kNone) {
+      plan_.borders[border].uses.push_back(
+          {static_cast<uint32_t>(plan_.operands.size()), value.offset});
+    }
+    plan_.operands.push_back(place);
   }
 
-  std::vector<DevicePlan::Copy> copies_of(const std::vector<StorageId>& storages) const {
-    std::vector<DevicePlan::Copy> copies;
-    copies.reserve(storages.size());
-    for (const StorageId index : storages) {
-      const Program::Storage& storage = program_.storages[index];
-      copies.push_back(
-          {source_of(storage), inner_.storage_of(buffer_of_[index]).place.offset, storage.bytes});
+  DevicePlan::Copy copy_of(StorageId id, size_t& pinned) {
+    const Program::Storage& storage = program_.storages[id];
+    DevicePlan::Copy copy{source_of(storage), inner_.storage_of(buffer_of_[id]).place.offset,
+                          storage.bytes};
+    if (pinned + storage.bytes <= kMostPinnedBytes) {
+      copy.staged = std::exchange(pinned, pinned + padded_for_device(storage.bytes));
     }
-    return copies;
+    const bool is_result = storage.place.kind == Place::Kind::kResult &&
+                           storage.space == MemorySpace::kDevice && !is_read_by_host(storage);
+    if (is_result) plan_.is_border_result[storage.place.index] = true;
+    if (is_result || storage.place.kind == Place::Kind::kArgument) {
+      copy.border = border_of_[id] = static_cast<int32_t>(plan_.borders.size());
+      plan_.borders.push_back({storage.place});
+    }
+    return copy;
+  }
+
+  bool is_read_by_host(const Program::Storage& storage) const {
+    return !std::ranges::all_of(storage.readers,
+                                [&](StepId id) { return program_.steps[id].on_device; });
+  }
+
+  void find_host_arguments() {
+    const auto add = [&](const Place& place) {
+      if (place.kind == Place::Kind::kArgument) plan_.host_arguments.push_back(place.index);
+    };
+    for (const Program::Storage& storage : program_.storages) {
+      if (is_read_by_host(storage)) add(storage.place);
+    }
+    for (const auto& [value, output] : program_.exports) {
+      if (value != kNone) add(program_.storage_of(value).place);
+    }
   }
 
   NodeId source_of(const Program::Storage& storage) const {
@@ -176,7 +226,9 @@ class DevicePlanner {
   Program inner_;
   std::vector<StepId> inner_step_;
   std::vector<ValueId> buffer_of_;  // in `inner_`, for each of the program's storages
-  std::vector<ValueId> faults_;     // the words of each queue
+  std::vector<int32_t> border_of_;
+  std::map<StepId, uintptr_t> transposed_;  // the address of a step's weights
+  std::vector<ValueId> faults_;             // the words of each queue
   DevicePlan plan_;
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/compile/formulas.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "runtime/compile/passes.h"
 
@@ -17,6 +18,15 @@ Shape squeeze(const Shape& operand, const Shape& shape) {
   return Shape(std::span(sizes.data(), rank));
 }
 
+// The same as a shape of a formula, in which a map of that `shape` spans `extent`.
+Shape within(const Shape& extent, const Shape& operand, const Shape& shape) {
+  Shape own = squeeze(operand, shape);
+  if (own.rank() == extent.rank()) return own;
+  Shape spread;
+  for (int axis = 0; const int64_t size : extent) spread.push_back(size == 1 ? 1 : own[axis++]);
+  return spread;
+}
+
 bool is_fusible_map(const Program& program, const Program::Step& step) {
   const auto* map = step.does<work::Map>();
   return map != nullptr && !can_fail(map->function, program.output_type(step).dtype);
@@ -28,20 +38,47 @@ struct Group {
   size_t operands = 0;  // that come from outside
 };
 
+// What a device's map would span of its readers' formula, if they all see it alike. `extents` has
+// theirs.
+std::optional<Shape> extent_of(const Program& program, const Program::Step& step,
+                               std::span<const Shape> extents) {
+  const Shape& shape = program.output_type(step).shape;
+  const Program::Storage& storage = program.storage_of(step.outputs[0]);
+  std::optional<Shape> extent;
+  for (const StepId id : storage.readers) {
+    const Program::Step& reader = program.steps[id];
+    if (!reader.on_device || !is_fusible_map(program, reader)) return std::nullopt;
+    for (const ValueId input : reader.inputs) {
+      if (&program.storage_of(input) != &storage) continue;
+      const Shape& view = program.values[input].type.shape;
+      const Shape seen = within(extents[id], view, program.output_type(reader).shape);
+      if (squeeze(view, view) != squeeze(shape, shape) || extent.value_or(seen) != seen) {
+        return std::nullopt;
+      }
+      extent = seen;
+    }
+  }
+  return extent;
+}
+
 // A map joins a group that holds all its readers. Visiting readers first makes that one pass.
 std::vector<Group> group_maps(const Program& program) {
   std::vector<Group> groups;
   std::vector<int32_t> group_of(program.steps.size(), kNone);
+  std::vector<Shape> extents(program.device != nullptr ? program.steps.size() : 0);
   const auto group_to_join = [&](const Program::Step& step, const std::vector<StepId>& readers) {
     if (!program.is_private(step) || !is_fusible_map(program, step)) return kNone;
     const int32_t group = group_of[readers[0]];
     const Shape& shape = program.output_type(step).shape;
     for (const StepId id : readers) {
       const Program::Step& reader = program.steps[id];
-      if (group_of[id] != group || !maps_in_step(program, step, reader)) return kNone;
+      if (group_of[id] != group) return kNone;
+      if (step.on_device) continue;
+      if (!maps_in_step(program, step, reader)) return kNone;
       const Shape& theirs = program.output_type(reader).shape;
       if (shape != theirs && squeeze(shape, shape) != squeeze(theirs, theirs)) return kNone;
     }
+    if (step.on_device && !extent_of(program, step, extents)) return kNone;
     const bool fits =
         groups[group].members.size() < Formula::kMaxInstructions &&
         groups[group].operands + step.inputs.size() - readers.size() <= Formula::kMaxInputs;
@@ -52,6 +89,11 @@ std::vector<Group> group_maps(const Program& program) {
     if (!step.live || step.does<work::Map>() == nullptr) continue;
     const std::vector<StepId>& readers = program.storage_of(step.outputs[0]).readers;
     int32_t group = group_to_join(step, readers);
+    if (step.on_device) {
+      const Shape& shape = program.output_type(step).shape;
+      extents[id] =
+          group != kNone ? extent_of(program, step, extents).value() : squeeze(shape, shape);
+    }
     if (group == kNone) {
       group = static_cast<int32_t>(groups.size());
       groups.emplace_back();
@@ -63,6 +105,23 @@ std::vector<Group> group_maps(const Program& program) {
     groups[group].operands += step.inputs.size();
   }
   return groups;
+}
+
+// What each of some maps spans of their formula, or nothing if each spans all of it.
+std::vector<Shape> extents_of(const Program& program, std::span<const StepId> maps,
+                              const Shape& whole) {
+  if (!program.steps[maps.back()].on_device) return {};
+  std::vector<Shape> extents(maps.size(), whole);
+  for (size_t i = maps.size(); i-- > 0;) {
+    const Program::Step& step = program.steps[maps[i]];
+    for (const ValueId input : step.inputs) {
+      const auto member = std::ranges::find(maps, program.storage_of(input).writer);
+      if (member == maps.end()) continue;
+      extents[member - maps.begin()] =
+          within(extents[i], program.values[input].type.shape, program.output_type(step).shape);
+    }
+  }
+  return extents;
 }
 
 }  // namespace
@@ -83,15 +142,16 @@ BoundFormula formula_of(const Program& program, std::span<const StepId> maps) {
   Formula& formula = bound.formula;
   const Shape& shape = program.output_type(program.steps[maps.back()]).shape;
   formula.shape = squeeze(shape, shape);
+  const std::vector<Shape> extents = extents_of(program, maps, formula.shape);
 
   // Instructions are numbered after the inputs, whose count is known only at the end.
   constexpr int kFirstInstruction = Formula::kMaxInputs;
   std::array<int, Formula::kMaxInstructions> result_of{};
-  const auto operand_for = [&](ValueId id, const Shape& context) {
+  const auto operand_for = [&](ValueId id, const Shape& extent, const Shape& context) {
     const auto member = std::ranges::find(maps, program.storage_of(id).writer);
     if (member != maps.end()) return result_of[member - maps.begin()];
     const Program::Value& value = program.values[id];
-    const Formula::Input input{value.type.dtype, squeeze(value.type.shape, context)};
+    const Formula::Input input{value.type.dtype, within(extent, value.type.shape, context)};
     for (int i = 0; i < std::ssize(bound.inputs); ++i) {
       const Program::Value& known = program.values[bound.inputs[i]];
       if (known.storage == value.storage && known.offset == value.offset &&
@@ -109,7 +169,8 @@ BoundFormula formula_of(const Program& program, std::span<const StepId> maps) {
     const TensorType& type = program.output_type(step);
     Formula::Instruction instruction{step.does<work::Map>()->function, type.dtype};
     for (size_t k = 0; k < step.inputs.size(); ++k) {
-      instruction.operands[k] = operand_for(step.inputs[k], type.shape);
+      instruction.operands[k] =
+          operand_for(step.inputs[k], extents.empty() ? formula.shape : extents[i], type.shape);
     }
     if (instruction.function == Elementwise::kCopy && i + 1 < maps.size()) {
       result_of[i] = instruction.operands[0];  // a formula broadcasts its inputs anyway

@@ -16,7 +16,7 @@ struct BoundFormula {
   std::vector<ValueId> inputs;
 };
 
-// The formula of some maps, in order, whose outputs have one shape but for axes of size 1.
+// The formula of some maps, in order, whose outputs broadcast to that of the last.
 BoundFormula formula_of(const Program& program, std::span<const StepId> maps);
 
 }  // namespace treadle

@@ -8,6 +8,7 @@
 
 #include "graph/base/fail.h"
 #include "runtime/compile/node_lowering.h"
+#include "runtime/compile/unrolling.h"
 
 namespace treadle {
 namespace {
@@ -224,14 +225,11 @@ class StageLowering {
     op_.begin(id, inputs, after);
     try {
       if (node.loop) {
-        const auto variables = static_cast<SlotId>(entry.body->function->results.size());
-        op_.emit_loop({first_stage(entry.condition, true, variables),
-                       first_stage(entry.body, true, variables, /*is_body=*/true)});
+        lower_loop(id, inputs, after);
       } else if (pending) {
         if (!entry.op->lower_pending(op_)) return false;
       } else {
-        if (std::ranges::count(inputs, kNone) == 0) check_types(node, entry);
-        entry.op->lower(op_);
+        op_.lower(node, entry);
       }
     } catch (const Deferred&) {
       program_.steps.resize(first_step);
@@ -248,10 +246,19 @@ class StageLowering {
     return true;
   }
 
-  void check_types(const Node& node, const Routine::Entry& entry) {
-    dtypes_.clear();
-    for (const Value input : op_.inputs()) dtypes_.push_back(input.dtype());
-    entry.definition->signature.check_types(node.attributes, dtypes_);
+  void lower_loop(NodeId id, std::span<const ValueId> inputs, StepId after) {
+    const Routine::Entry& entry = stage_.routine->entries[id];
+    if (program_.device != nullptr) {
+      const auto outputs = unrolling_.unroll(entry, inputs, after);
+      op_.begin(id, inputs, after);
+      if (outputs) {
+        for (const ValueId output : *outputs) op_.output(op_.handle(output));
+        return;
+      }
+    }
+    const auto variables = static_cast<SlotId>(entry.body->function->results.size());
+    op_.emit_loop({first_stage(entry.condition, true, variables),
+                   first_stage(entry.body, true, variables, /*is_body=*/true)});
   }
 
   void record_outputs(NodeId id, StepId after, StepId first_step) {
@@ -289,7 +296,7 @@ class StageLowering {
   StepId completion(NodeId id, StepId after) {
     await(after);
     for (const ValueId value : op_.outputs()) {
-      if (value != kNone) await(program_.storage_of(value).writer);
+      if (value != kNone && !op_.is_known_list(value)) await(program_.storage_of(value).writer);
     }
     return join(id);
   }
@@ -372,6 +379,7 @@ class StageLowering {
   std::span<const Argument> arguments_;
   Program program_;
   NodeLowering op_;
+  Unrolling unrolling_{program_, op_};
   std::vector<uint64_t> agenda_;              // a bit for each position in the order of lowering
   std::vector<std::unique_ptr<Page>> pages_;  // by slot; a stage mostly needs few of them
   std::vector<Source*> sources_;              // in order of appearance
@@ -386,7 +394,6 @@ class StageLowering {
 
   std::vector<Source*> read_;  // by the node in hand
   std::vector<ValueId> inputs_;
-  std::vector<DType> dtypes_;
   std::vector<StepId> awaited_;
 };
 

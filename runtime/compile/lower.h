@@ -9,7 +9,9 @@ namespace treadle {
 
 // Thrown if an op needs the contents of an argument that has none, as when planning ahead of a
 // call.
-struct NeedsContents {};
+struct NeedsContents {
+  SlotId slot;
+};
 
 // Lowers the nodes of `stage` for these arguments, one per slot, as far as their shapes and
 // branches can be known, and leaves the rest to Program::next. Throws Error, naming the node, for

@@ -18,6 +18,15 @@ void NodeLowering::begin(NodeId node, std::span<const ValueId> inputs, StepId af
   for (const ValueId input : inputs) inputs_.push_back(handle(input));
 }
 
+void NodeLowering::lower(const Node& node, const Routine::Entry& entry) {
+  if (std::ranges::none_of(inputs_, &Value::dead)) {
+    dtypes_.clear();
+    for (const Value input : inputs_) dtypes_.push_back(input.dtype());
+    entry.definition->signature.check_types(node.attributes, dtypes_);
+  }
+  entry.op->lower(*this);
+}
+
 Tensor NodeLowering::resolve(Value value) {
   if (is_object(value.dtype())) fail("expected a tensor, but got a {}", value.dtype());
   if (std::optional<Tensor> fixed = resolve_if_fixed(value)) return *std::move(fixed);
@@ -25,7 +34,7 @@ Tensor NodeLowering::resolve(Value value) {
   // stage, so a branch on a loop's counter has two plans and not one for each count.
   const Place& place = program_.storage_of(value.id()).place;
   if (place.kind != Place::Kind::kArgument) throw Deferred();
-  if (arguments_[place.index].data == nullptr) throw NeedsContents();
+  if (arguments_[place.index].data == nullptr) throw NeedsContents{place.index};
   const size_t offset = program_.values[value.id()].offset;
   auto* data = static_cast<std::byte*>(arguments_[place.index].data) + offset;
   Tensor contents = Tensor::view(value.dtype(), value.shape(), data).clone();
@@ -81,6 +90,8 @@ bool NodeLowering::supports(const Work& work) const {
 
 void NodeLowering::emit(Work&& work, std::span<const Value> inputs,
                         std::span<const TensorType> types, std::span<Value> outputs) {
+  const auto* list = program_.device != nullptr ? std::get_if<work::List>(&work) : nullptr;
+  if (list != nullptr) return emit_list(*list, inputs, types[0], outputs[0]);
   const auto has_elements = [](const TensorType& type) { return type.shape.elements() > 0; };
   const bool runs = std::ranges::any_of(types, has_elements) || effects_of(work).are_visible();
   if (runs) add_work(std::move(work), inputs);
@@ -90,7 +101,22 @@ void NodeLowering::emit(Work&& work, std::span<const Value> inputs,
   }
 }
 
+void NodeLowering::emit_list(const work::List& work, std::span<const Value> inputs,
+                             const TensorType& type, Value& output) {
+  if (const std::optional<Value> known = lists_.read(*this, work, inputs)) {
+    output = *known;
+    return;
+  }
+  const bool allocated = allocates_;
+  add_work(work, inputs);
+  output = add_output(type, is_object(type.dtype) ? Place::Kind::kObject : Place::Kind::kArena);
+  if (lists_.follow(*this, work, inputs, output)) allocates_ = allocated;
+}
+
 void NodeLowering::emit_dynamic(Work&& work, std::span<const Value> inputs, int num_outputs) {
+  if (const auto* list = std::get_if<work::List>(&work)) {
+    if (const std::optional<Value> known = lists_.read(*this, *list, inputs)) return output(*known);
+  }
   add_work(std::move(work), inputs);
   for (int i = 0; i < num_outputs; ++i) output(add_output({}, Place::Kind::kDynamic));
 }

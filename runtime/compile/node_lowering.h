@@ -4,6 +4,7 @@
 
 #include "graph/ir/weight_cache.h"
 #include "kernels/ops/lowering/lowering.h"
+#include "runtime/compile/known_lists.h"
 #include "runtime/compile/program.h"
 
 namespace treadle {
@@ -23,9 +24,13 @@ class NodeLowering final : public Lowering {
 
   // Starts on a node, all of whose steps follow `after`. Dead inputs and outputs are kNone.
   void begin(NodeId node, std::span<const ValueId> inputs, StepId after);
+  // Checks the types of its inputs, and lets its op lower it.
+  void lower(const Node& node, const Routine::Entry& entry);
   const std::vector<ValueId>& outputs() const { return outputs_; }
   // Whether the node's steps take memory as they run, which no plan can foresee.
   bool allocates() const { return allocates_; }
+  // Whether it is a list whose step need run only if some other step reads it.
+  bool is_known_list(ValueId value) const { return lists_.knows(value); }
 
   std::span<const Value> inputs() const override { return inputs_; }
   bool is_pending(Value value) const override {
@@ -47,10 +52,13 @@ class NodeLowering final : public Lowering {
   // The node's one step, whose outputs are dynamic.
   void emit_loop(Plan::Loop loop);
 
- private:
   Value handle(ValueId id) const {
     return id == kNone ? Value() : Value(id, &program_.values[id].type);
   }
+
+ private:
+  void emit_list(const work::List& work, std::span<const Value> inputs, const TensorType& type,
+                 Value& output);
   Program::Step& add_step(StepKind kind, std::span<const Value> inputs);
   void add_work(Work&& work, std::span<const Value> inputs);
   Value add_output(const TensorType& type, Place::Kind kind);
@@ -66,6 +74,8 @@ class NodeLowering final : public Lowering {
   bool allocates_ = false;
   std::vector<Value> inputs_;
   std::vector<ValueId> outputs_;
+  std::vector<DType> dtypes_;
+  KnownLists lists_;  // only for a device
 };
 
 }  // namespace treadle

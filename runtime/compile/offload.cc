@@ -95,7 +95,7 @@ void offload(Program& program, Plan& plan, const Target& target, bool parallel,
       plan_device(program, std::span(segments).first(segments.size() - 1), target,
                   parallel ? target.streams : 1, weights));
   if (target.limited) {
-    plan.device_bytes = plan.device->arena_bytes;
+    plan.device_bytes = plan.device->arena_bytes + plan.device->pinned_bytes;
     plan.largest_node = plan.device->largest_node;
     plan.largest_bytes = plan.device->largest_bytes;
   }

@@ -20,8 +20,10 @@ void place_results(Program& program) {
           .work =
               work::Copies{type.dtype, {{0, CopyGeometry::of({type.shape.elements()}, {1}, {1})}}},
           .inputs = {value},
-          .live = true};
+          .live = true,
+          .on_device = storage.space == MemorySpace::kDevice};
       copy.outputs = {program.add_value(type, place, static_cast<StepId>(program.steps.size()))};
+      if (copy.on_device) program.storages.back().space = MemorySpace::kDevice;
       program.steps.push_back(std::move(copy));
     }
   }

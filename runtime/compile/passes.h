@@ -26,7 +26,8 @@ void place_steps(Program& program);
 // Moves maps into the epilogue of the product or convolution that they follow.
 void fuse_epilogues(Program& program);
 
-// Merges maps into formulas. Each is still computed exactly once, and no map is left afterwards.
+// Merges maps into formulas, and leaves none. On the CPU each is still computed exactly once. A
+// device also takes in those that are broadcast: it has arithmetic to spare, and no launches.
 void fuse_formulas(Program& program);
 
 // Tells products and convolutions with constant weights if their other operand comes from a Relu.
@@ -35,6 +36,9 @@ void mark_sparse_inputs(Program& program);
 // Merges steps into pipelines, where their bands would fit a core's cache. With `eager`, also where
 // that does not pay.
 void fuse_pipelines(Program& program, bool eager);
+
+// Merges a device's step with all its readers, if the device has a kernel for them together.
+void fuse_device_pipelines(Program& program);
 
 // A result is written straight into the caller's tensor where it can be, and else copied there.
 void place_results(Program& program);

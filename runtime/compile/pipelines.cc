@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "kernels/work/rows.h"
+#include "runtime/compile/merging.h"
 #include "runtime/compile/passes.h"
 
 namespace treadle {
@@ -264,49 +265,13 @@ class Grouping {
   std::vector<Group> groups_;
 };
 
-// The pipeline takes the place of the last of `members`, and the name of the first.
-void merge(Program& program, const std::vector<StepId>& members) {
-  const auto stage_of = [&](StepId id) {
-    const auto found = std::ranges::find(members, id);
-    return found != members.end() ? static_cast<int>(found - members.begin()) : kNone;
-  };
-  Program::Step merged{.label = {program.steps[members.front()].label.node},
-                       .kind = StepKind::kWork,
-                       .live = true,
-                       .awaited = program.steps[members.back()].awaited};
-  work::Pipeline pipeline;
-  for (const StepId id : members) {
-    Program::Step& step = program.steps[id];
-    work::PipelineStage& stage =
-        pipeline.stages.emplace_back(work::PipelineStage{std::move(step.work)});
-    for (const ValueId input : step.inputs) {
-      const int writer = stage_of(program.storage_of(input).writer);
-      stage.inputs.push_back(
-          {writer, writer == kNone ? static_cast<int>(merged.inputs.size()) : kNone});
-      if (writer == kNone) merged.inputs.push_back(input);
-    }
-    const Program::Storage& storage = program.storage_of(step.outputs[0]);
-    stage.bytes = static_cast<int64_t>(storage.bytes);
-    const auto is_outside = [&](StepId reader) { return stage_of(reader) == kNone; };
-    if (id == members.back() || storage.kept || std::ranges::any_of(storage.readers, is_outside)) {
-      stage.output = static_cast<int>(merged.outputs.size());
-      merged.outputs.push_back(step.outputs[0]);
-    }
-    merged.inherit(step);
-    for (const NodeId node : step.label.fused) merged.label.fused.push_back(node);
-  }
-  for (const ValueId output : merged.outputs) program.storage_of(output).writer = members.back();
-  merged.work = std::move(pipeline);
-  program.steps[members.back()] = std::move(merged);
-}
-
 }  // namespace
 
 void fuse_pipelines(Program& program, bool eager) {
   program.find_readers();
   for (Group& group : Grouping(program, eager).run()) {
     std::ranges::reverse(group.members);
-    merge(program, group.members);
+    merge_into_pipeline(program, group.members);
   }
 }
 

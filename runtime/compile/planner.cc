@@ -1,5 +1,6 @@
 #include "runtime/compile/planner.h"
 
+#include "kernels/simd/isa.h"
 #include "runtime/compile/lower.h"
 #include "runtime/compile/passes.h"
 #include "runtime/compile/verifier.h"
@@ -11,6 +12,7 @@ Program run_passes(Plan& plan, std::span<const Argument> arguments, bool paralle
                    const KernelContext* threads) {
   const Tuning& tuning = target.tuning;
   Program program = lower(*plan.stage, arguments, weights, memory.limit(), target.plugin);
+  plan.inner_nodes = program.inner_nodes;
   if (tuning.verify) verify(program, "lower");
   const auto run = [&](std::string_view name, auto& pass, auto&&... more) {
     pass(program, more...);
@@ -23,14 +25,16 @@ Program run_passes(Plan& plan, std::span<const Argument> arguments, bool paralle
   run("fuse_formulas", fuse_formulas);
   run("mark_sparse_inputs", mark_sparse_inputs);
   run("fuse_pipelines", fuse_pipelines, tuning.make_every_pipeline);
+  if (target.plugin != nullptr) run("fuse_device_pipelines", fuse_device_pipelines);
   run("place_results", place_results);
   run("place_blocks", place_blocks);
   if (target.plugin != nullptr) run("offload", offload, plan, target, parallel, weights);
   run("add_branch", add_branch);
   program.find_readers();
   run("make_kernels", make_kernels,
-      KernelOptions{.allow_bfloat16 = target.info.precision == "bfloat16",
-                    .take_every_shortcut = tuning.take_every_shortcut});
+      KernelOptions{
+          .allow_bfloat16 = target.info.precision == "bfloat16" && simd::multiplies_bfloat16(),
+          .take_every_shortcut = tuning.take_every_shortcut});
   run("schedule", schedule, plan, parallel, tuning);
   run("prepare_kernels", prepare_kernels, plan, weights, memory, threads);
   run("plan_memory", plan_memory);

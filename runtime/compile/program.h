@@ -138,7 +138,7 @@ struct Program {
   // Keeps the value's elements readable, if it is weights; see WeightCache.
   void pin(ValueId value) const;
 
-  const Node& node(NodeId id) const { return routine->function->nodes[id]; }
+  const Node& node(NodeId id) const { return routine->node(id, inner_nodes); }
   // Calls `action`, and puts the step's node in front of any Error.
   template <class Action>
   void on_behalf_of(const Step& step, const Action& action) const {
@@ -159,6 +159,7 @@ struct Program {
   void find_readers();
 
   const Routine* routine = nullptr;  // whose nodes the labels name
+  std::vector<const Node*> inner_nodes;
   WeightCache* weights = nullptr;
   std::vector<Value> values;
   std::vector<std::vector<TensorType>> types;  // each is filled up to its capacity, and no further

@@ -22,7 +22,10 @@
 
 namespace treadle {
 
-// Bytes on the device, which the host never reads or writes.
+// What kernels may count on for an operand that is all of its tensor.
+inline constexpr size_t kOperandAlignment = 16;
+
+// Bytes on the device, which the host never reads or writes; or else pinned bytes of the host.
 class DeviceMemory {
  public:
   static constexpr size_t kAlignment = 256;
@@ -57,14 +60,16 @@ class DeviceStream {
  public:
   virtual ~DeviceStream() = default;
 
-  // The host's memory is ordinary, not pinned, and is left alone until the copy is known to be
-  // done. `bytes` is not 0. Copies are never captured.
+  // The host's memory is left alone until the copy is known to be done. Unless it is pinned, the
+  // call may hold its thread. `bytes` is not 0. Copies are never captured.
   virtual void upload(void* device, const void* host, size_t bytes) = 0;
   virtual void download(void* host, const void* device, size_t bytes) = 0;
 
   virtual void record(DeviceEvent& event) = 0;
   // Later work of this stream starts only after the event.
   virtual void wait_for(const DeviceEvent& event) = 0;
+  // The same for what is now queued on a stream of the host program; see RunOptions::cuda_stream.
+  virtual void wait_for_program(void* stream) = 0;
 
   // Keeps, and does not run, all that `enqueue` gives to this stream and to those that come to wait
   // for its events, which it waits for in turn before `enqueue` returns. Each kernel has been
@@ -92,6 +97,9 @@ struct DeviceKernelTraits {
   // It can meet a fault in its data, such as an index out of range. It is then given a word that
   // holds 0, sets it to anything else, and still touches no byte outside its operands.
   bool checks = false;
+  // Only with KernelOptions::constant_weights. Unless this is 0, it takes input 1 as a matrix of
+  // that many rows, and is to be given the transpose. That is made once for the graph.
+  int64_t transposed_rows = 0;
 };
 
 // Immutable: any number of threads may launch it at once, each on a stream of its own.
@@ -116,9 +124,12 @@ class Device : public Backend<DeviceKernel> {
 
   // Such as "NVIDIA H100".
   virtual std::string model() const = 0;
+  virtual bool multiplies_bfloat16() const = 0;
 
   // Null, and nothing else changes, if the device has no room. `bytes` is not 0.
   virtual std::unique_ptr<DeviceMemory> allocate(size_t bytes) = 0;
+  // The same for memory of the host that the device copies to and from on its own.
+  virtual std::unique_ptr<DeviceMemory> allocate_pinned(size_t bytes) = 0;
 
   virtual std::unique_ptr<DeviceStream> make_stream() = 0;
   virtual std::unique_ptr<DeviceEvent> make_event(bool timed) = 0;
@@ -128,7 +139,7 @@ class Device : public Backend<DeviceKernel> {
 // neither.
 class DevicePlugin : public WorkSupport {
  public:
-  // Throws Error that says what is missing: the driver, a new enough driver, or GPU `index`.
+  // Throws Error that says what is missing: the driver, GPU `index`, or code that fits it.
   virtual std::unique_ptr<Device> open(int index) const = 0;
 
  protected:
@@ -137,7 +148,7 @@ class DevicePlugin : public WorkSupport {
 
 // The one symbol that a plug-in exports, as an extern "C" function of this type. Raise its number
 // with any change to this file or to Work.
-inline constexpr const char* kDevicePluginEntry = "treadle_device_plugin_5";
+inline constexpr const char* kDevicePluginEntry = "treadle_device_plugin_6";
 using DevicePluginEntry = const DevicePlugin*();
 
 }  // namespace treadle

@@ -34,6 +34,7 @@ Target choose(std::string_view name, bool open) {
     return {.info = {fmt::format("cuda:{}", *index), open ? device->model() : ""},
             .plugin = &load_plugin(),
             .device = device,
+            .index = *index,
             .streams = kMaxStreams};
   } catch (const Error& error) {
     if (name == "auto") return {.info = {.reason = error.what()}};
@@ -50,7 +51,8 @@ Target open_target(const SessionOptions& options, int inter_op) {
   if (options.precision != "float32" && options.precision != "bfloat16") {
     fail("precision '{}' is not float32 or bfloat16", options.precision);
   }
-  if (target.plugin == nullptr && simd::multiplies_bfloat16()) {
+  if (target.device != nullptr ? target.device->multiplies_bfloat16()
+                               : simd::multiplies_bfloat16()) {
     target.info.precision = options.precision;
   }
   target.limited = options.memory_limit > 0;

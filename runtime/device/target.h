@@ -25,6 +25,7 @@ struct Target {
   DeviceInfo info;
   const DevicePlugin* plugin = nullptr;  // null for the CPU
   Device* device = nullptr;              // null too if steps are only to be placed, and never run
+  int index = 0;                         // of the device
   bool allow_tf32 = false;
   bool limited = false;  // whether the device's memory counts against the memory limit
   int streams = 1;       // at most, for a parallel plan

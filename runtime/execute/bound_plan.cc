@@ -123,12 +123,22 @@ void BoundPlan::bind() {
   bound_ = true;
 }
 
+inline void BoundPlan::place_results(const Results& results) {
+  const Plan& plan = *plan_;
+  if (plan.device) device_results_.assign(plan.results.size(), nullptr);
+  for (int i = 0; i < std::ssize(plan.results); ++i) {
+    const ResultRoom room =
+        results(i, plan.results[i], plan.device && plan.device->is_border_result[i]);
+    results_[i] = room.data;
+    if (room.on_device) device_results_[i] = room.data;
+  }
+}
+
 const StageRef& BoundPlan::run(const Results* results, const KernelContext& context) {
   if (!bound_ || bound_slots_ != slots_.data()) bind();
   const Plan& plan = *plan_;
-  for (int i = 0; i < std::ssize(plan.results); ++i) {
-    results_[i] = (*results)(i, plan.results[i]);
-  }
+  if (device_ != nullptr) device_->download_arguments(plan, slots_);
+  if (!plan.results.empty()) place_results(*results);
   for (const auto [operand, base, offset] : relocations_) *operand = offset_from(*base, offset);
   for (const PlanKey::Use& use : plan.key.uses) {
     if (use.duplicate && !use.stays) slots_[use.slot].release();
@@ -137,7 +147,7 @@ const StageRef& BoundPlan::run(const Results* results, const KernelContext& cont
   if (run_.trace != nullptr) run_.trace->begin(plan_ref());
   const auto steps = [&] { execute(plan, operands_.data(), progress_, *this, run_, context); };
   if (plan.device) {
-    device_->run(plan_ref(), steps);
+    device_->run(plan_ref(), slots_, device_results_, steps);
   } else {
     steps();
   }

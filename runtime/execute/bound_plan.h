@@ -13,8 +13,13 @@ namespace treadle {
 class DeviceRunner;
 class LoopRunner;
 
-// Gives the room for a call's result of that index.
-using Results = FunctionRef<void*(int index, const TensorType& type)>;
+// Gives the room for a call's result of that index. It may be on the device, at kOperandAlignment,
+// only if the result is made there.
+struct ResultRoom {
+  void* data;
+  bool on_device = false;
+};
+using Results = FunctionRef<ResultRoom(int index, const TensorType& type, bool made_on_device)>;
 
 // What one stage of one call works with. Between runs it keeps its latest plans, but no tensor.
 class BoundPlan {
@@ -61,6 +66,7 @@ class BoundPlan {
 
   const PlanRef& plan_ref() const { return large_ ? large_ : recent_.latest().plan; }
   void bind();
+  void place_results(const Results& results);
   void* const* base_of(const Place& place);
   void* address_of(const Place& place);
   void transfer(const Plan::Transfer& from, Argument& to);
@@ -83,6 +89,7 @@ class BoundPlan {
   std::vector<Relocation> relocations_;
   std::vector<void*> operands_;
   std::vector<void*> results_;
+  std::vector<void*> device_results_;  // null for those that go to the host
   std::vector<Progress> progress_;
   std::vector<HeapValue> heap_values_;
   std::vector<std::unique_ptr<LoopRunner>> loops_;

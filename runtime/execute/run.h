@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "kernels/cpu/base/text_store.h"
+#include "runtime/device/transfers.h"
 #include "runtime/execute/session_context.h"
 #include "runtime/execute/trace_recorder.h"
 #include "runtime/schedule/job.h"
@@ -18,6 +19,7 @@ struct Run {
   const StopSignal* stop = nullptr;   // null if nothing can stop it
   std::atomic<size_t> footprint = 0;  // the tensor bytes of its largest plan
   TextStore text{memory.get()};
+  Transfers transfers{session.target.device};  // for the caller's thread
 };
 
 }  // namespace treadle

@@ -2,6 +2,7 @@
 
 #include "graph/base/fail.h"
 #include "kernels/cpu/base/stop_signal.h"
+#include "runtime/compile/lower.h"
 #include "runtime/execute/device_runner.h"
 
 namespace treadle {
@@ -27,10 +28,26 @@ void Runner::run(const StageRef& first, const Results* results, bool parallel,
   }
 }
 
+const Plan& Runner::find_device_plan(BoundPlan& bound_plan, const StageRef& stage, bool parallel) {
+  for (;;) {
+    for (const auto& [routine, slot] : decisive_) {
+      if (routine == stage->routine.get() && slot < std::ssize(slots_)) {
+        device_->download(slots_[slot]);
+      }
+    }
+    try {
+      return bound_plan.find_plan(stage, parallel);
+    } catch (const NeedsContents& needed) {
+      decisive_.emplace_back(stage->routine.get(), needed.slot);
+    }
+  }
+}
+
 // Leaves `bound_plan` with a plan, and the memory for it.
 void Runner::reserve(BoundPlan& bound_plan, const StageRef& stage, bool parallel) {
   const MemoryAccount& memory = run_.session.memory;
-  const Plan& plan = bound_plan.find_plan(stage, parallel);
+  const Plan& plan = device_ ? find_device_plan(bound_plan, stage, parallel)
+                             : bound_plan.find_plan(stage, parallel);
   const size_t bytes = plan.bytes();
   // An earlier plan may have left a larger arena on the device than this one needs.
   const bool retry = bytes <= memory.limit() && device_ && device_->charged() > plan.device_bytes;
@@ -44,7 +61,7 @@ void Runner::reserve(BoundPlan& bound_plan, const StageRef& stage, bool parallel
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the error below names the node
     }
   }
-  const NodeId largest_node = plan.largest_node;
+  const Node& largest_node = plan.node(plan.largest_node);
   const size_t largest_bytes = plan.largest_bytes;
   bound_plan.abandon();
   if (give_way() && retry) return reserve(bound_plan, stage, parallel);
@@ -54,7 +71,7 @@ void Runner::reserve(BoundPlan& bound_plan, const StageRef& stage, bool parallel
       "the run needs {} bytes{}, over the memory limit of {}; the most go to {}, with {}. Use a "
       "smaller batch or raise the limit",
       bytes, bytes <= memory.limit() ? " besides what it and other runs hold already" : "",
-      memory.limit(), describe(stage->routine->function->nodes[largest_node]), largest_bytes);
+      memory.limit(), describe(largest_node), largest_bytes);
 }
 
 bool Runner::give_way() noexcept { return device_ && device_->give_way(); }

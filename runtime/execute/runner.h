@@ -28,6 +28,7 @@ class Runner {
   bool give_way() noexcept;
 
  private:
+  const Plan& find_device_plan(BoundPlan& bound_plan, const StageRef& stage, bool parallel);
   void reserve(BoundPlan& bound_plan, const StageRef& stage, bool parallel);
 
   Run& run_;
@@ -35,6 +36,8 @@ class Runner {
   bool in_loop_;
   std::unique_ptr<DeviceRunner> device_;  // null on the CPU
   std::vector<std::unique_ptr<BoundPlan>> bound_plans_;
+  // Arguments that have been on the device when their contents were to decide a plan.
+  std::vector<std::pair<const Routine*, SlotId>> decisive_;
 };
 
 }  // namespace treadle

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "runtime/device/plugin.h"
@@ -28,6 +29,20 @@ struct DevicePlan {
     NodeId node;  // that gives the tensor
     size_t offset;
     size_t bytes;
+    std::optional<size_t> staged;  // its offset in the pinned memory, unless it is too large
+    int32_t border = kNone;
+  };
+
+  // An argument, or a result that only the caller wants. If a run has it on the device, steps use
+  // it where it is, and it is not copied.
+  struct Border {
+    struct Use {
+      uint32_t operand;
+      size_t offset;
+    };
+
+    Place place;  // on the host
+    std::vector<Use> uses;
   };
 
   // Stream 0 takes the uploads, the first step and the last, which waits for all the other streams,
@@ -36,12 +51,17 @@ struct DevicePlan {
     std::vector<Copy> uploads;
     std::vector<Step> steps;
     std::vector<Copy> downloads;
-    size_t faults_offset = 0;
+    Copy zeros{};   // up, to the words of the steps that check their data
+    Copy faults{};  // and those down again
     int num_faults = 0;
   };
 
   std::vector<Queue> queues;    // one per segment
   std::vector<Place> operands;  // constants, or in the arena
+  std::vector<Border> borders;
+  std::vector<SlotId> host_arguments;  // that the CPU reads
+  std::vector<bool> is_border_result;  // for each result
+  size_t pinned_bytes = 0;
   int num_streams = 1;
   int num_events = 0;
   size_t arena_bytes = 0;

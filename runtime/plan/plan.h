@@ -151,7 +151,7 @@ struct Plan {
     return (stage.get() == &other || *stage == other) && key.matches(arguments, same_invariants);
   }
 
-  const Node& node(NodeId id) const { return stage->routine->function->nodes[id]; }
+  const Node& node(NodeId id) const { return stage->routine->node(id, inner_nodes); }
   // The memory that a run of this plan is known to need.
   size_t bytes() const {
     return arena_bytes + block_bytes + result_bytes + table_bytes + device_bytes;
@@ -159,6 +159,7 @@ struct Plan {
 
   StageRef stage;
   PlanKey key;
+  std::vector<const Node*> inner_nodes;
 
   std::vector<Step> steps;  // in a valid serial order
   std::vector<Label> labels;

@@ -27,6 +27,12 @@ struct Routine {
     std::shared_ptr<const Routine> body;
   };
 
+  // A plan numbers the nodes of the loops that it has unrolled after the routine's own.
+  const Node& node(NodeId id, std::span<const Node* const> inner_nodes) const {
+    const std::vector<Node>& own = function->nodes;
+    return id < std::ssize(own) ? own[id] : *inner_nodes[id - own.size()];
+  }
+
   std::shared_ptr<const Function> function;
   std::vector<Entry> entries = std::vector<Entry>(function->nodes.size());
   std::vector<NodeId> order;  // of lowering, without the arguments

@@ -16,7 +16,7 @@
 namespace treadle {
 
 // What a slot holds, from when its node has run until its last reader has. `data` is null when a
-// plan is made ahead of any call.
+// plan is made ahead of any call, and for a tensor on a device until the host needs it.
 struct Argument : HeapValue {
   enum class Kind : uint8_t {
     kAbsent,
@@ -31,10 +31,12 @@ struct Argument : HeapValue {
   void clear(bool keep_small = false) {
     release(keep_small);
     kind = Kind::kAbsent;
+    on_device = nullptr;
   }
 
   Kind kind = Kind::kAbsent;
-  int32_t reads = 0;  // how many of its readers have run
+  int32_t reads = 0;          // how many of its readers have run
+  void* on_device = nullptr;  // the elements of a feed or a variable that is there
 };
 
 // A point in the progress of a routine. Immutable.

@@ -93,7 +93,7 @@ TEST_F(Failing, TheMemoryLimitCoversTheDeviceAndTakesOneStreamBeforeItRefuses) {
   const auto bytes_with = [&](const SessionOptions& options) {
     const Session session = on_device(graph, options);
     session.run({"y"}, large);
-    return device.allocated - weights + result;
+    return device.allocated + device.pinned - weights + result;
   };
   const size_t least = bytes_with({.inter_op = 1});
   EXPECT_GT(bytes_with({}), least);

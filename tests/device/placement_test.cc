@@ -80,16 +80,33 @@ TEST_F(Placing, MapsMergeOnTheDeviceButAreNoEpilogue) {
   EXPECT_THAT(none.copies, IsEmpty());
 }
 
-TEST_F(Placing, ShapeArithmeticStaysOnTheCpu) {
+TEST_F(Placing, ShapeArithmeticStaysOnTheCpuIfTheHostWantsIt) {
   builder.add("count", "Mul", {builder.add("", "Size", {"x"}), builder.constant(ints({2}))});
   builder.add("divisor", "Cast", {"count"}, {{"DstT", DType::kFloat32}});
   builder.add("y", "RealDiv", {"x", "divisor"});
   builder.add("positive", "Less", {"y", "x"});
   builder.add("negative", "LogicalNot", {"positive"});
-  const Placement placement = place({"negative"});
+  const Placement unwanted = place({"negative"});
+  EXPECT_THAT(steps_on(unwanted, "cpu"), IsEmpty());
+  EXPECT_THAT(copies(unwanted), ElementsAre("x to cuda:0", "negative to cpu"));
+
+  const Placement placement = place({"negative", "count"});
   EXPECT_THAT(steps_on(placement, "cpu"), ElementsAre("count"));
   EXPECT_THAT(copies(placement),
               UnorderedElementsAre("x to cuda:0", "count to cuda:0", "negative to cpu"));
+}
+
+TEST_F(Placing, AFormulaTakesInWhatIsBroadcastIfAllItsReadersSeeItAlike) {
+  builder.add("scale", "Rsqrt", {builder.constant(floats({4}, {1, 2, 3, 4}))});
+  builder.add("shift", "Mul", {"scale", builder.constant(floats({1, 4}, {5, 6, 7, 8}))});
+  builder.add("y", "AddV2", {builder.add("scaled", "Mul", {"x", "scale"}), "shift"});
+  EXPECT_THAT(steps_on(place({"y"}), "cuda:0"), ElementsAre("y+scale+shift+scaled"));
+
+  builder.add("column", "Reshape", {"scale", builder.constant(ints({4, 1}))});
+  builder.add("by_rows", "Mul", {"x", "column"});
+  EXPECT_THAT(steps_on(place({"by_rows"}), "cuda:0"), ElementsAre("by_rows+scale"));
+  builder.add("both", "Mul", {"by_rows", "scale"});
+  EXPECT_THAT(steps_on(place({"both"}), "cuda:0"), ElementsAre("scale", "both+by_rows"));
 }
 
 TEST_F(Placing, ControlEdgesAmongTheDevicesStepsMakeNoBorder) {
@@ -97,12 +114,14 @@ TEST_F(Placing, ControlEdgesAmongTheDevicesStepsMakeNoBorder) {
   builder.add("b", "MatMul", {"x", "x"});
   builder.add("y", "MatMul", {"x", "x", "^" + builder.add("", "NoOp", {"^a", "^b"})});
   EXPECT_THAT(steps_on(place({"y"}), "cuda:0"), ElementsAre("a", "b", "y"));
-  EXPECT_EQ(take_count("wait"), 2);  // for the steps, and for the download
+  EXPECT_EQ(take_count("wait"), 1);
 }
 
 TEST_F(Placing, NeedsNoDeviceAndNamesWhatOnlyARunCanPlace) {
-  const Placement placement = placement_of(recurrent_graph(), "cuda:7", {"last"},
-                                           {{"rows", Tensor::zeros(DType::kFloat32, {3, 1, 4})}});
+  builder.add("state", "Tanh",
+              {builder.add("", "GatherNd", {"x", builder.add("", "Where", {"x"})})});
+  const Placement placement = placement_of(builder.build(), "cuda:7", {"state"},
+                                           {{"x", Tensor::zeros(DType::kFloat32, {3, 1, 4})}});
   EXPECT_EQ(placement.device.name, "cuda:7");
   EXPECT_THAT(placement.undecided, Contains("state"));
   EXPECT_THAT(device.counts, IsEmpty());

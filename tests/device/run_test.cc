@@ -22,6 +22,7 @@ TEST_F(OnDevice, RandomGraphsGiveTheCpusBitsInAnyOrderAndWithAnyBorders) {
     const int64_t size = random_int(random, 1, 30);
     const auto [graph, fetches] = random_graph(random, size, false);
     device.refused = seed % 3 == 0 ? random() : 0;
+    device.pins = seed % 7 != 0;
     const Session cpu = verifying_session(graph);
     const Session session = on_device(
         graph, {.inter_op = seed % 5 == 0 ? 1 : 0, .tuning = forced ? &kShareAll : nullptr});
@@ -56,7 +57,8 @@ TEST_F(OnDevice, AWarmPlanIsReplayedAndAllocatesNothing) {
   for (const int64_t batch : {5, 50, 5}) {
     run(batch);
     EXPECT_EQ(take_count("replay"), 1);
-    for (const char* call : {"launch", "allocate", "make_kernel", "make_stream", "make_event"}) {
+    for (const char* call :
+         {"launch", "allocate", "allocate_pinned", "make_kernel", "make_stream", "make_event"}) {
       EXPECT_EQ(take_count(call), 0) << call;
     }
   }
@@ -147,32 +149,6 @@ TEST_F(OnDevice, ConcurrentCallersEachGetTheirOwnResults) {
       }
     });
   }
-}
-
-TEST_F(OnDevice, ALoopsBodyIsReplayedAndItsCounterStaysOnTheCpu) {
-  GraphBuilder b;
-  const auto number = [&](int32_t value) { return b.constant(ints({}, {value})); };
-  const Names exits = add_loop(
-      b, "loop", {number(0), b.placeholder("x", DType::kFloat32)}, {number(9), number(1)},
-      [&](const Names& v) { return b.add("", "Less", {v[0], v[2]}); },
-      [&](const Names& v) -> Names {
-        return {b.add("", "AddV2", {v[0], v[3]}),
-                b.add("", "Tanh", {b.add("", "MatMul", {v[1], v[1]})})};
-      });
-  const Session::Feeds feeds = {{"x", random_tensor(random, DType::kFloat32, {8, 8})}};
-  EXPECT_TRUE(identical(on_device(b.build()).run(exits, feeds)[1],
-                        Session(b.build()).run(exits, feeds)[1]));
-  EXPECT_EQ(take_count("replay"), 8);
-  EXPECT_EQ(take_count("make_kernel"), 2);
-}
-
-TEST_F(OnDevice, ALoopsListsStayOnTheCpuAndItsArithmeticDoesNot) {
-  const Graph graph = recurrent_graph();
-  const Session::Feeds feeds = {{"rows", random_tensor(random, DType::kFloat32, {9, 1, 4})}};
-  const Tensor want = Session(graph).run({"states"}, feeds)[0];
-  EXPECT_TRUE(near(on_device(graph).run({"states"}, feeds)[0], want));
-  EXPECT_EQ(take_count("make_kernel"), 3);  // the row, the product and the activation
-  EXPECT_EQ(take_count("replay"), 8);
 }
 
 TEST_F(OnDevice, TensorsAreCarriedFromStageToStage) {

@@ -21,6 +21,7 @@ class OnDevice : public testing::Test {
     EXPECT_THAT(device.violations, testing::IsEmpty());
     EXPECT_EQ(device.pending, 0);
     EXPECT_EQ(device.allocated, 0);
+    EXPECT_EQ(device.pinned, 0);
   }
 
   static Session on_device(Graph graph, SessionOptions options = {}) {

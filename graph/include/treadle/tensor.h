@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -54,6 +55,14 @@ class TREADLE_API Tensor {
   // alive. Throws Error if `data` is null or not aligned to the element size.
   static Tensor view(DType dtype, const Shape& shape, void* data, std::shared_ptr<void> owner = {});
 
+  // The same for memory of GPU number `gpu`, to feed to a session on it or to fetch into. The host
+  // cannot read such a tensor, so values() and clone() throw Error. It cannot hold strings.
+  static Tensor gpu_view(DType dtype, const Shape& shape, void* data, int gpu,
+                         std::shared_ptr<void> owner = {});
+
+  // Nothing if the elements are in the host's memory.
+  std::optional<int> gpu() const { return gpu_ == kHost ? std::nullopt : std::optional(gpu_); }
+
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
   int64_t elements() const { return shape_.elements(); }
@@ -79,16 +88,20 @@ class TREADLE_API Tensor {
   Tensor part(const Shape& shape, int64_t offset = 0) const;
 
  private:
+  static constexpr int kHost = -1;
+
   static Tensor copy_of(DType dtype, const Shape& shape, std::span<const std::byte> bytes);
   void require(DType dtype) const;
   void swap(Tensor& other) noexcept {
     std::swap(dtype_, other.dtype_);
+    std::swap(gpu_, other.gpu_);
     std::swap(shape_, other.shape_);
     std::swap(data_, other.data_);
     owner_.swap(other.owner_);
   }
 
   DType dtype_ = DType::kFloat32;
+  int gpu_ = kHost;
   Shape shape_{0};
   void* data_ = nullptr;
   std::shared_ptr<void> owner_;

@@ -8,7 +8,6 @@
 #include <cmath>
 #include <cstring>
 #include <numbers>
-#include <optional>
 
 #include "graph/base/dispatch.h"
 #include "graph/base/interval.h"
@@ -44,22 +43,34 @@ struct Start {
   uint64_t counter = 0;
 };
 
+Start start_of(const work::KeyAndCounter& work, uint64_t* input) {
+  if (work.seeds == Seeds{}) {
+    const Seeds fresh = fresh_seeds();
+    return {fresh[0], fresh[1]};
+  }
+  if (work.seeds) {
+    return {(*work.seeds)[0], (*work.seeds)[1], std::atomic_ref(*input).fetch_add(work.advance)};
+  }
+  std::array<uint32_t, simd::kPhiloxWords> words;
+  simd::find_philox()(words.data(), words.size(), input[0], work::KeyAndCounter::kScramblingKey,
+                      input[1]);
+  return {uint64_t{words[1]} << 32 | words[0], uint64_t{words[3]} << 32 | words[2]};
+}
+
 // Bits are made by the kernel for the float of their size.
 template <class T>
 class RandomKernel final : public Kernel {
  public:
   explicit RandomKernel(const work::Random& work)
-      : distribution_(work.distribution),
-        count_(work.count),
-        advance_(work.advance),
-        seeds_(work.seeds) {}
+      : distribution_(work.distribution), count_(work.count) {}
 
   KernelTraits traits() const override {
     return {.cost = cost_per_value() * static_cast<double>(count_)};
   }
 
   void run(const KernelContext& context) const override {
-    const Start start = start_of(context);
+    const auto* counter = context.input<uint64_t>(1);
+    const Start start{*context.input<uint64_t>(0), counter[1], counter[0]};
     const int64_t grain = round_up(grain_for(cost_per_value()), kBatch);
     context.parallel_ranges(count_, grain, [&](int64_t begin, int64_t end) {
       for (int64_t first = begin; first < end; first += kBatch) {
@@ -75,19 +86,6 @@ class RandomKernel final : public Kernel {
   double cost_per_value() const {
     if (distribution_ == Distribution::kTruncatedNormal) return 30.0 * kWords;
     return (distribution_ == Distribution::kNormal ? 4.0 : 1.0) * kWords * kWords;
-  }
-
-  Start start_of(const KernelContext& context) const {
-    if (seeds_ == Seeds{}) {
-      const Seeds fresh = fresh_seeds();
-      return {fresh[0], fresh[1]};
-    }
-    if (seeds_) {
-      const std::atomic_ref position(*static_cast<uint64_t*>(context.inputs[0]));
-      return {(*seeds_)[0], (*seeds_)[1], position.fetch_add(advance_)};
-    }
-    const auto* counter = context.input<uint64_t>(1);
-    return {*context.input<uint64_t>(0), counter[1], counter[0]};
   }
 
   // Writes `size` words from `skipped` counts on, and up to kPhiloxWords more.
@@ -156,8 +154,6 @@ class RandomKernel final : public Kernel {
 
   Distribution distribution_;
   int64_t count_;
-  uint64_t advance_;
-  std::optional<Seeds> seeds_;
   simd::Philox philox_ = simd::find_philox();
   simd::Loop log_ = loop(Elementwise::kLog);
   simd::Loop sqrt_ = loop(Elementwise::kSqrt);
@@ -174,16 +170,12 @@ KernelPtr kernel_for(const work::Random& work) {
       [&]<class T>(T) -> KernelPtr { return std::make_unique<RandomKernel<T>>(work); });
 }
 
-// One round of the generator scrambles the seeds, so that neighbouring ones give unrelated streams.
-KernelPtr kernel_for(const work::KeyAndCounter& /*work*/) {
-  return make_kernel({.cost = 50}, [philox = simd::find_philox()](const KernelContext& context) {
-    constexpr uint64_t kScramblingKey = 0x02461e293ec8f720;
-    const auto* seeds = context.input<uint64_t>(0);
-    std::array<uint32_t, simd::kPhiloxWords> words;
-    philox(words.data(), words.size(), seeds[0], kScramblingKey, seeds[1]);
-    *context.output<uint64_t>(0) = uint64_t{words[1]} << 32 | words[0];
-    context.output<uint64_t>(1)[0] = 0;
-    context.output<uint64_t>(1)[1] = uint64_t{words[3]} << 32 | words[2];
+KernelPtr kernel_for(const work::KeyAndCounter& work) {
+  return make_kernel({.cost = 50}, [work](const KernelContext& context) {
+    const Start start = start_of(work, static_cast<uint64_t*>(context.inputs[0]));
+    *context.output<uint64_t>(0) = start.key;
+    context.output<uint64_t>(1)[0] = start.counter;
+    context.output<uint64_t>(1)[1] = start.stream;
   });
 }
 

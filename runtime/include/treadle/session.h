@@ -39,18 +39,19 @@ struct SessionOptions {
   // Shares work with the host's TBB workers instead of Treadle's helpers.
   std::shared_ptr<HostArena> arena;
 
-  // "cpu", "cuda" (GPU 0), "cuda:K", or "auto": GPU 0 if it can be used, and else the CPU. Feeds
-  // and fetches are always in the host's memory.
+  // "cpu", "cuda" (GPU 0), "cuda:K", or "auto": GPU 0 if it can be used, and else the CPU.
   std::string device = "cpu";
 
   // Lets a GPU round the operands of float32 products and convolutions to 10 bits, for speed.
   bool allow_tf32 = false;
 
   // "float32", or "bfloat16": products and convolutions with constant weights may then round their
-  // operands to 8 bits, where that is faster. It needs AVX-512 BF16, and does nothing elsewhere.
+  // operands to 8 bits, where that is faster. It needs AVX-512 BF16 or a GPU from Ampere on, and
+  // does nothing elsewhere.
   std::string precision = "float32";
 
-  // For Treadle's own tests, which alone can make one. It is read as the session is made.
+  // For Treadle's own tests and reproducers, which alone can make one. It is read as the session is
+  // made.
   const Tuning* tuning = nullptr;
 };
 
@@ -59,7 +60,7 @@ struct DeviceInfo {
   std::string name = "cpu";           // or "cuda:K"
   std::string model;                  // of a GPU, such as "NVIDIA H100"
   std::string reason;                 // why "auto" came to the CPU; else empty
-  std::string precision = "float32";  // or "bfloat16", if that was asked for and the CPU has it
+  std::string precision = "float32";  // or "bfloat16", if that was asked for and can be had
 };
 
 struct RunOptions {
@@ -77,6 +78,13 @@ struct RunOptions {
 
   // Nodes to run for their effect alone, such as a step of training. A prepared call has its own.
   std::vector<std::string> targets;
+
+  // For a session on a GPU, which takes feeds and outputs that are there; see Tensor::gpu_view().
+  // If there are any, the run starts once all that has been queued on `cuda_stream` is done. That
+  // is a cudaStream_t, and null is the legacy default stream. Every run is complete on return, so
+  // any stream may then use its results.
+  void* cuda_stream = nullptr;
+  bool results_on_gpu = false;  // where new results go, but for strings; not for run_into()
 };
 
 // Fixed feeds and fetches of a session, ready for a hot loop. A handle, like Session, which it

@@ -31,6 +31,10 @@ TEST_F(Gpu, MultipliesInEveryFormAndBatch) {
       }
     }
   }
+  for (const int64_t n :
+       {3, 4}) {  // results at odd addresses, and at those that cuBLAS may count on
+    expect_as_on_cpu("BatchMatMulV2", {some({1, 3, 8}), some({5, 8, n})});
+  }
   expect_as_on_cpu("MatMul", {some({20, 40000}), some({40000, 24})}, {}, 1,
                    1e-4);  // the CPU splits it
   expect_as_on_cpu("MatMul", {ints({1, 2}, {1 << 30, 7}), ints({2, 1}, {6, 1})});
@@ -171,6 +175,7 @@ TEST_F(Gpu, TakesTheSoftmaxOfLargeAndMaskedLogits) {
   for (const char* op : {"Softmax", "LogSoftmax"}) {
     expect_as_on_cpu(op, {some({3, 7, 1001})});
     expect_as_on_cpu(op, {some({2, 70000})});
+    expect_as_on_cpu(op, {floats({4, 1}, {3, NAN, INFINITY, -2})});
     expect_as_on_cpu(
         op,
         {floats({5, 2}, {1000, 1001, -INFINITY, 0, NAN, 0, INFINITY, 0, -INFINITY, -INFINITY})});
@@ -228,6 +233,24 @@ TEST_F(Gpu, Tf32IsOffUnlessAskedFor) {
   }
 }
 
+TEST_F(Gpu, Bfloat16RoundsOnlyProductsWithWeights) {
+  GraphBuilder builder;
+  builder.placeholder("x", DType::kFloat32);
+  builder.add("layer", "MatMul", {"x", builder.constant(some({128, 128}))});
+  builder.add("square", "MatMul", {"x", "x"});
+  const Graph graph = builder.build();
+  const Session::Feeds feeds{{"x", some({128, 128})}};
+  const Session session(graph, {.device = "cuda", .precision = "bfloat16"});
+  const auto got = session.run({"layer", "square"}, feeds);
+  const auto want = Session(graph).run({"layer", "square"}, feeds);
+  EXPECT_TRUE(near(got[0], want[0], 3e-2));
+  EXPECT_TRUE(near(got[1], want[1], 1e-5));
+  if (simulate("")) {  // a real GPU may lack it
+    EXPECT_EQ(session.device().precision, "bfloat16");
+    EXPECT_FALSE(near(got[0], want[0], 1e-4));
+  }
+}
+
 TEST_F(Gpu, AFailedCallIsReportedWithItsNode) {
   if (!simulate("failing libraries")) GTEST_SKIP() << "only the simulator can make a call fail";
   const auto expect_failure = [](const OneNode& node, const char* call) {
@@ -241,7 +264,6 @@ TEST_F(Gpu, AFailedCallIsReportedWithItsNode) {
   expect_failure({"AvgPool", {x}, uneven}, "cudnnPoolingForward");
   expect_failure({"MaxPool", {x}, uneven}, "cudnnPoolingForward");
   expect_failure({"AvgPoolGrad", {sizes_of(x), x}, uneven}, "cudnnPoolingBackward");
-  expect_failure({"Softmax", {x}}, "cudnnSoftmaxForward");
   expect_failure({"FusedBatchNormV3", {x, vector, vector, vector, vector}},
                  "cudnnBatchNormalizationForwardTraining");
   simulate("failing launches");

@@ -59,6 +59,24 @@ TEST_F(GpuSession, WorkThatCannotBeCapturedIsLaunchedAfresh) {
   expect_warm_runs_to_be_right();
 }
 
+TEST_F(GpuSession, CopiesFromOrdinaryMemoryIfNoneCanBePinned) {
+  if (!simulate("no pinned memory")) GTEST_SKIP() << "only the simulator can refuse to pin";
+  expect_warm_runs_to_be_right();
+}
+
+TEST_F(GpuSession, TakesItsOwnResultsAsFeedsWithoutTheHost) {
+  GraphBuilder builder;
+  builder.add("y", "Tanh", {builder.placeholder("x", DType::kFloat32)});
+  const Graph first = builder.build();
+  const Session source(first, {.device = "cuda"});
+  for (int round = 0; round < 4; ++round) {
+    const Tensor x = some({2, 12, 12, 8});
+    const Tensor between = run(source, x, {.results_on_gpu = true});
+    EXPECT_EQ(between.gpu(), 0);
+    EXPECT_TRUE(near(run(gpu, between), run(cpu, run(Session(first), x)), 1e-4));
+  }
+}
+
 TEST_F(GpuSession, ServesCallersAtOnce) {
   std::array<std::jthread, 4> callers;
   for (std::jthread& caller : callers) {

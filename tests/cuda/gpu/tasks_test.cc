@@ -1,6 +1,7 @@
 // Our own kernels against the CPU's.
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "tests/cuda/gpu/gpu_test.h"
 
@@ -159,6 +160,127 @@ TEST_F(Gpu, MovesElementsOfEverySize) {
   expect_as_on_cpu("GatherV2",
                    {some({2, 3, 4, 5}), ints({2, 3}, {3, 0, 1, 2, 2, 0}), ints({}, {2})},
                    {{"batch_dims", 1}});
+}
+
+template <class T>
+void expect_sines_within_three_ulps(std::mt19937& random, T nearest_to_a_zero) {
+  using Limits = std::numeric_limits<T>;
+  std::vector<T> values{0, Limits::min() * 8, std::numbers::pi_v<T>, std::numbers::pi_v<T> / 2,
+                        nearest_to_a_zero};
+  for (int exponent = -30; exponent < Limits::max_exponent; ++exponent) {
+    for (int i = 0; i < 8; ++i) {
+      values.push_back(std::ldexp(std::uniform_real_distribution<T>(-1, 1)(random), exponent));
+    }
+  }
+  for (const bool is_sine : {true, false}) {
+    const OneNode node(is_sine ? "Sin" : "Cos", {Tensor::of<T>({std::ssize(values)}, values)});
+    ASSERT_TRUE(node.is_on_gpu());
+    const Tensor got = node.run({.device = "cuda"})[0];
+    for (size_t i = 0; i < values.size(); ++i) {
+      const long double x = values[i];
+      const auto want = static_cast<T>(is_sine ? std::sin(x) : std::cos(x));
+      EXPECT_NEAR(got.values<T>()[i], want, 3 * Limits::epsilon() * std::abs(want)) << values[i];
+    }
+  }
+}
+
+TEST_F(Gpu, TakesTheSineOfNumbersOfAnySize) {
+  expect_sines_within_three_ulps(random, 0x1.f37c8ap+95F);
+  expect_sines_within_three_ulps(random, 0x1.6ac5b262ca1ffp+849);
+}
+
+TEST_F(Gpu, TransposesTilesAndJoinsManyInputs) {
+  expect_as_on_cpu("Transpose", {some({70, 33}), ints({1, 0})});
+  expect_as_on_cpu("Transpose", {some({3, 16, 2, 45}), ints({2, 3, 0, 1})});
+  expect_as_on_cpu("Transpose", {some({2, 64, 32}, kInt32), ints({0, 2, 1})});
+  std::vector<Tensor> parts;
+  parts.reserve(301);
+  for (int i = 0; i < 300; ++i) parts.push_back(some({3, between(1, 5)}));
+  parts.push_back(ints({}, {1}));
+  expect_as_on_cpu("ConcatV2", parts);
+}
+
+TEST_F(Gpu, FindsTheFirstExtremeAndPassesOverNan) {
+  for (const char* op : {"ArgMax", "ArgMin"}) {
+    for (const DType dtype : {kFloat32, kFloat64, kInt32, kInt64, kUInt8}) {
+      for (const Shape& shape : {Shape{1100, 1}, {400, 3}, {40, 50}, {2, 9000}}) {
+        expect_as_on_cpu(op, {awkward(dtype, shape), ints({}, {1})});
+        expect_as_on_cpu(op, {some(shape, dtype), ints({}, {1})});
+      }
+    }
+    expect_as_on_cpu(op,
+                     {floats({3, 2}, {NAN, NAN, NAN, -INFINITY, NAN, INFINITY}), ints({}, {1})});
+  }
+}
+
+TEST_F(Gpu, MarksOneHotAlongAnyAxis) {
+  for (const int axis : {0, 1, 2}) {
+    expect_as_on_cpu("OneHot",
+                     {ints({2, 3}, {0, 4, -1, 5, 2, 2}), ints({}, {5}), some({}), some({})},
+                     {{"axis", axis}});
+  }
+}
+
+TEST_F(Gpu, ScattersRowsThatMeetInTheirOrder) {
+  Ints chosen(600);
+  for (int64_t& index : chosen) index = between(0, 39);
+  const Tensor indices = ints_of(chosen);
+  for (const DType dtype : {kFloat32, kFloat64, kInt32, kInt64}) {
+    const Tensor rows = some({600, 3}, dtype);
+    expect_as_on_cpu("ScatterNd", {indices.part({600, 1}), rows, ints({50, 3})}, {}, 1, 0);
+    expect_as_on_cpu("ScatterNd", {indices.part({300, 2}), rows.part({300, 3}), ints({40, 40, 3})},
+                     {}, 1, 0);
+    expect_as_on_cpu("UnsortedSegmentSum", {rows, indices, ints({}, {50})}, {}, 1, 0);
+    for (const char* op :
+         {"TensorScatterUpdate", "TensorScatterSub", "TensorScatterMin", "TensorScatterMax"}) {
+      expect_as_on_cpu(op, {some({50, 3}, dtype), indices.part({600, 1}), rows}, {}, 1, 0);
+    }
+  }
+  expect_as_on_cpu("UnsortedSegmentSum", {some({3, 2}), ints({1, -1, 1}), ints({}, {2})});
+  expect_the_cpus_error("UnsortedSegmentSum", {some({3, 2}), ints({1, 2, 1}), ints({}, {2})});
+  expect_the_cpus_error("ScatterNd", {ints({2, 1}, {1, -1}), some({2}), ints({4})});
+}
+
+TEST_F(Gpu, ResizesInBothDirections) {
+  for (int round = 0; round < 36; ++round) {
+    const Attrs attributes{{"align_corners", round % 3 == 1},
+                           {"half_pixel_centers", round % 3 == 2}};
+    const int64_t height = between(1, 17), width = between(1, 30);
+    const Tensor x = some({2, between(1, 17), between(1, 5), 3});
+    const Tensor dy = some({2, height, width, 3});
+    for (const char* op : {"ResizeBilinear", "ResizeNearestNeighbor"}) {
+      expect_as_on_cpu(op, {x, ints_of({height, width})}, attributes);
+    }
+    expect_as_on_cpu("ResizeBilinearGrad", {dy, x}, attributes);
+    expect_as_on_cpu("ResizeNearestNeighborGrad", {dy, ints_of({x.shape()[1], x.shape()[2]})},
+                     attributes);
+  }
+}
+
+TEST_F(Gpu, DrawsTheCpusRandomNumbers) {
+  const Tensor key = Tensor::of<uint64_t>({1}, {0x123456789abcdef});
+  const Tensor about_to_carry = Tensor::of<uint64_t>({2}, {~uint64_t{0} - 20, 7});
+  for (const DType dtype : {kFloat32, kFloat64}) {
+    for (const std::string name : {"RandomUniform", "RandomNormal", "TruncatedNormal"}) {
+      expect_as_on_cpu("Stateless" + name, {ints({3, 335}), ints({4, 5})}, {{"dtype", dtype}});
+      expect_as_on_cpu("Stateless" + name + "V2",
+                       {ints({1001}), key, about_to_carry, ints({}, {1})}, {{"dtype", dtype}});
+    }
+  }
+  for (const DType dtype : {kUInt32, kUInt64}) {
+    expect_as_on_cpu("StatelessRandomUniformFullIntV2",
+                     {ints({1027}), key, about_to_carry, ints({}, {1})}, {{"dtype", dtype}});
+  }
+  const OneNode seeded("RandomUniform", {ints({99})}, {{"dtype", kFloat32}, {"seed", 3}});
+  const OneNode fresh("RandomUniform", {ints({99})}, {{"dtype", kFloat32}});
+  ASSERT_TRUE(seeded.is_on_gpu());
+  const Session cpu(seeded.graph), gpu(seeded.graph, {.device = "cuda"});
+  const Session unseeded(fresh.graph, {.device = "cuda"});
+  for (int run = 0; run < 4; ++run) {
+    EXPECT_TRUE(identical(gpu.run({"node"}, seeded.feeds)[0], cpu.run({"node"}, seeded.feeds)[0]));
+    EXPECT_FALSE(
+        identical(unseeded.run({"node"}, fresh.feeds)[0], unseeded.run({"node"}, fresh.feeds)[0]));
+  }
 }
 
 TEST_F(Gpu, ComputesTheSparseLoss) {

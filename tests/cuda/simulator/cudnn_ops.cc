@@ -1,4 +1,4 @@
-// cuDNN's pooling, softmax and batch norm, on descriptors that are read back from the real library.
+// cuDNN's pooling and batch norm, on descriptors that are read back from the real library.
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
@@ -168,29 +168,6 @@ SIMULATED cudnnStatus_t cudnnPoolingBackward(cudnnHandle_t handle, cudnnPoolingD
           "gradients are laid out as their tensors are");
   return pool(handle, window, dx_form, read(dx_form, dx), read(dy_form, dy), factor_of(alpha, beta),
               false);
-}
-
-SIMULATED cudnnStatus_t cudnnSoftmaxForward(cudnnHandle_t handle, cudnnSoftmaxAlgorithm_t algorithm,
-                                            cudnnSoftmaxMode_t mode, const void* alpha,
-                                            cudnnTensorDescriptor_t x_form, const void* x_data,
-                                            const void* beta, cudnnTensorDescriptor_t y_form,
-                                            void* y_data) {
-  const Strided x = read(x_form, x_data), y = read(y_form, y_data);
-  require(x_data != y_data && mode == CUDNN_SOFTMAX_MODE_INSTANCE && x.pixels() == 1 &&
-              algorithm != CUDNN_SOFTMAX_FAST && factor_of(alpha, beta) == 1,
-          "softmax is over whole rows, accurate, and not in place");
-  return submit(handle, [=] {
-    for (int64_t n = 0; n < x.batch; ++n) {
-      double most = -INFINITY, sum = 0;
-      for (int64_t c = 0; c < x.channels; ++c) most = std::max<double>(most, x.at(n, c));
-      for (int64_t c = 0; c < x.channels; ++c) sum += std::exp(x.at(n, c) - most);
-      for (int64_t c = 0; c < x.channels; ++c) {
-        const double logarithm = x.at(n, c) - most - std::log(sum);
-        y.at(n, c) =
-            static_cast<float>(algorithm == CUDNN_SOFTMAX_LOG ? logarithm : std::exp(logarithm));
-      }
-    }
-  });
 }
 
 SIMULATED cudnnStatus_t cudnnBatchNormalizationForwardInference(

@@ -46,16 +46,25 @@ std::atomic<int> captures;  // of all threads
 
 std::mutex allocating;
 auto& allocations = *new std::map<const std::byte*, size_t>;  // sessions may outlive statics
+auto& pinned = *new std::map<const std::byte*, size_t>;
+
+bool holds(const std::map<const std::byte*, size_t>& blocks, const void* data, size_t bytes) {
+  const auto* begin = static_cast<const std::byte*>(data);
+  const std::lock_guard lock(allocating);
+  auto after = blocks.upper_bound(begin);
+  return after != blocks.begin() && (--after, begin + bytes <= after->first + after->second);
+}
 
 // Queues threads of the task at `arguments`.
 using Launch = void (*)(const void* arguments, cuda::Index threads);
 auto& kernels = *new std::map<const void*, Launch>;
 
-// Last to first, as no thread may count on another.
 template <class Task>
 void launch(const void* arguments, cuda::Index threads) {
   enqueue([task = *static_cast<const Task*>(arguments), threads] {
-    for (cuda::Index thread = threads; thread-- > 0;) task(thread);
+    run_grid((threads - 1) / cuda::kBlockThreads + 1, [&](cuda::Index thread) {
+      if (thread < threads) task(thread);
+    });
   });
 }
 
@@ -124,17 +133,13 @@ void require_no_capture() {
 
 void wait_for_whole_gpu() { require(captures == 0, "nothing waits for a GPU that is capturing"); }
 
-void note_call(const char* library) {
+void note_call(const char* call) {
   const char* path = std::getenv("SIMULATED_CALLS");
-  if (path != nullptr) std::ofstream(path, std::ios::app) << library << '\n';
+  if (path != nullptr) std::ofstream(path, std::ios::app) << call << '\n';
 }
 
 void require_on_device(const void* data, size_t bytes, size_t alignment) {
-  const auto* begin = static_cast<const std::byte*>(data);
-  const std::lock_guard lock(allocating);
-  auto after = allocations.upper_bound(begin);
-  require(after != allocations.begin() && (--after, begin + bytes <= after->first + after->second),
-          "operands lie in the GPU's memory");
+  require(holds(allocations, data, bytes), "operands lie in the GPU's memory");
   require(reinterpret_cast<uintptr_t>(data) % alignment == 0, "operands are aligned");
 }
 
@@ -154,13 +159,22 @@ SIMULATED void __cudaRegisterFunction(void** /*module*/, const char* function, c
 
 SIMULATED cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block,
                                        void** arguments, size_t /*shared*/, cudaStream_t stream) {
-  const auto threads = *static_cast<const cuda::Index*>(arguments[1]);
-  require(stream != nullptr && threads > 0 && threads <= cuda::kMaxElements && block.x <= 1024 &&
-              uint64_t{grid.x} * block.x >= threads,
-          "a launch has a stream, and a grid that covers its threads");
+  require(stream != nullptr && grid.x > 0 && block.x == cuda::kBlockThreads,
+          "a launch has a stream and whole blocks");
+  note_call("kernel");
   if (is_simulating("failing launches")) return cudaErrorLaunchOutOfResources;
+  if (launch_generated(function, grid.x, arguments[0])) return cudaSuccess;
+  const auto threads = *static_cast<const cuda::Index*>(arguments[1]);
+  require(threads > 0 && uint64_t{grid.x} * block.x >= threads, "a grid covers its threads");
   kernels.at(function)(arguments[0], threads);
   return cudaSuccess;
+}
+
+SIMULATED cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* /*attributes*/,
+                                            const void* function) {
+  require_context();
+  require(kernels.contains(function), "only kernels have attributes");
+  return is_simulating("foreign GPU") ? cudaErrorNoKernelImageForDevice : cudaSuccess;
 }
 
 SIMULATED cudaError_t cudaGetLastError() { return cudaSuccess; }
@@ -180,7 +194,7 @@ SIMULATED cudaError_t cudaGetDeviceCount(int* count) {
 
 SIMULATED cudaError_t cudaGetDeviceProperties(cudaDeviceProp* gpu, int /*index*/) {
   *gpu = {.name = "Simulated GPU"};
-  gpu->major = is_simulating("old GPU") ? 7 : 9;
+  gpu->major = is_simulating("old GPU") ? 7 : is_simulating("future GPU") ? 99 : 9;
   return cudaSuccess;
 }
 
@@ -209,6 +223,7 @@ SIMULATED cudaError_t cudaSetDevice(int /*index*/) {
 SIMULATED cudaError_t cudaMalloc(void** data, size_t bytes) {
   require_context();
   require_no_capture();
+  note_call("allocation");
   if (bytes > kMemory) return cudaErrorMemoryAllocation;
   const size_t usable = whole_guards(bytes);
   auto* pages = static_cast<std::byte*>(
@@ -236,11 +251,37 @@ SIMULATED cudaError_t cudaFree(void* data) {
   return cudaSuccess;
 }
 
+SIMULATED cudaError_t cudaMallocHost(void** data, size_t bytes) {
+  require_context();
+  require_no_capture();
+  note_call("allocation");
+  if (is_simulating("no pinned memory")) return cudaErrorMemoryAllocation;
+  const std::lock_guard lock(allocating);
+  *data = new std::byte[bytes];
+  pinned[static_cast<std::byte*>(*data)] = bytes;
+  return cudaSuccess;
+}
+
+SIMULATED cudaError_t cudaFreeHost(void* data) {
+  require_context();
+  wait_for_whole_gpu();
+  const std::lock_guard lock(allocating);
+  require(pinned.erase(static_cast<std::byte*>(data)) == 1, "memory is freed once");
+  delete[] static_cast<std::byte*>(data);
+  return cudaSuccess;
+}
+
 SIMULATED cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
                                       cudaStream_t /*stream*/) {
   if (kind != cudaMemcpyDeviceToHost) require_on_device(to, bytes, 1);
   if (kind != cudaMemcpyHostToDevice) require_on_device(from, bytes, 1);
   if (kind != cudaMemcpyDeviceToDevice) require_no_capture();
+  note_call(kind == cudaMemcpyDeviceToDevice ? "copy"
+            : kind == cudaMemcpyHostToDevice
+                ? (holds(pinned, from, bytes) ? "pinned-upload" : "upload")
+            : holds(pinned, to, bytes) ? "pinned-download"
+                                       : "download");
+  if (is_simulating("no work") && kind != cudaMemcpyDeviceToDevice) std::memcpy(to, from, bytes);
   enqueue([=] { std::memcpy(to, from, bytes); });
   return cudaSuccess;
 }
@@ -314,6 +355,7 @@ SIMULATED cudaError_t cudaGraphInstantiate(cudaGraphExec_t* ready, cudaGraph_t g
 SIMULATED cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready) { return destroy(ready); }
 
 SIMULATED cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t /*stream*/) {
+  note_call("graph");
   for (const auto& work : *ready) enqueue(work);
   return cudaSuccess;
 }

@@ -16,6 +16,7 @@ struct Controls {
   uint64_t refused = 0;  // bit i: it lacks alternative i of Work
   size_t capacity = SIZE_MAX;
   bool captures = true;
+  bool pins = true;
 
   // Each counts down, and acts as it passes 0.
   int64_t calls_until_failure = -1;    // any call that may throw
@@ -25,6 +26,7 @@ struct Controls {
   std::vector<std::string> violations;    // of the contract; waits throw while there is one
   std::map<std::string, int64_t> counts;  // of calls by name, and "bytes uploaded"
   size_t allocated = 0;
+  size_t pinned = 0;
   size_t pending = 0;  // queued and not done
   bool saw_tf32 = false;
 };

@@ -47,6 +47,19 @@ class Memory final : public DeviceMemory {
   std::byte* address_;
 };
 
+class PinnedMemory final : public DeviceMemory {
+ public:
+  explicit PinnedMemory(size_t bytes) : bytes_(bytes) { controls().pinned += bytes; }
+  ~PinnedMemory() override {
+    const Lock lock(mutex);
+    controls().pinned -= bytes_.size();
+  }
+  std::byte* data() const override { return bytes_.data(); }
+
+ private:
+  mutable std::vector<std::byte> bytes_;
+};
+
 // The calls that were made during a capture. They point to streams, events and kernels.
 struct Replay final : DeviceReplay {
   std::vector<std::function<void()>> calls;
@@ -126,6 +139,12 @@ class Stream final : public DeviceStream {
     capture_ = event.capture;
     if (controls().waits_until_forgotten-- == 0) return;
     call([this, &event] { machine().order_after(queue_, event.point); });
+  }
+
+  // A test's stream is a function that does its work when somebody waits for it.
+  void wait_for_program(void* stream) override {
+    enter("wait_for_program").unlock();
+    if (stream != nullptr) (*static_cast<std::function<void()>*>(stream))();
   }
 
   std::unique_ptr<DeviceReplay> capture(FunctionRef<void()> enqueue) override {
@@ -251,6 +270,7 @@ class SimulatedKernel final : public DeviceKernel {
 class SimulatedDevice final : public Device {
  public:
   std::string model() const override { return "simulated"; }
+  bool multiplies_bfloat16() const override { return false; }
 
   std::unique_ptr<DeviceKernel> make_kernel(const Work& work,
                                             const KernelOptions& options) override {
@@ -264,6 +284,11 @@ class SimulatedDevice final : public Device {
     require(bytes > 0, "an allocation is empty");
     std::byte* address = machine().allocate(bytes);
     return address != nullptr ? std::make_unique<Memory>(address) : nullptr;
+  }
+
+  std::unique_ptr<DeviceMemory> allocate_pinned(size_t bytes) override {
+    const Lock lock = enter("allocate_pinned");
+    return controls().pins ? std::make_unique<PinnedMemory>(bytes) : nullptr;
   }
 
   std::unique_ptr<DeviceStream> make_stream() override {
@@ -296,7 +321,7 @@ constinit const SimulatedPlugin kPlugin;
 }  // namespace treadle::test
 
 extern "C" {
-TREADLE_API const treadle::DevicePlugin* treadle_device_plugin_5() {
+TREADLE_API const treadle::DevicePlugin* treadle_device_plugin_6() {
   return &treadle::test::kPlugin;
 }
 TREADLE_API treadle::test::Controls* treadle_simulated_device() {

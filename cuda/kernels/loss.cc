@@ -19,21 +19,6 @@ void run_loss(Stream& stream, const work::SparseLoss& work, const DeviceOperands
 
 }  // namespace
 
-bool takes(const work::Softmax& work) { return fits({work.rows, work.length}); }
-
-KernelPtr kernel_for(const work::Softmax& work, const Setting& setting) {
-  // Both subtract the row's maximum first. Neither works in place.
-  const cudnnSoftmaxAlgorithm_t algorithm =
-      work.logarithm ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE;
-  auto launch = [algorithm,
-                 rows = describe(Layout::channels_first({work.rows, work.length, 1, 1}))](
-                    Stream& stream, const DeviceOperands& operands) {
-    TREADLE_CHECKED(cudnnSoftmaxForward, stream.cudnn(), algorithm, CUDNN_SOFTMAX_MODE_INSTANCE,
-                    &kOne, rows.get(), operands.inputs[0], &kZero, rows.get(), operands.outputs[0]);
-  };
-  return with_aligned_inputs(kernel_of({}, std::move(launch)), setting, {work.rows * work.length});
-}
-
 bool takes(const work::SparseLoss& work) { return fits({work.rows, work.classes}); }
 
 KernelPtr kernel_for(const work::SparseLoss& work, const Setting& /*setting*/) {

@@ -1,0 +1,28 @@
+// CUDA C++ for types and elementwise functions.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "kernels/work/elementwise.h"
+#include "kernels/work/reductions.h"
+
+namespace treadle::cuda {
+
+// As kernels compute with it, and as it lies in memory. They differ for a bool, which may be any
+// byte.
+std::string_view value_type(DType dtype);
+std::string_view stored_type(DType dtype);
+
+// `from` is the type of the first operand.
+bool has_expression(Elementwise function, DType from, DType to);
+
+// `operands` are names. One that can fail uses `p`, the kernel's parameters, and `position`.
+std::string expression(Elementwise function, DType from, DType to,
+                       std::span<const std::string> operands, std::string_view position);
+
+Elementwise function_of(Reducer reducer, DType dtype);
+std::string identity_of(Reducer reducer, DType dtype);
+
+}  // namespace treadle::cuda
