@@ -4,6 +4,7 @@
 
 #include "python/native/arrays.h"
 #include "python/native/gil.h"
+#include "python/native/gpu_arrays.h"
 #include "treadle/error.h"
 
 namespace treadle::python {
@@ -73,6 +74,7 @@ Call::Call(const Session& session, const std::vector<std::string>& fetches,
     : prepared_(without_gil([&] { return session.prepare(fetches, feeds, targets); })),
       num_fetches_(std::ssize(fetches)),
       single_(single),
+      on_gpu_(session.device().name != "cpu"),
       memory_(session) {
   for (const std::string& name : feeds) feeds_.push_back(describe_tensor(session.graph(), name));
   import_numpy();
@@ -84,22 +86,31 @@ nb::object Call::run(Operands& operands, const Keywords& keywords) const {
                 std::to_string(operands.values.size()));
   }
   for (size_t i = 0; i < feeds_.size(); ++i) {
-    operands.tensors.push_back(view_feed(feeds_[i], operands.values[i]));
+    std::optional<Tensor> there =
+        on_gpu_ ? view_gpu_feed(feeds_[i].name, operands.values[i]) : std::nullopt;
+    operands.tensors.push_back(there ? *std::move(there)
+                                     : view_feed(feeds_[i], operands.values[i]));
   }
 
   Gil gil;
   Outputs outputs(gil, memory_, num_fetches_, single_);
   Trace trace;  // of its own, since other threads may use the caller's meanwhile
   std::map<int, Tensor> strings;
+  std::vector<Tensor> on_gpu(keywords.results_on_gpu ? num_fetches_ : 0);
   std::exception_ptr failure;
   try {
     const RunOptions options{.trace = keywords.trace != nullptr ? &trace : nullptr,
                              .deadline = deadline_after(keywords.timeout),
-                             .should_stop = [&] { return gil.poll(); }};
+                             .should_stop = [&] { return gil.poll(); },
+                             .results_on_gpu = keywords.results_on_gpu};
     const auto allocate = [&](int output, DType dtype, const Shape& shape) {
       return outputs.allocate(output, dtype, shape);
     };
-    strings = prepared_.run_into(operands.tensors, allocate, options);
+    if (keywords.results_on_gpu) {
+      prepared_(operands.tensors, on_gpu, options);
+    } else {
+      strings = prepared_.run_into(operands.tensors, allocate, options);
+    }
   } catch (...) {
     failure = std::current_exception();
   }
@@ -108,6 +119,9 @@ nb::object Call::run(Operands& operands, const Keywords& keywords) const {
   gil.rethrow();
   if (failure) std::rethrow_exception(failure);
   for (const auto& [output, tensor] : strings) outputs.set(output, to_array(tensor));
+  for (Py_ssize_t output = 0; const Tensor& tensor : on_gpu) {
+    outputs.set(output++, tensor.gpu() ? to_gpu_array(tensor) : to_array(tensor));
+  }
   return outputs.finish();
 }
 

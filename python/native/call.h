@@ -18,6 +18,7 @@ namespace nb = nanobind;
 struct Keywords {
   std::optional<double> timeout;  // in seconds
   Trace* trace = nullptr;
+  bool results_on_gpu = false;
 };
 
 // A prepared call from arrays to arrays. Any thread that holds the GIL may use it.
@@ -51,6 +52,7 @@ class Call {
   std::vector<TensorInfo> feeds_;
   Py_ssize_t num_fetches_;
   bool single_;
+  bool on_gpu_;
   OutputMemory memory_;
   Operands spare_;  // empty; it keeps its capacity from call to call
 };

@@ -10,6 +10,7 @@
 #include "python/native/arrays.h"
 #include "python/native/errors.h"
 #include "python/native/gil.h"
+#include "python/native/gpu_arrays.h"
 #include "python/native/mapped_file.h"
 #include "python/native/names.h"
 #include "python/native/session.h"
@@ -145,20 +146,23 @@ void bind_session(nb::module_& module) {
       .def_prop_ro(
           "precision", [](const CachingSession& self) { return self.session().device().precision; },
           "What products may round their operands to: 'float32', or 'bfloat16' if that was asked "
-          "for and the CPU has it.")
+          "for and can be had.")
       .def(
           "run",
           [](CachingSession& self, nb::handle fetches, nb::handle feeds, nb::handle targets,
-             nb::handle signature, std::optional<double> timeout, Trace* trace) {
-            return self.run(fetches, feeds, targets, signature, {timeout, trace});
+             nb::handle signature, std::optional<double> timeout, Trace* trace,
+             bool results_on_gpu) {
+            return self.run(fetches, feeds, targets, signature, {timeout, trace, results_on_gpu});
           },
           "fetches"_a = nb::none(), "feeds"_a = nb::none(), nb::kw_only(), "targets"_a = nb::none(),
           "signature"_a = nb::none(), "timeout"_a = nb::none(), "trace"_a = nb::none(),
+          "results_on_gpu"_a = false,
           "Computes `fetches` from `feeds`, a mapping from names to arrays or a frame.\n\n"
           "One name gives one array, and several give a list. None fetches the graph's outputs.\n"
           "`targets` are nodes to run for their effect, and with them None fetches nothing.\n"
           "`signature` is the key of another than the session's.\n"
-          "After `timeout` seconds it raises Stopped. It appends its events to `trace`.")
+          "After `timeout` seconds it raises Stopped. It appends its events to `trace`.\n"
+          "On a GPU, feeds may be there too, and `results_on_gpu` gives GpuArrays.")
       .def(
           "save",
           [](const CachingSession& self, const std::filesystem::path& prefix) {
@@ -230,10 +234,11 @@ void bind_call(nb::module_& module) {
           "session"_a, "fetches"_a.none(), "feeds"_a, "targets"_a, "signature"_a.none())
       .def(
           "_call",
-          [](Call& self, const nb::args& inputs, std::optional<double> timeout, Trace* trace) {
-            return call_with(self, inputs, {timeout, trace});
+          [](Call& self, const nb::args& inputs, std::optional<double> timeout, Trace* trace,
+             bool results_on_gpu) {
+            return call_with(self, inputs, {timeout, trace, results_on_gpu});
           },
-          "inputs"_a, "timeout"_a = nb::none(), "trace"_a = nb::none());
+          "inputs"_a, "timeout"_a = nb::none(), "trace"_a = nb::none(), "results_on_gpu"_a = false);
 }
 
 }  // namespace
@@ -248,6 +253,7 @@ NB_MODULE(_native, module) {
   bind_graph(module);
   bind_mapped_file(module);
   bind_trace(module);
+  bind_gpu_array(module);
   bind_session(module);
   bind_call(module);
 }

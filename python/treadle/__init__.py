@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from . import _pickling, _threadpool
 from ._native import (
     Error,
+    GpuArray,
     Stopped,
     Trace,
     __version__,
@@ -21,6 +22,7 @@ from ._session import PreparedCall, Session, TensorInfo
 
 __all__ = [
     "Error",
+    "GpuArray",
     "History",
     "Model",
     "PreparedCall",

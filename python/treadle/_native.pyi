@@ -117,6 +117,18 @@ class Session:
         timeout: float | None = None,
         trace: Trace | None = None,
     ) -> list[Array]: ...
+    @overload
+    def run(
+        self,
+        fetches: str | Names | None = None,
+        feeds: Mapping[str, object] | Frame | None = None,
+        *,
+        targets: str | Names | None = None,
+        signature: str | None = None,
+        timeout: float | None = None,
+        trace: Trace | None = None,
+        results_on_gpu: bool,
+    ) -> Any: ...
     def save(self, prefix: str | PathLike[str]) -> None: ...
     def restore(self, checkpoint: str | PathLike[str]) -> None: ...
     def _variable_names(self) -> list[str]: ...
@@ -124,6 +136,21 @@ class Session:
     def _has_values_to_save(self) -> bool: ...
     def _variable(self, name: str, /) -> Array: ...
     def _set_variables(self, values: dict[str, Any], /) -> None: ...
+
+class GpuArray:
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> str: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any: ...
 
 class Call:
     def __init__(
@@ -135,5 +162,9 @@ class Call:
         signature: str | None,
     ) -> None: ...
     def __call__(
-        self, *inputs: object, timeout: float | None = None, trace: Trace | None = None
+        self,
+        *inputs: object,
+        timeout: float | None = None,
+        trace: Trace | None = None,
+        results_on_gpu: bool = False,
     ) -> Any: ...

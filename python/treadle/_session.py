@@ -207,7 +207,11 @@ class PreparedCall(_native.Call, Generic[_Results]):
     if TYPE_CHECKING:
 
         def __call__(
-            self, *inputs: object, timeout: float | None = None, trace: _native.Trace | None = None
+            self,
+            *inputs: object,
+            timeout: float | None = None,
+            trace: _native.Trace | None = None,
+            results_on_gpu: bool = False,
         ) -> _Results: ...
 
 

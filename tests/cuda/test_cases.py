@@ -1,9 +1,7 @@
 """The conformance cases on the real plug-in, over the simulator."""
 
-import importlib.util
 import json
 import re
-import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,17 +25,6 @@ class Outcome:
 
     def __str__(self):
         return f"{self.case.folder.name}/{self.run['name']}"
-
-
-@pytest.fixture(scope="module")
-def cases(shared):
-    spec = importlib.util.spec_from_file_location("cases", shared / "tools/cases.py")
-    with pytest.MonkeyPatch.context() as patch:
-        module = importlib.util.module_from_spec(spec)
-        patch.setitem(sys.modules, "cases", module)
-        patch.setattr(sys, "dont_write_bytecode", True)
-        spec.loader.exec_module(module)
-    return module
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +53,8 @@ def outcomes(cases, shared, runner, calls):
             {e["name"]: e["args"]["op"] for e in steps if (e["tid"] in streams) == there}
             for there in (True, False)
         )
-        return Outcome(case, run, fault, on_gpu, on_cpu, set(calls.read_text().split()))
+        libraries = set(calls.read_text().split()) & {"cuBLAS", "cuDNN"}
+        return Outcome(case, run, fault, on_gpu, on_cpu, libraries)
 
     found = cases.find_cases([shared / "cases/ops", shared / "cases/files"])
     return [outcome_of(case, run) for case in found for run in case.runs]
@@ -94,6 +82,7 @@ def test_those_of_ops_and_files_pass(outcomes):
         ("workloads/eeg3d", "step_b4"),
         ("models/mobilenet_v1_025", "inner"),
         ("models/deeptau_core", "b3"),
+        ("models/fall_lstm_tf2", "b1"),
     ],
 )
 def test_whole_graphs_pass(cases, shared, runner, folder, name):
@@ -112,8 +101,15 @@ def test_cudnn_accepts_the_windows_of_every_model_and_workload(cases, shared, bu
                     assert runner.ask(words, SECONDS) == "", (case.folder, run["name"])
 
 
-def test_windows_go_to_cudnn_but_for_those_that_the_docs_name(windows):
+def test_windows_go_to_cudnn_but_for_those_that_the_docs_name(windows, cases, runner):
     def is_excused(each, node):
+        if "Pool" not in node.op and not each.libraries:  # a filter for each channel
+            channels = node.in_cudnns_order(each.run["shapes"][0])[1]
+            run = each.run | {"fetches": node.inputs[:1]}
+            assert runner.ask(cases.run_arguments(each.case, run, runner.folder), SECONDS) == ""
+            with np.load(runner.output) as results:
+                given = results[node.inputs[0]]
+            return "Backprop" not in node.op and node.in_cudnns_order(given.shape)[1] == channels
         if "Pool" not in node.op:
             return each.libraries == {"cuBLAS"}
         is_one_window = set(node.in_cudnns_order(each.run["shapes"][0])[2:]) == {1}
@@ -157,6 +153,6 @@ def test_the_list_of_ops_has_those_that_run_on_the_gpu(treadle, outcomes):
     assert wholly - listed == set()
     # Their cases are only views, which the CPU copies to a fetch; or small integers; or fed bounds.
     views = {"Const", "EnsureShape", "ExpandDims", "Identity", "IdentityN", "PreventGradient"}
-    views |= {"Reshape", "Snapshot", "Squeeze", "StopGradient"}
+    views |= {"Reshape", "Snapshot", "Squeeze", "StopGradient", "TensorListGetItem"}
     others = {"Any", "DepthToSpace", "LogicalNot", "LogicalOr", "StridedSliceGrad"}
     assert (on_cpu - on_gpu) & listed <= views | others

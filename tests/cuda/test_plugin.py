@@ -32,6 +32,8 @@ def test_it_exports_its_entry_alone_and_does_not_link_the_driver(plugin):
         ("incomplete driver", "cuda", "driver lacks cuCtxGetCurrent"),
         ("no GPU", "cuda", "may use; check CUDA_VISIBLE_DEVICES"),
         ("old GPU", "cuda", "compute capability 7.0, and 7.5 is needed; use a GPU"),
+        ("foreign GPU", "cuda", "no code that the Simulated GPU can run"),
+        ("future GPU", "cuda", "NVRTC has no code for compute capability 99.0"),
         ("", "cuda:1", "GPU 1 is missing: the last is GPU 0; choose cuda:0"),
     ],
 )
@@ -72,7 +74,10 @@ def test_installed_it_finds_pips_wheels(build, cmake_cache, tmp_path, folder, si
 
     def nvidias():
         found = subprocess.check_output(["ldd", moved], text=True, env={"PATH": os.environ["PATH"]})
-        return [Path(path) for path in re.findall(r"libcu(?:dart|blas|dnn)\.so\S* => (\S+)", found)]
+        return [
+            Path(path)
+            for path in re.findall(r"lib(?:cudart|cublas|cudnn|nvrtc)\.so\S* => (\S+)", found)
+        ]
 
     for library in nvidias():
         wheel = (
@@ -80,4 +85,4 @@ def test_installed_it_finds_pips_wheels(build, cmake_cache, tmp_path, folder, si
         )
         wheel.mkdir(parents=True, exist_ok=True)
         (wheel / library.name).symlink_to(library)
-    assert [path.is_relative_to(tmp_path) for path in nvidias()] == [True] * 3
+    assert [path.is_relative_to(tmp_path) for path in nvidias()] == [True] * 4
