@@ -1,4 +1,5 @@
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "runtime/compile/passes.h"
@@ -10,10 +11,15 @@ void for_each_conflict(const Program& program, FunctionRef<void(StepId, StepId)>
     StepId writer = kNone;
     std::vector<StepId> readers;  // since then
   };
-  std::map<StorageId, Uses> uses_of;
+  // A stream's position is a constant, which each pass of an unrolled loop has a storage for. So
+  // constants go by their address.
+  std::map<std::pair<StorageId, uintptr_t>, Uses> uses_of;
   program.for_each_step([&](StepId id, const Program::Step& step) {
     const auto use = [&](ValueId state, bool writes) {
-      Uses& uses = uses_of[program.values[state].storage];
+      const Place& place = program.storage_of(state).place;
+      const bool is_constant = place.kind == Place::Kind::kConstant;
+      Uses& uses = uses_of[{is_constant ? kNone : program.values[state].storage,
+                            is_constant ? place.offset : 0}];
       if (uses.writer != kNone && uses.writer != id) visit(uses.writer, id);
       if (!writes) return uses.readers.push_back(id);
       for (const StepId reader : uses.readers) visit(reader, id);

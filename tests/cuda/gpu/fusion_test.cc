@@ -1,5 +1,6 @@
 // Several nodes as one step, against the CPU's results.
 #include "tests/cuda/gpu/gpu_test.h"
+#include "tests/support/loops.h"
 #include "tests/support/probe.h"
 #include "tests/support/random_graph.h"
 
@@ -106,6 +107,21 @@ TEST_F(Fused, ADepthwiseConvolutionAndItsEpilogueNeedNoLibrary) {
               {{"strides", Ints(5, 1)}, {"dilations", Ints{1, 2, 1, 3, 1}}, {"padding", "SAME"}});
     expect_steps(1, apply("AddV2", {deep, x}), some({2, 4, 5, 6, channels}));
   }
+}
+
+TEST_F(Fused, UnrolledPassesDrawFromAStreamInTheirOrderEvenIfOnlyTheLastIsUsed) {
+  const auto number = [&](int32_t value) { return b.constant(ints({}, {value})); };
+  const Names exits = add_loop(
+      b, "loop", {number(0), x}, {number(3), number(1), b.constant(ints({5}))},
+      [&](const Names& v) { return apply("Less", {v[0], v[2]}); },
+      [&](const Names& v) -> Names {
+        const std::string shape = apply("Identity", {v[4], "^" + v[0]});
+        return {apply("AddV2", {v[0], v[3]}),
+                apply("RandomUniform", {shape}, {{"dtype", DType::kFloat32}, {"seed", 3}})};
+      });
+  const Session::Feeds feeds{{x, some({5})}};
+  EXPECT_TRUE(identical(Session(b.build(), {.device = "cuda"}).run({exits[1]}, feeds)[0],
+                        Session(b.build()).run({exits[1]}, feeds)[0]));
 }
 
 TEST_F(Fused, RandomGraphsAgreeWithTheCpu) {
