@@ -27,9 +27,9 @@ if(NOT CMAKE_CUDA_COMPILER)
 endif()
 
 # Code for 8.0 runs on all of Ampere and Ada, and that for 10.0 and 12.0 on Blackwell's two families.
-# Only later chips need the PTX, which a driver refuses if it is older than the Toolkit.
+# Only other chips need the PTX, which a driver refuses if it is older than the Toolkit.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90-real 100-real 120)
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90-real 100 120-real)
 endif()
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 set(CMAKE_CUDA_STANDARD 20)

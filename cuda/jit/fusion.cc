@@ -1,6 +1,7 @@
 #include "cuda/jit/fusion.h"
 
 #include <algorithm>
+#include <set>
 
 #include "cuda/jit/expressions.h"
 #include "cuda/kernels/window.h"
@@ -120,12 +121,11 @@ class Builder {
   bool push(Fusion::Stage stage) {
     for (const Fusion::Operand& operand : stage.operands) {
       if (operand.source.input >= Parameters::kMaxInputs) return false;
-      divisors_ += stage.is_whole(operand) ? 0 : 2 * operand.runs.size();
+      for (const auto [period, size] : operand.runs) divisors_.insert({period, size});
     }
     fusion_.stages.push_back(std::move(stage));
-    // Equal divisors are shared, so those of one formula's axes always have room.
     return fusion_.stages.size() <= Parameters::kMaxStages &&
-           (is_alone_ || divisors_ <= Parameters::kMaxDivisors);
+           divisors_.size() <= Parameters::kMaxDivisors;
   }
 
   // Whether a thread finds each value of an earlier stage in its own element, or its own row.
@@ -149,7 +149,7 @@ class Builder {
   Fusion fusion_;
   bool is_alone_;
   size_t instructions_ = 0;
-  size_t divisors_ = 0;
+  std::set<int64_t> divisors_;
 };
 
 bool add_stage(Builder& builder, const Work& work, const Inputs& inputs) {

@@ -34,7 +34,8 @@ nb::dlpack::dtype in_dlpack(DType dtype) {
 Tensor view_of(nb::handle value) {
   using enum DType;
   const auto array = std::make_shared<nb::ndarray<nb::ro, nb::c_contig>>();
-  if (!nb::try_cast(value.attr("__dlpack__")("stream"_a = kLegacyDefaultStream), *array,
+  const nb::object capsule = value.attr("__dlpack__")("stream"_a = kLegacyDefaultStream);
+  if (!nb::try_cast(capsule, *array,
                     /*convert=*/false)) {
     throw Error("an array on a GPU must be contiguous, in row-major order; make it so there");
   }
@@ -72,6 +73,10 @@ std::optional<Tensor> view_gpu_feed(const std::string& name, nb::handle value) {
     return view_of(value);
   } catch (const Error& error) {
     throw Error("feed '" + name + "': " + error.what());
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_BufferError)) throw;
+    throw Error("feed '" + name +
+                "': its library does not share it: " + nb::str(error.value()).c_str());
   }
 }
 

@@ -48,7 +48,8 @@ SessionCore::SessionCore(Graph graph, SessionOptions options)
   if (options.tuning != nullptr) session_.target.tuning = *options.tuning;
   if (const Target& target = session_.target; target.device != nullptr) {
     device_tensors_ = std::make_shared<DeviceTensors>(*target.device, target.index);
-    variables_.keep_on(*device_tensors_);
+    device_variables_ = std::make_shared<DeviceTensors>(*target.device, target.index);
+    variables_.keep_on(*device_variables_);
   }
 }
 
@@ -89,8 +90,10 @@ void SessionCore::run(const Call& call, std::span<const Tensor> inputs, std::spa
     fail("the call takes {} inputs and {} outputs, but was given {} and {}", call.feeds.size(),
          call.fetches.size(), inputs.size(), outputs.size());
   }
-  bool writes_gpu = options.results_on_gpu;
-  if (writes_gpu && !device_tensors_) fail("results on a GPU need a session on one");
+  if (options.results_on_gpu && session_.target.device == nullptr) {
+    fail("results on a GPU need a session on one");
+  }
+  bool writes_gpu = false;
   for (size_t i = 0; i < outputs.size(); ++i) {
     writes_gpu |= check_location("output", call.fetches[i], outputs[i]);
   }
@@ -141,7 +144,7 @@ ResultRoom SessionCore::place_variable(VariableId id, const TensorType& type, bo
   }
   // Counters and tables are of more use to the host.
   if (made_on_device && is_floating(type.dtype)) {
-    return {(value = {device_tensors_->allocate(type)}).tensor.value().data(), true};
+    return {(value = {device_variables_->allocate(type)}).tensor.value().data(), true};
   }
   if (type.bytes() < kWorthKeeping) {
     return {(value = {Tensor::uninitialized(type.dtype, type.shape)}).tensor.value().data()};
@@ -190,7 +193,12 @@ void SessionCore::execute_call(const Call& call, std::span<const Tensor> inputs,
   };
   const auto place_any = [&](int index, const TensorType& type, bool made_on_device) {
     if (!transaction || index < std::ssize(call.fetches)) {
-      return results(index, type, made_on_device);
+      const ResultRoom room = results(index, type, made_on_device);
+      // Until now another thread could drop a result whose memory this run has taken.
+      if (options.results_on_gpu && index + 1 == std::ssize(call.fetches)) {
+        state->run.transfers.wait_for_program(options.cuda_stream);
+      }
+      return room;
     }
     const size_t write = index - call.fetches.size();
     if (write >= call.written.size()) {
@@ -203,7 +211,7 @@ void SessionCore::execute_call(const Call& call, std::span<const Tensor> inputs,
     written_bytes += type.bytes();
     return place_variable(id, type, made_on_device, transaction->values()[id]);
   };
-  const Results all_results = transaction ? Results(place_any) : results;
+  const Results all_results = transaction || options.results_on_gpu ? Results(place_any) : results;
 
   std::optional<TraceRecorder> trace;
   Run& run = state->run;

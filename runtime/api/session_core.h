@@ -50,6 +50,8 @@ class SessionCore {
   std::shared_ptr<HostArena> host_;
   SessionContext session_;
   std::shared_ptr<DeviceTensors> device_tensors_;  // null on the CPU
+  // Apart from the results, whose memory the program's queued work may still be reading.
+  std::shared_ptr<DeviceTensors> device_variables_;
   VariableStore variables_;  // whose values give their memory back to `session_`
   RunPool states_;
 };

@@ -50,11 +50,15 @@ const KnownLists::List* KnownLists::find(Value value) const {
   return found != lists_.end() ? &found->second : nullptr;
 }
 
+std::span<const Value> KnownLists::items_of(int32_t value) const {
+  const auto found = lists_.find(value);
+  return found != lists_.end() ? found->second.items : std::span<const Value>();
+}
+
 bool KnownLists::follow(Lowering& op, const work::List& work, std::span<const Value> inputs,
                         Value list) {
   std::optional<List> made = result_of(op, work, inputs);
-  if (made) lists_.emplace(list.id(), *std::move(made));
-  return made.has_value();
+  return made && lists_.emplace(list.id(), *std::move(made)).second;
 }
 
 std::optional<KnownLists::List> KnownLists::result_of(Lowering& op, const work::List& work,

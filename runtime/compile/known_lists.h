@@ -15,6 +15,8 @@ namespace treadle {
 class KnownLists {
  public:
   bool knows(int32_t value) const { return lists_.contains(value); }
+  // None unless it is a known list. Those that have not been written are dead.
+  std::span<const Value> items_of(int32_t value) const;
 
   // Takes note of a step that makes `list`. Returns whether that is known.
   bool follow(Lowering& op, const work::List& work, std::span<const Value> inputs, Value list);

@@ -296,7 +296,11 @@ class StageLowering {
   StepId completion(NodeId id, StepId after) {
     await(after);
     for (const ValueId value : op_.outputs()) {
-      if (value != kNone && !op_.is_known_list(value)) await(program_.storage_of(value).writer);
+      if (value == kNone) continue;
+      if (!op_.known_lists().knows(value)) await(program_.storage_of(value).writer);
+      for (const Value item : op_.known_lists().items_of(value)) {
+        if (!item.dead()) await(program_.storage_of(item.id()).writer);
+      }
     }
     return join(id);
   }

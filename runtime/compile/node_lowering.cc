@@ -60,11 +60,14 @@ Value NodeLowering::constant(Tensor tensor) {
 Value NodeLowering::weights(const Literal& literal) {
   if (literal.whole()) return handle(program_.add_constant(literal.values, true));
   const DType dtype = literal.values.dtype();
-  if (literal.bytes() > memory_limit_ - spread_bytes_) {
+  // Each pass of an unrolled loop asks for the same one.
+  const bool is_new = !spread_.contains(&literal);
+  if (is_new && literal.bytes() > memory_limit_ - spread_bytes_) {
     fail("its value, {}{}, brings the constants to {} bytes, over the memory limit of {}", dtype,
          literal.shape, spread_bytes_ + literal.bytes(), memory_limit_);
   }
-  spread_bytes_ += literal.bytes();
+  if (is_new) spread_bytes_ += literal.bytes();
+  spread_.insert(&literal);
   const void* spread = weights_.get(literal.values, to_string(literal.shape), literal.bytes(),
                                     [&](void* data) { literal.spread_into(data); });
   // The cache keeps the buffer for as long as the graph lives.

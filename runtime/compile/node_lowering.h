@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "graph/ir/weight_cache.h"
@@ -29,8 +30,8 @@ class NodeLowering final : public Lowering {
   const std::vector<ValueId>& outputs() const { return outputs_; }
   // Whether the node's steps take memory as they run, which no plan can foresee.
   bool allocates() const { return allocates_; }
-  // Whether it is a list whose step need run only if some other step reads it.
-  bool is_known_list(ValueId value) const { return lists_.knows(value); }
+  // A step that makes one of these need run only if some other step reads it.
+  const KnownLists& known_lists() const { return lists_; }
 
   std::span<const Value> inputs() const override { return inputs_; }
   bool is_pending(Value value) const override {
@@ -68,6 +69,7 @@ class NodeLowering final : public Lowering {
   WeightCache& weights_;
   size_t memory_limit_;
   size_t spread_bytes_ = 0;
+  std::set<const Literal*> spread_;
 
   NodeId node_ = 0;
   StepId after_ = kNone;

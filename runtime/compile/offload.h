@@ -9,6 +9,9 @@
 
 namespace treadle {
 
+// Whether the device could do the step, before fusion.
+bool fits_device(const Program& program, StepId id);
+
 // Asks the device again, after fusion, about the formulas that maps have merged into, and gives its
 // steps a cost.
 void confirm_placement(Program& program);

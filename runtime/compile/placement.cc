@@ -21,19 +21,6 @@ bool is_shape_arithmetic(const Program& program, const Program::Step& step) {
          });
 }
 
-bool fits_device(const Program& program, StepId id) {
-  const Program::Step& step = program.steps[id];
-  const bool plain_bytes = all_operands(step, [&](ValueId value) {
-    const DType dtype = program.values[value].type.dtype;
-    return !is_object(dtype) && dtype != DType::kString;
-  });
-  const bool writes = std::ranges::any_of(
-      step.outputs, [&](ValueId output) { return program.storage_of(output).bytes > 0; });
-  if (step.kind != StepKind::kWork || !plain_bytes || !writes) return false;
-  if (step.does<work::Map>() == nullptr) return program.device->supports(step.work);
-  return program.device->supports(formula_of(program, {&id, 1}).formula);
-}
-
 bool serves_only_device(const Program& program, const Program::Step& step) {
   return std::ranges::all_of(step.outputs, [&](ValueId output) {
     const Program::Storage& storage = program.storage_of(output);
@@ -51,6 +38,19 @@ void place(Program& program, Program::Step& step, bool on_device) {
 }
 
 }  // namespace
+
+bool fits_device(const Program& program, StepId id) {
+  const Program::Step& step = program.steps[id];
+  const bool plain_bytes = all_operands(step, [&](ValueId value) {
+    const DType dtype = program.values[value].type.dtype;
+    return !is_object(dtype) && dtype != DType::kString;
+  });
+  const bool writes = std::ranges::any_of(
+      step.outputs, [&](ValueId output) { return program.storage_of(output).bytes > 0; });
+  if (step.kind != StepKind::kWork || !plain_bytes || !writes) return false;
+  if (step.does<work::Map>() == nullptr) return program.device->supports(step.work);
+  return program.device->supports(formula_of(program, {&id, 1}).formula);
+}
 
 void place_steps(Program& program) {
   program.for_each_step([&](StepId id, Program::Step& step) {

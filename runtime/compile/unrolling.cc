@@ -3,8 +3,26 @@
 #include <algorithm>
 
 #include "graph/base/truth.h"
+#include "runtime/compile/offload.h"
+#include "runtime/compile/resolve.h"
 
 namespace treadle {
+namespace {
+
+// The device would run ahead of a step of the host that it has to wait for, and hold the tensors of
+// all passes meanwhile. So such a step must be small, and need or give nothing: a seed, or a check.
+bool is_harmless_on_host(const Program& program, const Program::Step& step) {
+  const auto is_small = [&](ValueId value) {
+    const auto& [dtype, shape] = program.values[value].type;
+    return !is_object(dtype) && shape.elements() <= kMaxResolvedElements;
+  };
+  const auto is_fixed = [&](ValueId value) { return program.storage_of(value).fixed; };
+  return std::ranges::all_of(step.inputs, is_small) &&
+         std::ranges::all_of(step.outputs, is_small) &&
+         (step.outputs.empty() || std::ranges::all_of(step.inputs, is_fixed));
+}
+
+}  // namespace
 
 std::optional<std::vector<ValueId>> Unrolling::unroll(const Routine::Entry& loop,
                                                       std::span<const ValueId> inputs,
@@ -98,9 +116,11 @@ std::vector<ValueId> Unrolling::lower_node(const Routine& routine, NodeId id,
   const bool is_awaited =
       ports.target || (ports.first_slot < ports.end_slot &&
                        routine.wiring.slots[ports.first_slot].edge.port == Wiring::kControl);
-  for (Program::Step& step : std::span(program_.steps).subspan(first_step)) {
-    const auto is_known_list = [&](ValueId value) { return op_.is_known_list(value); };
-    step.live |= is_awaited && !step.fixed && std::ranges::none_of(step.outputs, is_known_list);
+  for (auto index = static_cast<StepId>(first_step); index < std::ssize(program_.steps); ++index) {
+    Program::Step& step = program_.steps[index];
+    if (step.fixed || (!step.outputs.empty() && op_.known_lists().knows(step.outputs[0]))) continue;
+    if (!is_harmless_on_host(program_, step) && !fits_device(program_, index)) throw Deferred();
+    step.live |= is_awaited;
   }
   return op_.outputs();
 }

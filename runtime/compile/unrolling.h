@@ -16,7 +16,8 @@ class Unrolling {
   Unrolling(Program& program, NodeLowering& op) : program_(program), op_(op) {}
 
   // The last values of the loop's variables. All its steps follow `after`. Nothing, and no step, if
-  // a run must tell something first, if there is a fault for a run to report, or if it is too long.
+  // a run must tell something first, if there is a fault for a run to report, if the host has work
+  // in it, or if it is too long.
   std::optional<std::vector<ValueId>> unroll(const Routine::Entry& loop,
                                              std::span<const ValueId> inputs, StepId after);
 

@@ -66,8 +66,9 @@ def test_arrays_stay_on_the_gpu_by_dlpack(script):
                 np.testing.assert_array_equal(back, values, strict=True)
         with pytest.raises(treadle.Error, match="it is int64, but the graph declares float32"):
             negate.run("y", {"x": up([1], "DT_INT64")})
-        with pytest.raises(BufferError):
-            y.__dlpack__(dl_device=(1, 0))
+        Foreign.__dlpack__ = lambda self, stream: y.__dlpack__(dl_device=(1, 0))
+        with pytest.raises(treadle.Error, match="feed 'x': its library does not share it: a Gpu"):
+            negate.run("y", {"x": Foreign()})
     """)
 
 

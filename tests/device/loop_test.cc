@@ -91,6 +91,54 @@ TEST_F(Looping, OneThatIsTooLongToUnrollStaysALoop) {
               testing::Contains("squashed"));
 }
 
+TEST_F(Looping, OneWithWorkForTheHostStaysALoopAndHoldsOnePassAtATime) {
+  const std::string y = repeat("loop", x, number(200), [&](const Names& v) {
+    const std::string pass = b.add("", "Cast", {v[1]}, {{"DstT", DType::kFloat32}});
+    const std::string ahead = b.add("", "Fill", {b.add("", "Shape", {v[0]}), pass});
+    return b.add("", "AddV2", {v[0], b.add("", "Probe", {ahead})});
+  });
+  const Tensor large = Tensor::zeros(DType::kFloat32, {64, 64});
+  EXPECT_NO_THROW(
+      on_device(b.build(), {.memory_limit = 100 * large.bytes()}).run({y}, {{"x", large}}));
+}
+
+TEST_F(Looping, AConstantThatIsSpreadCountsOnceHoweverOftenItIsLowered) {
+  constexpr std::string_view kText = R"(
+      node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+      node { name: "n" op: "Const" attr { key: "value" value { tensor { dtype: DT_INT32 int_val: 200 } } } }
+      node { name: "one" op: "Const" attr { key: "value" value { tensor { dtype: DT_INT32 int_val: 1 } } } }
+      node { name: "first" op: "Enter" input: "n" attr { key: "frame_name" value { s: "f" } } }
+      node { name: "start" op: "Enter" input: "x" attr { key: "frame_name" value { s: "f" } } }
+      node { name: "step" op: "Enter" input: "one" attr { key: "frame_name" value { s: "f" } }
+             attr { key: "is_constant" value { b: true } } }
+      node { name: "i" op: "Merge" input: ["first", "next_i"] }
+      node { name: "sum" op: "Merge" input: ["start", "next_sum"] }
+      node { name: "more" op: "Less" input: ["step", "i"] }
+      node { name: "go" op: "LoopCond" input: "more" }
+      node { name: "i_in" op: "Switch" input: ["i", "go"] }
+      node { name: "sum_in" op: "Switch" input: ["sum", "go"] }
+      node { name: "less" op: "Sub" input: ["i_in:1", "step"] }
+      node { name: "ones" op: "Const" input: "^less" attr { key: "value" value { tensor {
+             dtype: DT_FLOAT tensor_shape { dim { size: 65536 } } float_val: 1 } } } }
+      node { name: "added" op: "AddV2" input: ["sum_in:1", "ones"] }
+      node { name: "next_i" op: "NextIteration" input: "less" }
+      node { name: "next_sum" op: "NextIteration" input: "added" }
+      node { name: "y" op: "Exit" input: "sum_in" })";
+  const Graph graph = Graph::parse(std::as_bytes(std::span(kText)));
+  on_device(graph, {.memory_limit = size_t{50} * 65536 * sizeof(float)})
+      .run({"y"}, {{"x", floats({}, {0})}});
+  EXPECT_EQ(take_count("download"), 1);
+}
+
+TEST_F(Looping, WaitingForAKnownListRunsWhatMakesItsItems) {
+  const Attrs of_floats = {{"element_dtype", DType::kFloat32}};
+  const std::string list = b.add("", "TensorListReserve", {number(-1), number(1)}, of_floats);
+  const std::string row = b.add("row", "GatherNd", {x, b.constant(ints({8}))});
+  b.add("y", "Neg", {x, "^" + b.add("", "TensorListSetItem", {list, number(0), row}, of_floats)});
+  EXPECT_THAT(error_of([&] { on_device(b.build()).run({"y"}, {{"x", matrix}}); }),
+              HasSubstr("node 'row'"));
+}
+
 TEST_F(Looping, AFaultInAnUnrolledPassNamesItsNode) {
   const std::string y = repeat("loop", x, number(9), [&](const Names& v) {
     return b.add("", "AddV2",

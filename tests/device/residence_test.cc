@@ -142,6 +142,24 @@ TEST_F(Residing, ResultsOutliveTheirSessionAndDeadOnesDoNotPileUp) {
   EXPECT_TRUE(identical(gpu->download(last), Tensor::zeros(DType::kFloat32, {1, 16})));
 }
 
+TEST_F(Residing, ADroppedResultIsWrittenAgainOnlyAfterAWaitForTheCallersStream) {
+  GraphBuilder b;
+  b.add("y", "Tanh", {b.placeholder("x", DType::kFloat32)});
+  b.add("step", "Assign", {b.add("w", "VariableV2", {}, {{"dtype", DType::kFloat32}}), "y"});
+  const Session session = on_device(b.build());
+  Tensor result = session.run({"y"}, {{"x", some({8})}}, {.results_on_gpu = true})[0];
+  const Tensor want = gpu->download(result);
+  const Tensor still_read = Tensor::gpu_view(DType::kFloat32, {8}, result.data(), 0);
+  result = {};
+  session.run({}, {{"x", some({8})}}, {.targets = {"step"}});
+  Tensor read;
+  std::function<void()> stream = [&] { read = gpu->download(still_read); };
+  result =
+      session.run({"y"}, {{"x", some({8})}}, {.cuda_stream = &stream, .results_on_gpu = true})[0];
+  EXPECT_EQ(result.data(), still_read.data());
+  EXPECT_TRUE(identical(read, want));
+}
+
 TEST_F(Residing, TrainingMovesOnlyTheBatchAndAFailedStepChangesNothing) {
   GraphBuilder b;
   b.placeholder("x", DType::kFloat32);
