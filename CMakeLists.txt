@@ -17,6 +17,7 @@ include(Dependencies)
 include(Cuda)
 
 add_subdirectory(graph)
+target_link_libraries(treadle_graph PRIVATE Iconv::Iconv)
 add_subdirectory(kernels)
 add_subdirectory(runtime)
 include(Library)

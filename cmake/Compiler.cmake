@@ -29,6 +29,8 @@ if(TREADLE_WERROR)
   add_compile_options(-Werror)
 endif()
 
+add_link_options(-pthread) # before 2.34, glibc keeps threads in a library of their own
+
 # treadle_add_layer(NAME): the static library treadle_NAME, from every source under this folder.
 function(treadle_add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)

@@ -14,6 +14,7 @@ macro(treadle_require name debian conda)
 endmacro()
 
 find_package(Threads REQUIRED)
+find_package(Iconv REQUIRED) # glibc's, unless GNU libiconv's header hides that, as under conda
 treadle_require(Eigen3 libeigen3-dev eigen NO_MODULE)
 treadle_require(TBB libtbb-dev tbb-devel CONFIG)
 treadle_require(hwy libhwy-dev libhwy CONFIG)
