@@ -22,7 +22,6 @@ ROOT = Path(__file__).resolve().parents[1]
 NVIDIA_LIBRARIES = ["libcu*", "libnv*"]  # gigabytes, which the plug-in finds at run time
 RUNTIME, OWN_RUNTIME = "libstdc++.so.6", "libstdc++-treadle.so.6"
 OWN_VERSIONS = {b"GLIBCXX_": b"OWNCXXL_", b"CXXABI_": b"OWNABI_"}
-PROTOBUF = re.compile(r"protobuf|absl|utf8_range", re.IGNORECASE)  # with what it is built on
 
 
 def run(*words: str | Path) -> str:
@@ -70,6 +69,11 @@ def repair(wheel: Path, output: Path, *options: str) -> Path:
     return next(output.glob("*.whl"))
 
 
+def binaries(folder: Path) -> list[Path]:
+    files = filter(Path.is_file, folder.rglob("*"))
+    return [path for path in files if path.read_bytes().startswith(b"\x7fELF")]
+
+
 def add_tbb_allocator(folder: Path, linked: dict[str, Path]) -> None:
     """TBB looks for it beside itself. The guards of tbb_memory.h rely on how it reuses blocks."""
     shutil.copy(linked["libtbb.so.12"].with_name("libtbbmalloc.so.2"), folder / "treadle.libs")
@@ -81,9 +85,7 @@ def add_runtime(folder: Path, runtime: Path) -> None:
     copy = folder / "treadle.libs" / OWN_RUNTIME
     run("strip", "-o", copy, runtime)
     run("patchelf", "--set-soname", OWN_RUNTIME, copy)
-    for path in filter(Path.is_file, folder.rglob("*")):
-        if not path.read_bytes().startswith(b"\x7fELF"):
-            continue
+    for path in binaries(folder):
         if RUNTIME in run("patchelf", "--print-needed", path).split():
             run("patchelf", "--replace-needed", RUNTIME, OWN_RUNTIME, path)
             place = f"$ORIGIN/{os.path.relpath(copy.parent, path.parent)}"
@@ -91,16 +93,20 @@ def add_runtime(folder: Path, runtime: Path) -> None:
         rename_versions(path, OWN_VERSIONS)
 
 
-def isolate_protobuf(folder: Path, scratch: Path) -> None:
-    """Renames its symbols. Otherwise another version of it in a host's global scope, which has the
-    same names and other layouts, would be bound in their place."""
-    brought = [path for path in folder.glob("treadle.libs/*") if PROTOBUF.search(path.name)]
-    symbols = set(run("nm", "--dynamic", "--defined-only", "--just-symbols", *brought).split())
+def defined_symbols(*libraries: Path) -> set[str]:
+    listing = run("nm", "--dynamic", "--defined-only", "--just-symbols", *libraries)
+    return {symbol.partition("@")[0] for symbol in listing.split()}
+
+
+def isolate_libraries(folder: Path, runtime: Path, scratch: Path) -> None:
+    """Renames the C++ symbols of those that it brings. Otherwise another version in a host's global
+    scope, which has the same names and other layouts, would be bound in their place."""
+    symbols = defined_symbols(*folder.glob("treadle.libs/*")) - defined_symbols(runtime)
     renames = scratch / "renames"
-    names = sorted({symbol.partition("@")[0] for symbol in symbols if PROTOBUF.search(symbol)})
+    names = sorted(symbol for symbol in symbols if symbol.startswith("_Z"))
     renames.write_text("".join(f"{name} treadle{name}\n" for name in names))
-    for library in [*brought, *folder.glob("treadle/lib*/libtreadle.so*")]:
-        run("patchelf", "--rename-dynamic-symbols", renames, library)
+    for path in binaries(folder):
+        run("patchelf", "--rename-dynamic-symbols", renames, path)
 
 
 def split_off_plugin(wheel: Path, output: Path) -> None:
@@ -145,7 +151,7 @@ def main() -> None:
         scratch = Path(name)
         wheel = repair(pack(args.build, scratch), scratch / "grafted", "--no-update-tags")
         with InWheel(wheel, scratch / wheel.name) as folder:
-            isolate_protobuf(folder, scratch)
+            isolate_libraries(folder, linked[RUNTIME], scratch)
             add_tbb_allocator(folder, linked)
             if is_own_runtime(linked[RUNTIME]):
                 add_runtime(folder, linked[RUNTIME])

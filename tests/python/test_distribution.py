@@ -107,12 +107,18 @@ def test_the_wheels_tbb_finds_its_allocator():
 
 
 @pytest.mark.usefixtures("portable")
-def test_no_other_protobuf_can_be_bound_in_the_place_of_the_wheels():
+def test_no_other_version_of_a_cpp_library_can_be_bound_in_the_place_of_the_wheels():
     libraries = [*PACKAGE.glob("lib*/*.so*"), *PACKAGE.parent.glob("treadle.libs/*")]
+    libraries = [path for path in libraries if "tbbmalloc" not in path.name]  # it is called as C
     symbols = subprocess.check_output(["nm", "--dynamic", "--just-symbols", *libraries], text=True)
-    protobufs = [symbol for symbol in symbols.split() if "google8protobuf" in symbol]
-    assert protobufs
-    assert all(symbol.startswith("treadle") for symbol in protobufs)
+    theirs = re.findall(r"^(\w*?)_ZN(?:6google8protobuf|3tbb|3fmt|6snappy|3hwy)", symbols, re.M)
+    assert set(theirs) == {"treadle"}
+
+
+@pytest.mark.usefixtures("portable")
+def test_the_wheels_reproducer_can_fail_its_tbbs_allocations(command):
+    done = command("repro", "oom-deadlock", "--quick")
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_the_cuda_plugin_is_installed_if_it_was_built_and_nothing_of_nvidias(distribution, build):

@@ -64,14 +64,24 @@ void deallocate(void* block) noexcept {
   std::free(block);
 }
 
+// The function that one of this program's stands in front of. A wheel renames both.
+template <auto kOwn>
+auto hidden_by() {
+  static std::atomic<void*> next = nullptr;
+  if (Dl_info own; next == nullptr && dladdr(reinterpret_cast<void*>(kOwn), &own) != 0) {
+    next = dlsym(RTLD_NEXT, own.dli_sname);
+  }
+  return reinterpret_cast<decltype(kOwn)>(next.load());
+}
+
 // A failure goes through TBB's own way of throwing, as a real one does, for that takes a lock.
-template <class... Args>
-void* in_tbb(const char* symbol, size_t bytes, Args... arguments) {
+template <auto kOwn, class... Args>
+void* in_tbb(size_t bytes, Args&... arguments) {
   ++made;
   if (!cannot_fail_in_tbb(bytes) && fails(true)) {
     tbb::detail::throw_exception(tbb::detail::exception_id::bad_alloc);
   }
-  void* block = reinterpret_cast<void* (*)(Args...)>(dlsym(RTLD_NEXT, symbol))(arguments...);
+  void* block = hidden_by<kOwn>()(arguments...);
   if (bytes >= kProofOfRoom) room_in_tbb = kAllocationsAfterProof;
   return block;
 }
@@ -114,17 +124,17 @@ class small_object_pool;  // NOLINT(readability-identifier-naming): TBB's name
 namespace r1 {
 
 void* cache_aligned_allocate(size_t bytes) {
-  return treadle::repro::in_tbb("_ZN3tbb6detail2r122cache_aligned_allocateEm", bytes, bytes);
+  return treadle::repro::in_tbb<cache_aligned_allocate>(bytes, bytes);
 }
 
 void* allocate_memory(size_t bytes) {
-  return treadle::repro::in_tbb("_ZN3tbb6detail2r115allocate_memoryEm", bytes, bytes);
+  return treadle::repro::in_tbb<allocate_memory>(bytes, bytes);
 }
 
 // Tasks.
 void* allocate(d1::small_object_pool*& pool, size_t bytes) {
-  return treadle::repro::in_tbb("_ZN3tbb6detail2r18allocateERPNS0_2d117small_object_poolEm", bytes,
-                                &pool, bytes);
+  using Plain = void* (*)(d1::small_object_pool*&, size_t);
+  return treadle::repro::in_tbb<static_cast<Plain>(allocate)>(bytes, pool, bytes);
 }
 
 }  // namespace r1
