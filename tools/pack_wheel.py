@@ -21,6 +21,7 @@ from tools.symbol_versions import rename_versions
 ROOT = Path(__file__).resolve().parents[1]
 NVIDIA_LIBRARIES = ["libcu*", "libnv*"]  # gigabytes, which the plug-in finds at run time
 RUNTIME, OWN_RUNTIME = "libstdc++.so.6", "libstdc++-treadle.so.6"
+LINKER_SYMBOLS = {"_init", "_fini", "_edata", "_end", "__bss_start"}
 OWN_VERSIONS = {b"GLIBCXX_": b"OWNCXXL_", b"CXXABI_": b"OWNABI_"}
 
 
@@ -93,17 +94,20 @@ def add_runtime(folder: Path, runtime: Path) -> None:
         rename_versions(path, OWN_VERSIONS)
 
 
-def defined_symbols(*libraries: Path) -> set[str]:
-    listing = run("nm", "--dynamic", "--defined-only", "--just-symbols", *libraries)
+def defined_symbols(library: Path) -> set[str]:
+    listing = run("nm", "--dynamic", "--defined-only", "--just-symbols", library)
     return {symbol.partition("@")[0] for symbol in listing.split()}
 
 
 def isolate_libraries(folder: Path, runtime: Path, scratch: Path) -> None:
-    """Renames the C++ symbols of those that it brings. Otherwise another version in a host's global
+    """Renames the symbols of those that are in C++. Otherwise another version in a host's global
     scope, which has the same names and other layouts, would be bound in their place."""
-    symbols = defined_symbols(*folder.glob("treadle.libs/*")) - defined_symbols(runtime)
+    symbols: set[str] = set()
+    for defined in map(defined_symbols, folder.glob("treadle.libs/*")):
+        if any(symbol.startswith("_Z") for symbol in defined):
+            symbols |= defined
     renames = scratch / "renames"
-    names = sorted(symbol for symbol in symbols if symbol.startswith("_Z"))
+    names = sorted(symbols - defined_symbols(runtime) - LINKER_SYMBOLS)
     renames.write_text("".join(f"{name} treadle{name}\n" for name in names))
     for path in binaries(folder):
         run("patchelf", "--rename-dynamic-symbols", renames, path)
