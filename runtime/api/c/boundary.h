@@ -31,7 +31,7 @@ T* given(T* pointer, const char* argument) {
 
 // Sets `*handle` to a new one that holds what `make` returns, or to null.
 template <class Handle, class Make>
-treadle_status* make_handle(Handle** handle, const Make& make) noexcept {
+treadle_status* make_handle(Handle** handle, const Make& make) {
   return guarded([&] {
     if (handle == nullptr) fail("the last argument, which gets the new handle, must not be NULL");
     *handle = nullptr;

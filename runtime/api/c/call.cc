@@ -87,8 +87,9 @@ struct treadle_call {
 
   void check_inputs() {
     for (size_t i = 0; i < inputs_.size(); ++i) {
-      if (!input_is_set_[i])
+      if (!input_is_set_[i]) {
         fail("feed '{}' has no tensor; call treadle_call_set_input", feeds_[i]);
+      }
     }
     for (Output& output : outputs_) {
       output.is_input = std::ranges::any_of(
