@@ -31,6 +31,7 @@ requirements:
     - fmt
     - isa-l
     - libhwy
+    - libiconv
     - libprotobuf
     - libzip
     - nlohmann_json
