@@ -76,6 +76,7 @@ def test_it_has_every_library_but_the_systems_and_nvidias(folder):
             "libcublas",
             "libcublasLt",
             "libcudnn",
+            "libnvrtc",
         }
 
 
