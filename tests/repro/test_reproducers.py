@@ -82,7 +82,7 @@ def test_the_list_has_five_names_with_their_links(treadle):
 
 
 def test_an_unknown_name_is_wrong_usage(treadle):
-    assert "'thread-limits' is no reproducer" in treadle("repro", "thread-limits", status=2).stderr
+    assert "did you mean 'thread-limit'" in treadle("repro", "thread-limits", status=2).stderr
     assert "NAME" in treadle("repro", status=2).stderr
 
 
