@@ -22,5 +22,6 @@ add_test(NAME gpu COMMAND gpu_tests)
 add_test(NAME gpu_simulated COMMAND gpu_tests)
 set_tests_properties(gpu gpu_simulated PROPERTIES TIMEOUT 600 LABELS cuda)
 set_tests_properties(gpu PROPERTIES SKIP_REGULAR_EXPRESSION "it needs a GPU")
-set_tests_properties(gpu_simulated PROPERTIES FAIL_REGULAR_EXPRESSION "it needs a GPU"
+# Its cost starts it first, as it takes longer than all the other tests together.
+set_tests_properties(gpu_simulated PROPERTIES COST 200 FAIL_REGULAR_EXPRESSION "it needs a GPU"
   ENVIRONMENT "LD_PRELOAD=$<TARGET_FILE:gpu_simulator>;ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0")
