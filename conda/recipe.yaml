@@ -47,6 +47,9 @@ requirements:
     - python
     - threadpoolctl >=3.2
     - tqdm >=4.60
+  ignore_run_exports:
+    from_package:
+      - libprotobuf # only its compiler and headers are used
 
 tests:
   - script:

@@ -25,7 +25,7 @@ function(treadle_add_tests folder)
     PROPERTIES TIMEOUT 300 LABELS ${folder})
 endfunction()
 
-treadle_add_tests(graph treadle_test_support Snappy::snappy)
+treadle_add_tests(graph treadle_test_support treadle_graphdef Snappy::snappy)
 treadle_add_tests(kernels treadle_test_support)
 # Again under each lower instruction set. A cap that the CPU does not reach changes nothing.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

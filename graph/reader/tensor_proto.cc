@@ -8,6 +8,7 @@
 
 #include "graph/base/fail.h"
 #include "graph/base/wire.h"
+#include "graph/reader/schema.h"
 
 namespace treadle {
 namespace {
@@ -45,23 +46,19 @@ ValueList value_list(DType dtype) {
 
 // Values in the list of another type would be passed over, and the constant read as zeros.
 void check_value_list(std::string_view proto, DType dtype) {
-  const auto* schema = TensorProto::descriptor();
+  const auto& names = schema::type_named(".treadle.graphdef.TensorProto").names;
   const int own = value_list(dtype).number;
   int other = 0;
   for (const Field& field : Fields(proto)) {
     if (field.number() == own) return;
     // All the fields after the raw content are lists of values.
-    if (field.number() > TensorProto::kTensorContentFieldNumber &&
-        schema->FindFieldByNumber(field.number()) != nullptr) {
+    if (field.number() > TensorProto::kTensorContentFieldNumber && names.contains(field.number())) {
       other = field.number();
     }
   }
   if (other == 0) return;
-  const auto name = [&](int number) {
-    return std::string(schema->FindFieldByNumber(number)->name());
-  };
   fail("the constant is {}, but its values are in '{}'; list them in '{}', or change its dtype",
-       dtype, name(other), name(own));
+       dtype, names.at(other), names.at(own));
 }
 
 // The shape of what is kept of `listed` values. As in TensorFlow, those past the last element are
@@ -170,10 +167,9 @@ DType read_dtype(int64_t data_type) {
     case DT_COMPLEX128: fail("type complex128 is not supported");
     default: break;
   }
-  if (!std::in_range<int>(data_type) || !DataType_IsValid(static_cast<int>(data_type))) {
-    throw UnknownType(data_type);
-  }
-  fail("type {} is not supported", DataType_Name(static_cast<DataType>(data_type)));
+  const auto& names = schema::type_named(".treadle.graphdef.DataType").names;
+  if (!names.contains(data_type)) throw UnknownType(data_type);
+  fail("type {} is not supported", names.at(data_type));
 }
 
 int64_t number_of(DType dtype) {

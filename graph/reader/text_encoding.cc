@@ -66,7 +66,7 @@ std::string_view decode_text(std::string_view text, std::string& storage) {
   if (const char* encoding = utf16_encoding(text)) text = storage = to_utf8(text, encoding);
   if (text.starts_with(kUtf8Mark)) text.remove_prefix(kUtf8Mark.size());
   if (text.find('\r') == std::string_view::npos) return text;
-  // After a carriage return alone, protobuf would take the next line for more of a comment.
+  // After a carriage return alone, the next line would be taken for more of a comment.
   storage = std::string(text);
   for (size_t at = 0; (at = storage.find('\r', at)) != std::string::npos; ++at) {
     if (storage[at + 1] != '\n') storage[at] = '\n';

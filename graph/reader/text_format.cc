@@ -1,144 +1,246 @@
+// Protobuf's library has this parser too. But all its versions export the same names for other
+// layouts, so a process that holds two of them crashes, and many hosts bring their own.
 #include "graph/reader/text_format.h"
-
-#include <google/protobuf/arena.h>
-#include <google/protobuf/io/tokenizer.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
-#include <google/protobuf/text_format.h>
-#include <treadle_graphdef.pb.h>
 
 #include <algorithm>
 #include <array>
 #include <map>
 
 #include "graph/base/fail.h"
-#include "graph/base/fork_safety.h"
+#include "graph/base/wire.h"
 #include "graph/reader/bytes.h"
+#include "graph/reader/schema.h"
 #include "graph/reader/tensor_proto.h"
+#include "graph/reader/text_scanner.h"
 
 namespace treadle {
 namespace {
 
-namespace protobuf = google::protobuf;
+using schema::Kind;
+using Token = TextScanner::Kind;
 
-// Keeps the first error. Without a collector, protobuf would print errors and warnings.
-class FirstError : public protobuf::io::ErrorCollector {
+// The values of one message, which it writes as protobuf would: in the order of their numbers, with
+// repeated numbers packed, and without a zero that means the same as no value.
+class MessageWriter {
  public:
-#if GOOGLE_PROTOBUF_VERSION < 4022000
-  void AddError(int line, int column, const std::string& message) override {
-#else
-  void RecordError(int line, int column, absl::string_view message) override {
-#endif
-    if (found()) return;
-    line_ = line + 1;
-    column_ = column + 1;
-    cause_.assign(message.data(), std::min(message.size(), kMaxCause));
+  bool has(const schema::Field& field) const { return parts_.contains(field.number); }
+
+  void add_bytes(const schema::Field& field, std::string_view bytes) {
+    if (bytes.empty() && field.kind != Kind::kMessage && is_plain(field)) return;
+    wire::put_bytes(parts_[field.number].bytes, field.number, bytes);
   }
 
-  bool found() const { return !cause_.empty(); }
+  void add_number(const schema::Field& field, uint64_t bits) {
+    if (bits == 0 && is_plain(field)) return;
+    Part& part = parts_[field.number];
+    part.packed = field.repeated;
+    const wire::Encoding encoding = encoding_of(field.kind);
+    if (!part.packed) wire::put_tag(part.bytes, field.number, encoding);
+    switch (encoding) {
+      case wire::Encoding::kFixed32:
+        return wire::put_fixed(part.bytes, static_cast<uint32_t>(bits));
+      case wire::Encoding::kFixed64: return wire::put_fixed(part.bytes, bits);
+      default: return wire::put_varint(part.bytes, bits);
+    }
+  }
 
-  [[noreturn]] void fail_in(std::string_view text, FileFormat format) const {
-    const bool at_end = line_ > std::ranges::count(text, '\n');
-    fail("it is text, but {}no valid {}: line {}, column {}: {} {}", at_end ? "truncated or " : "",
-         name_of(format), line_, column_, cause_,
-         "Correct it, or export the graph again in binary form.");
+  std::string finish() && {
+    std::string bytes;
+    for (auto& [number, part] : parts_) {
+      if (part.packed) {
+        wire::put_bytes(bytes, number, part.bytes);
+      } else {
+        bytes = bytes.empty() ? std::move(part.bytes) : std::move(bytes) + part.bytes;
+      }
+    }
+    return bytes;
   }
 
  private:
-  static constexpr size_t kMaxCause = 200;  // it may quote a token of any length
+  struct Part {
+    std::string bytes;
+    bool packed = false;
+  };
 
-  int line_ = 0;
-  int column_ = 0;
-  std::string cause_;
+  static bool is_plain(const schema::Field& field) { return !field.repeated && !field.in_oneof; }
+
+  static wire::Encoding encoding_of(Kind kind) {
+    if (kind == Kind::kFloat || kind == Kind::kFixed32) return wire::Encoding::kFixed32;
+    if (kind == Kind::kDouble || kind == Kind::kFixed64) return wire::Encoding::kFixed64;
+    return wire::Encoding::kVarint;
+  }
+
+  std::map<int, Part> parts_;
 };
 
-const protobuf::Message& prototype_of(FileFormat format) {
-  switch (format) {
-    case FileFormat::kGraphDef: break;
-    case FileFormat::kMetaGraph: return graphdef::MetaGraphDef::default_instance();
-    case FileFormat::kSavedModel: return graphdef::SavedModel::default_instance();
-    case FileFormat::kCheckpointState: return graphdef::CheckpointState::default_instance();
-  }
-  return graphdef::GraphDef::default_instance();
-}
-
-// An Any names its message as TensorFlow does. Only assets are read, and others count as ones.
-class AssetFinder final : public protobuf::TextFormat::Finder {
+class TextParser {
  public:
-  const protobuf::Descriptor* FindAnyType(const protobuf::Message& /*message*/,
-                                          const std::string& /*prefix*/,
-                                          const std::string& /*name*/) const override {
-    return graphdef::AssetFileDef::descriptor();
+  TextParser(std::string_view text, bool skips_unknown, std::vector<std::string>& later_types)
+      : scanner_(text), skips_unknown_(skips_unknown), later_types_(later_types) {}
+
+  std::string parse(const schema::Type& type) {
+    MessageWriter message;
+    while (scanner_.kind() != Token::kEnd) parse_field(type, message);
+    return std::move(message).finish();
   }
+
+ private:
+  std::string parse_message(const schema::Type& type) {
+    constexpr int kMaxNesting = 100;
+    if (++nesting_ > kMaxNesting) {
+      scanner_.refuse(fmt::format("the nesting is too deep: the limit is {}", kMaxNesting));
+    }
+    const char closing = scanner_.accept('<') ? '>' : '}';
+    if (closing == '}') scanner_.expect('{');
+    MessageWriter message;
+    while (!scanner_.accept(closing)) parse_field(type, message);
+    --nesting_;
+    return std::move(message).finish();
+  }
+
+  void parse_field(const schema::Type& type, MessageWriter& message) {
+    const size_t offset = scanner_.offset();
+    const bool bracketed = scanner_.accept('[');
+    const std::string name = bracketed ? take_bracketed_name() : take_field_name();
+    const auto found = type.fields.find(name);
+    if (bracketed && type.name == "Any") {
+      check_first(type, type.fields.at("type_url"), message, offset);
+      check_first(type, type.fields.at("value"), message, offset);
+      scanner_.accept(':');
+      message.add_bytes(type.fields.at("type_url"), name);
+      // Only assets are read, and other messages count as ones.
+      message.add_bytes(type.fields.at("value"),
+                        parse_message(schema::type_named(".treadle.graphdef.AssetFileDef")));
+    } else if (!bracketed && found != type.fields.end()) {
+      const schema::Field& field = found->second;
+      if (!field.repeated) check_first(type, field, message, offset);
+      if (!scanner_.accept(':') && field.kind != Kind::kMessage) scanner_.expect(':');
+      parse_values(field.repeated, [&] { parse_value(field, message); });
+    } else if (skips_unknown_) {
+      const bool may_be_scalar = scanner_.accept(':');
+      parse_values(true, [&] { skip_value(may_be_scalar); });
+    } else {
+      throw TextFault{offset, fmt::format("{} has no field {}", type.name, quote_token(name))};
+    }
+    if (!scanner_.accept(';')) scanner_.accept(',');
+  }
+
+  // A writer that did not know a field gives its number.
+  std::string take_field_name() {
+    if (!skips_unknown_ || scanner_.kind() != Token::kInteger) {
+      return std::string(scanner_.take_name());
+    }
+    return std::to_string(scanner_.take_unsigned(UINT64_MAX));
+  }
+
+  // That of an extension, or of the message in an Any.
+  std::string take_bracketed_name() {
+    std::string name(scanner_.take_name());
+    while (scanner_.at('.') || scanner_.at('/')) {
+      name += scanner_.token();
+      scanner_.advance();
+      name += scanner_.take_name();
+    }
+    scanner_.expect(']');
+    return name;
+  }
+
+  static void check_first(const schema::Type& type, const schema::Field& field,
+                          const MessageWriter& message, size_t offset) {
+    if (message.has(field)) {
+      throw TextFault{offset, fmt::format("the field \"{}\" is given twice", field.name)};
+    }
+    if (!field.in_oneof) return;
+    for (const auto& [name, other] : type.fields) {
+      if (!other.in_oneof || !message.has(other)) continue;
+      throw TextFault{offset, fmt::format("only one of the fields \"{}\" and \"{}\" may be given",
+                                          name, field.name)};
+    }
+  }
+
+  void parse_values(bool may_be_list, const auto& parse_one) {
+    if (!may_be_list || !scanner_.accept('[')) return parse_one();
+    for (bool first = true; !scanner_.accept(']'); first = false) {
+      if (!first) scanner_.expect(',');
+      parse_one();
+    }
+  }
+
+  void parse_value(const schema::Field& field, MessageWriter& message) {
+    const auto add = [&](auto number) { message.add_number(field, static_cast<uint64_t>(number)); };
+    switch (field.kind) {
+      case Kind::kMessage: return message.add_bytes(field, parse_message(*field.type));
+      case Kind::kString:
+      case Kind::kBytes: return message.add_bytes(field, scanner_.take_string());
+      case Kind::kDouble: return add(std::bit_cast<uint64_t>(scanner_.take_double()));
+      case Kind::kFloat:
+        return add(std::bit_cast<uint32_t>(static_cast<float>(scanner_.take_double())));
+      case Kind::kInt32: return add(scanner_.take_signed(INT32_MAX));
+      case Kind::kInt64: return add(scanner_.take_signed(INT64_MAX));
+      case Kind::kUInt32:
+      case Kind::kFixed32: return add(scanner_.take_unsigned(UINT32_MAX));
+      case Kind::kUInt64:
+      case Kind::kFixed64: return add(scanner_.take_unsigned(UINT64_MAX));
+      case Kind::kBool: return add(take_bool());
+      case Kind::kEnum: return add(take_enum(*field.type));
+    }
+  }
+
+  bool take_bool() {
+    if (scanner_.kind() == Token::kInteger) return scanner_.take_unsigned(1) != 0;
+    const std::string_view word = scanner_.token();
+    const bool value = word == "true" || word == "True" || word == "t";
+    if (!value && word != "false" && word != "False" && word != "f") {
+      scanner_.refuse_for_lack_of("true or false");
+    }
+    scanner_.advance();
+    return value;
+  }
+
+  int64_t take_enum(const schema::Type& type) {
+    if (scanner_.kind() == Token::kInteger || scanner_.at('-')) {
+      return scanner_.take_signed(INT32_MAX);
+    }
+    const std::string_view name = scanner_.token();
+    const auto known = type.values.find(name);
+    const std::string_view example = type.values.begin()->first;
+    if (!name.starts_with(example.substr(0, example.find('_') + 1))) {
+      scanner_.refuse_for_lack_of(fmt::format("a {}", type.name));
+    }
+    scanner_.advance();
+    if (known != type.values.end()) return known->second;
+    const auto [place, is_new] = later_places_.try_emplace(name, std::ssize(later_types_));
+    if (is_new) later_types_.emplace_back(name);
+    return kFirstLaterType + place->second;
+  }
+
+  void skip_value(bool may_be_scalar) {
+    if (!may_be_scalar || scanner_.at('{') || scanner_.at('<')) {
+      parse_message(schema::Type());
+    } else if (scanner_.kind() == Token::kString) {
+      scanner_.take_string();
+    } else {
+      scanner_.accept('-');
+      const Token kind = scanner_.kind();
+      if (kind != Token::kName && kind != Token::kInteger && kind != Token::kFloat) {
+        scanner_.refuse_for_lack_of("a value");
+      }
+      scanner_.advance();
+    }
+  }
+
+  TextScanner scanner_;
+  bool skips_unknown_;
+  int nesting_ = 0;
+  std::vector<std::string>& later_types_;
+  std::map<std::string_view, int64_t> later_places_;
 };
 
-std::string parse(std::string_view text, FileFormat format) {
-  constexpr int kMaxNesting = 100;
-  protobuf::Arena arena;  // without one, protobuf leaks when an allocation fails
-  protobuf::Message* graph = prototype_of(format).New(&arena);
-  FirstError error;
-  protobuf::TextFormat::Parser parser;
-  parser.RecordErrorsTo(&error);
-  parser.SetRecursionLimit(kMaxNesting);
-  parser.AllowUnknownField(format != FileFormat::kGraphDef);
-  const AssetFinder finder;
-  parser.SetFinder(&finder);
-  protobuf::io::ArrayInputStream input(text.data(), static_cast<int>(text.size()));
-  if (!parser.Parse(&input, graph)) error.fail_in(text, format);
-  check_size(graph->ByteSizeLong());
-  return graph->SerializeAsString();
+const schema::Type& type_of(FileFormat format) {
+  constexpr std::array kNames{".treadle.graphdef.GraphDef", ".treadle.graphdef.MetaGraphDef",
+                              ".treadle.graphdef.SavedModel", ".treadle.graphdef.CheckpointState"};
+  return schema::type_named(kNames.at(static_cast<size_t>(format)));
 }
-
-// The enum that `word` is spelled like a value of, or null.
-const protobuf::EnumDescriptor* enum_for(std::string_view word) {
-  if (word.starts_with("DT_")) return graphdef::DataType_descriptor();
-  return word.starts_with("TFT_") ? graphdef::FullTypeId_descriptor() : nullptr;
-}
-
-// Protobuf's parser takes any number for an enum, but no name that the enum lacks. So this writes
-// the text again, with each token on its line and a number for each such name.
-std::string number_later_types(std::string_view text, FileFormat format,
-                               std::vector<std::string>& names) {
-  using protobuf::io::Tokenizer;
-  FirstError error;
-  protobuf::io::ArrayInputStream input(text.data(), static_cast<int>(text.size()));
-  Tokenizer tokenizer(&input, &error);
-  tokenizer.set_comment_style(Tokenizer::SH_COMMENT_STYLE);
-  tokenizer.set_allow_f_after_float(true);
-
-  std::string numbered;
-  std::map<std::string, size_t> places;  // in `names`
-  bool in_type_field = false;
-  for (int line = 0, column = 0; tokenizer.current().type != Tokenizer::TYPE_END;) {
-    tokenizer.Next();
-    const Tokenizer::Token& token = tokenizer.current();
-    for (; line < token.line; ++line, column = 0) numbered += '\n';
-    numbered.append(std::max(token.column - column, 0), ' ');
-    column = token.end_column;
-
-    const std::string& word = token.text;
-    const protobuf::EnumDescriptor* known = enum_for(word);
-    if (known == nullptr && token.type == Tokenizer::TYPE_IDENTIFIER) {
-      in_type_field = word == "type" || word == "dtype" || word == "type_id";
-    }
-    if (known != nullptr && in_type_field && known->FindValueByName(word) == nullptr) {
-      const auto [place, is_new] = places.try_emplace(word, names.size());
-      if (is_new) names.push_back(word);
-      numbered += std::to_string(kFirstLaterType + place->second);
-    } else {
-      numbered += word;
-    }
-  }
-  if (error.found() && !names.empty()) error.fail_in(text, format);
-  check_size(numbered.size());
-  return numbered;
-}
-
-// Protobuf builds its tables of our messages on first use, and an allocation that fails there
-// leaves them corrupt for good. So the first use is when the library is loaded.
-[[maybe_unused]] const bool kTablesBuilt =
-    !parse("meta_graphs { collection_def { value { any_list { value {} } } } }",
-           FileFormat::kSavedModel)
-         .empty();
 
 }  // namespace
 
@@ -151,16 +253,22 @@ std::string text_to_binary(std::string_view text, FileFormat format,
                            std::vector<std::string>* later_types) {
   std::string storage;
   text = decode_text(text, storage);
-  const NoFork no_fork;
   try {
-    return parse(text, format);
-  } catch (const Error&) {
-    // Few files need this second pass, which takes as long as the first.
+    // The schema has all the fields of a GraphDef, and of the others only those that are read.
     std::vector<std::string> names;
-    const std::string numbered = number_later_types(text, format, names);
-    if (names.empty()) throw;
+    std::string bytes =
+        TextParser(text, format != FileFormat::kGraphDef, names).parse(type_of(format));
+    check_size(bytes.size());
     if (later_types != nullptr) *later_types = std::move(names);
-    return parse(numbered, format);
+    return bytes;
+  } catch (const TextFault& fault) {
+    const std::string_view before = text.substr(0, fault.offset);
+    const bool on_last_line = text.find('\n', fault.offset) == std::string_view::npos;
+    fail(
+        "it is text, but {}no valid {}: line {}, column {}: {}. Correct it, or export the graph "
+        "again in binary form.",
+        on_last_line ? "truncated or " : "", name_of(format), std::ranges::count(before, '\n') + 1,
+        before.size() - (before.rfind('\n') + 1) + 1, fault.cause);
   }
 }
 

@@ -16,10 +16,8 @@ function(treadle_add_fuzzer name)
 endfunction()
 
 treadle_add_fuzzer(graphs SOURCES graphs.cc graph_mutator.cc value_mutator.cc
-  LIBRARIES treadle_runtime protobuf::libprotobuf)
-target_include_directories(fuzz_graphs SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/graph/generated)
-treadle_add_fuzzer(checkpoints SOURCES checkpoints.cc LIBRARIES treadle_graph protobuf::libprotobuf)
-target_include_directories(fuzz_checkpoints SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/graph/generated)
+  LIBRARIES treadle_runtime treadle_graphdef)
+treadle_add_fuzzer(checkpoints SOURCES checkpoints.cc LIBRARIES treadle_graph treadle_graphdef)
 treadle_add_fuzzer(arrays SOURCES arrays.cc LIBRARIES treadle_cli)
 treadle_add_fuzzer(text SOURCES text.cc LIBRARIES treadle_cli treadle_runtime)
 treadle_add_fuzzer(wav SOURCES wav.cc LIBRARIES treadle_kernels)

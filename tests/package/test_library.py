@@ -68,3 +68,9 @@ for budget in (4, 2, 3):  # to shrink it, helpers that slept through dlclose mus
     threads = [int(count) for count in output.split()]
     assert len(threads) == 3
     assert min(threads) > 1
+
+
+def test_nothing_of_a_hosts_protobuf_can_be_bound_or_loaded(library):
+    wanted = subprocess.check_output(["nm", "--dynamic", "--undefined-only", library], text=True)
+    assert "pthread_create" in wanted
+    assert not re.search("protobuf|absl", wanted + subprocess.getoutput(f"ldd '{library}'"))

@@ -5,7 +5,7 @@ import importlib.util
 
 import pytest
 
-# A text graph takes protobuf, and shared work takes TBB.
+# It reads a text graph, and shared work takes TBB.
 TREADLE = """
 import treadle
 from workloads import DEMO, check_demo, helpers, square, square_ones
