@@ -14,8 +14,9 @@ namespace treadle::soak {
 using Clock = std::chrono::steady_clock;
 using std::chrono::microseconds;
 
-Caller::Caller(std::span<const Model> shared, Tally& tally, uint32_t seed)
+Caller::Caller(std::span<const Model> shared, Training& training, Tally& tally, uint32_t seed)
     : shared_(shared),
+      training_(training),
       tally_(tally),
       random_(seed),
       own_(shared.front()),
@@ -97,6 +98,7 @@ void Caller::call_and_stop() {
 }
 
 void Caller::call(RunOptions options) {
+  if (draw(8) == 0) return draw(2) == 0 ? training_.step(options) : training_.evaluate(options);
   const Model& model = draw(4) == 0 ? own_ : shared_[draw(shared_.size())];
   const auto& batches = model.workload->batches();
   const Workload::Batch& batch = batches[draw(batches.size())];

@@ -8,6 +8,7 @@
 #include <stop_token>
 #include <thread>
 
+#include "bench/soak/training.h"
 #include "bench/soak/workload.h"
 
 namespace treadle::soak {
@@ -31,12 +32,12 @@ struct Model {
   PreparedCall call;
 };
 
-// A thread that calls models, makes new ones and forks, at random, for as long as this lives. It
-// checks every result and every exception.
+// A thread that calls models, trains, makes new ones and forks, at random, for as long as this
+// lives. It checks every result and every exception.
 class Caller {
  public:
-  // Borrows `shared` and `tally`.
-  Caller(std::span<const Model> shared, Tally& tally, uint32_t seed);
+  // Borrows `shared`, `training` and `tally`.
+  Caller(std::span<const Model> shared, Training& training, Tally& tally, uint32_t seed);
 
   // For any thread.
   int64_t actions() const { return actions_; }
@@ -52,6 +53,7 @@ class Caller {
   int draw(size_t choices) { return static_cast<int>(random_() % choices); }
 
   std::span<const Model> shared_;
+  Training& training_;
   Tally& tally_;
   std::mt19937 random_;
   Model own_;

@@ -64,12 +64,13 @@ void soak(double seconds) {
   constexpr auto kRow = "{:>5}{:>10}{:>9}{:>11}{:>10}{:>7}{:>9}{:>10}{:>14}\n";
   cli::print(fmt::format(kRow, "round", "right", "stopped", "bad_alloc", "sessions", "forks",
                          "helpers", "heap MiB", "resident MiB"));
+  Training training;
   Tally tally;
   std::mt19937 random(std::random_device{}());  // the threads' timing could not be replayed anyway
   std::vector<Memory> memory;
   bool warmed_up = false;
   for (int round = 1; round <= kRounds; ++round) {
-    run_round(models, std::chrono::duration<double>(seconds / kRounds), tally, random);
+    run_round(models, training, std::chrono::duration<double>(seconds / kRounds), tally, random);
     const auto [heap, resident] = memory.emplace_back(measure_memory(models));
     if (round == kWarmUpRounds) warmed_up = tally.right >= kCallsToWarmUp;
     cli::print(fmt::format(kRow, round, tally.right.load(), tally.stopped.load(),

@@ -39,12 +39,12 @@ void disturb(std::deque<Caller>& callers, int budget, std::mt19937& random) {
 
 }  // namespace
 
-void run_round(std::span<const Model> models, std::chrono::duration<double> length, Tally& tally,
-               std::mt19937& random) {
+void run_round(std::span<const Model> models, Training& training,
+               std::chrono::duration<double> length, Tally& tally, std::mt19937& random) {
   const Clock::time_point start = Clock::now();
   postpone_watchdog();
   std::deque<Caller> callers;
-  for (int i = 0; i < kCallers; ++i) callers.emplace_back(models, tally, random());
+  for (int i = 0; i < kCallers; ++i) callers.emplace_back(models, training, tally, random());
 
   std::array<int64_t, kCallers> seen{};
   for (int budget = 1; Clock::now() - start < length;) {
@@ -57,6 +57,7 @@ void run_round(std::span<const Model> models, std::chrono::duration<double> leng
   }
   callers.clear();
   change_budget(1, 1);
+  training.check_count();
 }
 
 }  // namespace treadle::soak
