@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS simulator/*.cc)
 add_library(gpu_simulator MODULE ${sources})
-target_link_libraries(gpu_simulator PRIVATE treadle_nvidia fmt::fmt ${CMAKE_DL_LIBS})
+target_link_libraries(gpu_simulator PRIVATE treadle_nvidia Eigen3::Eigen fmt::fmt ${CMAKE_DL_LIBS})
 target_compile_definitions(gpu_simulator PRIVATE
   HOST_COMPILER="${CMAKE_CXX_COMPILER}" KERNEL_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/kernels")
 target_include_directories(gpu_simulator PRIVATE

@@ -1,7 +1,10 @@
 """The conformance cases on the real plug-in, over the simulator."""
 
 import json
+import os
 import re
+import subprocess
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -91,8 +94,27 @@ def test_whole_graphs_pass(cases, shared, runner, folder, name):
     assert runner.check(cases, case, run, SECONDS) is None
 
 
+@pytest.mark.skipif(
+    "TREADLE_SIMULATE_ALL" not in os.environ, reason="it takes minutes: set TREADLE_SIMULATE_ALL"
+)
+@pytest.mark.parametrize(
+    "folder", ["cases/models", "cases/workloads", "faults", "wild/saved", "wild/more_ops", "zoo"]
+)
+def test_all_other_cases_pass(cases, shared, runner, folder, tmp_path):
+    if folder == "zoo":  # which is stored without its weights
+        words = [sys.executable, "-B", shared / "tools/zoo.py", shared / "zoo", tmp_path]
+        subprocess.run(words, check=True)
+    faults = {
+        f"{case.folder.name}/{run['name']}": runner.check(cases, case, run, SECONDS)
+        for case in cases.find_cases([tmp_path if folder == "zoo" else shared / folder])
+        for run in case.runs
+    }
+    assert faults
+    assert {name: fault for name, fault in faults.items() if fault} == {}
+
+
 def test_cudnn_accepts_the_windows_of_every_model_and_workload(cases, shared, build, simulated):
-    """The simulator would take hours over their work, so it only checks the calls."""
+    """The simulator takes minutes over their work, so it only checks the calls."""
     with Runner(build / "bin/gpu_runs", simulated | {"SIMULATED_GPU": "no work"}) as runner:
         for case in cases.find_cases([shared / "cases/models", shared / "cases/workloads"]):
             if re.search(WINDOWED.pattern.encode(), case.graph.read_bytes()):

@@ -26,6 +26,8 @@ void run_line(const std::string& line) {
       call.feeds.inputs.emplace_back(value.substr(0, equals), value.substr(equals + 1));
     } else if (key == "--fetch") {
       call.goals.fetches.push_back(value);
+    } else if (key == "--signature") {
+      call.signature = value;
     } else if (key == "--output") {
       output = value;
     } else if (key == "--trace") {

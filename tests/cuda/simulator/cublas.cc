@@ -1,6 +1,7 @@
 // cuBLAS's products, column-major as its manual defines them.
 #include <cublas_v2.h>
 
+#include <Eigen/Core>
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -65,13 +66,15 @@ void multiply(const cublasContext& handle, const Matrices& a, const Matrices& b,
         require_on_device(&operand.at<T>(product, 0, 0), sizeof(T) * operand.rows * operand.columns,
                           a.columns % 8 == 0 ? 16 : sizeof(T));
       }
+      const auto dense = [&](const Matrices& x) -> Eigen::MatrixXd {
+        return Eigen::MatrixXd::NullaryExpr(x.rows, x.columns, [&](int64_t row, int64_t column) {
+          return read(x.at<T>(product, row, column));
+        });
+      };
+      const Eigen::MatrixXd sums = dense(a) * dense(b);
       for (int column = 0; column < c.columns; ++column) {
         for (int row = 0; row < c.rows; ++row) {
-          double sum = 0;
-          for (int k = 0; k < a.columns; ++k) {
-            sum += read(a.at<T>(product, row, k)) * read(b.at<T>(product, k, column));
-          }
-          c.at<T>(product, row, column) = static_cast<T>(scale * sum);
+          c.at<T>(product, row, column) = static_cast<T>(scale * sums(row, column));
         }
       }
     }

@@ -2,6 +2,7 @@
 // place of the handle. Only the execution of a plan happens here.
 #include <dlfcn.h>
 
+#include <Eigen/Core>
 #include <algorithm>
 #include <cstring>
 #include <map>
@@ -119,25 +120,64 @@ void note_link(Handle descriptor, cudnnBackendAttributeName_t name, Handle other
   }
 }
 
-// Each product of an input and a weight belongs to an output. Of the three, two give the third.
+using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+// Part of a tensor as a matrix, whose columns are consecutive channels.
+struct Part {
+  std::vector<const float*> rows;
+  int64_t columns, stride;
+};
+
+// With one tap of one group, the pixels that read no padding have y = x w'. Of the three, two give
+// the third.
+void add_product(const Convolution& what, const std::array<Part, 3>& parts, const float* target,
+                 std::vector<double>& sums) {
+  const auto read = [&](Convolution::Result which) -> Matrix {
+    const Part& part = parts[which];
+    return Matrix::NullaryExpr(std::ssize(part.rows), part.columns, [&](int64_t i, int64_t j) {
+      const float value = part.rows[i][j * part.stride];
+      return double{what.tf32 ? as_tf32(value) : value};
+    });
+  };
+  using enum Convolution::Result;
+  const Matrix left = read(what.result == kOutput ? kInput : kOutput);
+  const Matrix right = read(what.result == kFilter ? kInput : kFilter);
+  Matrix product;
+  if (what.result == kOutput) product.noalias() = left * right.transpose();
+  if (what.result == kInput) product.noalias() = left * right;
+  if (what.result == kFilter) product.noalias() = left.transpose() * right;
+  const Part& part = parts[what.result];
+  for (int64_t i = 0; i < product.rows(); ++i) {
+    for (int64_t j = 0; j < part.columns; ++j) {
+      sums.at(part.rows[i] + j * part.stride - target) += product(i, j);
+    }
+  }
+}
+
 void convolve(const Convolution& what, const std::array<Strided, 3>& tensors,
               const Sliding& window) {
   const Strided &x = tensors[0], &w = tensors[1], &y = tensors[2];
-  const int64_t group_outputs = y.channels / (x.channels / w.channels);
+  const int64_t groups = x.channels / w.channels, group_outputs = y.channels / groups;
   const Strided& target = tensors[what.result];
   std::vector<double> sums(target.batch * target.channels * target.pixels());
-  const auto read = [&](const float* value) {
-    return double{what.tf32 ? as_tf32(*value) : *value};
-  };
-  y.for_each([&](int64_t n, int64_t k, const Place& p) {
-    window.for_each_tap(p, x, [&](const Place& source, const Place& tap) {
-      std::array<const float*, 3> at{&x.at(n, k / group_outputs * w.channels, source),
-                                     &w.at(k, 0, tap), &y.at(n, k, p)};
-      for (int64_t c = 0; c < w.channels;
-           ++c, at[0] += x.channel_stride, at[1] += w.channel_stride) {
-        sums.at(at[what.result] - target.data) +=
-            read(at[(what.result + 1) % 3]) * read(at[(what.result + 2) % 3]);
+  // A plane of one image at a time keeps the matrices small.
+  for_each_place({y.batch, y.sizes[0], groups}, [&](const Place& plane) {
+    const int64_t n = plane[0], first_output = plane[2] * group_outputs;
+    for_each_place(window.taps, [&](const Place& tap) {
+      Part inputs{{}, w.channels, x.channel_stride}, weights{{}, w.channels, w.channel_stride};
+      Part outputs{{}, group_outputs, y.channel_stride};
+      for_each_place({1, y.sizes[1], y.sizes[2]}, [&](Place p) {
+        p[0] = plane[1];
+        if (const std::optional<Place> source = window.source(p, tap, x)) {
+          inputs.rows.push_back(&x.at(n, plane[2] * w.channels, *source));
+          outputs.rows.push_back(&y.at(n, first_output, p));
+        }
+      });
+      for (int64_t k = 0; k < group_outputs; ++k) {
+        weights.rows.push_back(&w.at(first_output + k, 0, tap));
       }
+      add_product(what, {std::move(inputs), std::move(weights), std::move(outputs)}, target.data,
+                  sums);
     });
   });
   std::ranges::copy(sums, target.data);

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "tests/cuda/simulator/simulator.h"
@@ -74,16 +75,21 @@ struct Strided {
 };
 
 struct Sliding {
+  // The place in the input that a tap of an output reads, or nothing if that is padding.
+  std::optional<Place> source(const Place& output, const Place& tap, const Strided& input) const {
+    Place place{};
+    for (size_t i = 0; i < place.size(); ++i) {
+      place[i] = output[i] * strides[i] + tap[i] * dilations[i] - pads[i];
+      if (place[i] < 0 || place[i] >= input.sizes[i]) return std::nullopt;
+    }
+    return place;
+  }
+
   // Calls visit(input place, tap) for the taps of an output that read no padding.
   template <class Visit>
   void for_each_tap(const Place& output, const Strided& input, const Visit& visit) const {
     for_each_place(taps, [&](const Place& tap) {
-      Place source{};
-      for (size_t i = 0; i < source.size(); ++i) {
-        source[i] = output[i] * strides[i] + tap[i] * dilations[i] - pads[i];
-        if (source[i] < 0 || source[i] >= input.sizes[i]) return;
-      }
-      visit(source, tap);
+      if (const std::optional<Place> place = source(output, tap, input)) visit(*place, tap);
     });
   }
 
