@@ -162,7 +162,7 @@ class Plugin final : public DevicePlugin {
 }  // namespace
 }  // namespace treadle::cuda
 
-extern "C" [[gnu::visibility("default")]] const treadle::DevicePlugin* treadle_device_plugin_6() {
+extern "C" [[gnu::visibility("default")]] const treadle::DevicePlugin* treadle_device_plugin_7() {
   static constinit treadle::cuda::Plugin plugin;
   return &plugin;
 }

@@ -8,14 +8,6 @@
 namespace treadle {
 namespace {
 
-Edge skip_identities(const Function& function, Edge edge) {
-  for (;;) {
-    const Node& node = function.nodes[edge.node];
-    if (node.op != "Identity" || node.inputs.size() != 1 || edge.port != 0) return edge;
-    edge = node.inputs[0];
-  }
-}
-
 // The nodes that read an argument, through any identities.
 std::vector<NodeId> readers_of(const Function& function, NodeId argument) {
   std::vector<NodeId> readers;
@@ -141,6 +133,14 @@ class Unstacker {
 };
 
 }  // namespace
+
+Edge skip_identities(const Function& function, Edge edge) {
+  for (;;) {
+    const Node& node = function.nodes[edge.node];
+    if (node.op != "Identity" || node.inputs.size() != 1 || edge.port != 0) return edge;
+    edge = node.inputs[0];
+  }
+}
 
 void unstack_sequences(Function& outer, std::vector<Edge>& inputs, Loop& loop) {
   Unstacker(outer, inputs, loop).run();

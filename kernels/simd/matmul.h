@@ -56,6 +56,7 @@ struct DotBlock {
 struct MatmulMicrokernels {
   // Every tile's height divides this, so rows cut at its multiples leave no short tile.
   static constexpr int64_t kRowMultiple = 24;
+  static constexpr int64_t kTileRows = 6;  // on a whole panel
 
   int64_t lanes;
   int64_t panel_columns;

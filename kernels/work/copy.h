@@ -13,6 +13,8 @@ struct CopyAxis {
   int64_t size;
   int64_t from;
   int64_t to;
+
+  friend bool operator==(const CopyAxis&, const CopyAxis&) = default;
 };
 
 using Strides = std::array<int64_t, Shape::kMaxRank>;

@@ -226,6 +226,13 @@ Rules rules(const Pipeline& w) {
   }
   return found;
 }
+Rules rules(const Scan& w) {
+  Rules found{std::vector<Rule>(w.inputs.size())};
+  for (const auto& [item, stacked] : w.outputs) {
+    found.outputs.push_back({item.dtype, item.shape.elements() * (stacked ? w.passes : 1)});
+  }
+  return found;
+}
 Rules rules(const PendingGather& w) { return {{exactly(w.table), {}}, {Rule{}}}; }
 Rules rules(const PendingSqueeze& /*w*/) { return unary({}, {}); }
 Rules rules(const Lookup& /*w*/) { return {{Rule{}}, {Rule{}}, true}; }

@@ -41,6 +41,11 @@ double rough_cost(const Work& work, double bytes) {
     for (const work::PipelineStage& stage : pipeline->stages) cost += rough_cost(stage.work, 0);
     return cost;
   }
+  if (const auto* scan = std::get_if<work::Scan>(&work)) {
+    double pass = 0;
+    for (const work::ScanStep& step : scan->steps) pass += rough_cost(step.work, 0);
+    return cost_of_bytes(bytes) + pass * static_cast<double>(scan->passes);
+  }
   if (const auto* matmul = std::get_if<work::Matmul>(&work)) return matmul->cost();
   const auto* convolution = std::get_if<work::Convolution>(&work);
   if (convolution == nullptr) return cost_of_bytes(bytes);

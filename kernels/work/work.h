@@ -44,21 +44,42 @@ struct Pipeline {
   std::vector<PipelineStage> stages;  // each after those that it reads
 };
 
+struct ScanStep;
+
+// The passes of a loop whose count and shapes the plan knows, such as a recurrent layer. Each pass
+// runs the same steps, the *cell*, on other addresses.
+struct Scan {
+  struct Input {
+    int64_t stride = 0;  // in bytes, from one pass to the next
+    int carried = -1;    // the output that takes its place after the first pass, if any
+  };
+
+  struct Output {
+    TensorType item;  // what one pass writes
+    bool stacked;     // it has the items of all passes, and not only of the last
+  };
+
+  int64_t passes;
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+  std::vector<ScanStep> steps;
+  int64_t temporary_bytes = 0;  // for what the steps of a pass hand to each other
+};
+
 }  // namespace work
 
-using Work =
-    std::variant<work::Map, Formula, work::Truncate, work::RangeCoefficients, work::Matmul,
-                 work::Convolution, work::Pool, work::Resize, work::Resample, work::Crop,
-                 work::Warp, work::Suppression, work::CombinedSuppression, work::Fourier,
-                 work::DecodeWav, work::Reduce, work::Cumsum, work::SegmentSum, work::Softmax,
-                 work::SparseLoss, work::BatchNorm, work::Locate, work::TopK, work::Copies,
-                 work::Concatenation, work::Gather, work::Scatter, work::Update, work::SlidingSlice,
-                 work::Slice, work::SliceGradient, work::Stitch, work::Band, work::OneHot,
-                 work::Range, work::Where, work::InvertPermutation, work::ReversedPositions,
-                 work::Partition, work::Unique, work::Difference, work::Search, work::List,
-                 work::Array, work::Random, work::KeyAndCounter, work::Categorical, work::Shuffle,
-                 work::Assert, work::RequireAll, work::PendingGather, work::PendingSqueeze,
-                 work::Lookup, work::HashStrings, work::Print, work::Custom, work::Pipeline>;
+using Work = std::variant<
+    work::Map, Formula, work::Truncate, work::RangeCoefficients, work::Matmul, work::Convolution,
+    work::Pool, work::Resize, work::Resample, work::Crop, work::Warp, work::Suppression,
+    work::CombinedSuppression, work::Fourier, work::DecodeWav, work::Reduce, work::Cumsum,
+    work::SegmentSum, work::Softmax, work::SparseLoss, work::BatchNorm, work::Locate, work::TopK,
+    work::Copies, work::Concatenation, work::Gather, work::Scatter, work::Update,
+    work::SlidingSlice, work::Slice, work::SliceGradient, work::Stitch, work::Band, work::OneHot,
+    work::Range, work::Where, work::InvertPermutation, work::ReversedPositions, work::Partition,
+    work::Unique, work::Difference, work::Search, work::List, work::Array, work::Random,
+    work::KeyAndCounter, work::Categorical, work::Shuffle, work::Assert, work::RequireAll,
+    work::PendingGather, work::PendingSqueeze, work::Lookup, work::HashStrings, work::Print,
+    work::Custom, work::Pipeline, work::Scan>;
 
 struct work::PipelineStage {
   static constexpr size_t kMaxInputs = Formula::kMaxInputs;
@@ -73,6 +94,22 @@ struct work::PipelineStage {
   std::vector<Input> inputs;
   int output = -1;    // of the step, if it is one
   int64_t bytes = 0;  // of its output
+};
+
+struct work::ScanStep {
+  // Where it lies in a pass: in an input or an output of the scan, or among the temporaries.
+  struct Operand {
+    enum class Space : uint8_t { kInput, kOutput, kTemporary };
+
+    Space space;
+    int index;
+    int64_t offset;  // in bytes
+  };
+
+  Work work;
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+  bool may_round = false;  // to bfloat16, if the session allows it
 };
 
 // What a step does besides computing its outputs from its inputs.

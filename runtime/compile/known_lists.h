@@ -9,13 +9,16 @@
 
 namespace treadle {
 
+// Nothing unless constants settle it, and it is valid.
+std::optional<ItemShape> known_element_shape(Lowering& op, const work::List& work, Value value);
+
 // Lists live on the host. But where the plan knows each index, as in an unrolled loop, it can keep
 // track of which value each item is. Reads then take those, and the steps on the list are dropped
 // as dead. Whatever would be a fault is left to those steps, which report it.
 class KnownLists {
  public:
   bool knows(int32_t value) const { return lists_.contains(value); }
-  // None unless it is a known list. Those that have not been written are dead.
+  // None unless it is a known list. Those that have not been written are dead, and a stack is one.
   std::span<const Value> items_of(int32_t value) const;
 
   // Takes note of a step that makes `list`. Returns whether that is known.
@@ -30,6 +33,10 @@ class KnownLists {
     DType dtype;
     ItemShape shape;
     std::vector<Value> items;  // dead where none has been written
+    Value stack;               // or else the tensor whose items they are, however many
+
+    int64_t length() const { return stack.dead() ? std::ssize(items) : stack.shape()[0]; }
+    Value item(Lowering& op, int64_t index) const;
   };
 
   std::optional<List> result_of(Lowering& op, const work::List& work,

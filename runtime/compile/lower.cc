@@ -8,6 +8,7 @@
 
 #include "graph/base/fail.h"
 #include "runtime/compile/node_lowering.h"
+#include "runtime/compile/scanning.h"
 #include "runtime/compile/unrolling.h"
 
 namespace treadle {
@@ -248,13 +249,14 @@ class StageLowering {
 
   void lower_loop(NodeId id, std::span<const ValueId> inputs, StepId after) {
     const Routine::Entry& entry = stage_.routine->entries[id];
-    if (program_.device != nullptr) {
-      const auto outputs = unrolling_.unroll(entry, inputs, after);
-      op_.begin(id, inputs, after);
-      if (outputs) {
-        for (const ValueId output : *outputs) op_.output(op_.handle(output));
-        return;
-      }
+    const auto outputs = program_.device != nullptr
+                             ? unrolling_.unroll(entry, inputs, after)
+                             : lower_as_scan(program_, op_, id, inputs, awaited_);
+    op_.begin(id, inputs, after);
+    if (outputs) {
+      for (const ValueId output : *outputs) op_.output(op_.handle(output));
+      if (program_.device == nullptr) await(after);  // which a scan leaves to its readers
+      return;
     }
     const auto variables = static_cast<SlotId>(entry.body->function->results.size());
     op_.emit_loop({first_stage(entry.condition, true, variables),

@@ -93,8 +93,12 @@ bool NodeLowering::supports(const Work& work) const {
 
 void NodeLowering::emit(Work&& work, std::span<const Value> inputs,
                         std::span<const TensorType> types, std::span<Value> outputs) {
-  const auto* list = program_.device != nullptr ? std::get_if<work::List>(&work) : nullptr;
-  if (list != nullptr) return emit_list(*list, inputs, types[0], outputs[0]);
+  // Only a device's unrolled loops need lists followed item by item.
+  const auto* list = std::get_if<work::List>(&work);
+  if (list != nullptr &&
+      (program_.device != nullptr || list->operation == work::List::Operation::kFromTensor)) {
+    return emit_list(*list, inputs, types[0], outputs[0]);
+  }
   const auto has_elements = [](const TensorType& type) { return type.shape.elements() > 0; };
   const bool runs = std::ranges::any_of(types, has_elements) || effects_of(work).are_visible();
   if (runs) add_work(std::move(work), inputs);

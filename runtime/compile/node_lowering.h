@@ -47,11 +47,14 @@ class NodeLowering final : public Lowering {
   size_t spare_bytes() const override { return std::min(memory_limit_ / 8, size_t{32} << 20); }
   void emit(Work&& work, std::span<const Value> inputs, std::span<const TensorType> types,
             std::span<Value> outputs) override;
+  using Lowering::emit;
   void emit_dynamic(Work&& work, std::span<const Value> inputs, int num_outputs) override;
   std::vector<Value> nested(std::span<const Value> inputs, FunctionRef<void()> lower) override;
 
   // The node's one step, whose outputs are dynamic.
   void emit_loop(Plan::Loop loop);
+
+  size_t memory_limit() const { return memory_limit_; }
 
   Value handle(ValueId id) const {
     return id == kNone ? Value() : Value(id, &program_.values[id].type);
@@ -77,7 +80,7 @@ class NodeLowering final : public Lowering {
   std::vector<Value> inputs_;
   std::vector<ValueId> outputs_;
   std::vector<DType> dtypes_;
-  KnownLists lists_;  // only for a device
+  KnownLists lists_;
 };
 
 }  // namespace treadle

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 
 namespace treadle {
 namespace {
@@ -19,7 +20,7 @@ constexpr std::array kWorkNames = {
     "reversed_positions", "partition", "unique", "difference", "search",
     "list", "array", "random", "key_and_counter", "categorical", "shuffle",
     "assert", "require_all", "pending_gather", "pending_squeeze", "lookup", "hash_strings",
-    "print", "custom", "pipeline"};
+    "print", "custom", "pipeline", "scan"};
 constexpr std::array kFunctionNames = {
     "copy", "cast", "abs", "neg", "sign", "square", "sqrt", "rsqrt", "reciprocal", "exp", "expm1",
     "log", "log1p", "sin", "cos", "atan", "erf", "erfc", "floor", "ceil", "round", "is_nan",
@@ -107,8 +108,36 @@ std::string pipeline_text(const work::Pipeline& pipeline, Terms inputs) {
   return fmt::format("pipeline{{{}}}({})", fmt::join(stages, "; "), fmt::join(outputs, ", "));
 }
 
+// An input that moves is its item, `x[t]`, or the state that starts as it, `x'`. What a step writes
+// has a name: `o` and the number of an output, or `s` and its own.
+std::string scan_text(const work::Scan& scan, Terms inputs) {
+  using Operand = work::ScanStep::Operand;
+  std::map<int64_t, std::string, std::greater<>> temporaries;  // by offset
+  const auto name_of = [&](const Operand& operand) -> std::string {
+    if (operand.space == Operand::Space::kOutput) return fmt::format("o{}", operand.index);
+    if (operand.space == Operand::Space::kTemporary) {
+      return temporaries.lower_bound(operand.offset)->second;
+    }
+    const auto [stride, carried] = scan.inputs[operand.index];
+    return inputs[operand.index] + (stride > 0 ? "[t]" : carried >= 0 ? "'" : "");
+  };
+  std::vector<std::string> steps;
+  for (const work::ScanStep& step : scan.steps) {
+    std::vector<std::string> operands;
+    operands.reserve(step.inputs.size());
+    for (const Operand& input : step.inputs) operands.push_back(name_of(input));
+    const Operand& output = step.outputs[0];
+    if (output.space == Operand::Space::kTemporary) {
+      temporaries[output.offset] = fmt::format("s{}", steps.size());
+    }
+    steps.push_back(fmt::format("{} = {}", name_of(output), work_text(step.work, operands)));
+  }
+  return fmt::format("scan{{{} times: {}}}", scan.passes, fmt::join(steps, "; "));
+}
+
 std::string work_text(const Work& work, Terms inputs) {
   std::string name = kWorkNames[work.index()];
+  if (const auto* scan = std::get_if<work::Scan>(&work)) return scan_text(*scan, inputs);
   if (const auto* pipeline = std::get_if<work::Pipeline>(&work)) {
     return pipeline_text(*pipeline, inputs);
   }

@@ -57,6 +57,10 @@ void offload(Program& program, Plan& plan, const Target& target, bool parallel,
 // Ends a program that hands values over with a kBranch, which follows every other step.
 void add_branch(Program& program);
 
+// Whether the step's kernel may round to bfloat16. Rounding both operands in every run would take
+// back much of the gain.
+bool multiplies_by_weights(const Program& program, const Program::Step& step);
+
 // Asks the CPU for the kernel of each step that does work.
 void make_kernels(Program& program, const KernelOptions& options);
 

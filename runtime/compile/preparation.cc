@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "graph/base/pages.h"
 #include "kernels/cpu/backend.h"
@@ -31,7 +32,7 @@ class StepPreparation final : public Preparation {
       program_.pin(value);
       return nullptr;
     }
-    if (packing.unpack) packed_ = input;
+    if (packing.unpack) packed_.insert(input);
     return weights_->get(
         source, packing.format, packing.bytes,
         [&](void* packed) { fill(packing, source, static_cast<std::byte*>(packed)); },
@@ -41,9 +42,9 @@ class StepPreparation final : public Preparation {
   // Keeps the weights that the kernel reads as they are, and lets go of those that it has packed.
   void finish() {
     for (int i = 0; i < std::ssize(step_.inputs); ++i) {
-      if (i != packed_) program_.pin(step_.inputs[i]);
+      if (!packed_.contains(i)) program_.pin(step_.inputs[i]);
     }
-    if (packed_ != kNone) weights_->evict(*program_.storage_of(step_.inputs[packed_]).contents);
+    for (const int i : packed_) weights_->evict(*program_.storage_of(step_.inputs[i]).contents);
   }
 
   void reserve_scratch(size_t bytes) override {
@@ -74,7 +75,7 @@ class StepPreparation final : public Preparation {
   WeightCache* weights_;
   size_t memory_limit_;
   const KernelContext* threads_;
-  int packed_ = kNone;
+  std::set<int> packed_;
 };
 
 // Whole weights that a loop or a later stage is given are left for its plans to pin or to pack. Not
@@ -122,13 +123,17 @@ void count_tables(Program& program, Plan& plan) {
 
 }  // namespace
 
+bool multiplies_by_weights(const Program& program, const Program::Step& step) {
+  // These two decide for each of their own steps.
+  return step.does<work::Pipeline>() != nullptr || step.does<work::Scan>() != nullptr ||
+         (step.inputs.size() > 1 && program.storage_of(step.inputs[1]).weights);
+}
+
 void make_kernels(Program& program, const KernelOptions& options) {
   program.for_each_step([&](StepId, Program::Step& step) {
     if (step.kind != StepKind::kWork) return;
-    // Rounding both operands in every run would take back much of the gain.
     KernelOptions own = options;
-    own.allow_bfloat16 &= step.does<work::Pipeline>() != nullptr ||
-                          (step.inputs.size() > 1 && program.storage_of(step.inputs[1]).weights);
+    own.allow_bfloat16 &= multiplies_by_weights(program, step);
     program.on_behalf_of(step, [&] { step.kernel = CpuBackend().make_kernel(step.work, own); });
     step.traits = step.kernel->traits();
   });

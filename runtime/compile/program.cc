@@ -42,6 +42,12 @@ ValueId Program::add_constant(const Tensor& tensor, bool weights) {
   return value;
 }
 
+NodeId Program::number_nodes_of(const Routine& inner) {
+  const auto first = static_cast<NodeId>(routine->function->nodes.size() + inner_nodes.size());
+  for (const Node& node : inner.function->nodes) inner_nodes.push_back(&node);
+  return first;
+}
+
 bool Program::supports(const Step& step, const Work& work) const {
   return step.on_device ? device->supports(work) : CpuBackend().supports(work);
 }
@@ -76,11 +82,18 @@ std::vector<StepId> Program::predecessors(StepId step) const {
 }
 
 void Program::spread_liveness() {
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    if (!step->live) continue;
-    for (const StepId earlier : step->after) steps[earlier].live = true;
-    for (const ValueId input : step->inputs) {
-      if (storage_of(input).writer != kNone) steps[storage_of(input).writer].live = true;
+  for (auto id = static_cast<StepId>(steps.size()); id-- > 0;) {
+    Step& step = steps[id];
+    if (!step.live) continue;
+    if (step.bypassed && !storage_of(step.outputs[0]).kept) {
+      step = {.label = {step.label.node}, .after = predecessors(id), .live = true};
+    }
+    for (const StepId earlier : step.after) steps[earlier].live = true;
+    for (const ValueId input : step.inputs) {
+      if (storage_of(input).writer == kNone) continue;
+      Step& writer = steps[storage_of(input).writer];
+      writer.live = true;
+      writer.bypassed = false;
     }
   }
 }

@@ -89,6 +89,7 @@ struct Program {
     bool live = false;
     bool awaited = false;  // it is in another step's `after`
     bool on_device = false;
+    bool bypassed = false;  // a scan has done its work chunk by chunk, or had no need of it
   };
 
   ValueId add_value(const TensorType& type, Place place, StepId writer = kNone);
@@ -139,6 +140,8 @@ struct Program {
   void pin(ValueId value) const;
 
   const Node& node(NodeId id) const { return routine->node(id, inner_nodes); }
+  // Lets labels name the nodes of a loop's routine. Returns the number of its first.
+  NodeId number_nodes_of(const Routine& inner);
   // Calls `action`, and puts the step's node in front of any Error.
   template <class Action>
   void on_behalf_of(const Step& step, const Action& action) const {
@@ -152,7 +155,8 @@ struct Program {
   // The steps that must finish before `step` starts, each once.
   std::vector<StepId> predecessors(StepId step) const;
 
-  // Marks as live whatever a live step needs.
+  // Marks as live whatever a live step needs. A bypassed step that is merely awaited becomes a
+  // join.
   void spread_liveness();
 
   // Fills in `readers` and `awaited` from the live steps.

@@ -60,8 +60,11 @@ void schedule(Program& program, Plan& plan, bool parallel, const Tuning& tuning)
   plan.is_brief = threads > 1 && total < thresholds.plan;
   double unpolled = 0;
   program.for_each_step([&](StepId, Program::Step& step) {
-    const int32_t shares = shares_in(step.traits.cost, thresholds.step_share);
-    step.threads = step.traits.cost >= thresholds.pieces ? std::min(threads, shares) : 1;
+    // The threads of a scan meet in each pass.
+    const auto* scan = step.does<work::Scan>();
+    const double shared = step.traits.cost / static_cast<double>(scan ? scan->passes : 1);
+    const int32_t shares = shares_in(shared, thresholds.step_share);
+    step.threads = shared >= thresholds.pieces ? std::min(threads, shares) : 1;
     step.time_slices = shares_in(step.traits.cost, thresholds.time_slice);
     if (step.traits.cost >= thresholds.time_slice) ++plan.long_steps;
     unpolled += step.traits.cost;

@@ -126,12 +126,8 @@ std::vector<ValueId> Unrolling::lower_node(const Routine& routine, NodeId id,
 }
 
 NodeId Unrolling::label_of(const Routine& routine, NodeId id) {
-  std::vector<const Node*>& inner = program_.inner_nodes;
-  const auto next = static_cast<NodeId>(program_.routine->function->nodes.size() + inner.size());
-  const auto [entry, is_new] = first_labels_.try_emplace(&routine, next);
-  if (is_new) {
-    for (const Node& node : routine.function->nodes) inner.push_back(&node);
-  }
+  const auto [entry, is_new] = first_labels_.try_emplace(&routine);
+  if (is_new) entry->second = program_.number_nodes_of(routine);
   return entry->second + id;
 }
 

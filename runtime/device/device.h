@@ -148,7 +148,7 @@ class DevicePlugin : public WorkSupport {
 
 // The one symbol that a plug-in exports, as an extern "C" function of this type. Raise its number
 // with any change to this file or to Work.
-inline constexpr const char* kDevicePluginEntry = "treadle_device_plugin_6";
+inline constexpr const char* kDevicePluginEntry = "treadle_device_plugin_7";
 using DevicePluginEntry = const DevicePlugin*();
 
 }  // namespace treadle

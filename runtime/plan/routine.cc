@@ -110,6 +110,11 @@ class RoutineReader {
       if (node.loop) {
         entry.condition = read({node.loop, &node.loop->condition});
         entry.body = read({node.loop, &node.loop->body});
+        // The cell's nodes are the body's, and so would be obstacles twice.
+        if (auto form = obstacles_.empty() ? scan_form_of(*node.loop) : std::nullopt) {
+          entry.scan = std::make_shared<const ScanForm>(*std::move(form));
+          entry.cell = read({entry.scan, &entry.scan->cell});
+        }
       } else if (const auto refusal = find_op(node.op) ? std::nullopt : refusal_of(node.op)) {
         if (!to_feed) to_feed = tensors_to_feed(*function);
         const std::set<std::string>& tensors = (*to_feed)[id];

@@ -8,6 +8,7 @@
 #include "graph/ir/function.h"
 #include "graph/ir/module.h"
 #include "graph/passes/random_streams.h"
+#include "graph/passes/scans.h"
 #include "graph/passes/variables.h"
 #include "kernels/ops/lowering/op.h"
 #include "runtime/plan/wiring.h"
@@ -25,9 +26,11 @@ struct Routine {
     std::unique_ptr<const Op> op;
     std::shared_ptr<const Routine> condition;  // of a loop
     std::shared_ptr<const Routine> body;
+    std::shared_ptr<const ScanForm> scan;  // if the loop has that form
+    std::shared_ptr<const Routine> cell;   // of that
   };
 
-  // A plan numbers the nodes of the loops that it has unrolled after the routine's own.
+  // A plan numbers the nodes of the loops that it has unrolled or scans after the routine's own.
   const Node& node(NodeId id, std::span<const Node* const> inner_nodes) const {
     const std::vector<Node>& own = function->nodes;
     return id < std::ssize(own) ? own[id] : *inner_nodes[id - own.size()];

@@ -61,6 +61,7 @@ KernelPtr kernel_for(const work::Print& work);
 KernelPtr kernel_for(const work::Assert& work);
 KernelPtr kernel_for(const work::RequireAll& work);
 KernelPtr kernel_for(const work::Pipeline& work, const KernelOptions& options);
+KernelPtr kernel_for(const work::Scan& work, const KernelOptions& options);
 inline KernelPtr kernel_for(const work::Custom& work) { return work.make_kernel(); }
 
 // Whether that kernel can apply an epilogue.

@@ -192,10 +192,10 @@ TEST(Loop, ReadsAListBeforeItChangesIt) {
   b.add("list", "TensorListFromTensor", {b.constant(ints({5, 6})), scalar}, of_ints);
   b.add("write", "TensorListSetItem", {"list", b.constant(number(0)), b.constant(number(7))},
         of_ints);
-  b.add("read", "TensorListGetItem", {"list", b.constant(number(0)), scalar}, of_ints);
+  b.add("read", "TensorListGetItem", {"list", b.placeholder("i", DType::kInt32), scalar}, of_ints);
   b.add("all", "TensorListStack", {"write", scalar}, of_ints);
   Trace trace;
-  const auto out = Session(b.build()).run({"read", "all"}, {}, {.trace = &trace});
+  const auto out = Session(b.build()).run({"read", "all"}, {{"i", number(0)}}, {.trace = &trace});
   EXPECT_TRUE(identical(out[0], number(5)));
   EXPECT_TRUE(identical(out[1], ints({7, 6})));
   // So the write is the list's last use, and need not copy it.

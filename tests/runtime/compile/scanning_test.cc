@@ -1,0 +1,275 @@
+// Loops that count their passes become scans. Each is compared with the same loop whose count is
+// fed, which no plan can know, and which therefore runs pass by pass.
+#include <algorithm>
+#include <set>
+
+#include "tests/support/loops.h"
+#include "tests/support/verifying.h"
+
+namespace treadle::test {
+namespace {
+
+using testing::HasSubstr;
+
+// What the body of a layer's loop is given.
+struct Pass {
+  std::string time;
+  std::string item;
+  std::string state;
+  std::string other;  // a second state
+  std::string one;
+};
+
+struct Layer {
+  int64_t inputs = 4;
+  int64_t units = 4;
+  bool last_only = false;  // as Keras writes it, with a list of one item
+  int32_t list_length = -1;
+  // Gives the next two states. The first is also the layer's result.
+  std::function<Names(GraphBuilder&, const Pass&)> body;
+};
+
+// Recurrent layers over "x", whose batch comes first. Layer i has the nodes "i/result" and so on.
+class Network {
+ public:
+  Network(const std::vector<Layer>& layers, int32_t batch, int32_t passes, bool feeds_count)
+      : batch_(batch), passes_(passes) {
+    count_ = feeds_count ? b_.placeholder("count", DType::kInt32) : b_.constant(number(passes));
+    std::string x = b_.placeholder("x", DType::kFloat32);
+    for (size_t i = 0; i < layers.size(); ++i) x = add(std::to_string(i) + "/", layers[i], x);
+    b_.add("y", "Identity", {x});
+  }
+
+  GraphBuilder& builder() { return b_; }
+
+ private:
+  std::string weights(int64_t rows, int64_t columns) {
+    Tensor drawn = random_tensor(random_, DType::kFloat32, {rows, columns});
+    for (float& weight : drawn.values<float>()) weight /= static_cast<float>(rows);
+    return b_.constant(drawn);
+  }
+
+  std::string add(const std::string& name, const Layer& layer, const std::string& x) {
+    const Attrs of_floats = {{"element_dtype", DType::kFloat32}};
+    const std::string swap = b_.constant(ints({1, 0, 2}));
+    const std::string any_shape = b_.constant(number(-1));
+    const std::string zero = b_.constant(number(0));
+    const std::string zeros = b_.constant(Tensor::zeros(DType::kFloat32, {batch_, layer.units}));
+    const int32_t length = layer.list_length >= 0 ? layer.list_length
+                           : layer.last_only      ? 1
+                                                  : passes_;
+    const std::string items = b_.add("", "TensorListFromTensor",
+                                     {b_.add("", "Transpose", {x, swap}), any_shape}, of_floats);
+    // TensorFlow has each loop wait for all its inputs.
+    const std::string list = b_.add(
+        "", "TensorListReserve", {any_shape, b_.constant(number(length)), "^" + items}, of_floats);
+    const Names exits = add_loop(
+        b_, name + "loop", {zero, zeros, zeros, list},
+        {count_, any_shape, items, weights(layer.inputs, layer.units),
+         weights(layer.units, layer.units)},
+        [&](const Names& v) { return b_.add("", "Less", {v[0], v[4]}); },
+        [&](const Names& v) -> Names {
+          const auto constant = [&](int32_t value) {
+            return b_.add("", "Const", {"^" + v[0]}, {{"value", number(value)}});
+          };
+          const Pass pass{v[0], b_.add("", "TensorListGetItem", {v[6], v[0], v[5]}, of_floats),
+                          v[1], v[2], constant(1)};
+          const auto usual = [&]() -> Names {
+            const std::string sum = b_.add("", "AddV2",
+                                           {b_.add(name + "product", "MatMul", {pass.item, v[7]}),
+                                            b_.add("", "MatMul", {pass.state, v[8]})});
+            return {b_.add(name + "state", "Tanh", {b_.add("", "Sub", {sum, pass.other})}),
+                    pass.state};
+          };
+          const Names next = layer.body ? layer.body(b_, pass) : usual();
+          return {b_.add("", "AddV2", {v[0], pass.one}), next[0], next[1],
+                  b_.add("", "TensorListSetItem",
+                         {v[3], layer.last_only ? constant(0) : v[0], next[0]}, of_floats)};
+        });
+    b_.add(name + "count", "Identity", {exits[0]});
+    b_.add(name + "other", "Identity", {exits[2]});
+    b_.add(name + "list", "Identity", {exits[3]});
+    const std::string stack = b_.add("", "TensorListStack", {exits[3], any_shape}, of_floats);
+    return b_.add(name + "result", "Transpose", {stack, swap});
+  }
+
+  GraphBuilder b_;
+  std::mt19937 random_{2};
+  int32_t batch_;
+  int32_t passes_;
+  std::string count_;
+};
+
+class Scans : public testing::Test {
+ protected:
+  std::vector<Tensor> run(bool feeds_count, const SessionOptions& options = {}) {
+    Network network(layers, batch, passes, feeds_count);
+    if (extend) extend(network.builder());
+    std::mt19937 random(3);
+    const Tensor x = random_tensor(random, DType::kFloat32, {batch, items, layers[0].inputs});
+    const Session session = verifying_session(network.builder().build(), options);
+    trace = {};
+    return feeds_count
+               ? session.run(fetches, {{"x", x}, {"count", number(passes)}}, {.trace = &trace})
+               : session.run(fetches, {{"x", x}}, {.trace = &trace});
+  }
+
+  // The events of the chunks of a layer's scan.
+  std::vector<size_t> chunks_of(const std::string& layer) const {
+    std::vector<size_t> found;
+    for (size_t i = 0; i < trace.events.size(); ++i) {
+      const Trace::Event& event = trace.events[i];
+      if (event.kind == Trace::Event::Kind::kNode && event.name == layer + "/loop/cond" &&
+          !event.fused.empty()) {
+        found.push_back(i);
+      }
+    }
+    return found;
+  }
+
+  bool waits_for(size_t later, size_t earlier) const {
+    std::set<size_t> open = {later};
+    while (!open.empty() && !open.contains(earlier)) {
+      const std::vector<size_t>& after = trace.events[open.extract(--open.end()).value()].after;
+      open.insert(after.begin(), after.end());
+    }
+    return !open.empty();
+  }
+
+  void expect_the_loops_results(bool is_scan) {
+    const std::vector<Tensor> want = run(/*feeds_count=*/true);
+    EXPECT_TRUE(chunks_of("0").empty());
+    const std::vector<Tensor> got = run(/*feeds_count=*/false);
+    EXPECT_EQ(!chunks_of("0").empty(), is_scan);
+    for (size_t i = 0; i < want.size(); ++i) EXPECT_TRUE(near(got[i], want[i])) << fetches[i];
+  }
+
+  void expect_the_loops_error(const std::string& cause) {
+    const std::string error = error_of([&] { run(/*feeds_count=*/false); });
+    EXPECT_THAT(error, HasSubstr(cause));
+    EXPECT_EQ(error, error_of([&] { run(/*feeds_count=*/true); }));
+  }
+
+  std::vector<Layer> layers = {{}};
+  int32_t batch = 2;
+  int32_t passes = 5;
+  int32_t items = 5;
+  Names fetches = {"y", "0/count", "0/other"};
+  std::function<void(GraphBuilder&)> extend;
+  Trace trace;
+};
+
+TEST_F(Scans, GiveTheResultsOfTheirLoopsWithTheSameBitsAtEveryBudget) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 16; ++round) {
+    SCOPED_TRACE(round);
+    // Wide layers are cut into chunks, and each into others than its neighbours.
+    const int64_t widest = round % 2 == 0 ? 9 : 200;
+    layers.assign(random_int(random, 1, 3), {});
+    for (int64_t width = random_int(random, 1, widest); Layer & layer : layers) {
+      layer.inputs = width;
+      layer.units = width = random_int(random, 1, widest);
+    }
+    layers.back().last_only = round % 3 == 0;
+    batch = static_cast<int32_t>(random_int(random, 1, round % 4 < 2 ? 1 : 9));
+    passes = round < 3 ? round + 1 : static_cast<int32_t>(random_int(random, 4, 90));
+    items = passes + round % 2;
+    fetches = {"y", "0/count", "0/other"};
+    if (round % 5 == 0) fetches.emplace_back("0/result");
+    expect_the_loops_results(/*is_scan=*/true);
+
+    const ScopedNumThreads one(1);
+    const Tensor serial = run(/*feeds_count=*/false)[0];
+    const ScopedNumThreads three(3);
+    const Tuning eager{.share_all_work = true};
+    EXPECT_TRUE(identical(run(/*feeds_count=*/false, {.tuning = &eager})[0], serial));
+  }
+}
+
+TEST_F(Scans, OfStackedLayersOverlap) {
+  layers = {{.inputs = 64, .units = 200}, {.inputs = 200, .units = 200}};
+  passes = items = 96;
+  for (const int32_t size : {1, 4}) {
+    batch = size;
+    run(/*feeds_count=*/false);
+    const std::vector<size_t> first = chunks_of("0");
+    const std::vector<size_t> second = chunks_of("1");
+    ASSERT_GT(first.size(), 3);
+    ASSERT_GT(second.size(), 3);
+    EXPECT_TRUE(waits_for(second.front(), first.front()));
+    EXPECT_FALSE(waits_for(second.front(), first.back()));
+    EXPECT_TRUE(waits_for(second.back(), first.back()));
+    EXPECT_THAT(trace.events[first[0]].fused, testing::Contains("0/state"));
+  }
+}
+
+TEST_F(Scans, MayPassOnAStateOrAnItemAsItIs) {
+  layers[0].body = [](GraphBuilder&, const Pass& pass) { return Names{pass.other, pass.item}; };
+  expect_the_loops_results(/*is_scan=*/true);
+}
+
+TEST_F(Scans, LeaveARealListToWhoeverWantsOne) {
+  extend = [](GraphBuilder& b) {
+    b.add("item", "TensorListGetItem",
+          {"0/list", b.add("", "Cast", {b.add("", "Rank", {"x"})}, {{"DstT", DType::kInt32}}),
+           b.constant(number(-1))},
+          {{"element_dtype", DType::kFloat32}});
+    b.add("longer", "TensorListLength", {b.add("", "TensorListPushBack", {"0/list", "item"})});
+  };
+  fetches = {"item", "longer"};
+  expect_the_loops_results(/*is_scan=*/true);
+}
+
+TEST_F(Scans, AreNotMadeOfALoopThatUsesItsCounter) {
+  layers[0].body = [](GraphBuilder& b, const Pass& pass) {
+    const std::string time = b.add("", "Cast", {pass.time}, {{"DstT", DType::kFloat32}});
+    return Names{b.add("", "Mul", {pass.item, time}), pass.state};
+  };
+  expect_the_loops_results(/*is_scan=*/false);
+}
+
+TEST_F(Scans, AreNotMadeOfALoopWhoseStateGrows) {
+  layers[0].body = [](GraphBuilder& b, const Pass& pass) {
+    return Names{pass.item, b.add("", "ConcatV2", {pass.other, pass.item, pass.one})};
+  };
+  expect_the_loops_results(/*is_scan=*/false);
+}
+
+TEST_F(Scans, AreNotMadeOfALoopThatLeavesItemsUnwritten) {
+  layers[0].list_length = passes + 2;
+  expect_the_loops_results(/*is_scan=*/false);
+}
+
+TEST_F(Scans, LeaveFaultsToTheLoop) {
+  items = passes - 1;
+  expect_the_loops_error("out of range");
+  items = passes;
+  layers[0].list_length = passes - 1;
+  expect_the_loops_error("TensorListSetItem");
+  layers[0].list_length = passes;
+
+  layers[0].body = [](GraphBuilder& b, const Pass& pass) {
+    const std::string zeros = b.add("", "Cast", {pass.state}, {{"DstT", DType::kInt32}});
+    const std::string quotient = b.add("quotient", "Div", {zeros, zeros});
+    return Names{pass.item, b.add("", "Cast", {quotient}, {{"DstT", DType::kFloat32}})};
+  };
+  expect_the_loops_error("node 'quotient'");
+  layers[0].body = [](GraphBuilder& b, const Pass& pass) {
+    b.add("check", "CheckNumerics", {b.add("", "Log", {pass.state})}, {{"message", "no number"}});
+    return Names{pass.item, b.add("", "Identity", {pass.other, "^check"})};
+  };
+  expect_the_loops_error("no number");
+}
+
+TEST_F(Scans, StopBetweenTwoPasses) {
+  layers[0] = {.inputs = 4, .units = 64};
+  Network network(layers, 1, 20'000, /*feeds_count=*/false);
+  const Session session(network.builder().build());
+  const Tensor x = Tensor::zeros(DType::kFloat32, {1, 20'000, 4});
+  int polls = 0;
+  EXPECT_THROW(session.run({"y"}, {{"x", x}}, {.should_stop = [&] { return ++polls > 300; }}),
+               Stopped);
+}
+
+}  // namespace
+}  // namespace treadle::test
