@@ -224,9 +224,12 @@ class Grouping {
     const int64_t image = units / std::max(group.repeats, member.rows.repeats);
     const bool repays = !overlapped || (image >= 8 * lines && bytes_of(step) > kMostBandBytes / 2);
     const int64_t bands = most_bands_with(id, group, overlapped);
-    const bool spreads =
-        bands >= kEnoughBands || group.cost + cost_of(step) <=
-                                     std::max(kShortGroup, kShortBand * static_cast<double>(bands));
+    // The first stage also has to fetch its input, which under a stride is the larger tensor.
+    const auto fetched = static_cast<double>(program_.values[step.inputs[0]].type.bytes());
+    const double cost =
+        group.cost + rough_cost(step.work, std::max(fetched, static_cast<double>(bytes_of(step))));
+    const bool spreads = bands >= kEnoughBands ||
+                         cost <= std::max(kShortGroup, kShortBand * static_cast<double>(bands));
     return eager_ || (repays && spreads);
   }
 

@@ -169,12 +169,18 @@ class TiledMatmul final : public Kernel {
     });
   }
 
-  // A cut between these changes no sum. The last rows may take wide tiles, in another order.
-  int64_t tile_columns() const {
-    const bool is_even = g_.m % simd::MatmulMicrokernels::kRowMultiple == 0;
-    return is_even ? microkernels_.panel_columns : microkernels_.wide_columns;
+  // A cut between these changes no sum of the rows before `end`. One or two that are left over at
+  // the very end may take wide tiles, in another order. Panels that a worker packs for itself serve
+  // its next rows too, so those are all cut alike.
+  int64_t tile_columns(int64_t end) const {
+    const int64_t left_over =
+        (weights_ != nullptr ? end : g_.m) % simd::MatmulMicrokernels::kTileRows;
+    return left_over == 1 || left_over == 2 ? microkernels_.wide_columns
+                                            : microkernels_.panel_columns;
   }
-  int64_t column_tiles() const { return ceil_div(cuts_.columns.step, tile_columns()); }
+  int64_t column_tiles() const {
+    return ceil_div(cuts_.columns.step, tile_columns(cuts_.rows[0].end));
+  }
 
   // The parts of a piece divide its band or its columns, whichever gives more.
   void run_part(const KernelContext& context, const Cut& bands, const Part& part,
@@ -194,7 +200,7 @@ class TiledMatmul final : public Kernel {
     if (bands.step >= column_tiles()) {
       rows = part.of(band);
     } else {
-      block.columns = part.of(block.columns, tile_columns());
+      block.columns = part.of(block.columns, tile_columns(cuts_.rows[band.end - 1].end));
     }
     if (rows.size() == 0 || block.columns.size() == 0) return;
     block.band = bands.step == 1

@@ -131,7 +131,8 @@ class SparseConvolve final : public ConvolveKernel {
                {std::max(begin, dense), std::max(end, dense)}, filter_.panels[part.piece % panels],
                packed + kHead);
     };
-    context.parallel_parts(bands_ * panels, ceil_div(band_pixels, kMinPartPixels), convolve);
+    context.parallel_parts(bands_ * panels, std::max<int64_t>(band_pixels / kMinPartPixels, 1),
+                           convolve);
   }
 
  private:
