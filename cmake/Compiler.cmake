@@ -31,6 +31,14 @@ endif()
 
 add_link_options(-pthread) # before 2.34, glibc keeps threads in a library of their own
 
+# treadle_precompile(TARGET): for a target whose sources are compiled one by one. These headers
+# would take a third of its time.
+function(treadle_precompile target)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <array> <chrono> <cmath> <functional> <map> <memory> <memory_resource> <numeric>
+    <optional> <span> <string> <variant> <vector> <fmt/format.h>)
+endfunction()
+
 # treadle_add_layer(NAME): the static library treadle_NAME, from every source under this folder.
 function(treadle_add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)

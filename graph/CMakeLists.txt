@@ -4,6 +4,7 @@ target_link_libraries(treadle_graph
   PRIVATE ZLIB::ZLIB Isal::isal Snappy::snappy)
 # A plug-in that links tensors must not get the reader too.
 set_target_properties(treadle_graph PROPERTIES UNITY_BUILD OFF)
+treadle_precompile(treadle_graph)
 
 # The library takes only numbers from protobuf's headers, and the schema from its compiler. Its code
 # must stay out, as it would crash beside a host's other version.

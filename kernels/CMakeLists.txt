@@ -3,6 +3,7 @@ target_link_libraries(treadle_kernels PUBLIC treadle_graph Eigen3::Eigen hwy::hw
 target_compile_definitions(treadle_kernels PUBLIC EIGEN_USE_THREADS EIGEN_FAST_MATH=0 EIGEN_NO_CPUID)
 # Highway includes a source again by its name, and what a kernel inlines must not depend on a batch.
 set_target_properties(treadle_kernels PROPERTIES UNITY_BUILD OFF)
+treadle_precompile(treadle_kernels)
 
 # Highway builds one copy of simd/ per instruction set. The oldest is SSE4 (x86-64-v2, checked at
 # run time), so no kernel has to work on one-lane vectors.
@@ -43,6 +44,9 @@ check_cxx_compiler_flag(-fcx-limited-range TREADLE_HAS_LIMITED_RANGE)
 if(TREADLE_HAS_LIMITED_RANGE)
   set_property(SOURCE cpu/signal/fourier.cc APPEND PROPERTY COMPILE_OPTIONS -fcx-limited-range)
 endif()
+
+# A precompiled header holds only for the options that it was made with.
+set_property(SOURCE ${simd_sources} cpu/signal/fourier.cc PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 
 # These checks keep every variable of an unrolled tile in memory, and GCC then takes many minutes
 # over one file. ASan still sees each load and store.

@@ -30,6 +30,10 @@ LAZY_TEMPLATES = (
 # Clang stops at these options of GCC's, which change nothing that clang-tidy looks at.
 GCC_ONLY = ("-fschedule-insns", "-fsched-pressure")
 
+PRECOMPILED = re.compile(
+    r"""(-Xclang )?-include(-pch)? (-Xclang )?("[^"]*cmake_pch[^"]*"|\S*cmake_pch\S*)"""
+)
+
 
 def is_unity(path: Path) -> bool:
     return path.parent.name == "Unity"
@@ -64,7 +68,9 @@ class Source:
 def read_sources(build: Path) -> list[Source]:
     sources = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        command = [word for word in shlex.split(entry["command"]) if word != "-Werror"]
+        # A precompiled header is GCC's own, and would hide an include that a source lacks.
+        line = PRECOMPILED.sub("", entry["command"])
+        command = [word for word in shlex.split(line) if word != "-Werror"]
         output = command.index("-o")
         del command[output : output + 2]
         path = Path(entry["file"]).resolve()

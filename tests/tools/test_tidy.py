@@ -12,7 +12,7 @@ import pytest
 # Stands in for clang-tidy: it objects to the word "bad" in the header, which it finds by the flags.
 CHECKER = """#!/bin/sh
 [ "$1" = --version ] && exec echo 1.0
-for word; do case $word in -I*) folder=${word#-I} ;; -fsched*) exit 1 ;; esac; done
+for word; do case $word in -I*) folder=${word#-I} ;; -fsched* | *pch*) exit 1 ;; esac; done
 [ -f "$folder/a.h" ] && ! grep bad "$folder/a.h"
 """
 
@@ -24,7 +24,8 @@ def enter_checkout(folder, compiler):
     Path("a.h").write_text("int good;\n")
     Path("checker").write_text(CHECKER)
     Path("checker").chmod(0o755)
-    command = f"{compiler} -I{folder} -fschedule-insns -o a.o -c {folder}/a.cc"
+    only_for_gcc = f"-fschedule-insns -include {folder}/build/cmake_pch.hxx"
+    command = f"{compiler} -I{folder} {only_for_gcc} -o a.o -c {folder}/a.cc"
     entry = {"directory": f"{folder}/build", "file": f"{folder}/a.cc", "command": command}
     Path("build/compile_commands.json").write_text(json.dumps([entry]))
 
