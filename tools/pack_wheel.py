@@ -66,6 +66,8 @@ def is_own_runtime(path: Path) -> bool:
 
 def repair(wheel: Path, output: Path, *options: str) -> Path:
     options += tuple(f"--exclude={pattern}" for pattern in NVIDIA_LIBRARIES)
+    # Some toolchains mark every program as needing x86-64-v2, which Treadle needs in any case.
+    options += ("--disable-isa-ext-check",)
     run_module("auditwheel", "repair", *options, f"--wheel-dir={output}", wheel)
     return next(output.glob("*.whl"))
 
