@@ -37,6 +37,11 @@ class Recognition {
   }
 
   std::optional<ScanForm> run() {
+    // A branch could leave a counter or a list dead, which the cell would not notice.
+    const auto branches = [](const Node& node) {
+      return node.op == "Switch" || node.op == kBranchOp;
+    };
+    if (std::ranges::any_of(body_.nodes, branches)) return std::nullopt;
     for (NodeId i = 0; i < variables_; ++i) find_counter(i);
     if (!only_compares() || !add_limits(condition_.results[0])) return std::nullopt;
     for (NodeId i = 0; i < variables_; ++i) {

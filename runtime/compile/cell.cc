@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "graph/base/axes.h"
 #include "runtime/compile/lower.h"
@@ -50,6 +51,8 @@ class CellLowering {
       }
       add_step(step);
     }
+    // A copy of an argument is labelled with that, which is no node of the graph.
+    cell_.nodes.assign(nodes_.lower_bound(static_cast<NodeId>(inputs_.size())), nodes_.end());
     return std::move(cell_);
   }
 
@@ -99,12 +102,8 @@ class CellLowering {
     for (const ValueId input : step.inputs) added.inputs.push_back(operand_of(input));
     for (const ValueId output : step.outputs) added.outputs.push_back(operand_of(output));
     cell_.scan.steps.push_back(std::move(added));
-    const auto note = [&](NodeId node) {
-      const bool is_argument = node < std::ssize(inputs_);
-      if (!is_argument && std::ranges::count(cell_.nodes, node) == 0) cell_.nodes.push_back(node);
-    };
-    note(step.label.node);
-    std::ranges::for_each(step.label.fused, note);
+    nodes_.insert(step.label.node);
+    nodes_.insert(step.label.fused.begin(), step.label.fused.end());
   }
 
   Operand operand_of(ValueId id) {
@@ -161,6 +160,7 @@ class CellLowering {
   int32_t zero_ = 0;
   Program program_;
   Cell cell_;
+  std::set<NodeId> nodes_;
   std::map<int32_t, int> input_of_;  // of the scan, by the loop's input
   std::map<int32_t, int> output_of_;
   std::map<StorageId, int64_t> temporaries_;

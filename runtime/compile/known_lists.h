@@ -18,7 +18,8 @@ std::optional<ItemShape> known_element_shape(Lowering& op, const work::List& wor
 class KnownLists {
  public:
   bool knows(int32_t value) const { return lists_.contains(value); }
-  // None unless it is a known list. Those that have not been written are dead, and a stack is one.
+  // None unless it is a known list. Those that have not been written are dead. A list that was made
+  // of a tensor gives that, as one value.
   std::span<const Value> items_of(int32_t value) const;
 
   // Takes note of a step that makes `list`. Returns whether that is known.

@@ -266,8 +266,10 @@ class StageLowering {
   void record_outputs(NodeId id, StepId after, StepId first_step) {
     const std::vector<ValueId>& outputs = op_.outputs();
     // A view or a constant has no step to carry the node's control edges, or to follow its checks.
+    // The readers of a known list may do without its step.
     const bool all_written = std::ranges::all_of(outputs, [&](ValueId value) {
-      return value != kNone && program_.storage_of(value).writer >= first_step;
+      return value != kNone && program_.storage_of(value).writer >= first_step &&
+             !op_.known_lists().knows(value);
     });
     if (!all_written || outputs.empty()) await(after);
     for (StepId step = first_step; step < std::ssize(program_.steps); ++step) {

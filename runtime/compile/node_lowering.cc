@@ -93,7 +93,8 @@ bool NodeLowering::supports(const Work& work) const {
 
 void NodeLowering::emit(Work&& work, std::span<const Value> inputs,
                         std::span<const TensorType> types, std::span<Value> outputs) {
-  // Only a device's unrolled loops need lists followed item by item.
+  // A device's unrolled loops need lists followed item by item. The CPU follows only those that are
+  // made of a tensor, so that what a scan has stacked is not taken apart and stacked again.
   const auto* list = std::get_if<work::List>(&work);
   if (list != nullptr &&
       (program_.device != nullptr || list->operation == work::List::Operation::kFromTensor)) {
@@ -117,7 +118,8 @@ void NodeLowering::emit_list(const work::List& work, std::span<const Value> inpu
   const bool allocated = allocates_;
   add_work(work, inputs);
   output = add_output(type, is_object(type.dtype) ? Place::Kind::kObject : Place::Kind::kArena);
-  if (lists_.follow(*this, work, inputs, output)) allocates_ = allocated;
+  const bool is_known = lists_.follow(*this, work, inputs, output);
+  if (is_known && program_.device != nullptr) allocates_ = allocated;
 }
 
 void NodeLowering::emit_dynamic(Work&& work, std::span<const Value> inputs, int num_outputs) {
@@ -171,8 +173,9 @@ void NodeLowering::add_work(Work&& work, std::span<const Value> inputs) {
     return program_.storage_of(input.id()).fixed && input.elements() <= kMaxResolvedElements;
   };
   step.live = effects.are_visible();
-  step.fixed =
-      !effects.any() && std::ranges::all_of(inputs, is_fixed) && CpuBackend().supports(work);
+  // A scan may take any time, however small its operands, and nothing could stop the planner in it.
+  step.fixed = !std::holds_alternative<work::Scan>(work) && !effects.any() &&
+               std::ranges::all_of(inputs, is_fixed) && CpuBackend().supports(work);
   step.work = std::move(work);
 }
 

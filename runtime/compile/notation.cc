@@ -109,7 +109,7 @@ std::string pipeline_text(const work::Pipeline& pipeline, Terms inputs) {
 }
 
 // An input that moves is its item, `x[t]`, or the state that starts as it, `x'`. What a step writes
-// has a name: `o` and the number of an output, or `s` and its own.
+// has a name: `o` and the number of an output, or `v` and that of a temporary.
 std::string scan_text(const work::Scan& scan, Terms inputs) {
   using Operand = work::ScanStep::Operand;
   std::map<int64_t, std::string, std::greater<>> temporaries;  // by offset
@@ -126,11 +126,15 @@ std::string scan_text(const work::Scan& scan, Terms inputs) {
     std::vector<std::string> operands;
     operands.reserve(step.inputs.size());
     for (const Operand& input : step.inputs) operands.push_back(name_of(input));
-    const Operand& output = step.outputs[0];
-    if (output.space == Operand::Space::kTemporary) {
-      temporaries[output.offset] = fmt::format("s{}", steps.size());
+    std::vector<std::string> outputs;
+    for (const Operand& output : step.outputs) {
+      if (output.space == Operand::Space::kTemporary) {
+        temporaries.emplace(output.offset, fmt::format("v{}", temporaries.size()));
+      }
+      outputs.push_back(name_of(output));
     }
-    steps.push_back(fmt::format("{} = {}", name_of(output), work_text(step.work, operands)));
+    steps.push_back(
+        fmt::format("{} = {}", fmt::join(outputs, ", "), work_text(step.work, operands)));
   }
   return fmt::format("scan{{{} times: {}}}", scan.passes, fmt::join(steps, "; "));
 }

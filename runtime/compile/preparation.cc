@@ -124,7 +124,7 @@ void count_tables(Program& program, Plan& plan) {
 }  // namespace
 
 bool multiplies_by_weights(const Program& program, const Program::Step& step) {
-  // These two decide for each of their own steps.
+  // A pipeline or a scan asks the same again for each of its own steps.
   return step.does<work::Pipeline>() != nullptr || step.does<work::Scan>() != nullptr ||
          (step.inputs.size() > 1 && program.storage_of(step.inputs[1]).weights);
 }

@@ -51,12 +51,10 @@ class Scanning {
     if (!count_passes() || !has_all_items()) return std::nullopt;
     std::optional<Cell> cell = lower_cell(program_, loop_, inputs_, op_);
     if (!cell || !fills_its_lists(*cell)) return std::nullopt;
-    // The inputs that no chunk reads, such as the lists, may have had control edges too.
+    // An input that no chunk reads may have a fault to report, or control edges of its own.
     for (const ValueId input : inputs_) {
       const StepId writer = program_.storage_of(input).writer;
-      if (writer == kNone) continue;
-      const std::vector<StepId>& after = program_.steps[writer].after;
-      awaited_.insert(awaited_.end(), after.begin(), after.end());
+      if (writer != kNone) awaited_.push_back(writer);
     }
     const NodeId first_node = program_.number_nodes_of(*loop_.cell);
     for (NodeId& node : cell->nodes) node += first_node;
@@ -88,7 +86,7 @@ class Scanning {
     return program_.steps[writer].does<What>() != nullptr ? &program_.steps[writer] : nullptr;
   }
 
-  // The same for the products of all of a sequence's items, which nothing else reads.
+  // The matmul that has multiplied all the items ahead, if `sequence` is its result.
   const Program::Step* product_behind(Value sequence) const {
     const Program::Step* step = writer_of<work::Matmul>(sequence);
     return step != nullptr && program_.node(step->label.node).op == kProductsOp ? step : nullptr;
@@ -105,7 +103,8 @@ class Scanning {
     return passes_ > 0;
   }
 
-  // Products that were not worth computing ahead are empty.
+  // Products that were not worth computing ahead are empty. A cell that did read an item of an
+  // empty sequence would have a step that fails, and be refused for that.
   bool has_all_items() const {
     for (size_t i = 0; i < roles_.size(); ++i) {
       if (roles_[i] != Role::kSequence) continue;
@@ -158,6 +157,7 @@ class Scanning {
                                                           : op_.handle(source));
     }
     std::vector<TensorType> types;
+    types.reserve(cell.scan.outputs.size());
     for (const auto& [item, stacked] : cell.scan.outputs) {
       types.push_back({item.dtype, stacked ? with_axis(item.shape, 0, passes.size()) : item.shape});
     }
@@ -171,14 +171,14 @@ class Scanning {
     for (size_t i = 0; i < outputs.size(); ++i) chunks[i].push_back(outputs[i]);
   }
 
-  // Some of the items, with as little need of the others as can be.
+  // Some of the items, without waiting for the others. Products get a matmul for just these.
   Value items_of(Value sequence, Interval items) {
     const Shape item = axes_from(sequence.shape(), 1);
     const Shape shape = with_axis(item, 0, items.size());
     if (const Program::Step* step = product_behind(sequence)) {
       Work part = part_of(step->work, {items.begin * item[0], items.end * item[0]});
       const NodeId node = step->label.node;
-      pass_over(sequence);
+      bypass(sequence);
       const Value weights = op_.handle(step->inputs[1]);
       const Value rows = items_of(op_.handle(step->inputs[0]), items);
       op_.begin(node, {}, kNone);
@@ -201,13 +201,13 @@ class Scanning {
         !undoes(*second->does<work::Copies>(), *first->does<work::Copies>())) {
       return value;
     }
-    pass_over(value);
-    pass_over(between);
+    bypass(value);
+    bypass(between);
     return op_.handle(first->inputs[0]);
   }
 
   // For a value that the scan does without, although the graph has it read.
-  void pass_over(Value value) {
+  void bypass(Value value) {
     const StepId writer = program_.storage_of(value.id()).writer;
     if (std::ranges::count(awaited_, writer) == 0) awaited_.push_back(writer);
     program_.steps[writer].bypassed = true;
@@ -217,7 +217,7 @@ class Scanning {
   Value elements_of(Value value, Interval wanted) {
     const Program::Step* joining = writer_of<work::Concatenation>(value);
     const bool has_chunks = joining != nullptr && program_.node(joining->label.node).loop;
-    if (has_chunks) pass_over(value);
+    if (has_chunks) bypass(value);
     std::vector<Value> parts;
     int64_t first = 0;
     for (const ValueId id : has_chunks ? joining->inputs : std::vector{value.id()}) {

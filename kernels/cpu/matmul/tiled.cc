@@ -169,9 +169,9 @@ class TiledMatmul final : public Kernel {
     });
   }
 
-  // A cut between these changes no sum of the rows before `end`. One or two that are left over at
-  // the very end may take wide tiles, in another order. Panels that a worker packs for itself serve
-  // its next rows too, so those are all cut alike.
+  // A cut between these changes no sum of the rows before `end`. One or two rows that are left over
+  // at the very end may take wide tiles, in another order. Panels that a worker packs for itself
+  // serve its next rows too, so those are all cut alike.
   int64_t tile_columns(int64_t end) const {
     const int64_t left_over =
         (weights_ != nullptr ? end : g_.m) % simd::MatmulMicrokernels::kTileRows;

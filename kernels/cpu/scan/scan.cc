@@ -79,7 +79,8 @@ class ScanKernel final : public Kernel {
         inner.thread_pool = call.shares ? context.thread_pool : nullptr;
         call.kernel->run(inner);
       }
-      if (context.stop != nullptr && (unpolled += pass_cost_) >= kCheckpoint) {
+      unpolled += pass_cost_;
+      if (context.stop != nullptr && unpolled >= kCheckpoint) {
         context.stop->poll();
         unpolled = 0;
       }

@@ -261,6 +261,58 @@ TEST_F(Scans, LeaveFaultsToTheLoop) {
   expect_the_loops_error("no number");
 }
 
+TEST_F(Scans, AndTheirListsHideNoFaultOfWhatTheyWaitFor) {
+  const Attrs of_ints = {{"element_dtype", DType::kInt32}};
+  GraphBuilder b;
+  const std::string zero = b.constant(number(0));
+  const std::string any_shape = b.constant(number(-1));
+  b.add("quotient", "Div", {b.placeholder("n", DType::kInt32), zero});
+  const auto list_after = [&](const std::string& node) {
+    return b.add("", "TensorListFromTensor", {b.constant(ints({1, 2})), any_shape, "^" + node},
+                 of_ints);
+  };
+  b.add("stack", "TensorListStack", {list_after("quotient"), any_shape}, of_ints);
+  // No pass reads the first value of the state.
+  const Names exits = add_loop(
+      b, "loop", {zero, "quotient"}, {b.constant(number(2)), any_shape, list_after(zero)},
+      [&](const Names& v) { return b.add("", "Less", {v[0], v[2]}); },
+      [&](const Names& v) -> Names {
+        return {
+            b.add("", "AddV2", {v[0], b.add("", "Const", {"^" + v[0]}, {{"value", number(1)}})}),
+            b.add("", "TensorListGetItem", {v[4], v[0], v[3]}, of_ints)};
+      });
+  b.add("use", "Neg", {exits[1]});
+  const Session session = verifying_session(b.build());
+  for (const char* fetch : {"stack", "use"}) {
+    EXPECT_THAT(error_of([&] { session.run({fetch}, {{"n", number(1)}}); }),
+                HasSubstr("node 'quotient'"));
+  }
+}
+
+TEST_F(Scans, AreLeftToTheRunEvenIfTheyDecideAShape) {
+  constexpr int32_t kPasses = INT32_MAX;
+  GraphBuilder b;
+  const Attrs of_ints = {{"element_dtype", DType::kInt32}};
+  const std::string zero = b.constant(number(0));
+  const std::string any_shape = b.constant(number(-1));
+  const std::string items = b.constant(Tensor::zeros(DType::kInt32, {kPasses, 0}));
+  const Names exits = add_loop(
+      b, "loop", {zero, zero},
+      {b.constant(number(kPasses)), any_shape,
+       b.add("", "TensorListFromTensor", {items, any_shape}, of_ints)},
+      [&](const Names& v) { return b.add("", "Less", {v[0], v[2]}); },
+      [&](const Names& v) -> Names {
+        const std::string item = b.add("", "TensorListGetItem", {v[4], v[0], v[3]}, of_ints);
+        return {
+            b.add("", "AddV2", {v[0], b.add("", "Const", {"^" + v[0]}, {{"value", number(1)}})}),
+            b.add("", "AddV2", {v[1], b.add("", "Size", {item})})};
+      });
+  b.add("y", "Fill", {b.add("", "Pack", {exits[1]}), zero});
+  int polls = 0;
+  EXPECT_THROW(Session(b.build()).run({"y"}, {}, {.should_stop = [&] { return ++polls > 300; }}),
+               Stopped);
+}
+
 TEST_F(Scans, StopBetweenTwoPasses) {
   layers[0] = {.inputs = 4, .units = 64};
   Network network(layers, 1, 20'000, /*feeds_count=*/false);
