@@ -40,3 +40,5 @@ set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20) # CMake knows it only from 
 add_library(treadle_nvidia INTERFACE)
 target_include_directories(treadle_nvidia SYSTEM INTERFACE ${CUDNN_INCLUDE_DIR})
 target_link_libraries(treadle_nvidia INTERFACE CUDA::cudart CUDA::cublas CUDA::nvrtc ${CUDNN_LIBRARY})
+# CMake adds the driver to NVRTC, and not every compiler drops a library that nothing calls.
+target_link_options(treadle_nvidia INTERFACE LINKER:--as-needed)

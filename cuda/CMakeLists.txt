@@ -30,7 +30,7 @@ target_include_directories(treadle_cuda PRIVATE
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/graph/include ${CMAKE_CURRENT_BINARY_DIR})
 
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/treadle_cuda.map)
-target_link_options(treadle_cuda PRIVATE LINKER:--version-script=${version_script} LINKER:--as-needed
+target_link_options(treadle_cuda PRIVATE LINKER:--version-script=${version_script}
   LINKER:--enable-new-dtags # so that LD_LIBRARY_PATH comes first
   $<$<NOT:$<BOOL:${TREADLE_SANITIZE}>>:LINKER:-z,defs>) # it must need no hidden symbol of the library
 

@@ -245,10 +245,10 @@ class Binding {
       variables[0] = variable;
       mark(own, variables);
       const Edge own_handle = own.inputs[0];
-      const NodeId done = add(std::move(own));
+      NodeId done = add(std::move(own));
       // The outputs of a write will be the new values, so what followed it follows its handle.
-      merge.inputs.push_back(
-          {writes ? add({access.name, "Identity", {own_handle}, {done}}) : done, 0});
+      if (writes) done = add({access.name, "Identity", {own_handle}, {done}});
+      merge.inputs.push_back({done, 0});
     }
     node(id) = std::move(merge);
   }

@@ -166,7 +166,9 @@ def test_a_terminal_shows_progress_and_a_signal_leaves_nothing(treadle, number):
     np.save("x.npy", X)
     words = ["run", identity(), "--input=x=/dev/stdin", "--batch-size=4", "--output=y.npz"]
     screen, terminal = pty.openpty()
-    with subprocess.Popen([treadle.path, *words], stdin=subprocess.PIPE, stderr=terminal) as run:
+    # A shell starts a job in the background with SIGINT ignored, and its children inherit that.
+    command = ["env", "--default-signal=INT", treadle.path, *words]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=terminal) as run:
         os.close(terminal)
         run.stdin.write(Path("x.npy").read_bytes()[:-1])
         run.stdin.flush()
