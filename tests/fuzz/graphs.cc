@@ -78,7 +78,10 @@ bool any_node(const Graph& graph, const auto& test) {
          std::ranges::any_of(Module::of(graph).library, in_function);
 }
 
-bool is_random(const Node& node) { return node.op.starts_with("Random"); }
+bool is_random(const Node& node) {
+  const OpDefinition* op = op_table().find(node.op);
+  return op != nullptr && op->has(kDrawsFromStream);
+}
 
 bool is_large_constant(const Node& node) {
   const auto* literal = node.attributes.find_as<Literal>("value");

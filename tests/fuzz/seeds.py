@@ -143,7 +143,10 @@ def own_graphs() -> Iterator[bytes]:
 def case_graphs(folder: Path) -> Iterator[bytes]:
     """A small graph for each run of a case."""
     case = json.loads((folder / "case.json").read_text())
-    content = (folder / case.get("graph", "graph.pb")).read_bytes()
+    path = folder / case.get("graph", "graph.pb")
+    if not path.is_file():  # a SavedModel or a checkpoint, where the target takes one file
+        return
+    content = path.read_bytes()
     yield content
     with contextlib.suppress(ValueError, StopIteration):  # it is text, or broken on purpose
         graph = Graph(content)
