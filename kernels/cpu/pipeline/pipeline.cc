@@ -6,6 +6,7 @@
 
 #include "graph/base/fail.h"
 #include "kernels/cpu/backend.h"
+#include "kernels/cpu/base/inner_preparation.h"
 #include "kernels/cpu/base/kernel_for.h"
 #include "kernels/cpu/pipeline/schedule.h"
 
@@ -13,27 +14,6 @@ namespace treadle {
 namespace {
 
 using work::PipelineStage;
-
-// Lets a stage's kernel pack the step's inputs. It may have siblings that read them as they are, so
-// they are never given up.
-class StagePreparation final : public Preparation {
- public:
-  StagePreparation(Preparation& preparation, std::span<const int> inputs)
-      : preparation_(preparation), inputs_(inputs) {}
-
-  const void* pack(int input, const Packing& packing) override {
-    if (inputs_[input] < 0) return nullptr;
-    return preparation_.pack(inputs_[input], {packing.format, packing.bytes, packing.fill});
-  }
-  void reserve_scratch(size_t bytes) override { scratch_bytes = std::max(scratch_bytes, bytes); }
-  bool is_last_use(int /*input*/) const override { return false; }
-
-  size_t scratch_bytes = 0;
-
- private:
-  Preparation& preparation_;
-  std::span<const int> inputs_;
-};
 
 class PipelineKernel final : public Kernel {
  public:
@@ -50,7 +30,7 @@ class PipelineKernel final : public Kernel {
 
   void prepare(Preparation& preparation) override {
     for (const Variant& variant : variants_) {
-      StagePreparation own(preparation, variant.whole_inputs);
+      InnerPreparation own(preparation, variant.whole_inputs, /*only_reader=*/false);
       variant.kernel->prepare(own);
       kernel_scratch_ = std::max(kernel_scratch_, own.scratch_bytes);
     }

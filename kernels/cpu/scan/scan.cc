@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/backend.h"
+#include "kernels/cpu/base/inner_preparation.h"
 #include "kernels/cpu/base/kernel_for.h"
 #include "kernels/cpu/base/stop_signal.h"
 
@@ -10,25 +11,6 @@ namespace treadle {
 namespace {
 
 using Operand = work::ScanStep::Operand;
-
-// Lets the kernel of a step pack the scan's inputs, as far as they are the same in every pass.
-class CellPreparation final : public Preparation {
- public:
-  CellPreparation(Preparation& preparation, std::span<const int> invariants)
-      : preparation_(preparation), invariants_(invariants) {}
-
-  const void* pack(int input, const Packing& packing) override {
-    return invariants_[input] < 0 ? nullptr : preparation_.pack(invariants_[input], packing);
-  }
-  void reserve_scratch(size_t bytes) override { scratch_bytes = std::max(scratch_bytes, bytes); }
-  bool is_last_use(int /*input*/) const override { return false; }
-
-  size_t scratch_bytes = 0;
-
- private:
-  Preparation& preparation_;
-  std::span<const int> invariants_;
-};
 
 // Its scratch holds the temporaries, a spare for each output that is not stacked, a table of
 // addresses, and the scratch of the step in hand.
@@ -56,7 +38,7 @@ class ScanKernel final : public Kernel {
 
   void prepare(Preparation& preparation) override {
     for (const Call& call : calls_) {
-      CellPreparation own(preparation, call.invariants);
+      InnerPreparation own(preparation, call.invariants, /*only_reader=*/true);
       call.kernel->prepare(own);
       preparation.reserve_scratch(scratch_end_ + own.scratch_bytes);
     }
