@@ -19,9 +19,9 @@ using D = hn::ScalableTag<float>;
 using V = hn::Vec<D>;
 constexpr int64_t kWidth = kLanes<float>;
 
-// Each multiply-add loads its own weights, so the wider a tile is, the less its other load counts.
-// With more columns than these, too few terms' weights would fit the nearest cache.
-constexpr int kMaxVectors = kWidth == 16 ? 8 : 12;
+// The wider a tile is, the less the loads of its left operand count. With more columns than these,
+// too few terms' weights would fit the nearest cache, or too few sums the registers.
+constexpr int kMaxVectors = kRegisters == 32 ? 8 : 6;
 
 HWY_INLINE uint64_t zero_bits(V values) {
   uint64_t bits = 0;
@@ -43,32 +43,47 @@ HWY_INLINE uint64_t nonzero_bits(const float* values, int terms) {
   return ~zeros & ~(~uint64_t{0} << terms);
 }
 
-int64_t find_nonzeros(const float* left, std::span<const Offsets> rows,
-                      std::span<const TermBlock> blocks, uint64_t* masks, int64_t stride) {
-  int64_t count = 0;
+void find_nonzeros(const float* left, std::span<const Offsets> rows,
+                   std::span<const TermBlock> blocks, uint64_t* masks, int64_t stride) {
   for (const Offsets row : rows) {
     uint64_t* mask = masks++;
     for (const auto [offset, terms] : blocks) {
       *mask = nonzero_bits(left + row.left + offset, terms);
-      count += std::popcount(*mask);
       mask += stride;
     }
   }
-  return count;
 }
 
-// Adds the first term of `mask`, and takes it out.
+struct PairPosition {
+  int64_t rows[2];
+  int64_t channel;
+  int last_lanes;
+};
+
+HWY_INLINE int64_t row_offset(const PairPosition& position, int row) { return position.rows[row]; }
+
 template <int kVectors>
-HWY_INLINE void add_term(Tile<float, 1, kVectors>& tile, const float* left, const float* right,
-                         uint64_t& mask) {
-  const int64_t term = std::countr_zero(mask);
-  mask &= mask - 1;
-  const V value = hn::Set(D(), left[term]);
-  const float* weights = right + term * (kVectors * kWidth);
-  asm("" : "+r"(weights));  // Intel's CPUs split a multiply-add whose address has an index
-  tile.for_each([&](V& sum, int, int v) TREADLE_INLINE {
-    sum = hn::MulAdd(value, hn::Load(D(), weights + v * kWidth), sum);
-  });
+using PairTile = Tile<float, 2, kVectors, PairPosition>;
+
+// Adds the terms of `mask` to the rows from kBegin up to kEnd, which share each load of a weight.
+template <int kBegin, int kEnd, int kVectors>
+HWY_INLINE void add_terms(PairTile<kVectors>& tile, const float* const* left, const float* right,
+                          uint64_t mask) {
+  for (; __builtin_expect_with_probability(mask != 0, 1, 0.95); mask &= mask - 1) {
+    const int64_t term = std::countr_zero(mask);
+    const float* weights = right + term * (kVectors * kWidth);
+    asm("" : "+r"(weights));  // Intel's CPUs split a multiply-add whose address has an index
+    V values[kEnd - kBegin];
+    unroll<kEnd - kBegin>([&](int i)
+                              TREADLE_INLINE { values[i] = hn::Set(D(), left[kBegin + i][term]); });
+    unroll<kVectors>([&](int v) TREADLE_INLINE {
+      V weight = hn::Load(D(), weights + v * kWidth);
+      if constexpr (kEnd - kBegin > 1) weight = in_register(weight);
+      unroll<kEnd - kBegin>([&](int i) TREADLE_INLINE {
+        tile.sums[kBegin + i][v] = hn::MulAdd(values[i], weight, tile.sums[kBegin + i][v]);
+      });
+    });
+  }
 }
 
 template <int kVectors>
@@ -76,38 +91,29 @@ void multiply_rows(const SparseProduct& product) {
   const SparseProduct p = product;  // which no store can change
   const int last_lanes = ((p.columns - 1) & (kLanes<float> - 1)) + 1;
   const float* ahead = p.ahead;
-  const uint64_t* masks = p.masks;
   const float* addend = nullptr;
   for (const auto [kind, input] : *p.epilogue) {
-    if (kind == Epilogue::Kind::kAddTensor) {
-      addend = static_cast<const float*>(p.operands[input]) + p.channel;
-    }
+    if (kind == Epilogue::Kind::kAddTensor) addend = static_cast<const float*>(p.operands[input]);
   }
-  for (const Offsets& row : p.rows) {
+  for (size_t i = 0; i < p.rows.size(); i += 2) {
     for (int line = 0; line < p.lines_ahead; ++line, ahead += 16) __builtin_prefetch(ahead, 0, 2);
-    const float* left = p.left + row.left;
-    asm("" : "+r"(left));
-    if (addend != nullptr) {  // it arrives while the row is summed
-      unroll<(kVectors * kWidth + 15) / 16>(
-          [&](int line) { __builtin_prefetch(addend + row.other + 16 * line); });
+    // The partner of a last, odd row has no terms, and is stored first in that row's place.
+    const bool has_partner = i + 1 < p.rows.size();
+    const Offsets rows[] = {p.rows[has_partner ? i + 1 : i], p.rows[i]};
+    const uint64_t masks[] = {has_partner ? p.masks[i + 1] : 0, p.masks[i]};
+    const float* const left[] = {p.left + rows[0].left, p.left + rows[1].left};
+    const PairPosition position{
+        {rows[0].other + p.channel, rows[1].other + p.channel}, p.channel, last_lanes};
+    PairTile<kVectors> tile;
+    if (addend != nullptr) {  // it arrives while the rows are summed
+      constexpr int kLines = (kVectors * kWidth + 15) / 16;
+      unroll<2 * kLines>(
+          [&](int j) { __builtin_prefetch(addend + position.rows[j / kLines] + j % kLines * 16); });
     }
-    uint64_t mask = *masks++;
-    Tile<float, 1, kVectors> tile;
     tile.clear();
-    if constexpr (kVectors <= 6) {  // too few sums to keep the multipliers busy
-      Tile<float, 1, kVectors> second;
-      second.clear();
-      while (mask != 0) {
-        add_term(tile, left, p.right, mask);
-        if (mask != 0) add_term(second, left, p.right, mask);
-      }
-      tile.add(second);
-    } else {
-      while (__builtin_expect_with_probability(mask != 0, 1, 0.97)) {
-        add_term(tile, left, p.right, mask);
-      }
-    }
-    const TilePosition position{row.other + p.channel, 0, p.channel, last_lanes};
+    add_terms<0, 2>(tile, left, p.right, masks[0] & masks[1]);
+    add_terms<0, 1>(tile, left, p.right, masks[0] & ~masks[1]);
+    add_terms<1, 2>(tile, left, p.right, masks[1] & ~masks[0]);
     if (p.accumulate) tile.add(p.sums, position);
     tile.apply(*p.epilogue, p.operands, position);
     tile.store(p.sums, position);

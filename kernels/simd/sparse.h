@@ -20,7 +20,8 @@ struct TermBlock {
 //
 //   sums[row.other + channel + c] = the sum of left[row.left + i] * right[i * width + c]
 //
-// The width is `columns` in whole vectors, and `right` is aligned to a vector.
+// The width is `columns` in whole vectors, and `right` is aligned to a vector. Rows are taken in
+// pairs, and the order of a row's sum depends on its partner's mask.
 struct SparseProduct {
   const float* left;
   const float* right;
@@ -30,7 +31,7 @@ struct SparseProduct {
   int columns;
   bool accumulate;  // whether to add what `sums` holds
 
-  // Each row asks for this many more cache lines from `ahead` on.
+  // Each pair asks for this many more cache lines from `ahead` on.
   const float* ahead;
   int lines_ahead;
 
@@ -42,9 +43,9 @@ struct SparseProduct {
 struct SparseMicrokernels {
   static constexpr int kMinVectors = 3;
 
-  // Writes the masks of the nonzero values, as masks[block * stride + row]. Returns their number.
-  int64_t (*find_nonzeros)(const float* left, std::span<const Offsets> rows,
-                           std::span<const TermBlock> blocks, uint64_t* masks, int64_t stride);
+  // Writes the masks of the nonzero values, as masks[block * stride + row].
+  void (*find_nonzeros)(const float* left, std::span<const Offsets> rows,
+                        std::span<const TermBlock> blocks, uint64_t* masks, int64_t stride);
   void (*multiply)(const SparseProduct& product);
   int lanes;
   int max_vectors;

@@ -42,6 +42,15 @@ HWY_INLINE void unroll(const Body& body) {
   unroll(body, std::make_integer_sequence<int, kCount>());
 }
 
+// Keeps the compiler from loading a vector again for each instruction that reads it.
+template <class V>
+HWY_INLINE V in_register(V v) {
+#if HWY_ARCH_X86
+  asm("" : "+v"(v.raw));
+#endif
+  return v;
+}
+
 // The first `count` lanes, at most all, and zeros. No byte past them is touched.
 template <class D>
 HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, size_t count) {

@@ -5,12 +5,6 @@
 namespace treadle {
 namespace {
 
-// A pixel whose window reads some padding.
-struct Edge {
-  simd::Offsets row;
-  std::array<int64_t, kWindowAxes> at;
-};
-
 // The positions whose windows read none.
 Interval interior_of(const WindowAxis& axis) {
   const int64_t starts = std::max<int64_t>(axis.input - (axis.taps - 1) * axis.dilation, 0);
@@ -19,9 +13,10 @@ Interval interior_of(const WindowAxis& axis) {
 
 bool contains(Interval interval, int64_t i) { return i >= interval.begin && i < interval.end; }
 
-void mask_edge(const ConvGeometry& conv, const FilterBlocks& filter, const float* source,
-               const Edge& edge, bool skips_zeros, uint64_t* masks, int64_t stride) {
-  const auto& [row, at] = edge;
+// For the pixel `at` some place, whose window may read padding.
+void mask_window(const ConvGeometry& conv, const FilterBlocks& filter, const float* source,
+                 simd::Offsets row, const std::array<int64_t, kWindowAxes>& at, bool skips_zeros,
+                 uint64_t* masks, int64_t stride) {
   const auto& [depth, height, width] = conv.window;
   const Interval planes = depth.taps_inside(at[0]);
   const Interval lines = height.taps_inside(at[1]);
@@ -52,16 +47,21 @@ void SparseBand::survey(const ConvGeometry& conv, const FilterBlocks& filter, co
   const auto& [depth, height, width] = conv.window;
   const std::array interior{interior_of(depth), interior_of(height), interior_of(width)};
   const simd::Offsets step{width.stride * conv.in_channels, conv.out_channels};
-  std::array<Edge, kMaxPixels> edges;
-  int64_t num_edges = 0;
-  int64_t num_inner = 0;
+  stride = range.size();
+  pixels = 0;
+  int64_t masked = 0;
+  const auto mask_inner_pixels = [&] {
+    if (masked == pixels) return;
+    filter.microkernels.find_nonzeros(source, std::span(rows).subspan(masked, pixels - masked),
+                                      filter.blocks, masks() + masked, stride);
+  };
   for (int64_t pixel = range.begin; pixel < range.end;) {
     const int64_t line = pixel / width.output;
     const int64_t y = line % height.output;
     const int64_t z = line / height.output % depth.output;
     const int64_t plane = line / height.output / depth.output * depth.input + depth.source(z, 0);
-    const Interval inside =
-        contains(interior[0], z) && contains(interior[1], y) ? interior[2] : Interval();
+    const bool is_inner_line = skips_zeros && contains(interior[0], z) && contains(interior[1], y);
+    const Interval inside = is_inner_line ? interior[2] : Interval();
     int64_t x = pixel % width.output;
     const int64_t start =
         (plane * height.input + height.source(y, 0)) * width.input + width.source(x, 0);
@@ -69,24 +69,17 @@ void SparseBand::survey(const ConvGeometry& conv, const FilterBlocks& filter, co
     for (const int64_t end = std::min(range.end, (line + 1) * width.output); pixel < end;
          ++pixel, ++x) {
       if (wanted == nullptr || wanted[pixel] == 1) {
-        if (contains(inside, x)) {
-          rows[num_inner++] = row;
-        } else {
-          edges[num_edges++] = {row, {z, y, x}};
+        if (!contains(inside, x)) {
+          mask_inner_pixels();
+          mask_window(conv, filter, source, row, {z, y, x}, skips_zeros, masks() + pixels, stride);
+          masked = pixels + 1;
         }
+        rows[pixels++] = row;
       }
       row = {row.left + step.left, row.other + step.other};
     }
   }
-
-  inner = num_inner;
-  pixels = inner + num_edges;
-  nonzeros = filter.microkernels.find_nonzeros(source, std::span(rows).first(inner), filter.blocks,
-                                               masks(), pixels);
-  for (int64_t i = 0; i < num_edges; ++i) {
-    rows[inner + i] = edges[i].row;
-    mask_edge(conv, filter, source, edges[i], skips_zeros, masks() + inner + i, pixels);
-  }
+  mask_inner_pixels();
 }
 
 }  // namespace treadle

@@ -12,8 +12,8 @@ namespace treadle {
 struct SparseBand {
   static constexpr int64_t kMaxPixels = 200;
 
-  static size_t bytes(int64_t pixels, const FilterBlocks& filter) {
-    return sizeof(SparseBand) + pixels * filter.blocks.size() * sizeof(uint64_t);
+  static size_t bytes(int64_t stride, const FilterBlocks& filter) {
+    return sizeof(SparseBand) + stride * filter.blocks.size() * sizeof(uint64_t);
   }
 
   // Lists those of `range` that `wanted` has a 1 for, or all if it is null, and finds their masks.
@@ -24,8 +24,7 @@ struct SparseBand {
   uint64_t* masks() { return reinterpret_cast<uint64_t*>(this + 1); }  // [block][pixel]
 
   int64_t pixels;
-  int64_t inner;     // this many at the front read no padding
-  int64_t nonzeros;  // of their terms
+  int64_t stride;  // from one block's masks to the next's
   std::array<simd::Offsets, kMaxPixels> rows;
 };
 

@@ -31,7 +31,7 @@ struct FilterBlocks {
 
     int64_t vectors;
     int64_t panels;
-    int64_t unit;  // a panel's vectors are a multiple of this, to fill the tiles of a dense band
+    int64_t unit;  // a panel's vectors are a multiple of this, to keep its cache lines whole
     int64_t runs;
     int64_t run_terms;
     int64_t run_blocks;

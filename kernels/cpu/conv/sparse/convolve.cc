@@ -1,9 +1,9 @@
 // A convolution that skips the terms whose source is zero, as half are after a Relu.
 //
-// The usual tile has several pixels, whose zeros lie at different places. This one has a single
-// pixel and many channels, so each multiply-add has to load its own weights. A core does that at
-// its full rate only from the nearest cache. So one block of weights stays there while many pixels
-// pass, each with a mask of its nonzero terms.
+// The usual tile has many pixels, whose zeros lie at different places. This one has two pixels and
+// many channels: it adds the terms that both have, and then those of each alone. So it loads a weight
+// for almost every multiply-add, which a core does at its full rate only from the nearest cache. One
+// block of weights stays there while many pixels pass, each with a mask of its nonzero terms.
 //
 // Padding is terms without a bit. Nothing is approximated: a term that is left out would add 0.
 #include "kernels/cpu/conv/sparse/convolve.h"
@@ -11,7 +11,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <functional>
 
@@ -37,22 +36,6 @@ constexpr int64_t kMinPartPixels = 6;
 // The floats before the panels. The first is 1 if all weights are finite. If not, zeros count.
 constexpr int64_t kHead = 16;
 
-// Cycles for one pixel and one block of a panel. In one, a core does two loads.
-struct BlockCost {
-  double sparse(double density) const {
-    return terms * density * std::max(vectors + 1, 5.0) / 2 + vectors + 16;
-  }
-  double dense() const { return terms * vectors * 0.55 + vectors; }
-
-  double terms;
-  double vectors;
-};
-
-BlockCost block_cost(const FilterBlocks::Counts& counts) {
-  return {static_cast<double>(counts.run_terms) / static_cast<double>(counts.run_blocks),
-          static_cast<double>(counts.vectors) / static_cast<double>(counts.panels)};
-}
-
 int64_t pixels_of(const ConvGeometry& conv) {
   return conv.batch * conv.window[0].output * conv.window[1].output * conv.window[2].output;
 }
@@ -70,12 +53,19 @@ double expected_cost(const ConvGeometry& conv, const simd::SparseMicrokernels& m
                                     static_cast<double>(axis.dilation));
   }
   const auto pixels = static_cast<double>(pixels_of(conv));
-  const BlockCost each = block_cost(counts);
+  const double terms =
+      static_cast<double>(counts.run_terms) / static_cast<double>(counts.run_blocks);
+  const double vectors = static_cast<double>(counts.vectors) / static_cast<double>(counts.panels);
+  // Cycles for one pixel and one block of a panel. In one, a core does two loads or multiply-adds.
+  const double density = kDensity * inside;
+  const double shared = pixels > 1 ? density : 0;
+  const double term = shared * vectors + (1 - shared) * std::max(vectors + 1, 5.0);
+  const double pixel = terms * density * term / 2 + vectors + 16;
   // Weights that no core's cache holds take longer to arrive than a few pixels take to pass them.
   const bool is_cached = counts.runs * counts.run_terms * conv.out_channels <= kCachedWeights;
-  const double fetching = each.terms * each.vectors * std::min(pixels * kDensity, 1.0) *
+  const double fetching = terms * vectors * std::min(pixels * kDensity, 1.0) *
                           (is_cached || pixels >= kMinBandPixels ? 1 : 4);
-  const double panel = pixels * each.sparse(kDensity * inside) + fetching + kPerCall;
+  const double panel = pixels * pixel + fetching + kPerCall;
   const double block = panel * static_cast<double>(counts.panels) + pixels * kPerMask;
   const double cycles = block * static_cast<double>(counts.runs * counts.run_blocks);
   return cost_of_flops(4 * microkernels.lanes * (cycles + 10 * pixels + 4 * kPerCall));
@@ -114,25 +104,25 @@ class SparseConvolve final : public ConvolveKernel {
     const float* packed = weights_.get(context, std::bind_front(&SparseConvolve::pack, this));
     const bool skips_zeros = packed[0] == 1;
     const int64_t panels = filter_.counts.panels;
-    const int64_t band_pixels = ceil_div(pixels_of(conv_), bands_);
+    const int64_t pairs = ceil_div(pixels_of(conv_), 2);
+    const int64_t band_pixels = 2 * ceil_div(pairs, bands_);
     const auto convolve = [&](const Part& part, Worker& worker) {
+      // No cut may give a pixel another partner.
+      const Interval own = part.of(share_of(pairs, part.piece / panels, bands_));
+      if (own.size() == 0) return;
       auto& band =
           *reinterpret_cast<SparseBand*>(worker.scratch(SparseBand::bytes(band_pixels, filter_)));
-      if (const int64_t index = part.piece / panels; !worker.has_kept(index)) {
-        worker.keep(index);
+      if (!worker.has_kept(own.begin)) {
+        worker.keep(own.begin);
         band.survey(conv_, filter_, context.input<float>(kSource),
-                    share_of(pixels_of(conv_), index, bands_), wanted, skips_zeros);
+                    {2 * own.begin, std::min(2 * own.end, pixels_of(conv_))}, wanted, skips_zeros);
       }
-      // The whole band decides the kind of product, so that no bit depends on how it is cut.
-      const int64_t dense = count_dense(band, skips_zeros);
-      const auto [begin, end] = part.of(band.pixels);
-      if (begin == end) return;
-      multiply(context, band, {std::min(begin, dense), std::min(end, dense)},
-               {std::max(begin, dense), std::max(end, dense)}, filter_.panels[part.piece % panels],
-               packed + kHead);
+      if (band.pixels > 0) {
+        multiply(context, band, filter_.panels[part.piece % panels], packed + kHead);
+      }
     };
-    context.parallel_parts(bands_ * panels, std::max<int64_t>(band_pixels / kMinPartPixels, 1),
-                           convolve);
+    const int64_t most_parts = wanted == nullptr ? band_pixels / kMinPartPixels : 1;
+    context.parallel_parts(bands_ * panels, std::max<int64_t>(most_parts, 1), convolve);
   }
 
  private:
@@ -156,26 +146,13 @@ class SparseConvolve final : public ConvolveKernel {
     packed[0] = finite ? 1 : 0;
   }
 
-  // How many pixels at the band's front have too few zeros for skipping to pay.
-  int64_t count_dense(const SparseBand& band, bool skips_zeros) const {
-    if (!skips_zeros) return band.inner;
-    if (band.inner < grid_.tile_rows) return 0;
-    const BlockCost cost = block_cost(filter_.counts);
-    const double density =
-        static_cast<double>(band.nonzeros) / static_cast<double>(band.inner * filter_.terms());
-    return cost.dense() < cost.sparse(density) ? band.inner : 0;
-  }
-
-  // `dense` and `sparse` are pixels of the band, for the two kinds of product.
-  void multiply(const KernelContext& context, SparseBand& band, Interval dense, Interval sparse,
-                const Panel& panel, const float* packed) const {
+  void multiply(const KernelContext& context, SparseBand& band, const Panel& panel,
+                const float* packed) const {
     static constexpr Epilogue kNone;
-    const std::span<const Offsets> rows(band.rows);
-    const int64_t pixels = dense.size() + sparse.size();
     simd::SparseProduct product{.right = packed + panel.offset,
                                 .sums = context.output<float>(),
-                                .rows = rows.subspan(sparse.begin, sparse.size()),
-                                .masks = band.masks() + sparse.begin,
+                                .rows = std::span(band.rows).first(band.pixels),
+                                .masks = band.masks(),
                                 .columns = static_cast<int>(panel.channels.size()),
                                 .operands = context.inputs,
                                 .channel = panel.channels.begin};
@@ -185,50 +162,17 @@ class SparseConvolve final : public ConvolveKernel {
       product.epilogue = &block == &filter_.blocks.back() ? &epilogue_ : &kNone;
       product.ahead = product.right + size;
       // A few pixels leave many weights unread, and those need not come from memory at all.
-      product.lines_ahead =
-          pixels < kMinPartPixels ? 0 : static_cast<int>(ceil_div(size / kLine, pixels));
-      if (dense.size() > 0) {
-        multiply_dense(product, rows.subspan(dense.begin, dense.size()), block.terms, panel.width);
+      if (band.pixels >= kMinPartPixels) {
+        product.lines_ahead = static_cast<int>(ceil_div(2 * size / kLine, band.pixels));
       }
-      if (sparse.size() > 0) filter_.microkernels.multiply(product);
+      filter_.microkernels.multiply(product);
       product.right += size;
-      product.masks += band.pixels;
+      product.masks += band.stride;
       product.accumulate = true;
     }
   }
 
-  // The same product for other rows, by the usual tiles.
-  void multiply_dense(const simd::SparseProduct& product, std::span<const Offsets> rows,
-                      int64_t terms, int64_t width) const {
-    const int64_t vectors = width / grid_.lanes;
-    const int64_t strips = ceil_div(vectors, grid_.max_vectors);
-    std::array<Offsets, SparseBand::kMaxPixels> shifted;
-    for (int64_t strip = 0; strip < strips; ++strip) {
-      const Interval share = share_of(vectors, strip, strips);
-      const int64_t first = share.begin * grid_.lanes;
-      std::ranges::transform(rows, shifted.begin(), [&](Offsets row) {
-        return Offsets{row.left, row.other + product.channel + first};
-      });
-      for (int64_t at = first * terms; at < share.end * grid_.lanes * terms; at += kLine) {
-        __builtin_prefetch(product.ahead + at, 0, 2);
-      }
-      const Offsets start{0, first};
-      grid_.multiply({.left = product.left,
-                      .right = product.right,
-                      .sums = product.sums,
-                      .rows = {std::span(shifted).first(rows.size()), 1, {}},
-                      .terms = {{&start, 1}, terms, {1, width}},
-                      .columns = static_cast<int>(
-                          std::min<int64_t>(share.end * grid_.lanes, product.columns) - first),
-                      .accumulate = product.accumulate,
-                      .epilogue = product.epilogue,
-                      .operands = product.operands,
-                      .channel = product.channel + first});
-    }
-  }
-
   ConvGeometry conv_;
-  simd::GridKernel grid_ = simd::grid_kernel();
   FilterBlocks filter_;
   Epilogue epilogue_;
   double cost_;
