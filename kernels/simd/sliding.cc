@@ -1,7 +1,7 @@
 #include "kernels/simd/sliding.h"
 
-#include <algorithm>
 #include <array>
+#include <type_traits>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
@@ -19,11 +19,11 @@ using D = hn::ScalableTag<float>;
 using V = hn::Vec<D>;
 using Indices = hn::RebindToSigned<D>;
 constexpr int64_t kWidth = kLanes<float>;
-constexpr int kPositions = SlidingLine::kMaxTilePositions;
-constexpr int kMaxTaps = SlidingLine::kMaxTaps;
 
-// A tile's rows are its positions from last to first, and are stored in that order. Those past the
-// end of the line go where the last one will.
+// The first divides the widths of most networks for images. The second hides the latency of a
+// multiply-add better.
+constexpr std::array kTilePositions{7, kRegisters == 32 ? 16 : 8};
+
 template <int kUsedLanes>
 struct Place {
   int64_t offset;
@@ -67,24 +67,25 @@ class Permutation {
 template <Lanes kLanesAre>
 using PlaceFor = Place<kLanesAre == Lanes::kSummed ? 1 : kLanes<float>>;
 
-template <Lanes kLanesAre, int kStride, int kTaps>
+template <Lanes kLanesAre, int kStride, int kTaps, int kPositions>
 struct SlidingTile : Tile<float, kPositions, 1, PlaceFor<kLanesAre>> {
   static constexpr int kSources = (kPositions - 1) * kStride + kTaps;
 
   // Each source position is loaded once and meets all of the taps, unless it has no bit in
   // `present`.
   template <bool kAllPresent>
-  HWY_INLINE void slide(const float* source, int64_t step, const float* weights, uint32_t present,
+  HWY_INLINE void slide(const float* source, int64_t step, const float* weights, uint64_t present,
                         const Permutation& permute) {
     V taps[kTaps];
     unroll<kTaps>([&](int tap)
                       TREADLE_INLINE { taps[tap] = hn::Load(D(), weights + tap * kWidth); });
     // These keep the compiler from working out each address and each bit before the loops.
-    asm("" : "+r"(present));
+    asm volatile("" : "+r"(present));
     unroll<kSources>([&](int position) TREADLE_INLINE {
       if (kAllPresent || HWY_LIKELY((present >> position & 1) != 0)) {
         V x = kLanesAre == Lanes::kBroadcast ? hn::Set(D(), *source) : hn::LoadU(D(), source);
         if constexpr (kLanesAre == Lanes::kPermuted) x = permute(x);
+        x = in_register(x);
         unroll<kTaps>([&](int tap) TREADLE_INLINE { add_term(x, taps[tap], position - tap); });
       }
       source += step;
@@ -100,131 +101,84 @@ struct SlidingTile : Tile<float, kPositions, 1, PlaceFor<kLanesAre>> {
   }
 };
 
-// The bits from `begin` up to `end`, of those that exist.
-HWY_INLINE uint32_t bits_within(int64_t begin, int64_t end) {
-  const auto from = [](int64_t bit) { return ~uint32_t{0} << std::clamp<int64_t>(bit, 0, 31); };
-  return from(begin) & ~from(end);
+HWY_INLINE void fetch(SlidingBlock::Ahead& ahead) {
+  for (int64_t i = 0; i < ahead.lines; ++i, ahead.next += 16) __builtin_prefetch(ahead.next, 0, 2);
 }
 
-// One tile of positions, in all channels. Run i reads the source where present[i] says.
-template <Lanes kLanesAre, int kStride, int kTaps, bool kAllPresent>
-HWY_NOINLINE void multiply_tile(const SlidingLine& line, const float* origin, int64_t offset,
-                                const int64_t* rows, const uint32_t* present) {
-  const int64_t step = line.position_stride;
-  const int sources = kLanesAre == Lanes::kOwn ? 1 : line.group_sources;
-  const float* weights = line.weights;
-  constexpr int64_t kTileFloats = kPositions * kWidth;
-  const float* target_ahead = line.target + offset + kPositions * line.channels;
-  const float* source_ahead = origin + line.source_ahead;
-  for (const auto [source_channel, channel] : line.vectors) {
-    if (line.prefetches) {
-      unroll<kTileFloats / 16>([&](int i) { __builtin_prefetch(target_ahead + 16 * i); });
-      target_ahead += kTileFloats;
-      if constexpr (kLanesAre == Lanes::kOwn || kLanesAre == Lanes::kPermuted) {
-        unroll<kStride * kTileFloats / 16>([&](int i) {
-          __builtin_prefetch(source_ahead + 16 * i);
-          if (kStride > 1) __builtin_prefetch(source_ahead - line.axis.input * step + 16 * i);
-        });
-        source_ahead += kStride * kTileFloats;
+template <Lanes kLanesAre, int kStride, int kTaps, int kPositions>
+void multiply(const SlidingBlock& block) {
+  using Sums = SlidingTile<kLanesAre, kStride, kTaps, kPositions>;
+  constexpr uint64_t kAll = (uint64_t{1} << Sums::kSources) - 1;
+  SlidingBlock b = block;  // which no store can change
+  const int sources = kLanesAre == Lanes::kOwn ? 1 : b.group_sources;
+  for (const auto [source_channel, channel] : b.vectors) {
+    for (const SlidingBlock::Tile& tile : b.tiles) {
+      const float* origin = b.source + source_channel + tile.source;
+      const uint64_t present = tile.present;
+      for (const SlidingBlock::Line& line : b.lines) {
+        if (b.target_ahead.lines > 0) {
+          fetch(b.source_ahead);
+          fetch(b.target_ahead);
+        }
+        Sums sums;
+        sums.clear();
+        const auto add_runs = [&](auto all_present) TREADLE_INLINE {
+          for (const SlidingBlock::Run* run = line.begin; run != line.end; ++run) {
+            const float* source = origin + run->source;
+            const float* weights = b.weights + run->weights;
+            Permutation permute(sources);
+            int left = sources;
+            do {
+              sums.template slide<all_present>(source, b.position_stride, weights, present,
+                                               permute);
+              source += kLanesAre == Lanes::kBroadcast ? 1
+                        : kLanesAre == Lanes::kSummed  ? kWidth
+                                                       : 0;
+              weights += b.source_stride;
+              permute.advance();
+            } while (--left > 0);
+          }
+        };
+        present == kAll ? add_runs(std::true_type()) : add_runs(std::false_type());
+        if constexpr (kLanesAre == Lanes::kSummed) {
+          sums.for_each([](V& sum, int, int)
+                            TREADLE_INLINE { sum = hn::Set(D(), sum_lanes(D(), sum)); });
+        }
+        const PlaceFor<kLanesAre> place{line.target + channel, tile.targets.data(), channel};
+        if (HWY_UNLIKELY(b.accumulate)) sums.add(b.target, place);
+        sums.apply(*b.epilogue, b.operands, place);
+        sums.store(b.target, place);
       }
     }
-    SlidingTile<kLanesAre, kStride, kTaps> tile;
-    tile.clear();
-    const uint32_t* bits = present;
-    for (const SlidingLine::Run& run : line.runs) {
-      const float* source = origin + source_channel + run.source;
-      const float* from = weights + run.weights;
-      Permutation permute(sources);
-      int left = sources;
-      do {
-        tile.template slide<kAllPresent>(source, step, from, kAllPresent ? 0 : *bits, permute);
-        source += kLanesAre == Lanes::kBroadcast ? 1 : kLanesAre == Lanes::kSummed ? kWidth : 0;
-        from += line.axis.taps * kWidth;
-        permute.advance();
-      } while (--left > 0);
-      ++bits;
-    }
-    if constexpr (kLanesAre == Lanes::kSummed) {
-      tile.for_each([](V& sum, int, int)
-                        TREADLE_INLINE { sum = hn::Set(D(), sum_lanes(D(), sum)); });
-    }
-    const PlaceFor<kLanesAre> place{offset + channel, rows, channel};
-    if (HWY_UNLIKELY(line.accumulate)) tile.add(line.target, place);
-    tile.apply(*line.epilogue, line.operands, place);
-    tile.store(line.target, place);
-    weights += line.vector_stride;
+    b.weights += b.vector_stride;
   }
 }
 
-template <Lanes kLanesAre, int kStride, int kTaps>
-void multiply(const SlidingLine& line) {
-  constexpr uint32_t kAll = (1U << SlidingTile<kLanesAre, kStride, kTaps>::kSources) - 1;
-  std::array<int64_t, kPositions> rows;
-  std::array<uint32_t, kMaxChain> present;
-  int64_t rows_last = -1;
-  for (int64_t first = line.positions.begin; first < line.positions.end;
-       first += line.tile_positions) {
-    const int64_t last = std::min(line.tile_positions, line.positions.end - first) - 1;
-    if (std::exchange(rows_last, last) != last) {
-      unroll<kPositions>(
-          [&](int i) { rows[kPositions - 1 - i] = std::min<int64_t>(i, last) * line.channels; });
-    }
-    const int64_t start = first * kStride - line.axis.pad;
-    const float* origin = line.source + start * line.position_stride;
-    const int64_t offset = line.offset + first * line.channels;
-    if (start >= 0 && start + (kPositions - 1) * kStride + line.axis.taps <= line.axis.input) {
-      multiply_tile<kLanesAre, kStride, kTaps, true>(line, origin, offset, rows.data(), nullptr);
-      continue;
-    }
-    int64_t tap = -1;
-    for (uint32_t *to = present.data(), bits = kAll; const SlidingLine::Run& run : line.runs) {
-      if (std::exchange(tap, run.tap) != run.tap) {
-        bits = bits_within(-start - tap,
-                           std::min(line.axis.input - start - tap, last * kStride + kTaps));
-      }
-      *to++ = bits;
-    }
-    multiply_tile<kLanesAre, kStride, kTaps, false>(line, origin, offset, rows.data(),
-                                                    present.data());
-  }
+template <int... kIndex>
+constexpr auto form_table(std::integer_sequence<int, kIndex...> /*indices*/) {
+  return std::array{&multiply<static_cast<Lanes>(kIndex / 16), kIndex / 8 % 2 + 1,
+                              kIndex / 2 % 4 * 2 + 1, kTilePositions[kIndex % 2]>...};
 }
 
-template <Lanes kLanesAre, int... kIndex>
-SlidingFunction pick(int64_t stride, int64_t taps,
-                     std::integer_sequence<int, kIndex...> /*indices*/) {
-  static constexpr std::array kTable{
-      &multiply<kLanesAre, kIndex / kMaxTaps + 1, kIndex % kMaxTaps + 1>...};
-  return kTable[(stride - 1) * kMaxTaps + taps - 1];
+SlidingMicrokernels::Function find(const SlidingForm& form) {
+  static constexpr auto kForms = form_table(std::make_integer_sequence<int, 4 * 16>());
+  return kForms[static_cast<int64_t>(form.lanes) * 16 + (form.stride - 1) * 8 + form.taps / 2 * 2 +
+                (form.positions == kTilePositions[0] ? 0 : 1)];
 }
 
 }  // namespace
 
-SlidingFunction describe_sliding(Lanes lanes, int64_t stride, int64_t taps) {
-  constexpr std::make_integer_sequence<int, 2 * kMaxTaps> kIndices;
-  if (lanes == Lanes::kOwn) return pick<Lanes::kOwn>(stride, taps, kIndices);
-  if (lanes == Lanes::kPermuted) return pick<Lanes::kPermuted>(stride, taps, kIndices);
-  if (lanes == Lanes::kSummed) return pick<Lanes::kSummed>(stride, taps, kIndices);
-  return pick<Lanes::kBroadcast>(stride, taps, kIndices);
-}
-
-int count_lanes() { return kLanes<float>; }
+SlidingMicrokernels describe_sliding() { return {kLanes<float>, kTilePositions, find}; }
 
 }  // namespace treadle::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace treadle::simd {
-namespace {
 
 // A vector must not be wider than the channels are.
-Isa isa_for(int64_t channels) { return narrowest_isa_for(channels / 8 * 8); }
-
-}  // namespace
-
-int sliding_lanes(int64_t channels) { return TREADLE_FOR_ISA(isa_for(channels), count_lanes)(); }
-
-SlidingFunction sliding_function(int64_t channels, Lanes lanes, int64_t stride, int64_t taps) {
-  return TREADLE_FOR_ISA(isa_for(channels), describe_sliding)(lanes, stride, taps);
+SlidingMicrokernels sliding_microkernels(int64_t channels) {
+  return TREADLE_FOR_ISA(narrowest_isa_for(channels / 8 * 8), describe_sliding)();
 }
 
 }  // namespace treadle::simd

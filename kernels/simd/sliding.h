@@ -2,12 +2,11 @@
 // kernels/cpu/conv/sliding/convolve.cc.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
-#include "graph/base/interval.h"
 #include "kernels/simd/conv.h"
-#include "kernels/work/window.h"
 
 namespace treadle::simd {
 
@@ -19,48 +18,78 @@ enum class Lanes : uint8_t {
   kSummed,     // they hold sources, and are added up for a single target
 };
 
-// Some positions of one line of the target, in all channels.
-struct SlidingLine {
-  static constexpr int kMaxTilePositions = 8;
-  static constexpr int kMaxTaps = 7;
+// Some lines of the target. Each vector of channels goes through all of them before the next, so
+// that the source which neighbouring lines share stays in the nearest cache.
+struct SlidingBlock {
+  static constexpr int kMaxPositions = 16;
 
-  // Neighbouring taps along the width, which are held in registers together.
+  // Neighbouring positions of every line.
+  struct Tile {
+    int64_t source;    // of its first window, from the start of a line
+    uint64_t present;  // a bit for each source position from there on that is no padding
+    // Where its positions lie in a line, from last to first. Those that it lacks are stored where
+    // its last one will be.
+    std::array<int64_t, kMaxPositions> targets;
+  };
+
+  // A line of the source under one tap of the outer axes.
   struct Run {
-    int64_t source;   // of its first tap, for a window that begins where its line does
+    int64_t source;
     int64_t weights;  // among those of a vector
-    int64_t tap;      // the first
+  };
+
+  struct Line {
+    const Run* begin;
+    const Run* end;
+    int64_t target;
+  };
+
+  // Memory that a later block will touch. Each tile asks for this many more cache lines of it.
+  struct Ahead {
+    const float* next;
+    int64_t lines;
   };
 
   const float* source;
-  std::span<const Run> runs;
   int64_t position_stride;  // in the source
-  WindowAxis axis;          // of stride 1 or 2, and not dilated
-  Interval positions;
-  int64_t tile_positions;
+  std::span<const Tile> tiles;
+  std::span<const Line> lines;
 
   // For each vector, its first channel in the source and in the target.
   std::span<const Offsets> vectors;
   int group_sources;     // counted in vectors, if the lanes are summed
   const float* weights;  // [vector][outer tap][source of the group][tap][lane]
+  int64_t source_stride;
   int64_t vector_stride;
 
   float* target;
-  int64_t offset;  // of the line
-  int64_t channels;
-  // Whether each tile asks for the next one's target, and for the source at this offset from its
-  // own.
-  bool prefetches;
-  int64_t source_ahead;
+  Ahead source_ahead;
+  Ahead target_ahead;
 
   bool accumulate;  // whether to add what the target holds
   const Epilogue* epilogue;
   void* const* operands;
 };
 
-using SlidingFunction = void (*)(const SlidingLine& line);
+// The taps along the width are held in registers, so a micro-kernel is made for their number.
+struct SlidingForm {
+  static constexpr int kMaxTaps = 7;
 
-// For vectors that lie along this many channels. `taps` are those of a run.
-int sliding_lanes(int64_t channels);
-SlidingFunction sliding_function(int64_t channels, Lanes lanes, int64_t stride, int64_t taps);
+  Lanes lanes;
+  int64_t stride;  // 1 or 2
+  int64_t taps;    // an odd number
+  int64_t positions;
+};
+
+struct SlidingMicrokernels {
+  using Function = void (*)(const SlidingBlock& block);
+
+  int lanes;
+  std::array<int, 2> positions;  // that a tile may have
+  Function (*find)(const SlidingForm& form);
+};
+
+// For vectors that lie along this many channels.
+SlidingMicrokernels sliding_microkernels(int64_t channels);
 
 }  // namespace treadle::simd

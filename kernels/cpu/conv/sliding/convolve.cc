@@ -23,12 +23,16 @@ namespace {
 
 using simd::Lanes;
 using simd::Offsets;
+using simd::SlidingBlock;
 
 constexpr int kSource = 0;
-constexpr int64_t kTile = simd::SlidingLine::kMaxTilePositions;
-constexpr int64_t kMaxTaps = simd::SlidingLine::kMaxTaps;
+constexpr int64_t kMaxTaps = simd::SlidingForm::kMaxTaps;
 constexpr int64_t kLine = 16;                  // floats in a cache line
-constexpr int64_t kMaxStagedFloats = 1 << 17;  // which the second-level cache holds
+constexpr int64_t kCachedFloats = 1 << 17;  // which the second-level cache holds
+constexpr int64_t kMaxBandFloats = 1 << 16;
+constexpr int64_t kMaxBandLines = 32;
+constexpr int64_t kMaxRuns = 2 * simd::kMaxChain;  // of a band
+constexpr double kLeastSharedCost = 10'000;
 
 // An input's gradient is the convolution of the output's with the mirrored filter, at a stride
 // of 1.
@@ -42,19 +46,23 @@ ConvGeometry seen_forward(ConvGeometry conv, Direction direction) {
   return conv;
 }
 
+// The taps along the width that one pass over the target takes, of `left`.
+int64_t pass_taps(int64_t left) { return std::min(left - 1 + left % 2, kMaxTaps); }
+
 // How the channels fill vectors.
 struct Vectors {
   static std::optional<Vectors> of(const ConvGeometry& conv) {
     const int64_t sources = conv.in_channels / conv.groups;
     const int64_t targets = conv.out_channels / conv.groups;
-    const int lanes = simd::sliding_lanes(conv.out_channels);
+    const int lanes = simd::sliding_microkernels(conv.out_channels).lanes;
     if (conv.out_channels < lanes) {
-      const int summed = simd::sliding_lanes(sources);
+      const int summed = simd::sliding_microkernels(sources).lanes;
       if (sources % summed != 0) return std::nullopt;
       return Vectors{Lanes::kSummed, sources, summed, conv.out_channels, sources / summed};
     }
-    // A last vector that overlaps the one before would add to its sums twice, under a wide filter.
-    if (conv.out_channels % lanes != 0 && conv.window.back().taps > kMaxTaps) return std::nullopt;
+    // A last vector that overlaps the one before would add to its sums twice, in a second pass.
+    const int64_t taps = conv.window.back().taps;
+    if (conv.out_channels % lanes != 0 && pass_taps(taps) < taps) return std::nullopt;
     const bool broadcasts = conv.groups == 1 || targets % lanes == 0;
     if (!broadcasts && (sources != targets || lanes % targets != 0)) return std::nullopt;
     const Lanes kind = broadcasts     ? Lanes::kBroadcast
@@ -70,20 +78,28 @@ struct Vectors {
   int64_t sources;  // the terms that each gets from a tap
 };
 
-// Counted in cycles. In one, a core does two multiply-adds or two loads.
-double line_cost(const ConvGeometry& conv, const Vectors& vectors) {
+// For tiles of this many positions. In a cycle, a core does two multiply-adds or two loads, and a
+// multiply-add takes four.
+double line_cost(const ConvGeometry& conv, const Vectors& vectors, int64_t positions) {
   const auto& [depth, height, width] = conv.window;
-  const int64_t loads =
-      2 * width.taps + ceil_div(width.taps, kMaxTaps) * (kTile - 1) * width.stride;
-  const int64_t products = kTile * width.taps + (vectors.kind == Lanes::kPermuted ? loads / 2 : 0);
   const int64_t runs = depth.taps * height.taps * vectors.sources;
-  const double tile = 0.55 * static_cast<double>(runs * (std::max(products, loads) + 3)) +
-                      (vectors.kind == Lanes::kSummed ? 60 : 36);
-  const int64_t tiles = ceil_div(width.output, kTile) * vectors.count;
-  return cost_of_flops(4 * tile * static_cast<double>(tiles * vectors.lanes));
+  double cycles = 0;
+  for (int64_t left = width.taps; left > 0; left -= pass_taps(left)) {
+    const int64_t taps = pass_taps(left);
+    const int64_t loads = 2 * taps + (positions - 1) * width.stride;
+    const int64_t products = std::max<int64_t>(positions, runs > 4 ? 9 : 0) * taps +
+                             (vectors.kind == Lanes::kPermuted ? loads / 2 : 0);
+    cycles += 0.5 * static_cast<double>(runs * (std::max(products, loads) + 2)) + 12 +
+              static_cast<double>(positions * (vectors.kind == Lanes::kSummed ? 4 : 1));
+  }
+  const int64_t tiles = ceil_div(width.output, positions) * vectors.count;
+  return cost_of_flops(4 * cycles * static_cast<double>(tiles * vectors.lanes));
 }
 
-constexpr int64_t kFewLines = 32;
+int64_t choose_positions(const ConvGeometry& conv, const Vectors& vectors) {
+  return std::ranges::min(simd::sliding_microkernels(vectors.channels).positions, {},
+                          [&](int positions) { return line_cost(conv, vectors, positions); });
+}
 
 int64_t lines_of(const ConvGeometry& conv) {
   return conv.batch * conv.window[0].output * conv.window[1].output;
@@ -91,12 +107,12 @@ int64_t lines_of(const ConvGeometry& conv) {
 
 // Whether the positions that a tile reads fall into so few sets of the nearest cache that they
 // push one another out, as they do if the channels are a multiple of 256.
-bool crowds_cache(const ConvGeometry& conv) {
+bool crowds_cache(const ConvGeometry& conv, int64_t tile) {
   constexpr int64_t kWay = 1024;  // floats
   constexpr int64_t kFreeWays = 6;
   const auto& [depth, height, width] = conv.window;
   const int64_t sets = kWay / std::max(std::gcd(conv.in_channels, kWay), kLine);
-  const int64_t positions = std::min((kTile - 1) * width.stride + width.taps, width.input);
+  const int64_t positions = std::min((tile - 1) * width.stride + width.taps, width.input);
   return conv.in_channels % (4 * kLine) == 0 &&
          depth.taps * height.taps * positions > sets * kFreeWays;
 }
@@ -108,14 +124,9 @@ class SlidingConvolve final : public ConvolveKernel {
       : conv_(conv),
         direction_(direction),
         vectors_(vectors),
-        first_taps_((width().taps - 1) % kMaxTaps + 1),
-        multiply_first_(
-            simd::sliding_function(vectors.channels, vectors.kind, width().stride, first_taps_)),
-        multiply_rest_(
-            simd::sliding_function(vectors.channels, vectors.kind, width().stride, kMaxTaps)),
         epilogue_(epilogue),
-        line_cost_(line_cost(conv, vectors)),
-        stages_(crowds_cache(conv)),
+        positions_(choose_positions(conv, vectors)),
+        line_cost_(line_cost(conv, vectors, positions_)),
         channels_(vectors.count) {
     const int64_t step = is_summed() ? 1 : vectors.lanes;
     for (int64_t next = 0; Offsets & first : channels_) {
@@ -124,14 +135,28 @@ class SlidingConvolve final : public ConvolveKernel {
       first = {channel / group_targets() * group_sources(), channel};
       next += step;
     }
-    // Bands that are staged share their first and last lines with their neighbours.
-    const int64_t band = std::max(grain_for(2 * line_cost_), stages_ ? 2 * conv.window[1].taps : 1);
-    bands_ = std::min(round_up(ceil_div(lines_of(conv), band + 1), 2), lines_of(conv));
-    strips_ = stages_ ? 1 : std::clamp<int64_t>(static_cast<int64_t>(line_cost_ / 2e4), 1, tiles());
+
+    // A band's source and target fit the second-level cache, beside those of the next.
+    const int64_t source_line = width().input * conv.in_channels;
+    const int64_t line = std::max(source_line * conv.window[1].stride, target_line());
+    const int64_t band = std::clamp<int64_t>(kMaxBandFloats / line, 1, kMaxBandLines);
+    bands_ = ceil_div(lines_of(conv), std::min(band, kMaxRuns / outer_taps()));
+    // Two threads then keep the same halves of an image from step to step.
+    if (traits().cost > kLeastSharedCost) bands_ = std::min(round_up(bands_, 2), lines_of(conv));
+    strips_ = std::min(ceil_div(line, kMaxBandFloats), tiles());
+    prefetches_ = lines_of(conv) * line > kCachedFloats;
+
+    const WindowAxis& height = conv.window[1];
+    const int64_t lines = ceil_div(lines_of(conv), bands_) * ceil_div(height.input, height.output) +
+                          (height.taps - 1) * height.dilation;
+    stages_ = crowds_cache(conv, positions_) && conv.window[0].output * conv.window[0].input == 1 &&
+              lines * source_line <= kCachedFloats;
+    for (int64_t tap = 0; tap < width().taps; tap += pass_taps(width().taps - tap)) add_pass(tap);
   }
 
   KernelTraits traits() const override {
-    return {.cost = line_cost_ * static_cast<double>(lines_of(conv_))};
+    return {.cost = line_cost_ * static_cast<double>(lines_of(conv_)),
+            .table_bytes = passes_.size() * tiles() * sizeof(SlidingBlock::Tile)};
   }
 
   void prepare(Preparation& preparation) override {
@@ -154,27 +179,53 @@ class SlidingConvolve final : public ConvolveKernel {
     constexpr int64_t kPartVectors = 4;
     const int64_t lines = lines_of(conv_) / bands_;
     const int64_t groups = vectors_.count % kPartVectors == 1 ? 1 : vectors_.count / kPartVectors;
-    const bool by_vectors = !stages_ && lines_of(conv_) < kFewLines && groups > lines;
+    const bool by_vectors = !stages_ && groups > lines;
     const auto run_part = [&](const Part& part, Worker& worker) {
       const Interval band = share_of(lines_of(conv_), part.piece / strips_, bands_);
-      const Interval strip = share_of(tiles(), part.piece % strips_, strips_);
       const Interval vectors{0, vectors_.count};
       convolve(context, weights, by_vectors ? band : part.of(band),
                by_vectors ? part.of(vectors, kPartVectors) : vectors,
-               {strip.begin * kTile, std::min(strip.end * kTile, width().output)}, wanted, worker);
+               share_of(tiles(), part.piece % strips_, strips_), wanted, worker);
     };
     context.parallel_parts(bands_ * strips_, by_vectors ? groups : lines, run_part);
   }
 
  private:
+  // Some of the taps along the width, whose terms are added to the target.
+  struct Pass {
+    simd::SlidingMicrokernels::Function multiply;
+    int64_t tap;  // the first
+    std::vector<SlidingBlock::Tile> tiles;
+  };
+
   const WindowAxis& width() const { return conv_.window.back(); }
   bool is_summed() const { return vectors_.kind == Lanes::kSummed; }
   int64_t group_sources() const { return conv_.in_channels / conv_.groups; }
   int64_t group_targets() const { return conv_.out_channels / conv_.groups; }
-  int64_t tiles() const { return ceil_div(width().output, kTile); }
+  int64_t tiles() const { return ceil_div(width().output, positions_); }
+  int64_t target_line() const { return width().output * conv_.out_channels; }
+  int64_t position_stride() const { return conv_.in_channels + (stages_ ? kLine : 0); }
   int64_t outer_taps() const { return conv_.window[0].taps * conv_.window[1].taps; }
   int64_t outer_tap_stride() const { return vectors_.sources * width().taps * vectors_.lanes; }
   int64_t vector_stride() const { return outer_taps() * outer_tap_stride(); }
+
+  void add_pass(int64_t tap) {
+    const int64_t taps = pass_taps(width().taps - tap);
+    const auto multiply = simd::sliding_microkernels(vectors_.channels)
+                              .find({vectors_.kind, width().stride, taps, positions_});
+    Pass& pass = passes_.emplace_back(Pass{multiply, tap, std::vector<SlidingBlock::Tile>(tiles())});
+    for (int64_t first = 0; SlidingBlock::Tile & tile : pass.tiles) {
+      const int64_t last = std::min(positions_, width().output - first) - 1;
+      const int64_t start = width().source(first, tap);
+      const Interval inside = steps_within(start, 1, last * width().stride + taps, width().input);
+      tile.source = start * position_stride();
+      tile.present = inside.size() > 0 ? ((uint64_t{1} << inside.size()) - 1) << inside.begin : 0;
+      for (int64_t i = 0; i < positions_; ++i) {
+        tile.targets[positions_ - 1 - i] = (first + std::min(i, last)) * conv_.out_channels;
+      }
+      first += positions_;
+    }
+  }
 
   void pack(const float* filter, float* packed) const {
     const int64_t taps = outer_taps() * width().taps;
@@ -218,90 +269,73 @@ class SlidingConvolve final : public ConvolveKernel {
     }
   }
 
-  // Copies the source's lines under `lines`, with their positions further apart, unless they are
-  // too many. Returns the first that `to` then reads from.
-  int64_t stage(Interval lines, simd::SlidingLine& to, Worker& worker) const {
+  // Lists the runs of each line. Returns the lines of the source that they read.
+  Interval list_lines(Interval band, SlidingBlock::Line* lines, SlidingBlock::Run* runs) const {
+    const int64_t line_stride = width().input * position_stride();
     Interval read{INT64_MAX, 0};
-    for (int64_t line = lines.begin; line < lines.end; ++line) {
-      for_each_outer_tap(line, [&](int64_t source, int64_t) {
+    for (int64_t line = band.begin; line < band.end; ++line) {
+      const SlidingBlock::Run* const first = runs;
+      for_each_outer_tap(line, [&](int64_t source, int64_t tap) {
+        *runs++ = {source * line_stride, tap * outer_tap_stride()};
         read = {std::min(read.begin, source), std::max(read.end, source + 1)};
       });
+      *lines++ = {first, runs, line * target_line()};
     }
-    const int64_t stride = conv_.in_channels + kLine;
-    if (read.end == 0 || read.size() * width().input * stride > kMaxStagedFloats) return 0;
-    const int64_t positions = read.size() * width().input;
-    auto* const staged = worker.scratch<float>(positions * stride);
-    copy_({to.source + read.begin * width().input * conv_.in_channels, conv_.in_channels, 1},
-          positions, conv_.in_channels, staged, stride);
-    to.source = staged;
-    to.position_stride = stride;
-    return read.begin;
+    return {std::min(read.begin, read.end), read.end};
   }
 
-  void convolve(const KernelContext& context, const float* weights, Interval lines,
-                Interval vectors, Interval positions, const uint8_t* wanted, Worker& worker) const {
-    simd::SlidingLine work{
-        .source = context.input<float>(kSource),
-        .position_stride = conv_.in_channels,
-        .axis = width(),
-        .positions = positions,
-        // Tiles are even, as a short one takes almost as long as a full one.
-        .tile_positions = ceil_div(positions.size(), ceil_div(positions.size(), kTile)),
-        .vectors = std::span(channels_).subspan(vectors.begin, vectors.size()),
-        .group_sources = static_cast<int>(vectors_.sources),
-        .weights = weights + vectors.begin * vector_stride(),
-        .vector_stride = vector_stride(),
-        .target = context.output<float>(),
-        .channels = conv_.out_channels,
-        .operands = context.inputs};
-    const int64_t origin = stages_ ? stage(lines, work, worker) : 0;
-    work.prefetches =
-        lines_of(conv_) * width().output * conv_.out_channels > kMaxStagedFloats / 2 &&
-        work.position_stride == conv_.in_channels;
-    const int64_t line_stride = width().input * work.position_stride;
-    const int64_t tap_stride = outer_tap_stride();
-    std::array<simd::SlidingLine::Run, simd::kMaxChain> runs;
-    for (int64_t line = lines.begin; line < lines.end; ++line) {
-      size_t outer = 0;
-      for_each_outer_tap(line, [&](int64_t source, int64_t tap) {
-        runs[outer++] = {(source - origin) * line_stride, tap * tap_stride, 0};
-      });
-      // Earlier lines have read all but the last of these.
-      if (outer > 0) {
-        work.source_ahead = runs[outer - 1].source +
-                            (kTile * width().stride + width().taps - 1) * work.position_stride;
+  void convolve(const KernelContext& context, const float* weights, Interval band, Interval vectors,
+                Interval tiles, const uint8_t* wanted, Worker& worker) const {
+    std::array<SlidingBlock::Line, kMaxBandLines> lines;
+    std::array<SlidingBlock::Run, kMaxRuns> runs;
+    const Interval read = list_lines(band, lines.data(), runs.data());
+    const float* const source = context.input<float>(kSource);
+    const int64_t source_line = width().input * conv_.in_channels;
+    SlidingBlock block{.source = source,
+                       .position_stride = position_stride(),
+                       .lines = std::span(lines).first(band.size()),
+                       .vectors = std::span(channels_).subspan(vectors.begin, vectors.size()),
+                       .group_sources = static_cast<int>(vectors_.sources),
+                       .source_stride = width().taps * vectors_.lanes,
+                       .vector_stride = vector_stride(),
+                       .target = context.output<float>(),
+                       .operands = context.inputs};
+    if (stages_) {  // with its positions further apart
+      const int64_t positions = read.size() * width().input;
+      auto* const staged = worker.scratch<float>(positions * position_stride());
+      copy_({source + read.begin * source_line, conv_.in_channels, 1}, positions, conv_.in_channels,
+            staged, position_stride());
+      block.source = staged - read.begin * width().input * position_stride();
+    }
+    const auto multiply = [&](Interval some_tiles) {
+      static constexpr Epilogue kNone;
+      for (const Pass& pass : passes_) {
+        block.tiles = std::span(pass.tiles).subspan(some_tiles.begin, some_tiles.size());
+        block.weights = weights + vectors.begin * vector_stride() + pass.tap * vectors_.lanes;
+        block.accumulate = pass.tap > 0;
+        block.epilogue = &pass == &passes_.back() ? &epilogue_ : &kNone;
+        pass.multiply(block);
+        block.target_ahead = {};
       }
-      size_t count = outer;
-      for (int64_t tap = first_taps_; tap < width().taps; tap += kMaxTaps) {
-        for (const auto& run : std::span(runs).first(outer)) {
-          runs[count++] = {run.source + tap * work.position_stride,
-                           run.weights + tap * vectors_.lanes, tap};
+    };
+    if (wanted == nullptr) {
+      if (prefetches_ && strips_ == 1) {
+        const int64_t per_line = tiles.size() * vectors_.count * kLine;
+        block.source_ahead = {source + read.end * source_line,
+                              ceil_div(source_line * conv_.window[1].stride, per_line)};
+        block.target_ahead = {block.target + band.end * target_line(),
+                              ceil_div(target_line(), per_line)};
+      }
+      return multiply(tiles);
+    }
+    for (int64_t line = band.begin; line < band.end; ++line) {
+      block.lines = {&lines[line - band.begin], 1};
+      for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+        const int64_t first = tile * positions_;
+        const int64_t count = std::min(positions_, width().output - first);
+        if (std::memchr(wanted + line * width().output + first, 1, count) != nullptr) {
+          multiply({tile, tile + 1});
         }
-      }
-      work.offset = line * width().output * conv_.out_channels;
-      const auto multiply = [&] {
-        static constexpr Epilogue kNone;
-        work.runs = {runs.data(), outer};
-        work.accumulate = false;
-        work.epilogue = count > outer ? &kNone : &epilogue_;
-        multiply_first_(work);
-        if (count == outer) return;
-        work.runs = {runs.data() + outer, count - outer};
-        work.accumulate = true;
-        work.epilogue = &epilogue_;
-        multiply_rest_(work);
-      };
-      if (wanted == nullptr) {
-        multiply();
-        continue;
-      }
-      const uint8_t* const flags = wanted + line * width().output;
-      for (int64_t first = positions.begin; first < positions.end; first = work.positions.end) {
-        const void* found = std::memchr(flags + first, 1, positions.end - first);
-        if (found == nullptr) break;
-        first = static_cast<const uint8_t*>(found) - flags;
-        work.positions = {first, std::min(first + kTile, positions.end)};
-        multiply();
       }
     }
   }
@@ -309,17 +343,16 @@ class SlidingConvolve final : public ConvolveKernel {
   ConvGeometry conv_;  // seen forward
   Direction direction_;
   Vectors vectors_;
-  // A wide filter is a first run of these taps, and then runs of the most that there can be.
-  int64_t first_taps_;
-  simd::SlidingFunction multiply_first_;
-  simd::SlidingFunction multiply_rest_;
   decltype(simd::MatmulMicrokernels::copy) copy_ = simd::matmul_microkernels(DType::kFloat32).copy;
   Epilogue epilogue_;
+  int64_t positions_;  // of a tile
   double line_cost_;
-  bool stages_;
   std::vector<Offsets> channels_;  // the first of each vector
-  int64_t bands_;                  // of lines
-  int64_t strips_;                 // of each line
+  std::vector<Pass> passes_;
+  int64_t bands_;   // of lines
+  int64_t strips_;  // of each line
+  bool stages_;
+  bool prefetches_;
   PreparedFilter filter_;
 };
 
@@ -336,10 +369,9 @@ std::unique_ptr<ConvolveKernel> sliding_convolve(const ConvGeometry& geometry, D
     terms *= axis.taps;
   }
   const WindowAxis& width = conv.window.back();
-  if (terms > simd::kMaxChain || width.stride > 2 || width.dilation > 1 ||
-      line_cost(conv, *vectors) * static_cast<double>(lines_of(conv)) >= limit) {
-    return nullptr;
-  }
+  if (terms > simd::kMaxChain || width.stride > 2 || width.dilation > 1) return nullptr;
+  const double cost = line_cost(conv, *vectors, choose_positions(conv, *vectors));
+  if (cost * static_cast<double>(lines_of(conv)) >= limit) return nullptr;
   return std::make_unique<SlidingConvolve>(conv, direction, *vectors, epilogue);
 }
 
