@@ -41,7 +41,7 @@ struct SparseProduct {
 };
 
 struct SparseMicrokernels {
-  static constexpr int kMinVectors = 3;
+  static constexpr int kMinVectors = 2;
 
   // Writes the masks of the nonzero values, as masks[block * stride + row].
   void (*find_nonzeros)(const float* left, std::span<const Offsets> rows,

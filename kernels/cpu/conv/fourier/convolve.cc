@@ -48,9 +48,15 @@ class FourierConvolve final : public ConvolveShortcut {
     const Fft& fft = spectra_.fft();
     const Spectra::Scratch scratch = spectra_.take_scratch(worker);
     spectra_.transform_sources(block, context.input<float>(0), scratch, worker);
+    GradualPrefetch ahead;
+    s.list_memory(Segmentation::kTarget, context.output<float>(), block, ahead);
+    s.list_memory(Segmentation::kSource, context.input<float>(0), block + 1, ahead);
+    ahead.divide(2 * s.channels[Segmentation::kTarget]);
     for (int64_t channel = 0; channel < s.channels[Segmentation::kTarget]; ++channel) {
+      ahead.step();
       fft.microkernels().weigh(scratch.spectra, weights + channel * spectra_.channel_weights(),
                                s.points, s.phases(), scratch.work);
+      ahead.step();
       fft.inverse(fft.rows(scratch.work), scratch.work, spectra_.target_rows(scratch, channel));
     }
     s.scatter(block, scratch.targets, context.output<float>(), worker);

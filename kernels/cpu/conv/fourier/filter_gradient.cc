@@ -101,8 +101,14 @@ class FourierFilterGradient final : public FilterGradientShortcut {
     const Fft& fft = spectra_.fft();
     spectra_.transform_sources(block, context.input<float>(0), scratch, worker);
     s.gather(kTarget, block, context.input<float>(1), scratch.targets, worker);
+    GradualPrefetch ahead;
+    s.list_memory(kSource, context.input<float>(0), block + 1, ahead);
+    s.list_memory(kTarget, context.input<float>(1), block + 1, ahead);
+    ahead.divide(2 * channels.size());
     for (int64_t channel = channels.begin; channel < channels.end; ++channel) {
+      ahead.step();
       fft.forward(spectra_.target_rows(scratch, channel), scratch.work, fft.rows(scratch.work));
+      ahead.step();
       fft.microkernels().correlate(scratch.spectra, scratch.work, s.points, s.phases(),
                                    scratch.extra + channel * spectra_.channel_weights() * s.lanes);
     }

@@ -135,6 +135,15 @@ void Segmentation::gather(Side side, int64_t block, const float* tensor, float* 
   });
 }
 
+void Segmentation::list_memory(Side side, const float* tensor, int64_t block,
+                               GradualPrefetch& to) const {
+  if (block >= blocks() || !GradualPrefetch::pays_for(lines * sizes[side] * channels[side])) return;
+  const Extent first = extent_of(*this, side, block * lanes);
+  const Extent last = extent_of(*this, side, std::min((block + 1) * lanes, lines * segments) - 1);
+  to.add(tensor + first.offset,
+         last.offset + last.positions.size() * channels[side] - first.offset);
+}
+
 void Segmentation::scatter(int64_t block, const float* from, float* target, Worker& worker) const {
   for_each_run(*this, kTarget, block,
                [&](const CopyGeometry& copy) { copy_on(worker, copy.reversed(), from, target); });

@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "graph/base/interval.h"
+#include "kernels/cpu/base/gradual_prefetch.h"
 #include "kernels/cpu/base/kernel_context.h"
 #include "kernels/work/convolution.h"
 
@@ -31,6 +32,9 @@ struct Segmentation {
   int64_t block_size(Side side) const { return 2 * points * channels[side] * lanes; }
   void gather(Side side, int64_t block, const float* tensor, float* to, Worker& worker) const;
   void scatter(int64_t block, const float* from, float* target, Worker& worker) const;
+
+  // Adds what a block touches of a tensor, if that is large.
+  void list_memory(Side side, const float* tensor, int64_t block, GradualPrefetch& to) const;
 
   Direction direction;
   int64_t lanes;

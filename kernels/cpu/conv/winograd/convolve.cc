@@ -85,12 +85,17 @@ class WinogradConvolve final : public ConvolveShortcut {
     float* const slabs = rows + depth.form.points * row;
 
     const InputTransform::Block block(transform_, context.input<float>(kSource), tiles, expanded);
+    GradualPrefetch ahead;
+    t_.list_memory(WinogradTiling::kSource, context.input<float>(kSource), t_.next(tiles), ahead);
+    t_.list_memory(WinogradTiling::kTarget, context.output<float>(), tiles, ahead);
+    ahead.divide(t_.points());
     for (int h = 0; h < height.form.points; ++h) {
       block.along_depth(h);
       float* const to = depth.form.points > 1 ? rows : slabs + h * slab;
       for (int d = 0; d < depth.form.points; ++d) {
         block.along_width(d, h, sources, {source_plane, vector_stride, lanes});
         for (int w = 0; w < width.form.points; ++w) {
+          ahead.step();
           for (const TransformedFilter::Panel& panel : panels) {
             t_.microkernels.multiply(
                 {sources + w * source_plane,

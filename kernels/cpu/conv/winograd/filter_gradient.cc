@@ -124,7 +124,12 @@ class WinogradFilterGradient final : public FilterGradientShortcut {
       const Interval tiles = t_.block(block);
       const InputTransform::Block x(sources_, context.input<float>(0), tiles, x_rows);
       const InputTransform::Block dy(gradients_, context.input<float>(1), tiles, dy_rows);
+      GradualPrefetch ahead;
+      t_.list_memory(WinogradTiling::kSource, context.input<float>(0), t_.next(tiles), ahead);
+      t_.list_memory(WinogradTiling::kTarget, context.input<float>(1), t_.next(tiles), ahead);
+      ahead.divide(points.size());
       for (auto point = static_cast<int>(points.begin); point < points.end; ++point) {
+        ahead.step();
         const int w = point % width.form.points;
         if (point == points.begin || w == 0) {
           const int d = point / width.form.points % depth.form.points;

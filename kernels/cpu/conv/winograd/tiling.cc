@@ -91,6 +91,27 @@ void WinogradTiling::for_each_strip(Interval block, FunctionRef<void(const Strip
   }
 }
 
+void WinogradTiling::list_memory(Side side, const float* tensor, Interval block,
+                                 GradualPrefetch& to) const {
+  const auto size = side == kSource ? &TiledAxis::sources : &TiledAxis::targets;
+  const auto part = side == kSource ? &TiledAxis::sources_of : &TiledAxis::targets_of;
+  const int64_t channels = side == kSource ? source_channels : target_channels;
+  const int64_t line = axes[2].*size * channels;
+  if (!GradualPrefetch::pays_for(batch * axes[0].*size * axes[1].*size * line)) return;
+  for_each_strip(block, [&](const Strip& strip) {
+    const Interval planes = (axes[0].*part)({strip.depth, strip.depth + 1});
+    const Interval lines = (axes[1].*part)({strip.height, strip.height + 1});
+    const Interval positions = (axes[2].*part)(strip.width);
+    for (int64_t d = planes.begin; d < planes.end; ++d) {
+      const int64_t first = (strip.image * axes[0].*size + d) * axes[1].*size;
+      for (int64_t h = lines.begin; h < lines.end; ++h) {
+        to.add(tensor + (first + h) * line + positions.begin * channels,
+               positions.size() * channels);
+      }
+    }
+  });
+}
+
 // Counted in vector multiply-adds, of which a core does two in the time of one store.
 double WinogradTiling::cost() const {
   constexpr double kPerPass = 5;    // for a vector that a transform reads or writes

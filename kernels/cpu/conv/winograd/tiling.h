@@ -15,6 +15,7 @@
 
 #include "graph/base/function_ref.h"
 #include "graph/base/interval.h"
+#include "kernels/cpu/base/gradual_prefetch.h"
 #include "kernels/cpu/conv/guard/target_guard.h"
 #include "kernels/simd/winograd.h"
 #include "kernels/work/convolution.h"
@@ -25,6 +26,10 @@ namespace treadle {
 struct TiledAxis {
   Interval targets_of(Interval some_tiles) const {
     return {some_tiles.begin * form.outputs(), std::min(some_tiles.end * form.outputs(), targets)};
+  }
+  Interval sources_of(Interval some_tiles) const {
+    const auto [begin, end] = targets_of(some_tiles);
+    return {std::max<int64_t>(begin - pad, 0), std::min(end + form.taps - 1 - pad, sources)};
   }
 
   simd::WinogradForm form;
@@ -63,6 +68,15 @@ struct WinogradTiling {
   int64_t block_tiles() const { return ceil_div(tiles(), blocks()); }  // at most
   Interval block(int64_t index) const { return share_of(tiles(), index, blocks()); }
   void for_each_strip(Interval block, FunctionRef<void(const Strip&)> visit) const;
+
+  // As many tiles as `block` has, after it.
+  Interval next(Interval block) const {
+    return {block.end, std::min(block.end + block.size(), tiles())};
+  }
+
+  // Adds what a block touches of the source or the target, if that tensor is large.
+  enum Side : uint8_t { kSource, kTarget };
+  void list_memory(Side side, const float* tensor, Interval block, GradualPrefetch& to) const;
 
   // Rough nanoseconds.
   double cost() const;
