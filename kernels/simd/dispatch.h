@@ -23,13 +23,13 @@ namespace treadle::simd {
 // A copy is null if the compiler's flags already ask for a better one, which is then `baseline`.
 template <class F>
 F for_isa(Isa isa, F baseline, std::type_identity_t<F> avx2, std::type_identity_t<F> avx512) {
-  const F chosen = isa == Isa::kAvx512 ? avx512 : isa == Isa::kAvx2 ? avx2 : nullptr;
+  const F chosen = has_avx512(isa) ? avx512 : isa == Isa::kAvx2 ? avx2 : nullptr;
   return chosen != nullptr ? chosen : baseline;
 }
 
 // The active one, unless rows of this many floats would leave half of AVX-512's lanes idle.
 inline Isa narrowest_isa_for(int64_t floats) {
-  return active_isa() == Isa::kAvx512 && floats <= 8 ? Isa::kAvx2 : active_isa();
+  return has_avx512(active_isa()) && floats <= 8 ? Isa::kAvx2 : active_isa();
 }
 
 }  // namespace treadle::simd

@@ -4,19 +4,19 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
-
 #include <vector>
+
 #include "graph/base/fail.h"
 
 namespace treadle::simd {
 namespace {
 
-constexpr std::array<std::string_view, 4> kNames = {"sse4", "avx2", "avx512", "neon"};
+constexpr std::array<std::string_view, 5> kNames = {"sse4", "avx2", "avx512", "avx512_zen", "neon"};
 
 constexpr int kUndecided = -1;
 constinit std::atomic<int> active{kUndecided};
 
-// Those that this CPU runs, best first.
+// Those that this CPU runs, fastest first.
 std::vector<Isa> available_isas() {
 #if defined(__x86_64__)
   std::vector<Isa> isas;
@@ -27,7 +27,10 @@ std::vector<Isa> available_isas() {
                     __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
   const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-  if (avx2 && avx512) isas.push_back(Isa::kAvx512);
+  if (avx2 && avx512) {
+    isas = {Isa::kAvx512, Isa::kAvx512Zen};
+    if (__builtin_cpu_is("amd")) std::ranges::reverse(isas);
+  }
   if (avx2) isas.push_back(Isa::kAvx2);
   if (__builtin_cpu_supports("sse4.2")) isas.push_back(Isa::kSse4);
   return isas;
@@ -43,7 +46,7 @@ Isa choose() {
   if (cap == nullptr || *cap == '\0') return available.front();
   const auto* named = std::ranges::find(kNames, cap);
   if (named == kNames.end()) {
-    fail("TREADLE_ISA is '{}', but must be avx512, avx2, sse4 or neon", cap);
+    fail("TREADLE_ISA is '{}', but must be avx512_zen, avx512, avx2, sse4 or neon", cap);
   }
   // A cap from another architecture limits nothing, so one job script serves a mixed cluster.
   const auto capped = std::ranges::find(available, static_cast<Isa>(named - kNames.begin()));
@@ -61,7 +64,7 @@ Isa active_isa() {
 
 bool multiplies_bfloat16() {
 #if defined(__x86_64__)
-  return active_isa() == Isa::kAvx512 && __builtin_cpu_supports("avx512bf16");
+  return has_avx512(active_isa()) && __builtin_cpu_supports("avx512bf16");
 #else
   return false;
 #endif

@@ -6,7 +6,11 @@
 
 namespace treadle::simd {
 
-enum class Isa : uint8_t { kSse4, kAvx2, kAvx512, kNeon };
+// kAvx512Zen has the instructions of kAvx512. Its kernels also count on adders that work beside the
+// multipliers, and so give other bits.
+enum class Isa : uint8_t { kSse4, kAvx2, kAvx512, kAvx512Zen, kNeon };
+
+constexpr bool has_avx512(Isa isa) { return isa == Isa::kAvx512 || isa == Isa::kAvx512Zen; }
 
 std::string_view name_of(Isa isa);
 

@@ -36,8 +36,8 @@ constexpr int sets_of(int sums) {
 }
 
 // One or two rows are bound by their loads. Their tiles span several panels, to have this many
-// sums.
-constexpr int kWideSums = 8;
+// sums. AVX-512's panels are wide enough, and are read faster one at a time.
+constexpr int kWideSums = HWY_TARGET == HWY_AVX3 ? kPanelVectors : 8;
 
 // From this depth on, a tile takes long enough to hide a load from memory, and to repay the way
 // into an unrolled loop.
@@ -222,7 +222,7 @@ void multiply_rows(const MatmulBlock& block, const T* a, T* output, void* const*
   const int64_t vectors = (block.columns - 1) / kLanes<T> + 1;
   while (row < block.rows) {
     const int64_t rows = std::min<int64_t>(kMaxRows, block.rows - row);
-    if constexpr (std::is_same_v<T, float>) {
+    if constexpr (std::is_same_v<T, float> && kWideSums > kPanelVectors) {
       if (rows <= 2 && rows * vectors >= kWideSums && vectors > kPanelVectors) {
         return (rows == 1 ? multiply_last_rows<1> : multiply_last_rows<2>)(block, a, output,
                                                                            inputs);

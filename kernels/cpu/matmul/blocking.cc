@@ -1,5 +1,7 @@
 #include "kernels/cpu/matmul/blocking.h"
 
+#include "kernels/simd/accuracy.h"
+
 namespace treadle {
 namespace {
 
@@ -26,6 +28,15 @@ bool is_worth_partitioning(const MatmulGeometry& g) {
   return g.batch * g.m * g.n <= (32 << 10) && g.k >= 4 * std::max({g.m, g.n, kMaxDepth});
 }
 
+// The fast product prepares each row of the left operand, which takes enough columns to repay.
+const simd::FastProduct* fast_product_for(const MatmulGeometry& g) {
+  const bool suits =
+      g.dtype == DType::kFloat32 && g.n >= 128 && g.k >= 48 && g.k <= kMaxBlocks / 2 * kMaxChain;
+  return suits ? simd::fast_product() : nullptr;
+}
+
+Cut cut_depth(int64_t depth, int64_t most) { return {depth, most, depth > most ? 16 : 1}; }
+
 // How many items of this much work fit in `target`: at least 1, at most `most`.
 int64_t fitting(double target, double work, int64_t most) {
   return static_cast<int64_t>(std::clamp(target / work, 1.0, static_cast<double>(most)));
@@ -40,7 +51,8 @@ Cut::Cut(int64_t total, int64_t most, int64_t multiple)
 
 MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
                                const simd::MatmulMicrokernels& microkernels)
-    : depth(g.k, kMaxDepth, g.k > kMaxDepth ? 16 : 1) {
+    : fast_product(fast_product_for(g)),
+      depth(cut_depth(g.k, fast_product != nullptr ? kMaxChain : kMaxDepth)) {
   const auto work = [&](int64_t m, int64_t n, int64_t k) {
     return static_cast<double>(std::max(m, kRowsPerRead)) *
            static_cast<double>(ceil_div(n, microkernels.lanes)) * static_cast<double>(k);
@@ -55,8 +67,11 @@ MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
       std::clamp<int64_t>(microkernels.cached_bytes / panel_bytes, 1, 32);
   is_cached = fitting_panels * panel >= g.n && depth.count == 1;
   // With few rows the next block is soon needed, and has to arrive beside this one.
-  const int64_t cached_panels =
-      is_cached || g.m > kFewRows ? fitting_panels : ceil_div(fitting_panels, 2);
+  // The fast product prepares rows anew for each block, and so wants it wide.
+  const bool is_fast = fast_product != nullptr && g.m >= simd::FastProduct::kTileRows;
+  const int64_t cached_panels = is_cached || g.m > kFewRows
+                                    ? fitting_panels
+                                    : ceil_div(fitting_panels * (is_fast ? 3 : 2), 4);
 
   if (is_worth_partitioning(g)) {
     const int64_t blocks = fitting(target, work(g.m, g.n, depth.step), depth.count);
@@ -72,14 +87,14 @@ MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
   // fewest rows are still too much.
   partitions = Cut(depth.count, kMaxBlocks);
   products = Cut(g.batch, fitting(target, product_work, g.batch));
-  constexpr int64_t kMultiple = simd::MatmulMicrokernels::kRowMultiple;
-  const double band_work = work(kMultiple, std::min(g.n, cached_panels * panel), depth.step);
-  const int64_t bands = fitting(target, band_work, ceil_div(g.m, kMultiple));
-  rows = Cut(g.m, product_work <= target ? g.m : bands * kMultiple, kMultiple);
+  const int64_t multiple = simd::MatmulMicrokernels::kRowMultiple * (is_fast ? 2 : 1);
+  const double band_work = work(multiple, std::min(g.n, cached_panels * panel), depth.step);
+  const int64_t bands = fitting(target, band_work, ceil_div(g.m, multiple));
+  rows = Cut(g.m, product_work <= target ? g.m : bands * multiple, multiple);
   const double panel_work =
       rows.count > 1 ? work(rows.step, panel, depth.step) : work(g.m, panel, g.k);
-  const int64_t tile = g.m <= 2 ? microkernels.wide_columns : panel;
-  columns = Cut(g.n, fitting(2 * target, panel_work, cached_panels) * panel, tile);
+  const int64_t panels = is_fast ? cached_panels : fitting(2 * target, panel_work, cached_panels);
+  columns = Cut(g.n, panels * panel, g.m <= 2 ? microkernels.wide_columns : panel);
 }
 
 }  // namespace treadle

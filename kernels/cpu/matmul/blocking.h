@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "graph/base/interval.h"
+#include "kernels/simd/fast_product.h"
 #include "kernels/simd/matmul.h"
 #include "kernels/work/matmul.h"
 
@@ -29,8 +30,11 @@ struct Cut {
 struct MatmulBlocking {
   MatmulBlocking(const MatmulGeometry& geometry, const simd::MatmulMicrokernels& microkernels);
 
+  // Null unless it suits the right operand.
+  const simd::FastProduct* fast_product;
+
   // One block of depth by one of columns is the part of the right operand that is kept in the
-  // cache. `depth` follows from k alone, since packed weights serve every number of rows.
+  // cache. `depth` follows from that operand alone, since packed weights serve every number of rows.
   Cut depth;
 
   // A piece is one interval of each of these.

@@ -20,6 +20,7 @@ constexpr int64_t kNearBytes = 512;
 // How many rows repay fetching a block of weights into the cache, and how many repay packing one.
 constexpr int64_t kBandRows = 256;
 constexpr int64_t kRepackedBandRows = 2048;
+constexpr int64_t kLeastProfiledRows = 64;  // and how many repay profiling one
 
 // Where the elements of an operand lie.
 struct Layout {
@@ -55,6 +56,7 @@ class TiledMatmul final : public Kernel {
       : g_(work),
         cuts_(blocking),
         microkernels_(microkernels),
+        fast_(blocking.fast_product),
         a_(g_.m, g_.k, g_.transpose_a),
         b_(g_.k, g_.n, g_.transpose_b),
         element_(static_cast<int64_t>(size_of(g_.dtype))),
@@ -65,32 +67,41 @@ class TiledMatmul final : public Kernel {
   KernelTraits traits() const override { return {.cost = g_.cost()}; }
 
   void prepare(Preparation& preparation) override {
-    const int64_t row_bytes = g_.b_index.matrices() * padded_n_ * element_;
     const std::string format =
         fmt::format("panels of {}x{}: {} {}x{}", microkernels_.panel_columns, microkernels_.lanes,
                     g_.transpose_b ? "transposed" : "plain", g_.k, g_.n);
     const auto fill = [this](const void* b, void* packed, const KernelContext& context) {
       pack_weights(b, packed, context);
     };
-    const size_t bytes = g_.k * row_bytes;
+    const size_t bytes = profile_offset(g_.b_index.matrices(), 0, 0);
     Packing::Unpack unpack;
     if (bytes >= kLeastDiscardedBytes) {
       unpack = [copy = *this](const void* packed, void* b) { copy.unpack_weights(packed, b); };
     }
     weights_ = static_cast<const std::byte*>(preparation.pack(1, {format, bytes, fill, unpack}));
-    if (weights_ != nullptr && cuts_.pieces() == 1 && cuts_.depth.count == 1 && g_.batch == 1) {
-      const Block all{.rows = {0, g_.m}, .columns = {0, g_.n}, .depth = {0, g_.k}};
-      for_each_strip(all, [&](Interval columns) {
-        const simd::Panels b = packed_panels(weights_, 0, all.depth, columns.begin);
-        whole_.push_back(describe(all, columns, b));
+    const int64_t least_rows =
+        weights_ != nullptr ? simd::FastProduct::kTileRows : kLeastProfiledRows;
+    is_fast_ = fast_ != nullptr && !g_.transpose_a && g_.m >= least_rows &&
+               (weights_ != nullptr || !reads_b_in_place());
+    if (weights_ == nullptr || is_fast_ || cuts_.pieces() > 1 || g_.batch > 1) return;
+    for (int64_t i = 0; i < cuts_.depth.count; ++i) {
+      const Block block{.rows = {0, g_.m},
+                        .columns = {0, g_.n},
+                        .depth = cuts_.depth[i],
+                        .first = i == 0,
+                        .last = i + 1 == cuts_.depth.count};
+      for_each_strip(block, [&](Interval columns) {
+        const simd::Panels b = packed_panels(weights_, block.depth.begin, block.depth, columns.begin);
+        whole_.emplace_back(a_.offset(0, 0, block.depth.begin) * element_,
+                            describe(block, columns, b));
       });
     }
   }
 
   void run(const KernelContext& context) const override {
     if (whole_.empty()) return run_pieces(context);
-    for (const simd::MatmulBlock& block : whole_) {
-      microkernels_.multiply(block, context.input(0), context.output(), context.inputs);
+    for (const auto& [a_offset, block] : whole_) {
+      microkernels_.multiply(block, context.input(0) + a_offset, context.output(), context.inputs);
     }
   }
 
@@ -114,6 +125,31 @@ class TiledMatmul final : public Kernel {
     return (row * padded_n_ + column * depth.size()) * element_;
   }
 
+  // The profiles of the weights' whole panels follow the panels, as [matrix][block of depth][panel].
+  int64_t profile_offset(int64_t matrix, int64_t depth, int64_t column) const {
+    const int64_t block = matrix * cuts_.depth.count + depth / cuts_.depth.step;
+    return g_.b_index.matrices() * g_.k * padded_n_ * element_ +
+           profile_bytes(block * panels_end_ + column);
+  }
+
+  int64_t profile_bytes(int64_t columns) const {
+    using simd::PanelProfile;
+    return fast_ != nullptr ? columns / PanelProfile::kColumns * int64_t{sizeof(PanelProfile)} : 0;
+  }
+
+  // Of the whole ones among the `panels` that pack() has written.
+  void profile(const void* b, int64_t matrix, Interval depth, Interval columns, const void* panels,
+               void* to) const {
+    constexpr int64_t kColumns = simd::PanelProfile::kColumns;
+    const float* first = static_cast<const float*>(b) + b_.offset(matrix, depth.begin, 0);
+    const float scale =
+        fast_->find_scale({first, b_.row_stride, b_.column_stride}, depth.size(), g_.n);
+    for (int64_t i = 0; i < columns.size() / kColumns; ++i) {
+      fast_->profile(static_cast<const float*>(panels) + i * kColumns * depth.size(), depth.size(),
+                     scale, static_cast<simd::PanelProfile*>(to)[i]);
+    }
+  }
+
   int64_t panel_width(int64_t column) const {
     return std::min(microkernels_.panel_columns, padded_n_ - column);
   }
@@ -133,8 +169,12 @@ class TiledMatmul final : public Kernel {
       const int64_t matrix = block / cuts_.depth.count;
       const Interval depth = cuts_.depth[block % cuts_.depth.count];
       const Interval strip = columns[piece % columns.count];
-      const int64_t offset = panel_offset(matrix * g_.k + depth.begin, depth, strip.begin);
-      pack(b, matrix, depth, strip, static_cast<std::byte*>(packed) + offset);
+      auto* const bytes = static_cast<std::byte*>(packed);
+      void* panels = bytes + panel_offset(matrix * g_.k + depth.begin, depth, strip.begin);
+      pack(b, matrix, depth, strip, panels);
+      if (fast_ == nullptr) return;
+      profile(b, matrix, depth, strip, panels,
+              bytes + profile_offset(matrix, depth.begin, strip.begin));
     });
   }
 
@@ -163,7 +203,8 @@ class TiledMatmul final : public Kernel {
     const Cut bands(cuts_.rows.count,
                     cuts_.depth.count > 1 ? ceil_div(band_rows, cuts_.rows.step) : 1);
     const int64_t pieces = cuts_.pieces() / cuts_.rows.count * bands.count;
-    const int64_t most_parts = std::max(bands.step, column_tiles());
+    const int64_t most_parts = weights_ != nullptr ? bands.step * column_tiles()
+ : std::max(bands.step, column_tiles());
     context.parallel_parts(pieces, most_parts, [&](const Part& part, Worker& worker) {
       run_part(context, bands, part, worker);
     });
@@ -182,7 +223,7 @@ class TiledMatmul final : public Kernel {
     return ceil_div(cuts_.columns.step, tile_columns(cuts_.rows[0].end));
   }
 
-  // The parts of a piece divide its band or its columns, whichever gives more.
+  // The parts of a piece divide its band or its columns, whichever gives more, or else both.
   void run_part(const KernelContext& context, const Cut& bands, const Part& part,
                 Worker& worker) const {
     int64_t piece = part.piece;
@@ -196,19 +237,35 @@ class TiledMatmul final : public Kernel {
     if (divides_rows) block.columns = take(cuts_.columns);
     const Interval band = take(bands);
     if (!divides_rows) block.columns = take(cuts_.columns);
-    Interval rows = band;
-    if (bands.step >= column_tiles()) {
-      rows = part.of(band);
+    const Interval products = take(cuts_.products);
+    block.partition = piece;
+    const Interval columns = block.columns;
+    const int64_t tile = tile_columns(cuts_.rows[band.end - 1].end);
+    if (part.count > std::max(bands.step, column_tiles())) {
+      const int64_t tiles = ceil_div(columns.size(), tile);
+      for (auto [at, end] = part.of(band.size() * tiles); at < end; at = round_up(at + 1, tiles)) {
+        const int64_t first = at / tiles * tiles;
+        block.columns = {columns.begin + (at - first) * tile,
+                         std::min(columns.begin + (end - first) * tile, columns.end)};
+        run_rows(context, bands, products, {band.begin + at / tiles, band.begin + at / tiles + 1},
+                 block, worker);
+      }
+    } else if (bands.step >= column_tiles()) {
+      run_rows(context, bands, products, part.of(band), block, worker);
     } else {
-      block.columns = part.of(block.columns, tile_columns(cuts_.rows[band.end - 1].end));
+      block.columns = part.of(columns, tile);
+      run_rows(context, bands, products, band, block, worker);
     }
+  }
+
+  // `block` comes with its partition and its columns.
+  void run_rows(const KernelContext& context, const Cut& bands, Interval products, Interval rows,
+                Block block, Worker& worker) const {
     if (rows.size() == 0 || block.columns.size() == 0) return;
     block.band = bands.step == 1
                      ? Interval{0, g_.m}
                      : Interval{cuts_.rows[rows.begin].begin, cuts_.rows[rows.end - 1].end};
-    const Interval products = take(cuts_.products);
-    block.partition = piece;
-    const Interval blocks = cuts_.partitions[piece];
+    const Interval blocks = cuts_.partitions[block.partition];
     for (block.product = products.begin; block.product < products.end; ++block.product) {
       for (int64_t i = blocks.begin; i < blocks.end; ++i) {
         if (context.stop != nullptr && i > blocks.begin) context.stop->poll();
@@ -251,8 +308,9 @@ class TiledMatmul final : public Kernel {
     const int64_t matrix = g_.b_index(block.product);
     const auto [depth, columns] = std::pair(block.depth, block.columns);
     const int64_t row_bytes = depth.size() * element_;
+    const int64_t panel_bytes = round_up(cuts_.columns.step * row_bytes, 64);
     const int64_t own_bytes =
-        weights_ != nullptr ? 0 : round_up(cuts_.columns.step * row_bytes, 64);
+        weights_ != nullptr ? 0 : panel_bytes + profile_bytes(cuts_.columns.step);
     std::byte* own = worker.scratch(own_bytes + (gathers_a_ ? cuts_.rows.step * row_bytes : 0));
     const int64_t name = (matrix * g_.k + depth.begin) * g_.n + columns.begin;
     const bool is_packed = worker.has_kept(name);
@@ -266,16 +324,25 @@ class TiledMatmul final : public Kernel {
       a = own + own_bytes;
     }
     for_each_strip(block, [&](Interval strip) {
+      const bool is_fast = is_fast_ && strip.begin < panels_end_;
       std::optional<simd::Panels> b = ready_panels(context, matrix, depth, strip);
       if (!b) {
         std::byte* panels = own + (strip.begin - columns.begin) * row_bytes;
         if (!is_packed) pack(context.input(1), matrix, depth, strip, panels);
+        if (!is_packed && is_fast) {
+          profile(context.input(1), matrix, depth, strip, panels, own + panel_bytes);
+        }
         const int64_t width = panel_width(strip.begin);
         b = {panels, width, width * depth.size()};
       }
       simd::MatmulBlock work = describe(block, strip, *b);
       if (weights_ != nullptr && !cuts_.is_cached) look_ahead(block, work);
-      microkernels_.multiply(work, a, context.output(), context.inputs);
+      if (!is_fast) return microkernels_.multiply(work, a, context.output(), context.inputs);
+      const std::byte* profiles = weights_ != nullptr
+                                      ? weights_ + profile_offset(matrix, depth.begin, strip.begin)
+                                      : own + panel_bytes;
+      fast_->multiply(work, reinterpret_cast<const simd::PanelProfile*>(profiles), microkernels_,
+                      reinterpret_cast<const float*>(a), context.output<float>(), context.inputs);
     });
   }
 
@@ -310,6 +377,8 @@ class TiledMatmul final : public Kernel {
   work::Matmul g_;
   MatmulBlocking cuts_;
   simd::MatmulMicrokernels microkernels_;
+  const simd::FastProduct* fast_;  // if it suits the right operand
+  bool is_fast_ = false;           // and the left one
   Layout a_;
   Layout b_;
   int64_t element_;     // bytes
@@ -319,7 +388,7 @@ class TiledMatmul final : public Kernel {
 
   const std::byte* weights_ = nullptr;  // as [matrix][block of depth][panel]
   // All the work of a small layer, which would spend longer in the loops above than on its sums.
-  std::vector<simd::MatmulBlock> whole_;
+  std::vector<std::pair<int64_t, simd::MatmulBlock>> whole_;
 };
 
 }  // namespace

@@ -189,6 +189,101 @@ TEST(ConvGuard, LeavesTheShortcutWhereItIsSafe) {
   }
 }
 
+// In float64.
+Tensor exact_product(const Tensor& a, const Tensor& b) {
+  const auto [m, k, n] = std::array{a.shape()[0], a.shape()[1], b.shape()[1]};
+  Tensor product = Tensor::zeros(DType::kFloat32, {m, n});
+  const auto [left, right] = std::pair(to_doubles(a), to_doubles(b));
+  for (int64_t row = 0; row < m; ++row) {
+    std::vector<double> sums(n);
+    for (int64_t i = 0; i < k; ++i) {
+      for (int64_t j = 0; j < n; ++j) sums[j] += left[row * k + i] * right[i * n + j];
+    }
+    std::ranges::copy(sums, product.values<float>().begin() + row * n);
+  }
+  return product;
+}
+
+testing::AssertionResult product_keeps_contract(const Tensor& a, const Tensor& b) {
+  return keeps_contract(run_op("MatMul", {a, b}), exact_product(a, b),
+                        exact_product(magnitudes_of(a), magnitudes_of(b)));
+}
+
+// The shapes are ones that the fast product takes.
+TEST(Accuracy, EachResultOfAProductIsCloseForItsOwnTerms) {
+  std::mt19937 random(1);
+  constexpr int kKinds = static_cast<int>(Data::kCount);
+  for (int i = 0; i < kKinds * kKinds; ++i) {
+    const int64_t depth = random_int(random, 48, 320);
+    const Tensor a = draw_data(random, static_cast<Data>(i / kKinds), {64 + i % 11, depth});
+    const Tensor b = draw_data(random, static_cast<Data>(i % kKinds), {depth, 136});
+    EXPECT_TRUE(product_keeps_contract(a, b)) << "of data " << i / kKinds << " and " << i % kKinds;
+  }
+}
+
+class FastProduct : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (simd::fast_product() == nullptr) GTEST_SKIP() << "it needs TREADLE_ISA=avx512_zen";
+  }
+
+  std::mt19937 random{1};
+  Tensor a = draw_data(random, Data::kGaussian, {64, 96});
+  Tensor b = draw_data(random, Data::kGaussian, {96, 192});
+};
+
+// Rounded cross terms would not cancel.
+TEST_F(FastProduct, GivesZeroWhereEveryTermIs) {
+  for (int64_t k = 0; k < 96; ++k) {
+    (k % 2 == 0 ? a.values<float>()[k] : b.values<float>()[k * 192]) = 0;
+  }
+  EXPECT_EQ(run_op("MatMul", {a, b}).values<float>()[0], 0);
+}
+
+TEST_F(FastProduct, KeepsSumsOfIntegersExactBesideFractions) {
+  a = draw_data(random, Data::kInteger, a.shape());
+  const Tensor integers = draw_data(random, Data::kInteger, {96});
+  for (int64_t k = 0; k < 96; ++k) b.values<float>()[k * 192] = integers.values<float>()[k] / 4;
+  const Tensor got = run_op("MatMul", {a, b});
+  const Tensor want = exact_product(a, b);
+  for (int64_t at = 0; at < got.elements(); at += 192) {
+    EXPECT_EQ(got.values<float>()[at], want.values<float>()[at]);
+  }
+}
+
+TEST_F(FastProduct, HoldsOverTheWholeRangeOfExponents) {
+  for (int row = 0; row < 64; ++row) {
+    for (float& x : a.values<float>().subspan(row * 96, 96)) x = std::ldexp(x, row / 8 * 22 - 77);
+  }
+  for (const int exponent : {-28, 56, 5}) {
+    for (float& x : b.values<float>()) x = std::ldexp(x, exponent);
+    EXPECT_TRUE(product_keeps_contract(a, b)) << exponent;
+  }
+}
+
+// A spike costs the fast product its own tile of rows, and no others.
+TEST_F(FastProduct, IsTakenWhereItIsSafe) {
+  const Tensor calm = run_op("MatMul", {a, b});
+  a.values<float>()[0] = 1e9F;
+  const Tensor spiked = run_op("MatMul", {a, b});
+  const Shape row{192};
+  EXPECT_FALSE(identical(spiked.part(row, 7 * 192), calm.part(row, 7 * 192)));
+  EXPECT_TRUE(identical(spiked.part({56 * 192}, 8 * 192), calm.part({56 * 192}, 8 * 192)));
+}
+
+TEST_F(FastProduct, GivesTheSameBitsAtEveryBudget) {
+  for (const auto [m, k, n] : {std::array{77, 600, 700}, {13, 290, 1000}, {201, 96, 330}}) {
+    a = draw_data(random, Data::kSpiky, {m, k});
+    b = draw_data(random, Data::kGaussian, {k, n});
+    for (int i = 0; i < k; ++i) b.values<float>()[i * n + 130] = 0;
+    const auto at_budget = [&](int threads) {
+      const ScopedNumThreads budget(threads);
+      return run_op("MatMul", {a, b});
+    };
+    for (const int threads : {2, 7, 64}) EXPECT_TRUE(identical(at_budget(threads), at_budget(1)));
+  }
+}
+
 // Their operands would take gigabytes. Equal terms drift by about 6e-11 for each in a partition.
 TEST(Accuracy, VeryDeepProductsAreSummedInPartitions) {
   for (const auto [side, depth] : {std::array{184, 400'000}, {8, 50'000'000}}) {

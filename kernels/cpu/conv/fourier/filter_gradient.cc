@@ -7,7 +7,7 @@
 
 #include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/conv/fourier/spectra.h"
-#include "kernels/cpu/conv/guard/accuracy.h"
+#include "kernels/simd/accuracy.h"
 #include "kernels/cpu/conv/guard/shortcut.h"
 #include "kernels/simd/magnitudes.h"
 

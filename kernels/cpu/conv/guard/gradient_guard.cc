@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "kernels/cpu/base/kernel.h"
-#include "kernels/cpu/conv/guard/accuracy.h"
+#include "kernels/simd/accuracy.h"
 
 namespace treadle {
 namespace {

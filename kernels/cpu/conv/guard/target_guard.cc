@@ -7,7 +7,7 @@
 #include <cmath>
 #include <new>
 
-#include "kernels/cpu/conv/guard/accuracy.h"
+#include "kernels/simd/accuracy.h"
 
 namespace treadle {
 namespace {

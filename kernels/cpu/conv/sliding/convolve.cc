@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "kernels/cpu/conv/direct/prepared_filter.h"
-#include "kernels/simd/limits.h"
+#include "kernels/simd/accuracy.h"
 #include "kernels/simd/matmul.h"
 #include "kernels/simd/sliding.h"
 
@@ -31,7 +31,7 @@ constexpr int64_t kLine = 16;                  // floats in a cache line
 constexpr int64_t kCachedFloats = 1 << 17;  // which the second-level cache holds
 constexpr int64_t kMaxBandFloats = 1 << 16;
 constexpr int64_t kMaxBandLines = 32;
-constexpr int64_t kMaxRuns = 2 * simd::kMaxChain;  // of a band
+constexpr int64_t kMaxRuns = 2 * kMaxChain;  // of a band
 constexpr double kLeastSharedCost = 10'000;
 
 // An input's gradient is the convolution of the output's with the mirrored filter, at a stride
@@ -369,7 +369,7 @@ std::unique_ptr<ConvolveKernel> sliding_convolve(const ConvGeometry& geometry, D
     terms *= axis.taps;
   }
   const WindowAxis& width = conv.window.back();
-  if (terms > simd::kMaxChain || width.stride > 2 || width.dilation > 1) return nullptr;
+  if (terms > kMaxChain || width.stride > 2 || width.dilation > 1) return nullptr;
   const double cost = line_cost(conv, *vectors, choose_positions(conv, *vectors));
   if (cost * static_cast<double>(lines_of(conv)) >= limit) return nullptr;
   return std::make_unique<SlidingConvolve>(conv, direction, *vectors, epilogue);

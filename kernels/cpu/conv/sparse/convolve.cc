@@ -17,7 +17,7 @@
 #include "kernels/cpu/conv/direct/prepared_filter.h"
 #include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/conv/sparse/band.h"
-#include "kernels/simd/limits.h"
+#include "kernels/simd/accuracy.h"
 
 namespace treadle {
 namespace {
@@ -188,7 +188,7 @@ std::unique_ptr<ConvolveKernel> sparse_convolve(const ConvGeometry& geometry,
   const FilterBlocks::Counts counts(geometry, microkernels);
   // A sum's chain of additions runs through one block, and then from block to block.
   const bool is_too_deep =
-      counts.runs * counts.run_blocks > simd::kMaxChain - simd::TermBlock::kMaxTerms;
+      counts.runs * counts.run_blocks > kMaxChain - simd::TermBlock::kMaxTerms;
   if (geometry.groups > 1 || counts.vectors < simd::SparseMicrokernels::kMinVectors ||
       is_too_deep) {
     return nullptr;

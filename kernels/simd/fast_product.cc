@@ -1,0 +1,325 @@
+#include "kernels/simd/fast_product.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "graph/base/interval.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/fast_product.cc"
+#include <hwy/foreach_target.h>  // IWYU pragma: keep
+
+#include "kernels/simd/dispatch.h"
+#include "kernels/simd/tile-inl.h"
+#include "kernels/simd/transpose-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace treadle::simd::HWY_NAMESPACE {
+
+#if HWY_TARGET == HWY_AVX3
+namespace {
+
+using D = hn::ScalableTag<float>;
+using V = hn::Vec<D>;
+constexpr int64_t kWidth = kLanes<float>;
+constexpr int64_t kColumns = PanelProfile::kColumns;
+constexpr int kRows = FastProduct::kTileRows;
+constexpr int kVectors = 2;
+
+// A round is a pair of terms, a single one, and both again. The second pair's cross terms get the
+// other sign, so that they cancel the first's even where all values are positive.
+constexpr int64_t kRound = 6;
+
+// The floor clips each operand at this share of its root mean square.
+constexpr float kClip = 0.7F;
+
+// The share of the tolerance that is left when the true terms have had theirs, in roundoffs.
+constexpr float kAllowed = 2.0F / 3 * kTolerance / kUnitRoundoff;
+
+// Within these, no square overflows, and nothing that underflows could count.
+constexpr float kLeastScale = 0x1p-30F;
+constexpr float kMostScale = 0x1p30F;
+
+HWY_INLINE V all(float value) { return hn::Set(D(), value); }
+
+// What follows is the same for both operands. Each lane is a row of the left one or a column of the
+// right one, and its terms are `stride` apart.
+
+HWY_INLINE V sum_squares(const float* terms, int64_t stride, int64_t depth) {
+  V sums[4] = {all(0), all(0), all(0), all(0)};
+  const auto add = [&](int64_t k, V& sum) TREADLE_INLINE {
+    const V term = hn::Load(D(), terms + k * stride);
+    sum = hn::MulAdd(term, term, sum);
+  };
+  int64_t k = 0;
+  for (; k + 4 <= depth; k += 4) unroll<4>([&](int i) TREADLE_INLINE { add(k + i, sums[i]); });
+  for (; k < depth; ++k) add(k, sums[0]);
+  return sums[0] + sums[1] + (sums[2] + sums[3]);
+}
+
+struct Measures {
+  V cross_terms;  // their sum
+  V clipped_sum;
+  V error;  // that the cross terms cause, in roundoffs
+};
+
+// Calls take(k) once for each term.
+template <class Take, class Clip>
+HWY_INLINE Measures measure(int64_t depth, V squares, const Take& take, const Clip& clip) {
+  V cross = all(0);
+  V clipped = all(0);
+  V partials = all(0);
+  int64_t k = 0;
+  for (; k + kRound <= depth; k += kRound) {
+    V x[kRound];
+    unroll<kRound>([&](int i) TREADLE_INLINE { x[i] = take(k + i); });
+    clipped += (clip(x[0]) + clip(x[1]) + clip(x[2])) + (clip(x[3]) + clip(x[4]) + clip(x[5]));
+    const V between = hn::MulAdd(x[0], x[1], cross);
+    cross = hn::NegMulAdd(x[3], x[4], between);
+    partials += hn::Abs(between) + hn::Abs(cross);
+  }
+  for (; k < depth; ++k) clipped += clip(take(k));
+  partials = hn::MulAdd(hn::Abs(cross), all(kRound), partials);  // for a tile's last steps
+  // Each partial sum is rounded once here, and twice in a tile. Rounding the two factors of a pair
+  // costs at most twice its cross term, which is at most the sum of two squares.
+  return {cross, clipped, hn::MulAdd(partials, all(3 * kErrorPerAddition), squares)};
+}
+
+float find_scale(const Matrix& b, int64_t depth, int64_t columns) {
+  constexpr int64_t kStep = 61;  // a prime, to meet many columns
+  float squares = 0;
+  for (int64_t k = 0, column = 0; k < depth; ++k, column = (column + kStep) % columns) {
+    const float x = static_cast<const float*>(b.data)[k * b.row_stride + column * b.column_stride];
+    squares += x * x;
+  }
+  return std::sqrt(squares / static_cast<float>(depth));
+}
+
+// For x in [0, c] and y in [0, t], x * y >= t * x - c * (t - y). So the magnitudes of the terms sum
+// to at least t * (the row's clipped sum - c * (depth - the column's clipped sum / t)).
+void profile(const float* panel, int64_t depth, float scale, PanelProfile& profile) {
+  constexpr float kNever = std::numeric_limits<float>::infinity();
+  const V terms = all(static_cast<float>(depth));
+  V least_sum = all(depth >= kRound && scale > kLeastScale && scale < kMostScale ? 0 : kNever);
+  V sum_per_error = all(0);
+  for (int64_t column = 0; column < kColumns; column += kWidth) {
+    const V squares = sum_squares(panel + column, kColumns, depth);
+    const V level = hn::Sqrt(squares / terms) * all(kClip);
+    // A weight in fixed point counts as 0, so that a sum of integers never passes, and stays exact.
+    const auto clip = [&](V x) TREADLE_INLINE {
+      const V shifted = x * all(256);
+      return hn::IfThenZeroElse(shifted == hn::Floor(shifted), hn::Min(hn::Abs(x), level));
+    };
+    const auto take = [&](int64_t k)
+                          TREADLE_INLINE { return hn::Load(D(), panel + k * kColumns + column); };
+    const auto [cross_terms, clipped_sum, error] = measure(depth, squares, take, clip);
+    hn::Store(cross_terms, D(), &profile.cross_terms[column]);
+    const V per_error = all(1 / kAllowed) / level;
+    const V sum = hn::MulAdd(error, per_error, (terms - clipped_sum / level) * all(kClip * scale));
+    least_sum = hn::Max(least_sum, hn::IfThenElse(hn::IsFinite(sum), sum, all(kNever)));
+    sum_per_error = hn::Max(sum_per_error, per_error);
+  }
+  profile.scale = scale;
+  profile.least_sum = hn::GetLane(hn::MaxOfLanes(D(), least_sum));
+  profile.sum_per_error = hn::GetLane(hn::MaxOfLanes(D(), sum_per_error));
+}
+
+// The rows of one or two tiles, brought to the scale of the right operand.
+struct RowGroup {
+  // A group of one tile has it twice.
+  HWY_INLINE void fill(const float* a, int64_t row_stride, int64_t rows, int64_t depth,
+                       float scale) {
+    constexpr int64_t kSquare = kSide<float>;
+    for (int64_t tile = 0; tile < 2; ++tile) {
+      const float* from = a + tile * (rows - kRows) * row_stride;
+      for (int64_t next = 0; next < depth; next += kSquare) {
+        const int64_t k = std::min(next, depth - kSquare);
+        transpose_squares(hn::CappedTag<float, kRows>(), reinterpret_cast<const uint8_t*>(from + k),
+                          row_stride * int64_t{sizeof(float)},
+                          reinterpret_cast<uint8_t*>(&terms[k][tile * kRows]), sizeof(terms[0]));
+      }
+    }
+    const V count = all(static_cast<float>(depth));
+    const V size = hn::Sqrt(sum_squares(terms[0], kWidth, depth) / count);
+    const V factor = all(scale) / size;
+    const auto take = [&](int64_t k) TREADLE_INLINE {
+      const V term = hn::Load(D(), terms[k]) * factor;
+      hn::Store(term, D(), terms[k]);
+      return term;
+    };
+    const auto clip = [&](V x) TREADLE_INLINE { return hn::Min(hn::Abs(x), all(kClip * scale)); };
+    measures = measure(depth, count * all(scale * scale), take, clip);
+    hn::Store(measures.cross_terms, D(), cross_terms);
+    const auto in_range = hn::And(size > all(kLeastScale), size < all(kMostScale));
+    measures.clipped_sum = hn::IfThenElseZero(in_range, measures.clipped_sum);
+    hn::Store(all(1) / factor, D(), unscale);
+  }
+
+  // A bit for each row.
+  HWY_INLINE uint16_t passes(const PanelProfile& panel) const {
+    const V need = hn::MulAdd(measures.error, all(panel.sum_per_error), all(panel.least_sum));
+    uint16_t bits = 0;
+    hn::StoreMaskBits(D(), measures.clipped_sum > need, reinterpret_cast<uint8_t*>(&bits));
+    return bits;
+  }
+
+  HWY_ALIGN float terms[kMaxChain][kWidth];
+  HWY_ALIGN float cross_terms[kWidth];
+  HWY_ALIGN float unscale[kWidth];
+  Measures measures;
+};
+
+// Left to itself, GCC puts the result in the register of a factor, and then has to copy it back.
+HWY_INLINE void multiply_add(V x, V y, V& sum) {
+  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(y.raw));
+}
+
+struct FastTile : Tile<float, kRows, kVectors> {
+  template <bool kCrossTermsAdd>
+  HWY_INLINE void add_pair(const float* a, const float* b) {
+    V first[kVectors];
+    V second[kVectors];
+    unroll<kVectors>([&](int v) TREADLE_INLINE {
+      first[v] = in_register(hn::Load(D(), b + v * kWidth));
+      second[v] = in_register(hn::Load(D(), b + kColumns + v * kWidth));
+    });
+    unroll<kRows>([&](int row) TREADLE_INLINE {
+      const V a0 = in_register(all(a[row]));
+      const V a1 = in_register(all(a[kWidth + row]));
+      unroll<kVectors>([&](int v) TREADLE_INLINE {
+        multiply_add(kCrossTermsAdd ? a0 + second[v] : a0 - second[v],
+                     kCrossTermsAdd ? first[v] + a1 : first[v] - a1, sums[row][v]);
+      });
+    });
+  }
+
+  HWY_INLINE void add_single(const float* a, const float* b) {
+    V right[kVectors];
+    unroll<kVectors>([&](int v)
+                         TREADLE_INLINE { right[v] = in_register(hn::Load(D(), b + v * kWidth)); });
+    unroll<kRows>([&](int row) TREADLE_INLINE {
+      const V left = in_register(all(a[row]));
+      unroll<kVectors>([&](int v) TREADLE_INLINE { multiply_add(left, right[v], sums[row][v]); });
+    });
+  }
+};
+
+// Walks through some memory that will be needed soon, two steps for each round.
+struct Prefetcher {
+  HWY_INLINE void step() { __builtin_prefetch(next += stride, 0, 2); }
+
+  const char* next;
+  int64_t stride;
+};
+
+// The tile that begins at `lane` of the group, and at `column` of a panel.
+HWY_NOINLINE void multiply_tile(const MatmulBlock& block, const RowGroup& group, int64_t lane,
+                                const float* panel, const PanelProfile& profile, int64_t column,
+                                const TilePosition& position, float* output, void* const* inputs,
+                                Prefetcher& weights) {
+  Prefetcher ahead = weights;
+  const float* a = &group.terms[0][lane];
+  const float* b = panel + column;
+  const TilePosition whole{position.offset, position.row_stride, position.channel, kWidth};
+  FastTile tile;
+  tile.prefetch(output, whole);
+  tile.clear();
+  int64_t left = block.depth;
+  for (; __builtin_expect_with_probability(left >= kRound, 1, 0.99);
+       left -= kRound, a += kRound * kWidth, b += kRound * kColumns) {
+    ahead.step();
+    tile.add_pair<true>(a, b);
+    tile.add_single(a + 2 * kWidth, b + 2 * kColumns);
+    ahead.step();
+    tile.add_pair<false>(a + 3 * kWidth, b + 3 * kColumns);
+    tile.add_single(a + 5 * kWidth, b + 5 * kColumns);
+  }
+  for (; left > 0; --left, a += kWidth, b += kColumns) tile.add_single(a, b);
+  weights = ahead;
+  tile.for_each([&](V& sum, int row, int v) TREADLE_INLINE {
+    sum = (sum - hn::Load(D(), &profile.cross_terms[column + v * kWidth]) -
+           all(group.cross_terms[lane + row])) *
+          all(group.unscale[lane + row]);
+  });
+  if (block.accumulate) tile.add(output, whole);
+  if (block.epilogue != nullptr) tile.apply(*block.epilogue, inputs, whole);
+  tile.store(output, whole);
+}
+
+void multiply(const MatmulBlock& block, const PanelProfile* profiles,
+              const MatmulMicrokernels& usual, const float* a, float* output, void* const* inputs) {
+  const int64_t panels = block.columns / kColumns;
+  const auto panel_at = [&](int64_t panel) {
+    return static_cast<const float*>(block.b.data) + panel * block.b.panel_stride;
+  };
+  const auto multiply_as_usual = [&](Interval rows, Interval some_panels, int64_t bytes_ahead) {
+    MatmulBlock part = block;
+    part.rows = rows.size();
+    part.columns = some_panels.size() * kColumns;
+    part.b.data = panel_at(some_panels.begin);
+    part.offset += rows.begin * block.row_stride + some_panels.begin * kColumns;
+    part.channel += some_panels.begin * kColumns;
+    part.bytes_ahead = bytes_ahead;
+    usual.multiply(part, a + rows.begin * block.a_row_stride, output, inputs);
+  };
+
+  // No row's clipped sum is larger than this.
+  const float most_sum = kClip * profiles[0].scale * static_cast<float>(block.depth);
+  const int64_t tiled_rows = block.rows - block.rows % kRows;
+  const auto may_pass = [&](const PanelProfile& panel) { return panel.least_sum < most_sum; };
+  if (tiled_rows < block.rows) multiply_as_usual({tiled_rows, block.rows}, {0, panels}, 0);
+  if (tiled_rows == 0 || std::none_of(profiles, profiles + panels, may_pass)) {
+    return multiply_as_usual({0, tiled_rows}, {0, panels}, block.bytes_ahead);
+  }
+
+  const int64_t steps = tiled_rows / kRows * (block.columns / (kVectors * kWidth)) * block.depth / 3;
+  Prefetcher ahead{static_cast<const char*>(block.bytes_ahead > 0 ? block.ahead : block.b.data),
+                   ceil_div(block.bytes_ahead, steps)};
+  RowGroup group;
+  for (int64_t row = 0; row < tiled_rows; row += kWidth) {
+    const int64_t rows = std::min(kWidth, tiled_rows - row);
+    group.fill(a + row * block.a_row_stride, block.a_row_stride, rows, block.depth,
+               profiles[0].scale);
+    for (int64_t panel = 0; panel < panels; ++panel) {
+      const uint16_t passed = group.passes(profiles[panel]);
+      const auto passes = [&](int64_t lane) { return (passed >> lane & 0xff) == 0xff; };
+      const Interval failed{passes(0) ? kRows : 0, passes(kRows) ? kRows : rows};
+      if (failed.size() > 0) {
+        multiply_as_usual({row + failed.begin, row + failed.end}, {panel, panel + 1}, 0);
+      }
+      for (int64_t column = 0; column < kColumns; column += kVectors * kWidth) {
+        for (int64_t lane = 0; lane < rows; lane += kRows) {
+          if (!passes(lane)) continue;
+          const int64_t at = panel * kColumns + column;
+          multiply_tile(block, group, lane, panel_at(panel), profiles[panel], column,
+                        {block.offset + (row + lane) * block.row_stride + at, block.row_stride,
+                         block.channel + at, kWidth},
+                        output, inputs, ahead);
+        }
+      }
+    }
+  }
+}
+
+constexpr FastProduct kFastProduct{find_scale, profile, multiply};
+
+}  // namespace
+
+const FastProduct* find_fast_product() { return &kFastProduct; }
+#else
+const FastProduct* find_fast_product() { return nullptr; }
+#endif
+
+}  // namespace treadle::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace treadle::simd {
+
+const FastProduct* fast_product() {
+  return active_isa() == Isa::kAvx512Zen ? TREADLE_FOR_ACTIVE_ISA(find_fast_product)() : nullptr;
+}
+
+}  // namespace treadle::simd
+#endif
