@@ -85,6 +85,7 @@ struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
     unroll<kRows>([&](int row) TREADLE_INLINE { left[row] = product.left + rows[row].left; });
     const Offsets step = product.terms.step;
     const int64_t reach = (product.terms.count - 1) * step.other;
+    Prefetcher later = kPrefetchTerms ? *product.later_right : Prefetcher();
     for (const Offsets& start : product.terms.starts) {
       int64_t at = start.left;
       const float* from = product.right + start.other;
@@ -94,6 +95,7 @@ struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
       }
       for (const float* last = from + reach;; at += step.left, from += step.other) {
         if (kPrefetchTerms) __builtin_prefetch(product.left + ahead + at);
+        if (kPrefetchTerms && kVectors > 1) later.step();
         V right[kVectors];
         unroll<kVectors>([&](int v)
                              TREADLE_INLINE { right[v] = hn::LoadU(D(), from + v * kWidth); });
@@ -103,6 +105,7 @@ struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
         if (from == last) break;
       }
     }
+    if (kPrefetchTerms) *product.later_right = later;
   }
 
   // An infinity or NaN on the left leaves no lane of its row finite, so one vector a row tells.
@@ -156,6 +159,48 @@ void multiply_rows(const GridProduct& product, Offsets* rows, int64_t count) {
   } else if (count > done) {
     multiply_tiles<kOperands, 2, kVectors>(product, rows + done, 1);
   }
+}
+
+// A tile of one vector is bound by its loads, and has no address registers for more rows. But three
+// rows of a filter's gradient that are neighbours on both sides can share one, and be its vectors.
+constexpr int kTriple = 3;
+
+bool has_triples(const GridProduct& product) {
+  const auto [starts, count, step] = product.rows;
+  return kRegisters == 32 && product.prefetch == Prefetch::kTerms && !product.lanewise &&
+         count % kTriple == 0 && step.left == 1 && step.other == kWidth;
+}
+
+template <int kRows>
+HWY_NOINLINE void multiply_triples(const GridProduct& product, const Offsets* rows) {
+  Tile<float, kRows, kTriple, ScatteredPosition> tile;
+  tile.clear();
+  const Offsets step = product.terms.step;
+  Prefetcher later = *product.later_right;
+  later.stride = later.stride * kTriple * kRows / tile_rows(1);
+  for (const Offsets& start : product.terms.starts) {
+    const float* left[kRows];
+    unroll<kRows>([&](int row) TREADLE_INLINE { left[row] = product.left + rows[row].left; });
+    const float* from = product.right + start.other;
+    const int64_t end = start.left + product.terms.count * step.left;
+    for (int64_t at = start.left; at != end; at += step.left, from += step.other) {
+      later.step();
+      const V right = hn::LoadU(D(), from);
+      tile.for_each([&](V& sum, int row, int i) TREADLE_INLINE {
+        sum = hn::MulAdd(hn::Set(D(), left[row][at + i]), right, sum);
+      });
+    }
+  }
+  product.later_right->next = later.next;
+  const ScatteredPosition position{rows, 0, kWidth};
+  if (product.accumulate) tile.add(product.sums, position);
+  tile.store(product.sums, position);
+}
+
+void multiply_in_triples(const GridProduct& product, Offsets* rows, int64_t count) {
+  for (; count >= 9; count -= 9, rows += 9) multiply_triples<9>(product, rows);
+  for (; count >= 3; count -= 3, rows += 3) multiply_triples<3>(product, rows);
+  for (; count >= 1; count -= 1, rows += 1) multiply_triples<1>(product, rows);
 }
 
 // The same rows of a tensor, from some column on.
@@ -231,7 +276,9 @@ void multiply_lanewise(const GridProduct& product, Offsets* rows, int64_t count)
 // The terms come in shares of at most kMaxChain: several whole runs, or a part of one.
 template <Operands kOperands>
 void multiply_listed(const GridProduct& product, Offsets* rows, int64_t listed) {
-  const auto multiply_share = product.lanewise ? multiply_lanewise : multiply_rows<kOperands>;
+  const auto multiply_share = product.lanewise       ? multiply_lanewise
+                              : has_triples(product) ? multiply_in_triples
+                                                     : multiply_rows<kOperands>;
   if (HWY_LIKELY(product.terms.size() <= kMaxChain)) return multiply_share(product, rows, listed);
   static constexpr Epilogue kNone;
   const auto [starts, count, step] = product.terms;
@@ -254,7 +301,11 @@ void multiply_listed(const GridProduct& product, Offsets* rows, int64_t listed) 
 
 template <Operands kOperands>
 void multiply(const GridProduct& product) {
-  const auto [starts, count, step] = product.rows;
+  auto [starts, count, step] = product.rows;
+  if (has_triples(product)) {
+    count /= kTriple;
+    step = {step.left * kTriple, step.other * kTriple};
+  }
   Offsets rows[kListedRows + kSpareRows];
   int64_t listed = 0;
   for (Offsets at : starts) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 
+#include "kernels/simd/prefetcher.h"
 #include "kernels/work/epilogue.h"
 
 namespace treadle::simd {
@@ -48,6 +49,7 @@ struct GridProduct {
   bool lanewise;
   bool gaps;  // where `right` holds kGap there is no term
   Prefetch prefetch;
+  Prefetcher* later_right;  // with Prefetch::kTerms, it takes a step for each term of each tile
   bool prefetch_sums;
   bool accumulate;  // whether to add what `sums` holds
 

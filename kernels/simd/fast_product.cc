@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "graph/base/interval.h"
+#include "kernels/simd/prefetcher.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/fast_product.cc"
@@ -203,14 +204,6 @@ struct FastTile : Tile<float, kRows, kVectors> {
       unroll<kVectors>([&](int v) TREADLE_INLINE { multiply_add(left, right[v], sums[row][v]); });
     });
   }
-};
-
-// Walks through some memory that will be needed soon, two steps for each round.
-struct Prefetcher {
-  HWY_INLINE void step() { __builtin_prefetch(next += stride, 0, 2); }
-
-  const char* next;
-  int64_t stride;
 };
 
 // The tile that begins at `lane` of the group, and at `column` of a panel.

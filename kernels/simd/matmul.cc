@@ -7,6 +7,7 @@
 
 #include "graph/base/fail.h"
 #include "graph/base/interval.h"
+#include "kernels/simd/prefetcher.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/matmul.cc"
@@ -89,28 +90,23 @@ HWY_INLINE void sum_terms(Tile<T, kRows, kVectors>& tile, const MatmulBlock& blo
   for (; __builtin_expect_with_probability(left > 0, 1, 0.99); --left) add_next(tile);
 }
 
-// Walks through MatmulBlock::ahead, a few bytes for each term of each tile. A layer's weights come
-// from memory, and the first row of tiles would otherwise wait for all of them.
-struct WeightPrefetcher {
-  WeightPrefetcher(const MatmulBlock& block, int64_t tiles)
-      : next(static_cast<const char*>(block.ahead)) {
-    if (block.bytes_ahead > 0 && tiles > 0) step = ceil_div(block.bytes_ahead, tiles * block.depth);
-  }
-
-  const char* next;
-  int64_t step = 0;
-};
+// A layer's weights come from memory, and the first row of tiles would otherwise wait for all.
+Prefetcher later_weights(const MatmulBlock& block, int64_t tiles) {
+  const bool any = block.bytes_ahead > 0 && tiles > 0;
+  return {static_cast<const char*>(block.ahead),
+          any ? ceil_div(block.bytes_ahead, tiles * block.depth) : 0};
+}
 
 // For rows that are contiguous and a packed panel. With those steps known, the loop is little but
 // loads and multiply-adds, which counts where two threads share a core.
 template <bool kPrefetches, class T, int kRows, int kVectors>
 HWY_INLINE void sum_dense_terms(Tile<T, kRows, kVectors>& tile, const MatmulBlock& block,
-                                int64_t depth, const T* a, const T* b, WeightPrefetcher& ahead) {
+                                int64_t depth, const T* a, const T* b, Prefetcher& ahead) {
   const int64_t a_row_stride = block.a_row_stride;
   tile.clear();
 #pragma GCC unroll 4
   for (const T* end = a + depth; a != end; ++a, b += kVectors * kLanes<T>) {
-    if constexpr (kPrefetches) __builtin_prefetch(ahead.next += ahead.step, 0, 2);
+    if constexpr (kPrefetches) ahead.step();
     add_term(tile, a, a_row_stride, b, 0);
   }
 }
@@ -143,7 +139,7 @@ int64_t multiply_tiles(const MatmulBlock& block, const T* left, T* output, void*
   constexpr int kPanels = std::max(kVectors / kPanelVectors, 1);
   const int last_lanes = static_cast<int>((block.columns - 1) & (kLanes<T> - 1)) + 1;
   constexpr bool kChains = kIsDeep && std::is_same_v<T, float>;  // else the caller cuts the depth
-  WeightPrefetcher ahead(block, kChains ? block.rows / kRows * (block.columns / kColumns) : 0);
+  Prefetcher ahead = later_weights(block, kChains ? block.rows / kRows * (block.columns / kColumns) : 0);
   for (; row + kRows <= block.rows; row += kRows) {
     const T* a = left + row * block.a_row_stride;
     for (int64_t panel = 0; panel * kColumns < block.columns; ++panel) {
@@ -161,7 +157,7 @@ int64_t multiply_tiles(const MatmulBlock& block, const T* left, T* output, void*
       for (int64_t first = 0;; first += kMaxChain) {
         const int64_t depth = kChains ? std::min(kMaxChain, block.depth - first) : block.depth;
         if (kChains && block.a_column_stride == 1 && block.b.row_stride == kColumns) {
-          if (ahead.step > 0) {
+          if (ahead.stride > 0) {
             sum_dense_terms<true>(tile, block, depth, a + first, b + first * kColumns, ahead);
           } else {
             sum_dense_terms<false>(tile, block, depth, a + first, b + first * kColumns, ahead);

@@ -38,15 +38,22 @@ void PatchGradient::add(const Patch& patch, std::span<const Panel> panels) {
   const auto lines_at_once = static_cast<size_t>(std::min(cached / pixels_at_once, kMaxLines));
   for (size_t line = 0; line < lines.size(); line += lines_at_once) {
     for (int64_t pixel = 0; pixel < pixels; pixel += pixels_at_once) {
+      const auto some = lines.subspan(line, std::min(lines_at_once, lines.size() - line));
+      const int64_t count = std::min(pixels_at_once, pixels - pixel);
+      // What follows in the gradient is most likely the next to be read.
+      simd::Prefetcher later{
+          reinterpret_cast<const char*>(gradient_ + some.back().other + (pixel + count) * step.other),
+          std::min(step.other, int64_t{patch.columns}) * int64_t{sizeof(float)} *
+                  tiling_.kernel.tile_rows / std::max<int64_t>(patch.weights.size(), tiling_.kernel.tile_rows) + 1};
       add_pixels({.left = input_ + pixel * step.left,
                   .right = gradient_ + pixel * step.other,
                   .sums = sums_,
                   .rows = patch.weights,
-                  .terms = {lines.subspan(line, std::min(lines_at_once, lines.size() - line)),
-                            std::min(pixels_at_once, pixels - pixel), step},
+                  .terms = {some, count, step},
                   .columns = patch.columns,
                   .lanewise = tiling_.lanewise,
                   .prefetch = simd::Prefetch::kTerms,
+                  .later_right = &later,
                   .accumulate = true,
                   .epilogue = &kNoEpilogue},
                  panels);
