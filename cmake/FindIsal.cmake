@@ -1,4 +1,4 @@
-# Defines Isal::isal, for its CRC32C. Intel's ISA-L installs no package file.
+# Defines Isal::isal, for its checksums. Intel's ISA-L installs no package file.
 
 find_path(Isal_INCLUDE_DIR isa-l/crc.h)
 find_library(Isal_LIBRARY isal)

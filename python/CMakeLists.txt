@@ -33,7 +33,7 @@ target_include_directories(treadle_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(treadle_python SYSTEM PRIVATE ${numpy_include})
 target_compile_definitions(treadle_python PRIVATE
   NPY_TARGET_VERSION=NPY_1_23_API_VERSION NPY_NO_DEPRECATED_API=NPY_1_23_API_VERSION)
-target_link_libraries(treadle_python PRIVATE treadle::treadle Eigen3::Eigen)
+target_link_libraries(treadle_python PRIVATE treadle::treadle Eigen3::Eigen Isal::isal)
 set_target_properties(treadle_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
   INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR} INSTALL_RPATH_USE_LINK_PATH ON)

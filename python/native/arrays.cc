@@ -66,7 +66,14 @@ class ScopedHandler {
   nb::object earlier_;
 };
 
-nb::handle convert;  // treadle._conversion.convert, once NumPy is imported
+// Its module takes longer to import than a small model to load, and most feeds do not need it.
+nb::handle converter() {
+  static nb::handle convert;
+  if (!convert) {
+    convert = nb::getattr(nb::module_::import_("treadle._conversion"), "convert").release();
+  }
+  return convert;
+}
 
 // Leaves the bfloat16 values at the start of an array of float32.
 void narrow_to_bfloat16(nb::handle array) {
@@ -92,15 +99,13 @@ Tensor to_strings(nb::handle array, const Shape& shape) {
 }  // namespace
 
 void import_numpy() {
-  if (convert) return;
-  if (_import_array() < 0) throw nb::python_error();
-  convert = nb::getattr(nb::module_::import_("treadle._conversion"), "convert").release();
+  if (PyArray_API == nullptr && _import_array() < 0) throw nb::python_error();
 }
 
 Tensor view_feed(const TensorInfo& feed, nb::object& value) {
   std::optional<DType> dtype = readable_type(value);
   if (!dtype || (feed.dtype && feed.dtype != dtype)) {
-    value = convert(to_str(feed.name), value,
+    value = converter()(to_str(feed.name), value,
                     feed.dtype ? std::optional(name_of(*feed.dtype)) : std::nullopt);
     dtype = feed.dtype ? feed.dtype : readable_type(value).value_or(DType::kString);
     if (dtype == DType::kBFloat16) narrow_to_bfloat16(value);
@@ -142,6 +147,12 @@ nb::object new_array(DType dtype, const Shape& shape, const OutputMemory& memory
   PyObject* array = PyArray_SimpleNew(shape.rank(), shape.begin(), type_number(dtype));
   if (array == nullptr) throw nb::python_error();
   return nb::steal(array);
+}
+
+bool can_reuse(nb::handle array, DType dtype, const Shape& shape) {
+  PyArrayObject* old = as_array(array);
+  return PyArray_ISCARRAY(old) && PyArray_TYPE(old) == type_number(dtype) &&
+         std::ranges::equal(std::span(PyArray_DIMS(old), PyArray_NDIM(old)), shape);
 }
 
 void* data_of(nb::handle array) { return PyArray_DATA(as_array(array)); }

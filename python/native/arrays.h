@@ -23,6 +23,8 @@ nb::object to_array(const Tensor& tensor);
 
 // An uninitialised array that owns its memory. One of bfloat16 is to be passed to widen_bfloat16().
 nb::object new_array(DType dtype, const Shape& shape, const OutputMemory& memory);
+// Whether an array of new_array() can still stand for a new one. Its user may have changed it.
+bool can_reuse(nb::handle array, DType dtype, const Shape& shape);
 void* data_of(nb::handle array);
 
 // NumPy has no bfloat16, and float32 holds each of its values.

@@ -22,8 +22,9 @@ std::optional<Clock::time_point> deadline_after(std::optional<double> seconds) {
 // The arrays that a run writes to.
 class Outputs {
  public:
-  Outputs(Gil& gil, const OutputMemory& memory, Py_ssize_t count, bool single)
-      : gil_(gil), memory_(memory), single_(single) {
+  Outputs(Gil& gil, const OutputMemory& memory, Py_ssize_t count, bool single, Call::Written* written)
+      : gil_(gil), memory_(memory), single_(single), written_(written) {
+    if (written != nullptr) written->resize(count);
     if (!single) arrays_ = nb::steal(PyList_New(count));
     if (!single && !arrays_) throw nb::python_error();
     // Other threads must not find it through the collector while it has gaps.
@@ -33,7 +34,11 @@ class Outputs {
   // If the run has released the GIL, its next poll does so again.
   void* allocate(int output, DType dtype, const Shape& shape) {
     gil_.acquire();
-    nb::object array = new_array(dtype, shape, memory_);
+    nb::object array = written_ != nullptr ? (*written_)[output] : nb::object();
+    if (!array || !can_reuse(array, dtype, shape)) {
+      array = new_array(dtype, shape, memory_);
+      if (written_ != nullptr) (*written_)[output] = array;
+    }
     void* data = data_of(array);
     if (dtype == DType::kBFloat16) narrow_.push_back(array);
     set(output, std::move(array));
@@ -58,6 +63,7 @@ class Outputs {
   Gil& gil_;
   const OutputMemory& memory_;
   bool single_;
+  Call::Written* written_;
   nb::object arrays_;
   std::vector<nb::handle> narrow_;
 };
@@ -80,7 +86,7 @@ Call::Call(const Session& session, const std::vector<std::string>& fetches,
   import_numpy();
 }
 
-nb::object Call::run(Operands& operands, const Keywords& keywords) const {
+nb::object Call::run(Operands& operands, const Keywords& keywords, Written* written) const {
   if (operands.values.size() != feeds_.size()) {
     throw Error("the call takes " + std::to_string(feeds_.size()) + " inputs, but was given " +
                 std::to_string(operands.values.size()));
@@ -93,7 +99,7 @@ nb::object Call::run(Operands& operands, const Keywords& keywords) const {
   }
 
   Gil gil;
-  Outputs outputs(gil, memory_, num_fetches_, single_);
+  Outputs outputs(gil, memory_, num_fetches_, single_, written);
   Trace trace;  // of its own, since other threads may use the caller's meanwhile
   std::map<int, Tensor> strings;
   std::vector<Tensor> on_gpu(keywords.results_on_gpu ? num_fetches_ : 0);

@@ -28,12 +28,16 @@ class Call {
   Call(const Session& session, const std::vector<std::string>& fetches,
        const std::vector<std::string>& feeds, const std::vector<std::string>& targets, bool single);
 
-  // `next_value` gives a borrowed object for each feed in turn, and then null.
+  // The array that each fetch was last written to, or null.
+  using Written = std::vector<nb::object>;
+
+  // `next_value` gives a borrowed object for each feed in turn, and then null. Results go to the
+  // arrays of `written` that fit, if it is given.
   template <class NextValue>
-  nb::object operator()(NextValue next_value, const Keywords& keywords) {
+  nb::object operator()(NextValue next_value, const Keywords& keywords, Written* written = nullptr) {
     Operands operands = std::move(spare_);
     while (const nb::handle value = next_value()) operands.values.push_back(nb::borrow(value));
-    nb::object results = run(operands, keywords);
+    nb::object results = run(operands, keywords, written);
     operands.values.clear();
     operands.tensors.clear();
     spare_ = std::move(operands);
@@ -46,7 +50,7 @@ class Call {
     std::vector<Tensor> tensors;
   };
 
-  nb::object run(Operands& operands, const Keywords& keywords) const;
+  nb::object run(Operands& operands, const Keywords& keywords, Written* written) const;
 
   PreparedCall prepared_;
   std::vector<TensorInfo> feeds_;
@@ -55,6 +59,27 @@ class Call {
   bool on_gpu_;
   OutputMemory memory_;
   Operands spare_;  // empty; it keeps its capacity from call to call
+};
+
+// A call with its inputs, which writes its results over those of its last run.
+class BoundCall {
+ public:
+  BoundCall(nb::object call, const nb::args& inputs)
+      : owner_(std::move(call)), call_(&nb::cast<Call&>(owner_)) {
+    for (const nb::handle input : inputs) inputs_.push_back(nb::borrow(input));
+  }
+
+  nb::object operator()() {
+    size_t next = 0;
+    const auto next_value = [&] { return next < inputs_.size() ? inputs_[next++].ptr() : nullptr; };
+    return (*call_)(next_value, {}, &written_);
+  }
+
+ private:
+  nb::object owner_;
+  Call* call_;
+  std::vector<nb::object> inputs_;
+  Call::Written written_;
 };
 
 }  // namespace treadle::python

@@ -1,11 +1,12 @@
 #include "python/native/mapped_file.h"
 
 #include <fcntl.h>
+#include <isa-l/crc64.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
-#include <string_view>
 
 #include "python/native/gil.h"
 #include "treadle/error.h"
@@ -13,8 +14,8 @@
 namespace treadle::python {
 namespace {
 
-size_t hash_of_bytes(const char* data, size_t size) {
-  return std::hash<std::string_view>()({data, size});
+uint64_t checksum(uint64_t so_far, const char* data, size_t size) {
+  return crc64_ecma_refl(so_far, reinterpret_cast<const unsigned char*>(data), size);
 }
 
 // To touch a mapped page that the file no longer has raises SIGBUS. The kernel gives an error
@@ -59,12 +60,14 @@ std::unique_ptr<MappedFile> MappedFile::map(int descriptor, size_t size) {
 Tensor MappedFile::read_and_remember(int descriptor) {
   Tensor content = Tensor::uninitialized(DType::kUInt8, {static_cast<int64_t>(size_)});
   auto* bytes = static_cast<char*>(content.data());
+  constexpr size_t kCachedBytes = 256 << 10;
   for (size_t done = 0; done < size_;) {
-    const ssize_t part = pread(descriptor, bytes + done, size_ - done, static_cast<off_t>(done));
+    const ssize_t part = pread(descriptor, bytes + done, std::min(size_ - done, kCachedBytes),
+                               static_cast<off_t>(done));
     if (part <= 0) throw Error("cannot read the graph's file to its end");
+    checksum_ = checksum(checksum_, bytes + done, part);
     done += part;
   }
-  hash_ = hash_of_bytes(bytes, size_);
   return content;
 }
 
@@ -89,7 +92,7 @@ std::optional<nb::bytes> MappedFile::read() const {
   const bool unchanged = without_gil([&] {
     const bool whole = pipe.copy(data_, bytes, size_);
     madvise(data_, size_, MADV_DONTNEED);  // or the pages would stay in the resident size
-    return whole && hash_of_bytes(bytes, size_) == hash_;
+    return whole && checksum(0, bytes, size_) == checksum_;
   });
   return unchanged ? std::optional(std::move(content)) : std::nullopt;
 }

@@ -37,7 +37,7 @@ class MappedFile {
 
   char* data_ = nullptr;
   size_t size_ = 0;
-  size_t hash_ = 0;
+  uint64_t checksum_ = 0;
 };
 
 }  // namespace treadle::python

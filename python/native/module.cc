@@ -222,7 +222,23 @@ PyObject* call_slot(PyObject* self, PyObject* inputs, PyObject* keywords) noexce
   }
 }
 
+PyObject* bound_call_slot(PyObject* self, PyObject* arguments, PyObject* keywords) noexcept {
+  try {
+    if (NB_TUPLE_GET_SIZE(arguments) > 0 || (keywords != nullptr && PyDict_Size(keywords) > 0) ||
+        !nb::inst_ready(self)) {
+      throw nb::type_error("a bound call is made by bind(), and takes no arguments");
+    }
+    return (*nb::inst_ptr<BoundCall>(self))().release().ptr();
+  } catch (...) {
+    set_python_error();
+    return nullptr;
+  }
+}
+
 void bind_call(nb::module_& module) {
+  static const PyType_Slot kBoundSlots[] = {{Py_tp_call, reinterpret_cast<void*>(bound_call_slot)},
+                                            {}};
+  const nb::class_<BoundCall> bound(module, "BoundCall", nb::type_slots(kBoundSlots));
   static const PyType_Slot kSlots[] = {{Py_tp_call, reinterpret_cast<void*>(call_slot)}, {}};
   nb::class_<Call>(module, "Call", nb::type_slots(kSlots))
       .def(
@@ -232,6 +248,8 @@ void bind_call(nb::module_& module) {
             new (self) Call(session.prepare(fetches, feeds, targets, signature));
           },
           "session"_a, "fetches"_a.none(), "feeds"_a, "targets"_a, "signature"_a.none())
+      .def("bind",
+           [](nb::object self, const nb::args& inputs) { return BoundCall(std::move(self), inputs); })
       .def(
           "_call",
           [](Call& self, const nb::args& inputs, std::optional<double> timeout, Trace* trace,

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypedDict, overload, type_check_only
@@ -161,6 +161,7 @@ class Call:
         targets: str | Names,
         signature: str | None,
     ) -> None: ...
+    def bind(self, *inputs: object) -> Callable[[], Any]: ...
     def __call__(
         self,
         *inputs: object,

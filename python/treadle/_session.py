@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import operator
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import MemberDescriptorType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, overload
@@ -213,6 +213,9 @@ class PreparedCall(_native.Call, Generic[_Results]):
             trace: _native.Trace | None = None,
             results_on_gpu: bool = False,
         ) -> _Results: ...
+
+        def bind(self, *inputs: object) -> Callable[[], _Results]:
+            """A function that runs on what `inputs` then hold, and overwrites its last results."""
 
 
 # Stored pickles name this function and the next.

@@ -204,3 +204,29 @@ def test_runs_append_to_a_trace():
     events = json.loads(trace.to_json())["traceEvents"]
     steps = [(event["name"], event["args"]["op"]) for event in events if event.get("cat") == "node"]
     assert steps == [("y", "MatMul")] * 2
+
+
+def test_a_bound_call_reads_its_inputs_anew_and_writes_over_its_results(arithmetic):
+    a, b = np.float32([1, 2]), [10, 20]
+    bound = arithmetic.prepare(["sum", "difference"], ["a", "b"]).bind(a, b)
+    first = bound()
+    assert [y.tolist() for y in first] == [[11, 22], [-9, -18]]
+    a[0], b[1] = 5, 0
+    second = bound()
+    assert [y.tolist() for y in second] == [[15, 2], [-5, 2]]
+    assert all(x is y for x, y in zip(first, second, strict=True))
+
+
+def test_a_bound_call_leaves_a_result_that_no_longer_fits(arithmetic):
+    a = [1, 2]
+    bound = arithmetic.prepare("sum", ["a"]).bind(a)
+    short = bound()
+    a.append(3)
+    frozen = bound()
+    frozen.flags.writeable = False
+    a[0] = 0
+    assert [y.tolist() for y in (short, frozen, bound())] == [[11, 12], [11, 12, 13], [10, 12, 13]]
+    with pytest.raises(TypeError, match="takes no arguments"):
+        bound(a)
+    with pytest.raises(treadle.Error, match="takes 1 inputs, but was given 0"):
+        arithmetic.prepare("sum", ["a"]).bind()()

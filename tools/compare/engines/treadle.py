@@ -1,5 +1,3 @@
-from functools import partial
-
 import treadle
 
 from . import Bind, Call, Setup, Ways
@@ -10,6 +8,6 @@ def ways(setup: Setup) -> Ways:
 
     def load() -> Bind:
         call = treadle.Session(setup.model, **setup.options).prepare(setup.fetches, setup.feeds)
-        return lambda feeds: Call(partial(call, *feeds.values()))
+        return lambda feeds: Call(call.bind(*feeds.values()))
 
-    return {"prepared call": load}
+    return {"bound call": load}
