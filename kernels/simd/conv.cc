@@ -182,13 +182,14 @@ HWY_NOINLINE void multiply_triples(const GridProduct& product, const Offsets* ro
     const float* left[kRows];
     unroll<kRows>([&](int row) TREADLE_INLINE { left[row] = product.left + rows[row].left; });
     const float* from = product.right + start.other;
-    const int64_t end = start.left + product.terms.count * step.left;
-    for (int64_t at = start.left; at != end; at += step.left, from += step.other) {
+    const float* const last = from + (product.terms.count - 1) * step.other;
+    for (int64_t at = start.left;; at += step.left, from += step.other) {
       later.step();
       const V right = hn::LoadU(D(), from);
       tile.for_each([&](V& sum, int row, int i) TREADLE_INLINE {
         sum = hn::MulAdd(hn::Set(D(), left[row][at + i]), right, sum);
       });
+      if (from == last) break;
     }
   }
   product.later_right->next = later.next;
