@@ -79,13 +79,13 @@ struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
   using Tile<float, kRows, kVectors, ScatteredPosition>::sums;
 
   // `ahead` is the row whose terms are prefetched.
-  template <bool kPrefetchTerms>
+  template <bool kPrefetchTerms, bool kPrefetchRight>
   HWY_INLINE void accumulate(const GridProduct& product, const Offsets* rows, int64_t ahead) {
     const float* left[kRows];
     unroll<kRows>([&](int row) TREADLE_INLINE { left[row] = product.left + rows[row].left; });
     const Offsets step = product.terms.step;
     const int64_t reach = (product.terms.count - 1) * step.other;
-    Prefetcher later = kPrefetchTerms ? *product.later_right : Prefetcher();
+    Prefetcher later = kPrefetchRight ? *product.later_right : Prefetcher();
     for (const Offsets& start : product.terms.starts) {
       int64_t at = start.left;
       const float* from = product.right + start.other;
@@ -95,7 +95,7 @@ struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
       }
       for (const float* last = from + reach;; at += step.left, from += step.other) {
         if (kPrefetchTerms) __builtin_prefetch(product.left + ahead + at);
-        if (kPrefetchTerms && kVectors > 1) later.step();
+        if (kPrefetchRight) later.step();
         V right[kVectors];
         unroll<kVectors>([&](int v)
                              TREADLE_INLINE { right[v] = hn::LoadU(D(), from + v * kWidth); });
@@ -105,7 +105,7 @@ struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
         if (from == last) break;
       }
     }
-    if (kPrefetchTerms) *product.later_right = later;
+    if (kPrefetchRight) *product.later_right = later;
   }
 
   // An infinity or NaN on the left leaves no lane of its row finite, so one vector a row tells.
@@ -128,11 +128,15 @@ HWY_NOINLINE void multiply_tiles(const GridProduct& product, const Offsets* rows
     GridTile<kOperands, kRows, kVectors> tile;
     tile.clear();
     if (product.prefetch_sums) tile.prefetch(product.sums, position);
+    // A tile of one vector has no load to spare.
+    constexpr bool kMayPrefetchRight = kVectors > 1 && kRows == tile_rows(kVectors);
     if (product.prefetch == Prefetch::kTerms) {
-      tile.template accumulate<true>(product, rows,
-                                     rows[std::min(kTilesAhead, tiles - 1) * kRows].left);
+      tile.template accumulate<true, kMayPrefetchRight>(
+          product, rows, rows[std::min(kTilesAhead, tiles - 1) * kRows].left);
+    } else if (kMayPrefetchRight && product.later_right != nullptr) {
+      tile.template accumulate<false, kMayPrefetchRight>(product, rows, 0);
     } else {
-      tile.template accumulate<false>(product, rows, 0);
+      tile.template accumulate<false, false>(product, rows, 0);
     }
     if (product.gaps) tile.mend_gaps(product, rows);
     if (product.accumulate) tile.add(product.sums, position);
@@ -151,9 +155,14 @@ void multiply_rows(const GridProduct& product, Offsets* rows, int64_t count) {
   }
   constexpr int kTileRows = tile_rows(kVectors);
   std::fill_n(rows + count, kSpareRows, rows[count - 1]);
-  const int64_t tiles = (count + kTileRows - 5) / kTileRows;
-  const int64_t done = tiles * kTileRows;
+  // Two rows cannot keep the multipliers busy, so a last 10 are 6 and 4.
+  int64_t tiles = (count + 1) / kTileRows;
+  if (kTileRows == 8 && tiles > 0 && (count - 1) % kTileRows < 2) --tiles;
   if (tiles > 0) multiply_tiles<kOperands, kTileRows, kVectors>(product, rows, tiles);
+  int64_t done = tiles * kTileRows;
+  if (count > done + 4) {
+    multiply_tiles<kOperands, 6, kVectors>(product, rows + std::exchange(done, done + 6), 1);
+  }
   if (count > done + 2) {
     multiply_tiles<kOperands, 4, kVectors>(product, rows + done, 1);
   } else if (count > done) {

@@ -49,7 +49,8 @@ struct GridProduct {
   bool lanewise;
   bool gaps;  // where `right` holds kGap there is no term
   Prefetch prefetch;
-  Prefetcher* later_right;  // with Prefetch::kTerms, it takes a step for each term of each tile
+  // It takes a step for each term of each full tile. It may be null, but not with kTerms.
+  Prefetcher* later_right;
   bool prefetch_sums;
   bool accumulate;  // whether to add what `sums` holds
 

@@ -1,6 +1,7 @@
 #include "kernels/simd/gate.h"
 
 #include <algorithm>
+#include <cmath>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/gate.cc"
@@ -20,10 +21,11 @@ constexpr size_t kWidth = kLanes<float>;
 // An activation is a long chain of dependent instructions, which several vectors at once hide.
 constexpr int kVectors = 4;
 
-template <V (*kFunction)(D, V)>
-void gate(float* out, const float* x, const float* y, GateConstants constants, size_t count) {
+template <V (*kFunction)(D, V), bool kIsPlain>
+void gate_of_kind(float* out, const float* x, const float* y, GateConstants constants, size_t count) {
   const D d;
   const auto apply = [&](V from_x, V from_y) TREADLE_INLINE {
+    if (kIsPlain) return from_y * kFunction(d, from_x);
     return (from_y * hn::Set(d, constants.y_scale)) *
            (kFunction(d, from_x * hn::Set(d, constants.x_scale)) + hn::Set(d, constants.offset));
   };
@@ -40,6 +42,14 @@ void gate(float* out, const float* x, const float* y, GateConstants constants, s
     const size_t lanes = std::min(kWidth, count - i);
     store_first(apply(load_first(d, x + i, lanes), load_first(d, y + i, lanes)), d, out + i, lanes);
   }
+}
+
+template <V (*kFunction)(D, V)>
+void gate(float* out, const float* x, const float* y, GateConstants constants, size_t count) {
+  const auto [x_scale, y_scale, offset] = constants;
+  const bool is_plain = x_scale == 1 && y_scale == 1 && offset == 0 && std::signbit(offset);
+  (is_plain ? gate_of_kind<kFunction, true> : gate_of_kind<kFunction, false>)(out, x, y, constants,
+                                                                              count);
 }
 
 }  // namespace

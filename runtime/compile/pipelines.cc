@@ -19,6 +19,8 @@ constexpr int64_t kMostScratch = 4 << 20;
 // Smaller steps and groups are over before their bands could repay the calls between them.
 constexpr size_t kLeastBytes = 8 << 10;
 constexpr double kLeastCost = 20'000;
+// One with a window pays sooner: it saves a meeting after which rows would change threads.
+constexpr double kLeastWindowCost = 10'000;
 
 // A band is one thread's work, so a group must have many, or else short ones.
 constexpr int64_t kEnoughBands = 14;
@@ -51,7 +53,8 @@ class Grouping {
       add(id, groups_.back(), static_cast<int>(groups_.size()) - 1);
     }
     std::erase_if(groups_, [&](const Group& group) {
-      return group.members.size() < 2 || (group.cost < kLeastCost && !eager_);
+      const double least = group.halo > 0 ? kLeastWindowCost : kLeastCost;
+      return group.members.size() < 2 || (group.cost < least && !eager_);
     });
     return std::move(groups_);
   }

@@ -108,7 +108,7 @@ Direction direction_of(const work::Convolution& work) {
 }
 
 std::unique_ptr<ConvolveKernel> choose_direct(const ConvGeometry& conv,
-                                              const work::Convolution& work) {
+                                              const work::Convolution& work, double density) {
   const Direction direction = direction_of(work);
   auto best = make_convolve_kernel(conv, direction, work.epilogue);
   const auto consider = [&](std::unique_ptr<ConvolveKernel> cheaper) {
@@ -116,7 +116,7 @@ std::unique_ptr<ConvolveKernel> choose_direct(const ConvGeometry& conv,
   };
   consider(sliding_convolve(conv, direction, work.epilogue, best->traits().cost));
   if (work.sparse_input && direction == Direction::kForward) {
-    consider(sparse_convolve(conv, work.epilogue, best->traits().cost));
+    consider(sparse_convolve(conv, work.epilogue, best->traits().cost, density));
   }
   return best;
 }
@@ -124,13 +124,15 @@ std::unique_ptr<ConvolveKernel> choose_direct(const ConvGeometry& conv,
 KernelPtr choose_convolve(const ConvGeometry& conv, const work::Convolution& work,
                           const KernelOptions& options) {
   const Direction direction = direction_of(work);
-  auto direct = choose_direct(conv, work);
+  auto direct = choose_direct(conv, work, kDensityAfterRelu);
   const double limit = cost_to_beat(*direct, options);
   auto shortcut = winograd_convolve(conv, direction, work.epilogue, limit);
   if (!shortcut && work.epilogue.size == 0) shortcut = fourier_convolve(conv, direction, limit);
   if (!shortcut) return direct;
   const TargetGuard guard(conv, direction, shortcut->error_spreads());
   if (shortcut->traits().cost + guard.cost() >= limit) return direct;
+  // The windows that a guard fails are mostly those with few values.
+  if (work.sparse_input) direct = choose_direct(conv, work, kDensityAfterRelu / 2);
   return std::make_unique<GuardedConvolve>(guard, std::move(shortcut), std::move(direct));
 }
 

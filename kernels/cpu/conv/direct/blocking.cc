@@ -52,6 +52,17 @@ Interval ConvBlocking::blocks_of(int64_t share, int64_t shares) const {
   return {begin_of(share), begin_of(share + 1)};
 }
 
+double ConvBlocking::share_before(int64_t block) const {
+  const Region& region = region_of(block);
+  const auto lines = static_cast<double>((block - region.first_block) * region.block_lines) /
+                     static_cast<double>(region.parts);
+  return (region.cost_before + lines * region.line_cost) / cost_;
+}
+
+const ConvBlocking::Region& ConvBlocking::region_of(int64_t block) const {
+  return *(std::ranges::upper_bound(regions_, block, {}, &Region::first_block) - 1);
+}
+
 void ConvBlocking::list_lines(const Region& region, int64_t first, std::span<Offsets> lines) const {
   const auto& [depth_axis, height_axis, inner] = tiling_.axes;
   const Stretch& depth = *region.depth;
@@ -115,11 +126,14 @@ simd::Grid ConvBlocking::list_weights(const Panel& panel, const Stretch& stretch
 
 void ConvBlocking::for_each_patch(int64_t block, Interval panels, Interval outer_taps,
                                   Offsets* scratch, FunctionRef<void(const Patch&)> visit) const {
-  const Region& region = *(std::ranges::upper_bound(regions_, block, {}, &Region::first_block) - 1);
+  const Region& region = region_of(block);
   const int64_t first_line = (block - region.first_block) / region.parts * region.block_lines;
   const int64_t line_count = std::min(region.block_lines, region.lines - first_line);
-  const Interval wanted =
-      share_of(line_pixels_, (block - region.first_block) % region.parts, region.parts);
+  // A single line is cut between whole tiles.
+  const int64_t unit = line_count == 1 ? tiling_.kernel.tile_rows : 1;
+  const Interval units = share_of(ceil_div(line_pixels_, unit),
+                                  (block - region.first_block) % region.parts, region.parts);
+  const Interval wanted{units.begin * unit, units.end * unit};
 
   const AxisWalk& inner = tiling_.inner();
   const int64_t most_taps = region.depth->taps.size() * region.height->taps.size();

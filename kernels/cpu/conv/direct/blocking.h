@@ -33,6 +33,9 @@ class ConvBlocking {
   // As share_of(), but the shares are nearly equal in cost: blocks at the edges cost less.
   Interval blocks_of(int64_t share, int64_t shares) const;
 
+  // Of the whole cost, what the earlier blocks have.
+  double share_before(int64_t block) const;
+
   // Visits the patches of one block, for some of the panels, with only some of the outer taps.
   void for_each_patch(int64_t block, Interval panels, Interval outer_taps, simd::Offsets* scratch,
                       FunctionRef<void(const Patch&)> visit) const;
@@ -50,6 +53,7 @@ class ConvBlocking {
     double line_cost;
   };
 
+  const Region& region_of(int64_t block) const;
   void list_lines(const Region& region, int64_t first, std::span<simd::Offsets> lines) const;
   int64_t list_outer_taps(const Region& region, Interval wanted, simd::Offsets* taps) const;
   simd::Grid list_weights(const Panel& panel, const Stretch& stretch,

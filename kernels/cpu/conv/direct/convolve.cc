@@ -125,7 +125,7 @@ class Convolve final : public ConvolveKernel {
     const float* filter = filter_.get(context, std::bind_front(pack_filter, std::cref(tiling_)));
     const PixelEpilogue epilogue(epilogue_, context, tiling_);
 
-    const auto multiply = [&](const Patch& patch) {
+    const auto multiply = [&](const Patch& patch, simd::Prefetcher* later_weights) {
       tiling_.kernel.multiply({.left = context.input<float>(kSource),
                                .right = filter,
                                .sums = context.output<float>(),
@@ -137,28 +137,47 @@ class Convolve final : public ConvolveKernel {
                                .prefetch = tiling_.outer_taps() > kFollowedStreams
                                                ? simd::Prefetch::kRuns
                                                : simd::Prefetch::kNothing,
+                               .later_right = later_weights,
                                .prefetch_sums = !cached_target_,
                                .epilogue = epilogue.epilogue(),
                                .operands = epilogue.operands(),
                                .channel = patch.channel});
-    };
-    const auto multiply_wanted = [&](const Patch& patch) {
-      if (wanted == nullptr) return multiply(patch);
-      for_wanted_pixels(tiling_, patch, wanted, multiply);
     };
     // A small image has more to share in its channels.
     const int64_t panels = std::ssize(tiling_.panels);
     const int64_t blocks = blocking_.blocks();
     context.parallel_parts(
         passes_ * blocks, panels / passes_, [&](const Part& part, Worker& worker) {
-          blocking_.for_each_patch(
-              part.piece % blocks, part.of(share_of(panels, part.piece / blocks, passes_)),
-              {0, tiling_.outer_taps()}, worker.scratch<simd::Offsets>(blocking_.scratch_size()),
-              multiply_wanted);
+          const Interval pass = share_of(panels, part.piece / blocks, passes_);
+          simd::Prefetcher later = next_pass(filter, pass, part.piece % blocks);
+          const auto visit = [&](const Patch& patch) {
+            if (wanted == nullptr) return multiply(patch, later.stride > 0 ? &later : nullptr);
+            for_wanted_pixels(tiling_, patch, wanted,
+                              [&](const Patch& some) { multiply(some, nullptr); });
+          };
+          blocking_.for_each_patch(part.piece % blocks, part.of(pass), {0, tiling_.outer_taps()},
+                                   worker.scratch<simd::Offsets>(blocking_.scratch_size()), visit);
         });
   }
 
  private:
+  // A large filter comes from memory. While the blocks go through one pass, they each fetch a share
+  // of the next one's panels, or else its first tile would wait for all of them.
+  simd::Prefetcher next_pass(const float* filter, Interval pass, int64_t block) const {
+    if (pass.end == std::ssize(tiling_.panels) || tiling_.packed_size() < kCachedElements / 2) {
+      return {};
+    }
+    const Panel& next = tiling_.panels[pass.end];
+    const int64_t size = next.offset - tiling_.panels[pass.begin].offset;
+    const auto fetched = static_cast<int64_t>(blocking_.share_before(block) * static_cast<double>(size));
+    const auto& [depth, height, inner] = tiling_.axes;
+    const int64_t pixels = tiling_.geometry.batch * depth.targets * height.targets * inner.pixels();
+    // Edges and short tiles take no steps, so the others take longer ones.
+    const int64_t floats = ceil_div(3 * next.row_length * tiling_.kernel.tile_rows, 2 * pixels);
+    return {reinterpret_cast<const char*>(filter + next.offset + fetched),
+            std::min<int64_t>(floats * sizeof(float), 64)};
+  }
+
   Tiling tiling_;
   double cost_;
   int64_t passes_;  // over the source

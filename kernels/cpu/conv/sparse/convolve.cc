@@ -40,8 +40,7 @@ int64_t pixels_of(const ConvGeometry& conv) {
   return conv.batch * conv.window[0].output * conv.window[1].output * conv.window[2].output;
 }
 
-double expected_cost(const ConvGeometry& conv, const simd::SparseMicrokernels& microkernels) {
-  constexpr double kDensity = 0.55;
+double expected_cost(const ConvGeometry& conv, const simd::SparseMicrokernels& microkernels, double source_density) {
   constexpr double kPerMask = 14;
   constexpr double kPerCall = 40;
   constexpr int64_t kCachedWeights = 1 << 16;
@@ -57,13 +56,13 @@ double expected_cost(const ConvGeometry& conv, const simd::SparseMicrokernels& m
       static_cast<double>(counts.run_terms) / static_cast<double>(counts.run_blocks);
   const double vectors = static_cast<double>(counts.vectors) / static_cast<double>(counts.panels);
   // Cycles for one pixel and one block of a panel. In one, a core does two loads or multiply-adds.
-  const double density = kDensity * inside;
+  const double density = source_density * inside;
   const double shared = pixels > 1 ? density : 0;
   const double term = shared * vectors + (1 - shared) * std::max(vectors + 1, 5.0);
   const double pixel = terms * density * term / 2 + vectors + 16;
   // Weights that no core's cache holds take longer to arrive than a few pixels take to pass them.
   const bool is_cached = counts.runs * counts.run_terms * conv.out_channels <= kCachedWeights;
-  const double fetching = terms * vectors * std::min(pixels * kDensity, 1.0) *
+  const double fetching = terms * vectors * std::min(pixels * source_density, 1.0) *
                           (is_cached || pixels >= kMinBandPixels ? 1 : 4);
   const double panel = pixels * pixel + fetching + kPerCall;
   const double block = panel * static_cast<double>(counts.panels) + pixels * kPerMask;
@@ -183,7 +182,7 @@ class SparseConvolve final : public ConvolveKernel {
 }  // namespace
 
 std::unique_ptr<ConvolveKernel> sparse_convolve(const ConvGeometry& geometry,
-                                                const Epilogue& epilogue, double limit) {
+                                                const Epilogue& epilogue, double limit, double density) {
   const simd::SparseMicrokernels microkernels = simd::sparse_microkernels();
   const FilterBlocks::Counts counts(geometry, microkernels);
   // A sum's chain of additions runs through one block, and then from block to block.
@@ -193,7 +192,7 @@ std::unique_ptr<ConvolveKernel> sparse_convolve(const ConvGeometry& geometry,
       is_too_deep) {
     return nullptr;
   }
-  const double cost = expected_cost(geometry, microkernels);
+  const double cost = expected_cost(geometry, microkernels, density);
   return cost < limit ? std::make_unique<SparseConvolve>(geometry, epilogue, cost) : nullptr;
 }
 

@@ -6,9 +6,13 @@
 
 namespace treadle {
 
-// Forward, for a source of which about half is expected to be zeros. Null if it does not apply, or
+// The share of values that are not zero, as far as a plan can know.
+inline constexpr double kDensityAfterRelu = 0.55;
+
+// Forward, for a source that is expected to have this density. Null if it does not apply, or
 // would cost `limit` or more.
 std::unique_ptr<ConvolveKernel> sparse_convolve(const ConvGeometry& geometry,
-                                                const Epilogue& epilogue, double limit);
+                                                const Epilogue& epilogue, double limit,
+ double density = kDensityAfterRelu);
 
 }  // namespace treadle
