@@ -10,18 +10,9 @@ namespace {
 
 using Role = ScanForm::Role;
 
-std::optional<int32_t> int32_constant(const Node& node) {
-  const auto* value = node.op == "Const" ? node.attributes.find_as<Literal>("value") : nullptr;
-  if (value == nullptr || value->shape.rank() > 0 || value->values.dtype() != DType::kInt32 ||
-      !value->whole()) {
-    return std::nullopt;
-  }
-  return value->values.values<int32_t>()[0];
-}
-
 // The input at which a node takes a sequence, if it does. The index follows it.
 std::optional<size_t> sequence_input(const Node& node) {
-  if (node.op == kItemOp) return 0;
+  if (reads_item(node)) return 0;
   if (node.op == kItemProductOp) return 2;
   return std::nullopt;
 }
@@ -70,12 +61,8 @@ class Recognition {
   }
 
   void find_counter(NodeId variable) {
+    if (!is_counter(body_, variable)) return;
     const Node& sum = body_.nodes[source(body_.results[variable])];
-    if ((sum.op != "Add" && sum.op != "AddV2") || sum.inputs.size() != 2 ||
-        source(sum.inputs[0]) != variable ||
-        int32_constant(body_.nodes[source(sum.inputs[1])]) != 1) {
-      return;
-    }
     form_.roles[variable] = Role::kCounter;
     for (const Edge edge : {body_.results[variable], sum.inputs[0], sum.inputs[1]}) {
       keep_controls(edge);
@@ -85,6 +72,16 @@ class Recognition {
   Edge result_of_cell(NodeId variable) {
     const Edge next = body_.results[variable];
     const Node& write = body_.nodes[source(next)];
+    if (write.op == "TensorArrayWriteV3" && write.inputs.size() == 4 &&
+        role_of(body_, write.inputs[0]) == Role::kInvariant &&
+        role_of(body_, write.inputs[1]) == Role::kCounter && source(write.inputs[3]) == variable) {
+      form_.roles[variable] = Role::kFlow;
+      form_.arrays[variable] = source(write.inputs[0]);
+      for (const Edge edge : {next, write.inputs[0], write.inputs[1], write.inputs[3]}) {
+        keep_controls(edge);
+      }
+      return write.inputs[2];
+    }
     if (write.op != "TensorListSetItem" || write.inputs.size() != 3 ||
         source(write.inputs[0]) != variable) {
       return next;
@@ -133,7 +130,7 @@ class Recognition {
   }
 
   // Whether the node reads the item of its pass.
-  bool reads_item(const Node& node) const {
+  bool reads_own_item(const Node& node) const {
     const std::optional<size_t> input = sequence_input(node);
     if (!input || *input + 1 >= node.inputs.size()) return false;
     const std::optional<Role> role = role_of(form_.cell, node.inputs[*input]);
@@ -144,7 +141,7 @@ class Recognition {
   // False if there is none.
   bool mark_sequences() {
     for (const Node& node : form_.cell.nodes) {
-      if (!reads_item(node)) continue;
+      if (!reads_own_item(node)) continue;
       const Edge sequence = node.inputs[*sequence_input(node)];
       form_.roles[skip_identities(form_.cell, sequence).node] = Role::kSequence;
     }
@@ -161,7 +158,7 @@ class Recognition {
     for (const Node& node : cell.nodes) {
       if (node.op == "Identity") continue;
       std::vector<Edge> inputs = node.inputs;
-      if (reads_item(node)) {
+      if (reads_own_item(node)) {
         const auto sequence = inputs.begin() + static_cast<ptrdiff_t>(*sequence_input(node));
         inputs.erase(sequence, sequence + 2);
       }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -18,6 +19,7 @@ struct ScanForm {
     kState,
     kList,      // each pass writes the item of its number
     kLastItem,  // a list of which each pass writes item 0
+    kFlow,      // of a TensorArray, of which each pass writes the item of its number
   };
 
   // The loop goes on while its counters are below all of these.
@@ -28,9 +30,10 @@ struct ScanForm {
 
   std::vector<Role> roles;  // of the loop's inputs
   std::vector<Limit> limits;
+  std::map<int, int> arrays;  // the invariant that has the handle, for each flow
 
   // One pass, given counters of 0 and of each sequence only that pass's item. Its results are the
-  // next value of each state and the item of each list, in the order of the variables.
+  // next value of each state and the item of each list or array, in the order of the variables.
   Function cell;
 };
 

@@ -44,7 +44,7 @@ class Unstacker {
   void run() {
     bool found = false;
     for (auto i = static_cast<NodeId>(body_.results.size()); i < body_.num_arguments; ++i) {
-      found |= unstack(i);
+      found |= unstack(i) || unstack_array(i);
     }
     // Each of these numbers the nodes anew.
     const auto any_hoisted = [&] {
@@ -96,6 +96,67 @@ class Unstacker {
     return true;
   }
 
+  const Node& source(Edge edge) const { return outer_.nodes[skip_identities(outer_, edge).node]; }
+
+  // Whether `size` is spelt as shape(tensor)[0].
+  bool is_length_of(Edge size, Edge tensor) const {
+    const Node& slice = source(size);
+    if (slice.op != "StridedSlice" || slice.inputs.size() != 4) return false;
+    const auto mask = [&](std::string_view name) {
+      const auto* bits = slice.attributes.find_as<int64_t>(name);
+      return bits != nullptr ? *bits : 0;
+    };
+    const Node& shape = source(slice.inputs[0]);
+    return shape.op == "Shape" && shape.inputs == std::vector{tensor} &&
+           int32_constant(source(slice.inputs[1]), /*rank=*/1) == 0 && mask("shrink_axis_mask") == 1 &&
+           mask("ellipsis_mask") == 0 && mask("new_axis_mask") == 0;
+  }
+
+  // Whether the node fills all of `array`, and only the loop uses that afterwards.
+  bool fills(const Node& scatter, Edge array) const {
+    if (scatter.op != "TensorArrayScatterV3" || scatter.inputs.size() != 4 ||
+        scatter.inputs[0] != array) {
+      return false;
+    }
+    const Node& maker = outer_.nodes[array.node];
+    const Node& indices = source(scatter.inputs[1]);
+    int64_t users = std::ranges::count(outer_.results, array);
+    for (const Node& node : outer_.nodes) users += std::ranges::count(node.inputs, array);
+    return users == 2 && maker.inputs.size() == 1 &&
+           is_length_of(maker.inputs[0], scatter.inputs[2]) && indices.op == "Range" &&
+           indices.inputs.size() == 3 && int32_constant(source(indices.inputs[0])) == 0 &&
+           int32_constant(source(indices.inputs[2])) == 1;
+  }
+
+  // TensorFlow 1 scatters the input into an array. That still happens, and reports its faults. No
+  // item may be read twice, as the array would have cleared it.
+  bool unstack_array(NodeId invariant) {
+    const Edge array = inputs_[invariant];
+    if (outer_.nodes[array.node].op != "TensorArrayV3" || array.port != 0) return false;
+    const std::vector<NodeId> readers = readers_of(body_, invariant);
+    if (readers.size() != 1 || !readers_of(condition_, invariant).empty()) return false;
+    Node& read = body_.nodes[readers[0]];
+    if (read.op != "TensorArrayReadV3" || read.inputs.size() != 3) return false;
+    const NodeId index = skip_identities(body_, read.inputs[1]).node;
+    const NodeId flow = skip_identities(body_, read.inputs[2]).node;
+    const auto variables = std::ssize(body_.results);
+    if (index >= variables || !is_counter(body_, index) || flow < variables ||
+        flow >= body_.num_arguments) {
+      return false;
+    }
+    const Node& scatter = source(inputs_[flow]);
+    const auto* wanted = read.attributes.find_as<DType>("dtype");
+    const auto* held = outer_.nodes[array.node].attributes.find_as<DType>("dtype");
+    if (!fills(scatter, array) || wanted == nullptr || held == nullptr || *wanted != *held) {
+      return false;
+    }
+    read.op = kArrayItemOp;
+    read.attributes = {};
+    inputs_[invariant] = {
+        add_node(outer_, {scatter.name, "Identity", {scatter.inputs[2]}, {inputs_[flow].node}})};
+    return true;
+  }
+
   // The same tensor outside the loop, if it is an invariant or a constant.
   std::optional<Edge> outside(Edge edge) {
     const NodeId id = skip_identities(body_, edge).node;
@@ -110,7 +171,7 @@ class Unstacker {
     const Node product = body_.nodes[id];
     if (product.op != "MatMul" || product.inputs.size() != 2) return false;
     const Node item = body_.nodes[skip_identities(body_, product.inputs[0]).node];
-    const auto weights = item.op == kItemOp ? outside(product.inputs[1]) : std::nullopt;
+    const auto weights = reads_item(item) ? outside(product.inputs[1]) : std::nullopt;
     if (!weights) return false;
     const Edge sequence = inputs_[skip_identities(body_, item.inputs[0]).node];
     inputs_.push_back({add_node(outer_, {.name = product.name,
@@ -140,6 +201,23 @@ Edge skip_identities(const Function& function, Edge edge) {
     if (node.op != "Identity" || node.inputs.size() != 1 || edge.port != 0) return edge;
     edge = node.inputs[0];
   }
+}
+
+std::optional<int32_t> int32_constant(const Node& node, int rank) {
+  const auto* value = node.op == "Const" ? node.attributes.find_as<Literal>("value") : nullptr;
+  if (value == nullptr || value->shape.rank() != rank || value->shape.elements() != 1 ||
+      value->values.dtype() != DType::kInt32 || !value->whole()) {
+    return std::nullopt;
+  }
+  return value->values.values<int32_t>()[0];
+}
+
+bool is_counter(const Function& body, NodeId variable) {
+  const auto source = [&](Edge edge) { return skip_identities(body, edge).node; };
+  const Node& sum = body.nodes[source(body.results[variable])];
+  return (sum.op == "Add" || sum.op == "AddV2") && sum.inputs.size() == 2 &&
+         source(sum.inputs[0]) == variable &&
+         int32_constant(body.nodes[source(sum.inputs[1])]) == 1;
 }
 
 void unstack_sequences(Function& outer, std::vector<Edge>& inputs, Loop& loop) {

@@ -40,7 +40,7 @@ Value item_of(Lowering& op, Value sequence, Value index) {
                  {sequence.dtype(), item});
 }
 
-// From a sequence, an index and an element shape, which no item of a tensor needs.
+// From a sequence, an index, and an element shape or a flow, which no item of a tensor needs.
 struct Item {
   void lower(Lowering& op) const { op.output(item_of(op, op.input(0), op.input(1))); }
 };
@@ -93,6 +93,7 @@ template <>
 void add_ops<OpFamily::kSequence>(OpTable& table) {
   table.add<Sequence>(kSequenceOp, "element_dtype, shape_type -> element_dtype");
   table.add<Item>(kItemOp, "T, int32, int32 -> T");
+  table.add<Item>(kArrayItemOp, "T, int32, float32 -> T");
   table.add<Products>(kProductsOp, "T, T -> T; grad_a, grad_b");
   table.add<ItemProduct>(kItemProductOp, "T, T, T, int32 -> T; grad_a, grad_b");
 }

@@ -92,7 +92,7 @@ class CellLowering {
         return false;
       }
       output_of_[static_cast<int32_t>(i)] = static_cast<int>(outputs.size());
-      outputs.push_back({item, roles_[i] == Role::kList});
+      outputs.push_back({item, roles_[i] == Role::kList || roles_[i] == Role::kFlow});
     }
     return true;
   }

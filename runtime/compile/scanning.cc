@@ -1,7 +1,9 @@
 #include "runtime/compile/scanning.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 
 #include "graph/base/axes.h"
 #include "graph/passes/sequences.h"
@@ -120,6 +122,10 @@ class Scanning {
       if (roles_[i] == Role::kCounter) continue;
       const auto& [item, stacked] = cell.scan.outputs[output++];
       if (roles_[i] == Role::kState) continue;
+      if (roles_[i] == Role::kFlow) {
+        if (!takes_items(array_of(i), item)) return false;
+        continue;
+      }
       const Program::Step* maker = writer_of<work::List>(input(i));
       if (maker == nullptr) return false;
       const work::List& list = *maker->does<work::List>();
@@ -131,6 +137,25 @@ class Scanning {
       if (!declared || !declared->admits(item.shape)) return false;
     }
     return true;
+  }
+
+  Value array_of(size_t flow) const { return input(loop_.scan->arrays.at(static_cast<int>(flow))); }
+
+  bool takes_items(Value array, const TensorType& item) {
+    const Program::Step* maker = writer_of<work::Array>(array);
+    if (maker == nullptr) return false;
+    const ListRules& rules = maker->does<work::Array>()->rules;
+    return rules.dtype == item.dtype && rules.shape.admits(item.shape) &&
+           known_number(op_.handle(maker->inputs[0])) >= passes_;
+  }
+
+  // Does at once what the passes would have written one by one.
+  void scatter(Value array, Value items) {
+    Tensor indices = Tensor::uninitialized(DType::kInt32, {passes_});
+    std::iota(indices.values<int32_t>().begin(), indices.values<int32_t>().end(), 0);
+    op_.emit(work::Array{work::Array::Operation::kScatter, {items.dtype()}, items.shape()},
+             std::array{array, op_.constant(indices), items}, {}, {});
+    awaited_.push_back(static_cast<StepId>(program_.steps.size()) - 1);
   }
 
   int64_t chunk_length(Cell& cell) const {
@@ -238,6 +263,11 @@ class Scanning {
     for (size_t i = 0; i < loop_.body->function->results.size(); ++i) {
       if (roles_[i] == Role::kCounter) {
         values.push_back(op_.constant(Tensor::scalar(static_cast<int32_t>(passes_))).id());
+        continue;
+      }
+      if (roles_[i] == Role::kFlow) {
+        scatter(array_of(i), concatenate(op_, *output++, 0));
+        values.push_back(inputs_[i]);
         continue;
       }
       Value value = output->back();

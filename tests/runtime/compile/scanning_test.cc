@@ -24,6 +24,7 @@ struct Layer {
   int64_t inputs = 4;
   int64_t units = 4;
   bool last_only = false;  // as Keras writes it, with a list of one item
+  bool has_arrays = false;  // as TensorFlow 1 writes it
   int32_t list_length = -1;
   // Gives the next two states. The first is also the layer's result.
   std::function<Names(GraphBuilder&, const Pass&)> body;
@@ -58,8 +59,9 @@ class Network {
     const int32_t length = layer.list_length >= 0 ? layer.list_length
                            : layer.last_only      ? 1
                                                   : passes_;
-    const std::string items = b_.add("", "TensorListFromTensor",
-                                     {b_.add("", "Transpose", {x, swap}), any_shape}, of_floats);
+    const std::string sequence = b_.add("", "Transpose", {x, swap});
+    if (layer.has_arrays) return add_with_arrays(name, layer, sequence, length);
+    const std::string items = b_.add("", "TensorListFromTensor", {sequence, any_shape}, of_floats);
     // TensorFlow has each loop wait for all its inputs.
     const std::string list = b_.add(
         "", "TensorListReserve", {any_shape, b_.constant(number(length)), "^" + items}, of_floats);
@@ -91,6 +93,40 @@ class Network {
     b_.add(name + "list", "Identity", {exits[3]});
     const std::string stack = b_.add("", "TensorListStack", {exits[3], any_shape}, of_floats);
     return b_.add(name + "result", "Transpose", {stack, swap});
+  }
+
+  std::string add_with_arrays(const std::string& name, const Layer& layer,
+                              const std::string& sequence, int32_t length) {
+    const Attrs of_floats = {{"dtype", DType::kFloat32}};
+    const std::string zero = b_.constant(number(0));
+    const std::string one = b_.constant(number(1));
+    const std::string items = b_.add("", "StridedSlice",
+                                     {b_.add("", "Shape", {sequence}), b_.constant(ints({0})),
+                                      b_.constant(ints({1})), b_.constant(ints({1}))},
+                                     {{"shrink_axis_mask", int64_t{1}}});
+    const std::string input = b_.add("", "TensorArrayV3", {items}, of_floats);
+    const std::string output = b_.add("", "TensorArrayV3", {b_.constant(number(length))}, of_floats);
+    const std::string filled =
+        b_.add("", "TensorArrayScatterV3",
+               {input, b_.add("", "Range", {zero, items, one}), sequence, input + ":1"});
+    const Names exits = add_loop(
+        b_, name + "loop",
+        {zero, b_.constant(Tensor::zeros(DType::kFloat32, {batch_, layer.units})), output + ":1"},
+        {count_, input, filled, output, weights(layer.inputs, layer.units)},
+        [&](const Names& v) { return b_.add("", "Less", {v[0], v[3]}); },
+        [&](const Names& v) -> Names {
+          const std::string item = b_.add("", "TensorArrayReadV3", {v[4], v[0], v[5]}, of_floats);
+          const std::string state =
+              b_.add("", "Tanh", {b_.add("", "Sub", {b_.add("", "MatMul", {item, v[7]}), v[1]})});
+          const std::string step = b_.add("", "Const", {"^" + v[0]}, {{"value", number(1)}});
+          return {b_.add("", "AddV2", {v[0], step}), state,
+                  b_.add("", "TensorArrayWriteV3", {v[6], v[0], state, v[2]})};
+        });
+    b_.add(name + "count", "Identity", {exits[0]});
+    b_.add(name + "other", "Identity", {exits[1]});
+    const std::string all = b_.add("", "Range", {zero, exits[0], one});
+    const std::string stack = b_.add("", "TensorArrayGatherV3", {output, all, exits[2]}, of_floats);
+    return b_.add(name + "result", "Transpose", {stack, b_.constant(ints({1, 0, 2}))});
   }
 
   GraphBuilder b_;
@@ -218,6 +254,18 @@ TEST_F(Scans, LeaveARealListToWhoeverWantsOne) {
   };
   fetches = {"item", "longer"};
   expect_the_loops_results(/*is_scan=*/true);
+}
+
+TEST_F(Scans, AreMadeOfLoopsOverTensorArrays) {
+  layers = {{.has_arrays = true}, {.has_arrays = true}};
+  expect_the_loops_results(/*is_scan=*/true);
+  layers[0].list_length = passes + 2;
+  expect_the_loops_results(/*is_scan=*/true);
+  layers[0].list_length = passes - 1;
+  expect_the_loops_error("index 4");
+  layers[0].list_length = passes;
+  items = passes - 1;
+  expect_the_loops_error("4");
 }
 
 TEST_F(Scans, AreNotMadeOfALoopThatUsesItsCounter) {
