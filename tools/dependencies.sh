@@ -47,7 +47,6 @@ aarch64 libfmt-dev:arm64       -
 aarch64 libgmock-dev:arm64     -
 aarch64 libgtest-dev:arm64     -
 aarch64 libhwy-dev:arm64       -
-aarch64 libisal-dev:arm64      -
 aarch64 libprotobuf-dev:arm64  -
 aarch64 libsnappy-dev:arm64    -
 aarch64 libtbb-dev:arm64       -
@@ -104,6 +103,16 @@ provide_with_apt() {
   # A distribution with an older CMake has older libraries too.
   [[ " $* " != *" build "* ]] ||
     dpkg --compare-versions "$(dpkg-query -W -f '${Version}' cmake)" ge 3.24
+}
+
+# Debian can install ISA-L for only one architecture at a time, so this one is unpacked aside.
+provide_arm64_isal() {
+  local folder=$deps/arm64 package
+  [[ ! -e $folder/usr/lib/aarch64-linux-gnu/libisal.so ]] || return 0
+  announce "Unpacking ISA-L for arm64 into .deps/arm64"
+  mkdir -p "$folder"
+  (cd "$folder" && apt-get download -qq libisal-dev:arm64 libisal2:arm64)
+  for package in "$folder"/*.deb; do dpkg --extract "$package" "$folder"; done
 }
 
 # conda_install PREFIX PACKAGE...
