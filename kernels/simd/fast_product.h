@@ -32,6 +32,7 @@ struct alignas(64) PanelProfile {
 
 struct FastProduct {
   static constexpr int64_t kTileRows = 8;
+  static constexpr int64_t kRowMultiple = 32;  // rows are prepared 16 at a time
 
   // The root mean square of a sample of `b`, which has `depth` rows.
   float (*find_scale)(const Matrix& b, int64_t depth, int64_t columns);

@@ -68,7 +68,8 @@ MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
   is_cached = fitting_panels * panel >= g.n && depth.count == 1;
   // With few rows the next block is soon needed, and has to arrive beside this one.
   // The fast product prepares rows anew for each block, and so wants it wide.
-  const bool is_fast = fast_product != nullptr && g.m >= simd::FastProduct::kTileRows;
+  const bool is_fast =
+      fast_product != nullptr && !g.transpose_a && g.m >= simd::FastProduct::kTileRows;
   const int64_t cached_panels = is_cached || g.m > kFewRows
                                     ? fitting_panels
                                     : ceil_div(fitting_panels * (is_fast ? 3 : 2), 4);
@@ -87,7 +88,7 @@ MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
   // fewest rows are still too much.
   partitions = Cut(depth.count, kMaxBlocks);
   products = Cut(g.batch, fitting(target, product_work, g.batch));
-  const int64_t multiple = simd::MatmulMicrokernels::kRowMultiple * (is_fast ? 2 : 1);
+  const int64_t multiple = is_fast ? simd::FastProduct::kRowMultiple : simd::MatmulMicrokernels::kRowMultiple;
   const double band_work = work(multiple, std::min(g.n, cached_panels * panel), depth.step);
   const int64_t bands = fitting(target, band_work, ceil_div(g.m, multiple));
   rows = Cut(g.m, product_work <= target ? g.m : bands * multiple, multiple);
