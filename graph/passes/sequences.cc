@@ -59,6 +59,12 @@ class Unstacker {
  private:
   static constexpr int kMaxProducts = 16;
 
+  // The item's shape is then known without it, but its index may still be out of range.
+  void read_tensor(NodeId reader, std::string_view op) {
+    body_.nodes[reader].op = op;
+    body_.targets.push_back(reader);
+  }
+
   bool unstack(NodeId invariant) {
     const NodeId maker = skip_identities(outer_, inputs_[invariant]).node;
     Node list = outer_.nodes[maker];
@@ -77,7 +83,7 @@ class Unstacker {
     for (const NodeId id : readers) {
       Node& node = body_.nodes[id];
       node.attributes = {};  // they give the type of a list
-      if (node.op != "Identity") node.op = kItemOp;
+      if (node.op != "Identity") read_tensor(id, kItemOp);
     }
     // The identities that are passed over may carry control edges.
     Node gate{list.name, "Identity"};
@@ -108,8 +114,9 @@ class Unstacker {
     };
     const Node& shape = source(slice.inputs[0]);
     return shape.op == "Shape" && shape.inputs == std::vector{tensor} &&
-           int32_constant(source(slice.inputs[1]), /*rank=*/1) == 0 && mask("shrink_axis_mask") == 1 &&
-           mask("ellipsis_mask") == 0 && mask("new_axis_mask") == 0;
+           int32_constant(source(slice.inputs[1]), /*rank=*/1) == 0 &&
+           mask("shrink_axis_mask") == 1 && mask("ellipsis_mask") == 0 &&
+           mask("new_axis_mask") == 0;
   }
 
   // Whether the node fills all of `array`, and only the loop uses that afterwards.
@@ -150,8 +157,8 @@ class Unstacker {
     if (!fills(scatter, array) || wanted == nullptr || held == nullptr || *wanted != *held) {
       return false;
     }
-    read.op = kArrayItemOp;
     read.attributes = {};
+    read_tensor(readers[0], kArrayItemOp);
     inputs_[invariant] = {
         add_node(outer_, {scatter.name, "Identity", {scatter.inputs[2]}, {inputs_[flow].node}})};
     return true;

@@ -26,9 +26,9 @@ std::optional<int32_t> int32_constant(const Node& node, int rank = 0);
 // Whether each pass adds 1 to a variable.
 bool is_counter(const Function& body, NodeId variable);
 
-// A recurrent layer makes a list or a TensorArray of its input, and in each pass reads one item and multiplies it by
-// the same weights. This has the loop read the tensor itself, so that an item's shape is known to
-// the plan, and multiplies all the items at once before the loop starts.
+// A recurrent layer makes a list or a TensorArray of its input, and in each pass reads one item and
+// multiplies it by the same weights. This has the loop read the tensor itself, so that an item's
+// shape is known to the plan, and multiplies all the items at once before the loop starts.
 //
 // `inputs` are the loop's, and are edges of `outer`, to which nodes are appended.
 void unstack_sequences(Function& outer, std::vector<Edge>& inputs, Loop& loop);

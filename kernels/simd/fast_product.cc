@@ -36,7 +36,7 @@ constexpr int64_t kRound = 6;
 constexpr float kClip = 0.7F;
 
 // The share of the tolerance that is left when the true terms have had theirs, in roundoffs.
-constexpr float kAllowed = 2.0F / 3 * kTolerance / kUnitRoundoff;
+constexpr float kAllowed = 0.6F * kTolerance / kUnitRoundoff;
 
 // Within these, no square overflows, and nothing that underflows could count.
 constexpr float kLeastScale = 0x1p-30F;
@@ -59,32 +59,48 @@ HWY_INLINE V sum_squares(const float* terms, int64_t stride, int64_t depth) {
   return sums[0] + sums[1] + (sums[2] + sums[3]);
 }
 
+// A tile rounds its sums with the cross terms so far in them. It starts them at minus the mean of
+// those, which keeps them small.
 struct Measures {
-  V cross_terms;  // their sum
+  V first;
+  V last;  // that start and all the cross terms
   V clipped_sum;
-  V error;  // that the cross terms cause, in roundoffs
+  V error;  // the most that the cross terms can cause, in roundoffs
 };
 
 // Calls take(k) once for each term.
 template <class Take, class Clip>
 HWY_INLINE Measures measure(int64_t depth, V squares, const Take& take, const Clip& clip) {
-  V cross = all(0);
   V clipped = all(0);
+  V cross = all(0);
+  V lost = all(0);  // by rounding `cross`
   V partials = all(0);
+  V partial_squares = all(0);
   int64_t k = 0;
   for (; k + kRound <= depth; k += kRound) {
     V x[kRound];
     unroll<kRound>([&](int i) TREADLE_INLINE { x[i] = take(k + i); });
     clipped += (clip(x[0]) + clip(x[1]) + clip(x[2])) + (clip(x[3]) + clip(x[4]) + clip(x[5]));
     const V between = hn::MulAdd(x[0], x[1], cross);
-    cross = hn::NegMulAdd(x[3], x[4], between);
-    partials += hn::Abs(between) + hn::Abs(cross);
+    const V after = hn::NegMulAdd(x[3], x[4], between);
+    lost += hn::MulAdd(x[0], x[1], cross - between) + hn::NegMulAdd(x[3], x[4], between - after);
+    partials += between + after;
+    partial_squares += hn::MulAdd(between, between, after * after);
+    cross = after;
   }
+  const V pairs = all(static_cast<float>(k) / 3);
   for (; k < depth; ++k) clipped += clip(take(k));
-  partials = hn::MulAdd(hn::Abs(cross), all(kRound), partials);  // for a tile's last steps
-  // Each partial sum is rounded once here, and twice in a tile. Rounding the two factors of a pair
-  // costs at most twice its cross term, which is at most the sum of two squares.
-  return {cross, clipped, hn::MulAdd(partials, all(3 * kErrorPerAddition), squares)};
+
+  const V first = hn::Neg(partials / pairs);
+  const V last = cross + first + lost;
+  // At least the summed magnitudes of what the tile holds, by Cauchy's inequality. The extra is
+  // more than rounding can take from this difference.
+  const V held =
+      hn::Sqrt(hn::NegMulAdd(partials, partials, partial_squares * pairs * all(1.0001F)));
+  // A tile rounds each of those twice. Rounding the factors of a pair, and finding what is lost,
+  // costs at most three times its cross term, which is at most half the sum of two squares.
+  const V ends = hn::MulAdd(hn::Abs(last), all(10), hn::Abs(first));
+  return {first, last, clipped, hn::MulAdd(squares, all(1.5F), held + held + ends)};
 }
 
 float find_scale(const Matrix& b, int64_t depth, int64_t columns) {
@@ -107,15 +123,16 @@ void profile(const float* panel, int64_t depth, float scale, PanelProfile& profi
   for (int64_t column = 0; column < kColumns; column += kWidth) {
     const V squares = sum_squares(panel + column, kColumns, depth);
     const V level = hn::Sqrt(squares / terms) * all(kClip);
-    // A weight in fixed point counts as 0, so that a sum of integers never passes, and stays exact.
+    // A multiple of 1/256 counts as 0, so that a sum of integers never passes, and stays exact.
     const auto clip = [&](V x) TREADLE_INLINE {
       const V shifted = x * all(256);
       return hn::IfThenZeroElse(shifted == hn::Floor(shifted), hn::Min(hn::Abs(x), level));
     };
     const auto take = [&](int64_t k)
                           TREADLE_INLINE { return hn::Load(D(), panel + k * kColumns + column); };
-    const auto [cross_terms, clipped_sum, error] = measure(depth, squares, take, clip);
-    hn::Store(cross_terms, D(), &profile.cross_terms[column]);
+    const auto [first, last, clipped_sum, error] = measure(depth, squares, take, clip);
+    hn::Store(first, D(), &profile.first[column]);
+    hn::Store(last, D(), &profile.last[column]);
     const V per_error = all(1 / kAllowed) / level;
     const V sum = hn::MulAdd(error, per_error, (terms - clipped_sum / level) * all(kClip * scale));
     least_sum = hn::Max(least_sum, hn::IfThenElse(hn::IsFinite(sum), sum, all(kNever)));
@@ -151,7 +168,8 @@ struct RowGroup {
     };
     const auto clip = [&](V x) TREADLE_INLINE { return hn::Min(hn::Abs(x), all(kClip * scale)); };
     measures = measure(depth, count * all(scale * scale), take, clip);
-    hn::Store(measures.cross_terms, D(), cross_terms);
+    hn::Store(measures.first, D(), first);
+    hn::Store(measures.last, D(), last);
     const auto in_range = hn::And(size > all(kLeastScale), size < all(kMostScale));
     measures.clipped_sum = hn::IfThenElseZero(in_range, measures.clipped_sum);
     hn::Store(all(1) / factor, D(), unscale);
@@ -166,7 +184,8 @@ struct RowGroup {
   }
 
   HWY_ALIGN float terms[kMaxChain][kWidth];
-  HWY_ALIGN float cross_terms[kWidth];
+  HWY_ALIGN float first[kWidth];
+  HWY_ALIGN float last[kWidth];
   HWY_ALIGN float unscale[kWidth];
   Measures measures;
 };
@@ -217,7 +236,9 @@ HWY_NOINLINE void multiply_tile(const MatmulBlock& block, const RowGroup& group,
   const TilePosition whole{position.offset, position.row_stride, position.channel, kWidth};
   FastTile tile;
   tile.prefetch(output, whole);
-  tile.clear();
+  tile.for_each([&](V& sum, int row, int v) TREADLE_INLINE {
+    sum = hn::Load(D(), &profile.first[column + v * kWidth]) + all(group.first[lane + row]);
+  });
   int64_t left = block.depth;
   for (; __builtin_expect_with_probability(left >= kRound, 1, 0.99);
        left -= kRound, a += kRound * kWidth, b += kRound * kColumns) {
@@ -231,8 +252,7 @@ HWY_NOINLINE void multiply_tile(const MatmulBlock& block, const RowGroup& group,
   for (; left > 0; --left, a += kWidth, b += kColumns) tile.add_single(a, b);
   weights = ahead;
   tile.for_each([&](V& sum, int row, int v) TREADLE_INLINE {
-    sum = (sum - hn::Load(D(), &profile.cross_terms[column + v * kWidth]) -
-           all(group.cross_terms[lane + row])) *
+    sum = (sum - hn::Load(D(), &profile.last[column + v * kWidth]) - all(group.last[lane + row])) *
           all(group.unscale[lane + row]);
   });
   if (block.accumulate) tile.add(output, whole);
@@ -266,7 +286,8 @@ void multiply(const MatmulBlock& block, const PanelProfile* profiles,
     return multiply_as_usual({0, tiled_rows}, {0, panels}, block.bytes_ahead);
   }
 
-  const int64_t steps = tiled_rows / kRows * (block.columns / (kVectors * kWidth)) * block.depth / 3;
+  const int64_t steps =
+      tiled_rows / kRows * (block.columns / (kVectors * kWidth)) * block.depth / 3;
   Prefetcher ahead{static_cast<const char*>(block.bytes_ahead > 0 ? block.ahead : block.b.data),
                    ceil_div(block.bytes_ahead, steps)};
   RowGroup group;

@@ -3,8 +3,8 @@
 //   a0 * b0 + a1 * b1 = (a0 + b1) * (a1 + b0) - a0 * a1 - b0 * b1
 //
 // The sums of the last two, the cross terms, are found once for each row and each column. AMD's
-// cores have two adders beside their two multipliers. Taking two terms this way and a third as usual
-// keeps all four busy, and gives three terms in the time of two.
+// cores have two adders beside their two multipliers. Taking two terms this way and a third as
+// usual keeps all four busy, and gives three terms in the time of two.
 //
 // Its error follows from the cross terms as well as from the true ones. So a guard compares that
 // error with a floor under the magnitudes of the true terms, and leaves a tile to the usual
@@ -22,7 +22,9 @@ namespace treadle::simd {
 struct alignas(64) PanelProfile {
   static constexpr int kColumns = 64;
 
-  std::array<float, kColumns> cross_terms;
+  // A sum starts at `first`, and ends with `last` too much. The two differ by the cross terms.
+  std::array<float, kColumns> first;
+  std::array<float, kColumns> last;
 
   float scale;  // the root mean square that rows are brought to; the same for all of a block
   // A row passes if its clipped sum is above least_sum + sum_per_error * its own error.

@@ -22,7 +22,8 @@ constexpr size_t kWidth = kLanes<float>;
 constexpr int kVectors = 4;
 
 template <V (*kFunction)(D, V), bool kIsPlain>
-void gate_of_kind(float* out, const float* x, const float* y, GateConstants constants, size_t count) {
+void gate_of_kind(float* out, const float* x, const float* y, GateConstants constants,
+                  size_t count) {
   const D d;
   const auto apply = [&](V from_x, V from_y) TREADLE_INLINE {
     if (kIsPlain) return from_y * kFunction(d, from_x);

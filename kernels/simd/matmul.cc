@@ -139,7 +139,8 @@ int64_t multiply_tiles(const MatmulBlock& block, const T* left, T* output, void*
   constexpr int kPanels = std::max(kVectors / kPanelVectors, 1);
   const int last_lanes = static_cast<int>((block.columns - 1) & (kLanes<T> - 1)) + 1;
   constexpr bool kChains = kIsDeep && std::is_same_v<T, float>;  // else the caller cuts the depth
-  Prefetcher ahead = later_weights(block, kChains ? block.rows / kRows * (block.columns / kColumns) : 0);
+  Prefetcher ahead =
+      later_weights(block, kChains ? block.rows / kRows * (block.columns / kColumns) : 0);
   for (; row + kRows <= block.rows; row += kRows) {
     const T* a = left + row * block.a_row_stride;
     for (int64_t panel = 0; panel * kColumns < block.columns; ++panel) {

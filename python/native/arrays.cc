@@ -99,14 +99,16 @@ Tensor to_strings(nb::handle array, const Shape& shape) {
 }  // namespace
 
 void import_numpy() {
-  if (PyArray_API == nullptr && _import_array() < 0) throw nb::python_error();
+  static bool imported = false;
+  if (!imported && _import_array() < 0) throw nb::python_error();
+  imported = true;
 }
 
 Tensor view_feed(const TensorInfo& feed, nb::object& value) {
   std::optional<DType> dtype = readable_type(value);
   if (!dtype || (feed.dtype && feed.dtype != dtype)) {
     value = converter()(to_str(feed.name), value,
-                    feed.dtype ? std::optional(name_of(*feed.dtype)) : std::nullopt);
+                        feed.dtype ? std::optional(name_of(*feed.dtype)) : std::nullopt);
     dtype = feed.dtype ? feed.dtype : readable_type(value).value_or(DType::kString);
     if (dtype == DType::kBFloat16) narrow_to_bfloat16(value);
   }
@@ -149,9 +151,15 @@ nb::object new_array(DType dtype, const Shape& shape, const OutputMemory& memory
   return nb::steal(array);
 }
 
-bool can_reuse(nb::handle array, DType dtype, const Shape& shape) {
+bool can_reuse(nb::handle array, DType dtype, const Shape& shape, std::span<const Tensor> inputs) {
   PyArrayObject* old = as_array(array);
-  return PyArray_ISCARRAY(old) && PyArray_TYPE(old) == type_number(dtype) &&
+  const auto lies_in_it = [&](const Tensor& input) {
+    const auto offset =
+        reinterpret_cast<uintptr_t>(input.data()) - reinterpret_cast<uintptr_t>(PyArray_DATA(old));
+    return offset < shape.elements() * (dtype == DType::kBFloat16 ? sizeof(float) : size_of(dtype));
+  };
+  return std::ranges::none_of(inputs, lies_in_it) && PyArray_ISCARRAY(old) &&
+         PyArray_TYPE(old) == type_number(dtype) &&
          std::ranges::equal(std::span(PyArray_DIMS(old), PyArray_NDIM(old)), shape);
 }
 

@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <span>
+
 #include "python/native/output_memory.h"
 #include "treadle/inspect.h"
 #include "treadle/tensor.h"
@@ -23,8 +25,9 @@ nb::object to_array(const Tensor& tensor);
 
 // An uninitialised array that owns its memory. One of bfloat16 is to be passed to widen_bfloat16().
 nb::object new_array(DType dtype, const Shape& shape, const OutputMemory& memory);
-// Whether an array of new_array() can still stand for a new one. Its user may have changed it.
-bool can_reuse(nb::handle array, DType dtype, const Shape& shape);
+// Whether an array of new_array() can still stand for a new one. Its user may have changed it, or
+// have made it one of the `inputs`.
+bool can_reuse(nb::handle array, DType dtype, const Shape& shape, std::span<const Tensor> inputs);
 void* data_of(nb::handle array);
 
 // NumPy has no bfloat16, and float32 holds each of its values.

@@ -22,7 +22,8 @@ std::optional<Clock::time_point> deadline_after(std::optional<double> seconds) {
 // The arrays that a run writes to.
 class Outputs {
  public:
-  Outputs(Gil& gil, const OutputMemory& memory, Py_ssize_t count, bool single, Call::Written* written)
+  Outputs(Gil& gil, const OutputMemory& memory, Py_ssize_t count, bool single,
+          Call::Written* written)
       : gil_(gil), memory_(memory), single_(single), written_(written) {
     if (written != nullptr) written->resize(count);
     if (!single) arrays_ = nb::steal(PyList_New(count));
@@ -32,10 +33,10 @@ class Outputs {
   }
 
   // If the run has released the GIL, its next poll does so again.
-  void* allocate(int output, DType dtype, const Shape& shape) {
+  void* allocate(int output, DType dtype, const Shape& shape, std::span<const Tensor> inputs) {
     gil_.acquire();
     nb::object array = written_ != nullptr ? (*written_)[output] : nb::object();
-    if (!array || !can_reuse(array, dtype, shape)) {
+    if (!array || !can_reuse(array, dtype, shape, inputs)) {
       array = new_array(dtype, shape, memory_);
       if (written_ != nullptr) (*written_)[output] = array;
     }
@@ -110,7 +111,7 @@ nb::object Call::run(Operands& operands, const Keywords& keywords, Written* writ
                              .should_stop = [&] { return gil.poll(); },
                              .results_on_gpu = keywords.results_on_gpu};
     const auto allocate = [&](int output, DType dtype, const Shape& shape) {
-      return outputs.allocate(output, dtype, shape);
+      return outputs.allocate(output, dtype, shape, operands.tensors);
     };
     if (keywords.results_on_gpu) {
       prepared_(operands.tensors, on_gpu, options);

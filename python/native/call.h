@@ -34,7 +34,8 @@ class Call {
   // `next_value` gives a borrowed object for each feed in turn, and then null. Results go to the
   // arrays of `written` that fit, if it is given.
   template <class NextValue>
-  nb::object operator()(NextValue next_value, const Keywords& keywords, Written* written = nullptr) {
+  nb::object operator()(NextValue next_value, const Keywords& keywords,
+                        Written* written = nullptr) {
     Operands operands = std::move(spare_);
     while (const nb::handle value = next_value()) operands.values.push_back(nb::borrow(value));
     nb::object results = run(operands, keywords, written);
@@ -73,6 +74,13 @@ class BoundCall {
     size_t next = 0;
     const auto next_value = [&] { return next < inputs_.size() ? inputs_[next++].ptr() : nullptr; };
     return (*call_)(next_value, {}, &written_);
+  }
+
+  // For the collector. A cycle also passes through something that can be changed, and so cleared.
+  int traverse(visitproc visit, void* arg) const {
+    Py_VISIT(owner_.ptr());
+    for (const nb::object& input : inputs_) Py_VISIT(input.ptr());
+    return 0;
   }
 
  private:

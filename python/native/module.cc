@@ -226,7 +226,8 @@ PyObject* bound_call_slot(PyObject* self, PyObject* arguments, PyObject* keyword
   try {
     if (NB_TUPLE_GET_SIZE(arguments) > 0 || (keywords != nullptr && PyDict_Size(keywords) > 0) ||
         !nb::inst_ready(self)) {
-      throw nb::type_error("a bound call is made by bind(), and takes no arguments");
+      PyErr_SetString(PyExc_TypeError, "a bound call is made by bind(), and takes no arguments");
+      return nullptr;
     }
     return (*nb::inst_ptr<BoundCall>(self))().release().ptr();
   } catch (...) {
@@ -235,9 +236,16 @@ PyObject* bound_call_slot(PyObject* self, PyObject* arguments, PyObject* keyword
   }
 }
 
+int traverse_bound_call(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  return nb::inst_ready(self) ? nb::inst_ptr<BoundCall>(self)->traverse(visit, arg) : 0;
+}
+
 void bind_call(nb::module_& module) {
-  static const PyType_Slot kBoundSlots[] = {{Py_tp_call, reinterpret_cast<void*>(bound_call_slot)},
-                                            {}};
+  static const PyType_Slot kBoundSlots[] = {
+      {Py_tp_call, reinterpret_cast<void*>(bound_call_slot)},
+      {Py_tp_traverse, reinterpret_cast<void*>(traverse_bound_call)},
+      {}};
   const nb::class_<BoundCall> bound(module, "BoundCall", nb::type_slots(kBoundSlots));
   static const PyType_Slot kSlots[] = {{Py_tp_call, reinterpret_cast<void*>(call_slot)}, {}};
   nb::class_<Call>(module, "Call", nb::type_slots(kSlots))
@@ -248,8 +256,8 @@ void bind_call(nb::module_& module) {
             new (self) Call(session.prepare(fetches, feeds, targets, signature));
           },
           "session"_a, "fetches"_a.none(), "feeds"_a, "targets"_a, "signature"_a.none())
-      .def("bind",
-           [](nb::object self, const nb::args& inputs) { return BoundCall(std::move(self), inputs); })
+      .def("bind", [](nb::object self,
+                      const nb::args& inputs) { return BoundCall(std::move(self), inputs); })
       .def(
           "_call",
           [](Call& self, const nb::args& inputs, std::optional<double> timeout, Trace* trace,

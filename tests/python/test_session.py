@@ -1,7 +1,9 @@
 """Loading, running and preparing."""
 
+import gc
 import json
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -230,3 +232,25 @@ def test_a_bound_call_leaves_a_result_that_no_longer_fits(arithmetic):
         bound(a)
     with pytest.raises(treadle.Error, match="takes 1 inputs, but was given 0"):
         arithmetic.prepare("sum", ["a"]).bind()()
+
+
+def test_a_bound_call_does_not_write_over_its_own_input(arithmetic):
+    state = [np.float32([1, 2])]
+
+    class Latest:
+        def __array__(self, dtype=None, copy=None):
+            return state[-1]
+
+    bound = arithmetic.prepare("sum", ["a"]).bind(Latest())
+    for _ in range(3):
+        state.append(bound())
+    assert [x.tolist() for x in state] == [[1, 2], [11, 12], [21, 22], [31, 32]]
+
+
+def test_a_bound_call_in_a_cycle_is_collected(arithmetic):
+    call = arithmetic.prepare("sum", ["a"])
+    call.bound = call.bind([1])
+    alive = weakref.ref(call)
+    del call
+    gc.collect()
+    assert alive() is None

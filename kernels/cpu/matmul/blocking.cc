@@ -88,7 +88,8 @@ MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
   // fewest rows are still too much.
   partitions = Cut(depth.count, kMaxBlocks);
   products = Cut(g.batch, fitting(target, product_work, g.batch));
-  const int64_t multiple = is_fast ? simd::FastProduct::kRowMultiple : simd::MatmulMicrokernels::kRowMultiple;
+  const int64_t multiple =
+      is_fast ? simd::FastProduct::kRowMultiple : simd::MatmulMicrokernels::kRowMultiple;
   const double band_work = work(multiple, std::min(g.n, cached_panels * panel), depth.step);
   const int64_t bands = fitting(target, band_work, ceil_div(g.m, multiple));
   rows = Cut(g.m, product_work <= target ? g.m : bands * multiple, multiple);

@@ -91,7 +91,8 @@ class TiledMatmul final : public Kernel {
                         .first = i == 0,
                         .last = i + 1 == cuts_.depth.count};
       for_each_strip(block, [&](Interval columns) {
-        const simd::Panels b = packed_panels(weights_, block.depth.begin, block.depth, columns.begin);
+        const simd::Panels b =
+            packed_panels(weights_, block.depth.begin, block.depth, columns.begin);
         whole_.emplace_back(a_.offset(0, 0, block.depth.begin) * element_,
                             describe(block, columns, b));
       });
@@ -125,7 +126,8 @@ class TiledMatmul final : public Kernel {
     return (row * padded_n_ + column * depth.size()) * element_;
   }
 
-  // The profiles of the weights' whole panels follow the panels, as [matrix][block of depth][panel].
+  // The profiles of the weights' whole panels follow the panels, as [matrix][block of
+  // depth][panel].
   int64_t profile_offset(int64_t matrix, int64_t depth, int64_t column) const {
     const int64_t block = matrix * cuts_.depth.count + depth / cuts_.depth.step;
     return g_.b_index.matrices() * g_.k * padded_n_ * element_ +
@@ -203,8 +205,8 @@ class TiledMatmul final : public Kernel {
     const Cut bands(cuts_.rows.count,
                     cuts_.depth.count > 1 ? ceil_div(band_rows, cuts_.rows.step) : 1);
     const int64_t pieces = cuts_.pieces() / cuts_.rows.count * bands.count;
-    const int64_t most_parts = weights_ != nullptr ? bands.step * column_tiles()
- : std::max(bands.step, column_tiles());
+    const int64_t most_parts =
+        weights_ != nullptr ? bands.step * column_tiles() : std::max(bands.step, column_tiles());
     context.parallel_parts(pieces, most_parts, [&](const Part& part, Worker& worker) {
       run_part(context, bands, part, worker);
     });

@@ -261,6 +261,27 @@ TEST_F(FastProduct, HoldsOverTheWholeRangeOfExponents) {
   }
 }
 
+// An early spike holds the sums just above a power of two, where equal terms all lose as much as
+// rounding can take.
+TEST_F(FastProduct, KeepsTheContractWhereEveryAdditionRoundsAlike) {
+  constexpr int64_t kDepth = 288;
+  a = Tensor::zeros(DType::kFloat32, {256, kDepth});
+  b = Tensor::zeros(DType::kFloat32, {kDepth, 256});
+  const auto nearly_one = [&] { return std::uniform_real_distribution(0.9999F, 1.0001F)(random); };
+  for (int64_t i = 0; i < 256; ++i) {
+    const auto left = [&](int64_t k) -> float& { return a.values<float>()[i * kDepth + k]; };
+    const auto right = [&](int64_t k) -> float& { return b.values<float>()[k * 256 + i]; };
+    for (int64_t k = 0; k < kDepth; ++k) {
+      left(k) = k >= 6 ? left(k - 6) : nearly_one() * (k >= 2 && k < 5 ? -1.0F : 1.0F);
+      right(k) = k >= 6 ? right(k - 6) : nearly_one() * 1.02113F;
+    }
+    left(0) = left(1) = 15.8208685F;
+    right(6) = right(7) = 16.154852F;
+    left(6) = left(7) = right(0) = right(1) = 0;
+  }
+  EXPECT_TRUE(product_keeps_contract(a, b));
+}
+
 // A spike costs the fast product its own tile of rows, and no others.
 TEST_F(FastProduct, IsTakenWhereItIsSafe) {
   const Tensor calm = run_op("MatMul", {a, b});

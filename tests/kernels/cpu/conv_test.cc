@@ -91,9 +91,10 @@ TEST(Conv, LayersOfManyPiecesMatchTheReference) {
 // Their filter gradients have rows that share an address register.
 TEST(Conv, LayersOfOneVectorMatchTheReference) {
   std::mt19937 random(1);
-  for (const ConvProblem& problem : std::vector<ConvProblem>{{2, {{9, 3}, {20, 5}}, 1, 16},
-                                                             {1, {{5, 3}, {6, 3}, {7, 3}}, 1, 16},
-                                                             {2, {{11, 5, 2}, {13, 7, 2}}, 3, 13}}) {
+  for (const ConvProblem& problem :
+       std::vector<ConvProblem>{{2, {{9, 3}, {20, 5}}, 1, 16},
+                                {1, {{5, 3}, {6, 3}, {7, 3}}, 1, 16},
+                                {2, {{11, 5, 2}, {13, 7, 2}}, 3, 13}}) {
     const ConvProblem::Tensors tensors = problem.random_tensors(random);
     for (const auto role : kConvRoles) {
       EXPECT_TRUE(near(problem.run(role, tensors), problem.reference(role, tensors))) << problem;

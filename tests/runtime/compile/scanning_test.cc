@@ -23,7 +23,7 @@ struct Pass {
 struct Layer {
   int64_t inputs = 4;
   int64_t units = 4;
-  bool last_only = false;  // as Keras writes it, with a list of one item
+  bool last_only = false;   // as Keras writes it, with a list of one item
   bool has_arrays = false;  // as TensorFlow 1 writes it
   int32_t list_length = -1;
   // Gives the next two states. The first is also the layer's result.
@@ -105,7 +105,8 @@ class Network {
                                       b_.constant(ints({1})), b_.constant(ints({1}))},
                                      {{"shrink_axis_mask", int64_t{1}}});
     const std::string input = b_.add("", "TensorArrayV3", {items}, of_floats);
-    const std::string output = b_.add("", "TensorArrayV3", {b_.constant(number(length))}, of_floats);
+    const std::string output =
+        b_.add("", "TensorArrayV3", {b_.constant(number(length))}, of_floats);
     const std::string filled =
         b_.add("", "TensorArrayScatterV3",
                {input, b_.add("", "Range", {zero, items, one}), sequence, input + ":1"});
@@ -254,6 +255,15 @@ TEST_F(Scans, LeaveARealListToWhoeverWantsOne) {
   };
   fetches = {"item", "longer"};
   expect_the_loops_results(/*is_scan=*/true);
+}
+
+TEST_F(Scans, ReportAMissingItemOfWhichOnlyTheShapeIsUsed) {
+  layers[0].body = [](GraphBuilder& b, const Pass& pass) {
+    return Names{b.add("", "ZerosLike", {pass.item}), pass.state};
+  };
+  expect_the_loops_results(/*is_scan=*/true);
+  items = passes - 1;
+  expect_the_loops_error("4");
 }
 
 TEST_F(Scans, AreMadeOfLoopsOverTensorArrays) {

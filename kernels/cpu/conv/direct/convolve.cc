@@ -169,7 +169,8 @@ class Convolve final : public ConvolveKernel {
     }
     const Panel& next = tiling_.panels[pass.end];
     const int64_t size = next.offset - tiling_.panels[pass.begin].offset;
-    const auto fetched = static_cast<int64_t>(blocking_.share_before(block) * static_cast<double>(size));
+    const auto fetched =
+        static_cast<int64_t>(blocking_.share_before(block) * static_cast<double>(size));
     const auto& [depth, height, inner] = tiling_.axes;
     const int64_t pixels = tiling_.geometry.batch * depth.targets * height.targets * inner.pixels();
     // Edges and short tiles take no steps, so the others take longer ones.

@@ -42,9 +42,12 @@ void PatchGradient::add(const Patch& patch, std::span<const Panel> panels) {
       const int64_t count = std::min(pixels_at_once, pixels - pixel);
       // What follows in the gradient is most likely the next to be read.
       simd::Prefetcher later{
-          reinterpret_cast<const char*>(gradient_ + some.back().other + (pixel + count) * step.other),
+          reinterpret_cast<const char*>(gradient_ + some.back().other +
+                                        (pixel + count) * step.other),
           std::min(step.other, int64_t{patch.columns}) * int64_t{sizeof(float)} *
-                  tiling_.kernel.tile_rows / std::max<int64_t>(patch.weights.size(), tiling_.kernel.tile_rows) + 1};
+                  tiling_.kernel.tile_rows /
+                  std::max<int64_t>(patch.weights.size(), tiling_.kernel.tile_rows) +
+              1};
       add_pixels({.left = input_ + pixel * step.left,
                   .right = gradient_ + pixel * step.other,
                   .sums = sums_,

@@ -7,8 +7,8 @@
 
 #include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/conv/fourier/spectra.h"
-#include "kernels/simd/accuracy.h"
 #include "kernels/cpu/conv/guard/shortcut.h"
+#include "kernels/simd/accuracy.h"
 #include "kernels/simd/magnitudes.h"
 
 namespace treadle {

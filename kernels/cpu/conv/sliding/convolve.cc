@@ -27,7 +27,7 @@ using simd::SlidingBlock;
 
 constexpr int kSource = 0;
 constexpr int64_t kMaxTaps = simd::SlidingForm::kMaxTaps;
-constexpr int64_t kLine = 16;                  // floats in a cache line
+constexpr int64_t kLine = 16;               // floats in a cache line
 constexpr int64_t kCachedFloats = 1 << 17;  // which the second-level cache holds
 constexpr int64_t kMaxBandFloats = 1 << 16;
 constexpr int64_t kMaxBandLines = 32;
@@ -213,7 +213,8 @@ class SlidingConvolve final : public ConvolveKernel {
     const int64_t taps = pass_taps(width().taps - tap);
     const auto multiply = simd::sliding_microkernels(vectors_.channels)
                               .find({vectors_.kind, width().stride, taps, positions_});
-    Pass& pass = passes_.emplace_back(Pass{multiply, tap, std::vector<SlidingBlock::Tile>(tiles())});
+    Pass& pass =
+        passes_.emplace_back(Pass{multiply, tap, std::vector<SlidingBlock::Tile>(tiles())});
     for (int64_t first = 0; SlidingBlock::Tile & tile : pass.tiles) {
       const int64_t last = std::min(positions_, width().output - first) - 1;
       const int64_t start = width().source(first, tap);

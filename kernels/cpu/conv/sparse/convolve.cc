@@ -1,9 +1,10 @@
 // A convolution that skips the terms whose source is zero, as half are after a Relu.
 //
 // The usual tile has many pixels, whose zeros lie at different places. This one has two pixels and
-// many channels: it adds the terms that both have, and then those of each alone. So it loads a weight
-// for almost every multiply-add, which a core does at its full rate only from the nearest cache. One
-// block of weights stays there while many pixels pass, each with a mask of its nonzero terms.
+// many channels: it adds the terms that both have, and then those of each alone. So it loads a
+// weight for almost every multiply-add, which a core does at its full rate only from the nearest
+// cache. One block of weights stays there while many pixels pass, each with a mask of its nonzero
+// terms.
 //
 // Padding is terms without a bit. Nothing is approximated: a term that is left out would add 0.
 #include "kernels/cpu/conv/sparse/convolve.h"
@@ -40,7 +41,8 @@ int64_t pixels_of(const ConvGeometry& conv) {
   return conv.batch * conv.window[0].output * conv.window[1].output * conv.window[2].output;
 }
 
-double expected_cost(const ConvGeometry& conv, const simd::SparseMicrokernels& microkernels, double source_density) {
+double expected_cost(const ConvGeometry& conv, const simd::SparseMicrokernels& microkernels,
+                     double source_density) {
   constexpr double kPerMask = 14;
   constexpr double kPerCall = 40;
   constexpr int64_t kCachedWeights = 1 << 16;
@@ -182,12 +184,12 @@ class SparseConvolve final : public ConvolveKernel {
 }  // namespace
 
 std::unique_ptr<ConvolveKernel> sparse_convolve(const ConvGeometry& geometry,
-                                                const Epilogue& epilogue, double limit, double density) {
+                                                const Epilogue& epilogue, double limit,
+                                                double density) {
   const simd::SparseMicrokernels microkernels = simd::sparse_microkernels();
   const FilterBlocks::Counts counts(geometry, microkernels);
   // A sum's chain of additions runs through one block, and then from block to block.
-  const bool is_too_deep =
-      counts.runs * counts.run_blocks > kMaxChain - simd::TermBlock::kMaxTerms;
+  const bool is_too_deep = counts.runs * counts.run_blocks > kMaxChain - simd::TermBlock::kMaxTerms;
   if (geometry.groups > 1 || counts.vectors < simd::SparseMicrokernels::kMinVectors ||
       is_too_deep) {
     return nullptr;

@@ -7,10 +7,10 @@
 #include "graph/base/interval.h"
 #include "kernels/cpu/base/stop_signal.h"
 #include "kernels/cpu/conv/direct/sums.h"
-#include "kernels/simd/accuracy.h"
 #include "kernels/cpu/conv/guard/shortcut.h"
 #include "kernels/cpu/conv/winograd/filter.h"
 #include "kernels/cpu/conv/winograd/input_transform.h"
+#include "kernels/simd/accuracy.h"
 #include "kernels/simd/magnitudes.h"
 
 namespace treadle {
