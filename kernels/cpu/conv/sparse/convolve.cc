@@ -3,8 +3,7 @@
 // The usual tile has many pixels, whose zeros lie at different places. This one has two pixels and
 // many channels: it adds the terms that both have, and then those of each alone. So it loads a
 // weight for almost every multiply-add, which a core does at its full rate only from the nearest
-// cache. One block of weights stays there while many pixels pass, each with a mask of its nonzero
-// terms.
+// cache. One block of weights stays there while many pixels pass, each with a mask of its terms.
 //
 // Padding is terms without a bit. Nothing is approximated: a term that is left out would add 0.
 #include "kernels/cpu/conv/sparse/convolve.h"

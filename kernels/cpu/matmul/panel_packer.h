@@ -1,0 +1,77 @@
+// The right operand of a tiled product as panels: one block of depth at a time, or all of some
+// weights, as [matrix][block of depth][panel]. For the fast product, the profiles of the whole
+// panels follow those in the same order.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "kernels/cpu/base/kernel_context.h"
+#include "kernels/cpu/matmul/blocking.h"
+
+namespace treadle {
+
+// Where the elements of an operand lie.
+struct OperandLayout {
+  OperandLayout(int64_t rows, int64_t columns, bool transposed)
+      : matrix_stride(rows * columns),
+        row_stride(transposed ? 1 : columns),
+        column_stride(transposed ? rows : 1) {}
+
+  int64_t offset(int64_t matrix, int64_t row, int64_t column) const {
+    return matrix * matrix_stride + row * row_stride + column * column_stride;
+  }
+
+  int64_t matrix_stride;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+
+class PanelPacker {
+ public:
+  PanelPacker(const MatmulGeometry& geometry, const MatmulBlocking& blocking,
+              const simd::MatmulMicrokernels& microkernels);
+
+  int64_t padded_columns() const { return padded_n_; }
+  int64_t panels_end() const { return panels_end_; }  // the first column that is in no whole panel
+  int64_t panel_width(int64_t column) const {
+    return std::min(microkernels_.panel_columns, padded_n_ - column);
+  }
+  int64_t profile_bytes(int64_t columns) const;
+
+  // Some columns of one block of depth. The second profiles the whole panels that the first wrote.
+  void pack(const void* b, int64_t matrix, Interval depth, Interval columns, void* to) const;
+  void profile(const void* b, int64_t matrix, Interval depth, Interval columns, const void* panels,
+               void* to) const;
+
+  std::string format() const;
+  size_t weights_bytes() const { return profile_offset(matrices_, 0, 0); }
+  void pack_weights(const void* b, void* packed, const KernelContext& context) const;
+  void unpack_weights(const void* packed, void* b) const;
+
+  // Within packed weights, from `column` on.
+  simd::Panels panels_in(const std::byte* packed, int64_t matrix, Interval depth,
+                         int64_t column) const {
+    const int64_t width = panel_width(column);
+    return {packed + panel_offset(matrix, depth, column), width, width * depth.size()};
+  }
+  int64_t profile_offset(int64_t matrix, int64_t depth, int64_t column) const;
+
+ private:
+  int64_t panel_offset(int64_t matrix, Interval depth, int64_t column) const {
+    return ((matrix * depth_.total + depth.begin) * padded_n_ + column * depth.size()) * element_;
+  }
+
+  simd::MatmulMicrokernels microkernels_;
+  const simd::FastProduct* fast_;
+  OperandLayout b_;
+  bool transposed_;
+  int64_t matrices_;
+  Cut depth_;
+  int64_t n_;
+  int64_t padded_n_;  // in whole vectors
+  int64_t panels_end_;
+  int64_t element_;  // bytes
+};
+
+}  // namespace treadle
