@@ -15,7 +15,8 @@ def unpack(name):
     )
     if not Path(name).exists():
         with tarfile.open(ROOT / file) as archive:
-            archive.extractall(name, filter="data")
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12 has none
+            archive.extractall(name)
     return str(Path(name).resolve())
 
 

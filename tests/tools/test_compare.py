@@ -55,7 +55,7 @@ def compare(cases, root, build, native):
 def test_times_a_right_result_and_marks_a_wrong_one(compare, cases):
     done, heat = compare("copy:right  # a comment\n\ncopy:wrong\n", "--loads", "2")
     assert done.returncode == 1, done.stderr
-    assert "copy:wrong, treadle (original): wrong: prepared call: y: error" in done.stdout
+    assert "copy:wrong, treadle (original): wrong: bound call: y: error" in done.stdout
     right = heat["engines"]["treadle"]["forms"]["original"]
     assert (len(right["rounds_us"]), len(right["loads_ms"])) == (3, 2)
     assert right["memory_mb"] > 0
@@ -70,7 +70,8 @@ def test_bfloat16_is_timed_and_its_error_given_though_over_the_tolerance(compare
         "__version__, set_num_threads = '0', int\n"
         "class Session:\n"
         "    def __init__(self, path, precision='float32'):\n"
-        "        self.prepare = lambda *_: lambda x: [x + {'float32': 0, 'bfloat16': 1}[precision]]"
+        "        self.prepare = lambda *_: self\n"
+        "        self.bind = lambda x: lambda: [x + {'float32': 0, 'bfloat16': 1}[precision]]"
     )
     done, heat = compare("copy:right", "--bfloat16", "--loads", "1", package=package.parent)
     assert done.returncode == 0, done.stdout
