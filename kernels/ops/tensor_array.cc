@@ -115,8 +115,7 @@ template <>
 void add_ops<OpFamily::kTensorArray>(OpTable& table) {
   table.add<Array>("TensorArrayV3", "int32 -> resource, float32 (handle | flow); tensor_array_name")
       .with(kCpuOnly | kHasState);
-  table.add<ArrayRead>("TensorArrayReadV3", "resource, int32, float32 -> dtype")
-      .with(kCpuOnly | kHasState);
+  table.add<ArrayRead>("TensorArrayReadV3", "resource, int32, float32 -> dtype").with(kHasState);
   table.add<ArrayStore>("TensorArrayWriteV3", "resource, int32, T, float32 -> float32", kWrite)
       .with(kCpuOnly | kHasState | kHasSideEffect);
   table.add<ArrayStore>("TensorArrayScatterV3", "resource, int32, T, float32 -> float32", kScatter)
