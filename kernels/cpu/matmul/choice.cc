@@ -7,6 +7,8 @@
 namespace treadle {
 namespace {
 
+constexpr int64_t kCachedBytes = 1 << 20;
+
 // A product is a convolution with one tap, whose positions are its rows.
 KernelPtr as_convolution(const work::Matmul& work, const KernelOptions& options) {
   if (work.dtype != DType::kFloat32 || work.batch > 1 || work.transpose_a || work.transpose_b) {
@@ -16,8 +18,10 @@ KernelPtr as_convolution(const work::Matmul& work, const KernelOptions& options)
   conv.window.back() = {.input = work.m, .output = work.m};
   const double limit = 1.1 * work.cost();  // which counts only the multiply-adds
   KernelPtr sparse = work.sparse_input ? sparse_convolve(conv, work.epilogue, limit) : nullptr;
+  // One row is bound by reading the weights, and gains only if they come from beyond the cache.
+  const bool may_gain = work.m > 1 || work.k * work.n * int64_t{sizeof(float)} > kCachedBytes;
   KernelPtr rounded =
-      options.allow_bfloat16
+      options.allow_bfloat16 && may_gain
           ? bfloat16_convolve(conv, work.epilogue, sparse ? sparse->traits().cost : limit)
           : nullptr;
   return std::move(rounded ? rounded : sparse);
