@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import text_graphs
 
-from tools.compare import report
-from tools.compare.__main__ import holding
+from tools.compare import isa, report
+from tools.compare.__main__ import who_is_held
 from tools.compare.entrants import ENTRANTS
 from tools.compare.expected import Expected, sample
 from tools.compare.rows import RowError, row_of_line
@@ -80,11 +80,27 @@ def test_bfloat16_is_timed_and_its_error_given_though_over_the_tolerance(compare
     assert "speedup" not in heat
 
 
-def test_only_an_engine_with_a_switch_is_held_to_an_instruction_set():
+def test_without_a_trap_only_an_engine_with_a_switch_is_held(monkeypatch):
+    monkeypatch.setattr(isa, "cpu_has", lambda flag: False)
     assert ENTRANTS["treadle"].environment("avx2") == {"TREADLE_ISA": "avx2"}
     assert ENTRANTS["treadle"].environment(None) == ENTRANTS["litert"].environment("avx2") == {}
-    said = holding("avx2", ["treadle", "litert", "openvino"])
+    said = who_is_held("avx2", ["treadle", "litert", "openvino"])
     assert said.startswith("held to avx2: treadle, openvino; cannot be held: litert")
+
+
+def test_a_held_process_finds_no_avx512(build, native):
+    library = build / "tools/compare" / isa.HIDE_AVX512.name
+    if not (isa.cpu_has("avx512f") and isa.cpu_has("cpuid_fault") and library.exists()):
+        pytest.skip("it needs AVX-512, a CPU that can trap CPUID, and a build with the benchmarks")
+    assert "LD_PRELOAD" in ENTRANTS["litert"].environment("avx2")
+    ask = "import numpy._core._multiarray_umath as m; print(*map(m.__cpu_features__.get, NAMES))"
+
+    def features(**variables):
+        words = [sys.executable, "-c", f"NAMES = 'AVX2', 'AVX512F'; {ask}"]
+        return subprocess.check_output(words, env=os.environ | variables, text=True).split()
+
+    assert features() == ["True", "True"]
+    assert features(LD_PRELOAD=str(library)) == ["True", "False"]
 
 
 def test_a_range_of_batches_gives_each_size_once(cases):

@@ -44,7 +44,6 @@ import argparse
 import json
 import os
 import platform
-import re
 import shlex
 import sys
 from collections.abc import Iterator
@@ -56,6 +55,7 @@ import numpy as np
 from . import report
 from .entrants import BFLOAT16, ENTRANTS, OURS, is_peer
 from .footprint import footprint
+from .isa import cpu_facts, cpu_has, holding
 from .race import Rules, race
 from .rows import Row, RowError, batch_sizes, read_list, row_of_graph, row_of_line
 
@@ -70,11 +70,6 @@ PEER_PACKAGES = (
     "tensorflow",
     "tensorflow-cpu",
 )
-
-
-def cpu_facts(key: str) -> str:
-    found = re.search(rf"^{key}\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return found[1] if found else ""
 
 
 def shape_option(text: str) -> tuple[str, list[int]]:
@@ -115,7 +110,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"--threads must be from 1 to {cpus}, the CPUs that this process may use")
     if min(args.rounds, args.loads) < 1:
         parser.error("--rounds and --loads must be at least 1")
-    if args.isa and args.isa not in cpu_facts("flags").split():
+    if args.isa and not cpu_has(args.isa):
         parser.error(f"this CPU has no {args.isa}")
     if not args.files and not (args.cases / "race.txt").is_file():
         parser.error(f"{args.cases} has no race.txt; name a graph or a list")
@@ -139,11 +134,11 @@ def chosen_rows(args: argparse.Namespace) -> Iterator[tuple[str, Row]]:
             yield "graphs", row_of_graph(file, args.fetch, given, dict(args.shape), sizes)
 
 
-def holding(isa: str, engines: list[str]) -> str:
-    held = ", ".join(name for name in engines if ENTRANTS[name].isa_variable)
-    free = ", ".join(name for name in engines if not ENTRANTS[name].isa_variable)
+def who_is_held(isa: str, engines: list[str]) -> str:
+    held = ", ".join(name for name in engines if holding(isa, ENTRANTS[name].isa_variable))
+    free = ", ".join(name for name in engines if not holding(isa, ENTRANTS[name].isa_variable))
     text = f"held to {isa}: {held or 'none'}; cannot be held: {free or 'none'}"
-    return text if "avx512f" in cpu_facts("flags").split() else f"{text}; the CPU has no AVX-512"
+    return text if cpu_has("avx512f") else f"{text}; the CPU has no AVX-512"
 
 
 def setting(args: argparse.Namespace) -> dict[str, str]:
@@ -158,9 +153,9 @@ def setting(args: argparse.Namespace) -> dict[str, str]:
         "versions": ", ".join([f"treadle {treadle.__version__}", *versions]),
     }
     if args.isa:
-        facts["instructions"] = holding(args.isa, args.engines)
+        facts["instructions"] = who_is_held(args.isa, args.engines)
     if args.bfloat16:
-        has = "has" if "avx512_bf16" in cpu_facts("flags").split() else "lacks"
+        has = "has" if cpu_has("avx512_bf16") else "lacks"
         facts["bfloat16"] = f"the CPU {has} AVX-512 BF16"
     return facts
 

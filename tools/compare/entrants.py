@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from .isa import OF_ONEDNN, OF_TREADLE, holding
+
 OURS = "treadle"
 BFLOAT16 = "treadle-bfloat16"
-ISA_OF_TREADLE, ISA_OF_ONEDNN = "TREADLE_ISA", "ONEDNN_MAX_CPU_ISA"
 
 
 @dataclass
@@ -17,24 +18,24 @@ class Entrant:
     options: dict[str, Any] = field(default_factory=dict)  # of the engine's session
 
     def environment(self, isa: str | None) -> dict[str, str]:
-        return self.variables | ({self.isa_variable: isa} if isa and self.isa_variable else {})
+        return self.variables | holding(isa, self.isa_variable)
 
 
 # The peers that are most often fastest come first, so that a slow one's trial can be cut short.
 # TensorFlow's own kernels use no more than AVX, but call oneDNN for their products.
 ENTRANTS = {
-    OURS: Entrant("treadle", ("original",), ISA_OF_TREADLE),
-    BFLOAT16: Entrant("treadle", ("original",), ISA_OF_TREADLE, options={"precision": "bfloat16"}),
+    OURS: Entrant("treadle", ("original",), OF_TREADLE),
+    BFLOAT16: Entrant("treadle", ("original",), OF_TREADLE, options={"precision": "bfloat16"}),
     "litert": Entrant("litert", ("tflite", "fused tflite", "unrolled tflite")),
     "onnxruntime": Entrant("onnxruntime", ("onnx", "fused onnx")),
     "openvino": Entrant(
-        "openvino", ("IR of graphdef", "IR of onnx", "fused IR", "unrolled IR"), ISA_OF_ONEDNN
+        "openvino", ("IR of graphdef", "IR of onnx", "fused IR", "unrolled IR"), OF_ONEDNN
     ),
     "tensorflow-onednn": Entrant(
-        "tensorflow", ("graphdef",), ISA_OF_ONEDNN, {"TF_ENABLE_ONEDNN_OPTS": "1"}
+        "tensorflow", ("graphdef",), OF_ONEDNN, {"TF_ENABLE_ONEDNN_OPTS": "1"}
     ),
     "tensorflow": Entrant(
-        "tensorflow", ("graphdef",), ISA_OF_ONEDNN, {"TF_ENABLE_ONEDNN_OPTS": "0"}
+        "tensorflow", ("graphdef",), OF_ONEDNN, {"TF_ENABLE_ONEDNN_OPTS": "0"}
     ),
 }
 
