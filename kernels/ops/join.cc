@@ -16,6 +16,8 @@ namespace {
 // An empty tensor divides into any number of parts, so only this bounds the work of planning them.
 constexpr int64_t kMaxParts = 1 << 20;
 
+constexpr int64_t kLeastTransposedRows = 64;
+
 int64_t count_parts(Attributes& attributes, std::string_view name, int64_t least) {
   const auto count = attributes.get<int64_t>(name);
   if (count < least || count > kMaxParts) {
@@ -30,6 +32,23 @@ Value part_of(Lowering& op, Value value, int axis, int64_t first, int64_t size) 
   Shape shape = value.shape();
   shape.set(axis, size);
   return strided(op, value, shape, strides, first * strides[axis]);
+}
+
+// Gives all the equal parts of `axis` as outputs, in the shape `part`.
+void output_parts(Lowering& op, Value value, int axis, int64_t count, const Shape& part) {
+  const int64_t rows = value.shape().slice(0, axis).elements();
+  const int64_t width = axes_from(value.shape(), axis).elements() / count;
+  // Parts this narrow would each read every cache line. One transpose reads it once, with vectors.
+  const int64_t bytes = width * static_cast<int64_t>(size_of(value.dtype()));
+  if (rows >= kLeastTransposedRows && bytes > 0 && bytes <= 8 && count * bytes >= 16) {
+    const Value parts = move_axis(op, op.reshape(value, {rows, count, width}), 1, 0);
+    for (int64_t i = 0; i < count; ++i) op.output(op.view(parts, part, i * rows * width));
+    return;
+  }
+  const int64_t size = value.shape()[axis] / count;
+  for (int64_t i = 0; i < count; ++i) {
+    op.output(op.reshape(part_of(op, value, axis, i * size, size), part));
+  }
 }
 
 struct Concat {
@@ -90,8 +109,7 @@ struct Unpack {
     if (input.shape()[axis] != count) {
       fail("axis {} of shape {} does not have size {}", axis, input.shape(), count);
     }
-    const Shape item = without_axis(input.shape(), axis);
-    for (int64_t i = 0; i < count; ++i) op.output(op.reshape(part_of(op, input, axis, i, 1), item));
+    if (count > 0) output_parts(op, input, axis, count, without_axis(input.shape(), axis));
   }
 
   OpenSizes infer(Inference& op) const {
@@ -113,8 +131,9 @@ struct Split {
     if (input.shape()[axis] % count != 0) {
       fail("axis {} of shape {} does not divide into {} equal parts", axis, input.shape(), count);
     }
-    const int64_t size = input.shape()[axis] / count;
-    for (int64_t i = 0; i < count; ++i) op.output(part_of(op, input, axis, i * size, size));
+    Shape part = input.shape();
+    part.set(axis, part[axis] / count);
+    output_parts(op, input, axis, count, part);
   }
 
   OpenSizes infer(Inference& op) const {

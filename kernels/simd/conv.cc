@@ -33,16 +33,6 @@ constexpr int64_t kSpareRows = 3;
 
 constexpr int64_t kTilesAhead = 2;  // for prefetches
 
-struct ScatteredPosition {
-  const Offsets* rows;
-  int64_t channel;
-  int last_lanes;
-};
-
-HWY_INLINE int64_t row_offset(const ScatteredPosition& position, int row) {
-  return position.rows[row].other;
-}
-
 // Sums one row of a product term by term, leaving out the gaps.
 HWY_NOINLINE void sum_around_gaps(const GridProduct& product, int64_t row, float* sums) {
   const hn::RebindToUnsigned<D> bits;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 
+#include "graph/base/interval.h"
 #include "kernels/simd/prefetcher.h"
 #include "kernels/work/epilogue.h"
 
@@ -23,6 +24,28 @@ struct Grid {
   Offsets step;
 
   int64_t size() const { return std::ssize(starts) * count; }
+};
+
+// The Position of a tile whose rows lie at the `other` of each of `rows`.
+struct ScatteredPosition {
+  const Offsets* rows;
+  int64_t channel;
+  int last_lanes;
+
+  friend int64_t row_offset(const ScatteredPosition& position, int row) {
+    return position.rows[row].other;
+  }
+};
+
+// In a permuted product each column has a place of its own in `left`, and so a vector can hold
+// several positions or groups with no term wasted.
+struct Permutation {
+  const int32_t* lanes;  // what each column adds to the index of `left`; they do not fall
+  // The runs of terms come in sets that read one line of `left`, in which they lie `run_step`
+  // apart.
+  int64_t runs_in_line;
+  int64_t run_step;
+  Interval line;  // from the start of a set's first run. A term outside it is padding.
 };
 
 // What of `left` a tile asks for on behalf of a later one.
@@ -57,6 +80,8 @@ struct GridProduct {
   const Epilogue* epilogue;
   void* const* operands;  // the epilogue's
   int64_t channel;        // of column 0
+
+  Permutation permutation;  // only for permuted_product()
 };
 
 // It adds nothing to a sum of finite values, so only tiles that meet others have to look for it.

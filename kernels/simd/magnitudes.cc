@@ -125,6 +125,7 @@ int64_t check_windows(const WindowCheck& check, int32_t* failed) {
     // The extra is more than rounding can take from this difference of nearly equal numbers.
     const V spread = hn::Sqrt(hn::NegMulAdd(s1, s1, s2 * all(floor.terms * 1.001F)));
     passes = hn::Or(passes, need < hn::NegMulAdd(spread, all(floor.deviation), expected));
+    if (hn::AllTrue(D(), passes)) continue;
     HWY_ALIGN float verdicts[kWidth];
     store(hn::IfThenElseZero(passes, all(1)), verdicts);
     for (int64_t i = 0; i < std::min(kWidth, c.windows - at); ++i) {

@@ -39,9 +39,9 @@ HWY_INLINE int64_t row_offset(const Place<kUsedLanes>& place, int row) {
 
 // Gives each lane one source of its group, and then the next. Below AVX-512 no group is wider than
 // 128 bits, within which bytes are shuffled faster than lanes are across the vector.
-class Permutation {
+class GroupShuffle {
  public:
-  explicit HWY_INLINE Permutation(int group_sources)
+  explicit HWY_INLINE GroupShuffle(int group_sources)
       : indices_(hn::And(hn::Iota(Indices(), 0), hn::Set(Indices(), -group_sources & kReach))) {
     if constexpr (kBytes) indices_ = indices_ * step() + hn::Set(Indices(), 0x03020100);
   }
@@ -75,7 +75,7 @@ struct SlidingTile : Tile<float, kPositions, 1, PlaceFor<kLanesAre>> {
   // `present`.
   template <bool kAllPresent>
   HWY_INLINE void slide(const float* source, int64_t step, const float* weights, uint64_t present,
-                        const Permutation& permute) {
+                        const GroupShuffle& permute) {
     V taps[kTaps];
     unroll<kTaps>([&](int tap)
                       TREADLE_INLINE { taps[tap] = hn::Load(D(), weights + tap * kWidth); });
@@ -126,7 +126,7 @@ void multiply(const SlidingBlock& block) {
           for (const SlidingBlock::Run* run = line.begin; run != line.end; ++run) {
             const float* source = origin + run->source;
             const float* weights = b.weights + run->weights;
-            Permutation permute(sources);
+            GroupShuffle permute(sources);
             int left = sources;
             do {
               sums.template slide<all_present>(source, b.position_stride, weights, present,

@@ -1,6 +1,7 @@
 #include "kernels/simd/winograd.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
@@ -235,12 +236,6 @@ constexpr auto transforms_table(std::index_sequence<kIndex...> /*indices*/) {
       Transforms<kWinogradForms[kIndex].points, kWinogradForms[kIndex].taps>::table()...};
 }
 
-WinogradTransforms transforms(WinogradForm form) {
-  static constexpr auto kTable =
-      transforms_table(std::make_index_sequence<kWinogradForms.size()>());
-  return kTable[std::ranges::find(kWinogradForms, form) - kWinogradForms.begin()];
-}
-
 // As in matmul, three quarters of the registers hold sums. Rows lie a fixed distance apart here, so
 // a tall tile needs no more address registers than a short one.
 constexpr int kMaxVectors = kRegisters == 32 ? 4 : 3;
@@ -307,6 +302,60 @@ void multiply(const PointProduct& product) {
   }
 }
 
+#if HWY_TARGET == HWY_AVX3
+// Where the targets fill half a vector, neighbouring lanes take two terms of one target. Those are
+// added at the end, which leaves two tiles in a vector.
+template <int kRows>
+HWY_INLINE void multiply_half_tiles(const PointProduct& product, int64_t first) {
+  constexpr int64_t kHalf = kWidth / 2;
+  const hn::RebindToSigned<D> indices;
+  const auto lane = hn::Iota(indices, 0);
+  const auto interleave = hn::IndicesFromVec(
+      D(), hn::ShiftRight<1>(lane) + (lane & hn::Set(indices, 1)) * hn::Set(indices, kHalf));
+  const hn::Repartition<double, D> pairs;
+  Tile<float, kRows, 1> tile;
+  tile.clear();
+  const float* weights = product.weights;
+  const float* sources = product.sources + first * kWidth;
+  for (int64_t left = product.channels; left > 0; left -= kWidth) {
+    const float* source = sources;
+    const auto add_terms = [&](const auto& read) TREADLE_INLINE {
+      const V right = hn::TableLookupLanes(hn::Load(D(), weights), interleave);
+      tile.for_each([&](V& sum, int row, int) TREADLE_INLINE {
+        sum = hn::MulAdd(read(source + row * kWidth), right, sum);
+      });
+      weights += kWidth;
+    };
+    for (const float* end = source + std::min(left, kWidth) / 2 * 2; source < end; source += 2) {
+      add_terms([&](const float* from) TREADLE_INLINE {
+        double both;
+        std::memcpy(&both, from, sizeof(both));
+        return hn::BitCast(D(), hn::Set(pairs, both));
+      });
+    }
+    if (left < kWidth && left % 2 == 1) {  // the weights end with a row of zeros
+      add_terms([](const float* from) TREADLE_INLINE { return hn::Set(D(), *from); });
+    }
+    sources += product.tiles * kWidth;
+  }
+  unroll<(kRows + 1) / 2>([&](int i) TREADLE_INLINE {
+    const V low = tile.sums[2 * i][0];
+    const V high = tile.sums[std::min(2 * i + 1, kRows - 1)][0];
+    hn::Store(hn::ConcatEven(D(), high, low) + hn::ConcatOdd(D(), high, low), D(),
+              product.sums + first * kHalf + i * kWidth);
+  });
+}
+
+void multiply_halves(const PointProduct& product) {
+  const PointProduct p = product;  // which no store can change
+  int64_t tile = 0;
+  for (; tile + 16 <= p.tiles; tile += 16) multiply_half_tiles<16>(p, tile);
+  for (; tile + 4 <= p.tiles; tile += 4) multiply_half_tiles<4>(p, tile);
+  for (; tile + 2 <= p.tiles; tile += 2) multiply_half_tiles<2>(p, tile);
+  if (tile < p.tiles) multiply_half_tiles<1>(p, tile);
+}
+#endif
+
 // `from` is [outer, matrix.columns, inner], and `to` [outer, matrix.rows, inner].
 void multiply_along(const Separable::Matrix& matrix, int outer, int inner, const float* from,
                     int64_t from_stride, float* to, int64_t to_stride) {
@@ -341,8 +390,17 @@ void separable(const Separable& matrices, const float* from, int64_t from_stride
 
 }  // namespace
 
-WinogradMicrokernels describe_winograd() {
-  return {kLanes<float>, kMaxVectors, &transforms, &multiply, &separable};
+WinogradMicrokernels describe_winograd([[maybe_unused]] bool in_halves) {
+#if HWY_TARGET == HWY_AVX3
+  if (in_halves) return {kWidth, kWidth / 2, 1, &multiply_halves, &separable};
+#endif
+  return {kWidth, kWidth, kMaxVectors, &multiply, &separable};
+}
+
+WinogradTransforms find_transforms(WinogradForm form) {
+  static constexpr auto kTable =
+      transforms_table(std::make_index_sequence<kWinogradForms.size()>());
+  return kTable[std::ranges::find(kWinogradForms, form) - kWinogradForms.begin()];
 }
 
 }  // namespace treadle::simd::HWY_NAMESPACE
@@ -351,8 +409,17 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace treadle::simd {
 
-WinogradMicrokernels winograd_microkernels(int64_t channels) {
-  return TREADLE_FOR_ISA(narrowest_isa_for(channels), describe_winograd)();
+WinogradMicrokernels winograd_microkernels(int64_t target_channels) {
+  return TREADLE_FOR_ACTIVE_ISA(describe_winograd)(narrowest_isa_for(target_channels) !=
+                                                   active_isa());
+}
+
+WinogradTransforms winograd_transforms(WinogradForm form, int64_t target_channels) {
+  WinogradTransforms transforms = TREADLE_FOR_ACTIVE_ISA(find_transforms)(form);
+  // It alone stores one position at a time.
+  transforms.finish =
+      TREADLE_FOR_ISA(narrowest_isa_for(target_channels), find_transforms)(form).finish;
+  return transforms;
 }
 
 }  // namespace treadle::simd

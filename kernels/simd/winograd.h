@@ -85,7 +85,7 @@ struct WinogradTransforms {
 };
 
 // At one point, [tiles, channels] times [channels, vectors]. The first and the result lie as
-// [vector][tile][lane].
+// [vector][tile][lane], with the source's lanes and the target's.
 struct PointProduct {
   const float* sources;
   const float* weights;
@@ -109,16 +109,18 @@ struct Separable {
 };
 
 struct WinogradMicrokernels {
-  int lanes;
-  int max_vectors;  // of a PointProduct
+  int source_lanes;
+  int target_lanes;  // a vector of the sums may hold two tiles
+  int max_vectors;   // of a PointProduct
 
-  WinogradTransforms (*transforms)(WinogradForm form);  // one of kWinogradForms
   void (*multiply)(const PointProduct& product);
   void (*separable)(const Separable& matrices, const float* from, int64_t from_stride, float* to,
                     int64_t to_stride);
 };
 
-// For vectors that hold this many channels.
-WinogradMicrokernels winograd_microkernels(int64_t channels);
+WinogradMicrokernels winograd_microkernels(int64_t target_channels);
+
+// `form` is one of kWinogradForms.
+WinogradTransforms winograd_transforms(WinogradForm form, int64_t target_channels);
 
 }  // namespace treadle::simd

@@ -84,6 +84,9 @@ struct KernelContext {
   // For heap values and lists. It throws Error rather than pass the memory limit.
   std::pmr::memory_resource* memory = nullptr;
   TextStore* text = nullptr;  // for the characters of new strings
+  // The kernel has just run with the same weights, and went through them from first to last. Their
+  // end is still in the nearest cache, so it had better start there. No bit may depend on this.
+  bool backwards = false;
 
   template <class T = std::byte>
   const T* input(int index) const {

@@ -16,6 +16,8 @@ namespace {
 // they are copied together before they are read more than once.
 constexpr int64_t kNearBytes = 512;
 
+constexpr int64_t kNearWeights = 32 << 10;  // bytes, which stay in the first-level cache
+
 // How many rows repay fetching a block of weights into the cache, and how many repay packing one.
 constexpr int64_t kBandRows = 256;
 constexpr int64_t kRepackedBandRows = 2048;
@@ -69,17 +71,31 @@ class TiledMatmul final : public Kernel {
                         .depth = cuts_.depth[i],
                         .first = i == 0,
                         .last = i + 1 == cuts_.depth.count};
-      for_each_strip(block, [&](Interval columns) {
+      const auto add = [&](Interval columns) {
+        if (columns.size() == 0) return;
         const simd::Panels b = packer_.panels_in(weights_, 0, block.depth, columns.begin);
         whole_.emplace_back(a_.offset(0, 0, block.depth.begin) * element_,
                             describe(block, columns, b));
+      };
+      for_each_strip(block, [&](Interval columns) {
+        // Either end may be the first to be read.
+        const int64_t tile = microkernels_.wide_columns;
+        const int64_t near = std::max<int64_t>(kNearWeights / (g_.k * tile * element_), 1) * tile;
+        const bool is_cut = g_.m <= 2 && cuts_.depth.count == 1 && columns.size() > near;
+        const int64_t first = is_cut ? columns.begin + near : columns.end;
+        const int64_t last = std::max(first, (columns.end - near) / tile * tile);
+        add({columns.begin, first});
+        add({first, last});
+        add({last, columns.end});
       });
     }
   }
 
   void run(const KernelContext& context) const override {
     if (whole_.empty()) return run_pieces(context);
-    for (const auto& [a_offset, block] : whole_) {
+    const bool backwards = context.backwards && cuts_.depth.count == 1;
+    for (size_t i = 0; i < whole_.size(); ++i) {
+      const auto& [a_offset, block] = whole_[backwards ? whole_.size() - 1 - i : i];
       microkernels_.multiply(block, context.input(0) + a_offset, context.output(), context.inputs);
     }
   }

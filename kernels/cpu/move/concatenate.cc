@@ -1,6 +1,7 @@
 #include "kernels/cpu/base/kernel_for.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <vector>
 
@@ -24,6 +25,15 @@ class Concatenate final : public Kernel {
     }
     for (Part& part : parts_) part.loops = choose_loops(block_of(part, rows));
     band_ = std::max<int64_t>(kBlockBytes / width_, 1);
+    const int64_t width = widths.front();
+    const int64_t short_band = std::max<int64_t>(kTransposedBytes / width_, 1);
+    if (std::ranges::count(widths, width) == std::ssize(widths) && rows >= short_band) {
+      transpose_ = simd::transpose_loops(transposed(short_band));
+    }
+    if (transpose_ != nullptr) {
+      band_ = short_band;
+      row_cost_ = cost_of_chunk(width_);
+    }
     grain_ = round_up(grain_for(row_cost_), band_);
   }
 
@@ -47,6 +57,8 @@ class Concatenate final : public Kernel {
 
  private:
   static constexpr int64_t kPieceBytes = 64 << 10;
+  // Few enough that the next ones can be asked for all at once.
+  static constexpr int64_t kTransposedBytes = 2 << 10;
 
   struct Part {
     int64_t start;  // within a row of the output
@@ -58,7 +70,31 @@ class Concatenate final : public Kernel {
     return {{1, 0, 0}, {rows, part.width, width_}, static_cast<size_t>(part.width)};
   }
 
+  // From the same rows of each input, laid end to end.
+  Block transposed(int64_t rows) const {
+    const int64_t width = parts_.front().width;
+    return {{rows, width, width_},
+            {std::ssize(parts_), rows * width, width},
+            static_cast<size_t>(width)};
+  }
+
+  void transpose_rows(const KernelContext& context, int64_t first, int64_t count) const {
+    const auto prefetch_next = [](const std::byte* run, int64_t bytes) {
+      for (int64_t at = bytes; at < 2 * bytes; at += 64) __builtin_prefetch(run + at, 0, 2);
+    };
+    const Block block = transposed(count);
+    alignas(Buffer::kAlignment) std::array<std::byte, kBlockBytes> gathered;
+    for (int input = 0; input < std::ssize(parts_); ++input) {
+      const std::byte* in = context.input(input) + first * block.rows.from;
+      prefetch_next(in, block.columns.from);
+      std::memcpy(&gathered[input * block.columns.from], in, block.columns.from);
+    }
+    prefetch_next(context.output() + first * width_, count * width_);
+    transpose_(block, gathered.data(), context.output() + first * width_);
+  }
+
   void copy_rows(const KernelContext& context, int64_t first, int64_t count) const {
+    if (transpose_ != nullptr) return transpose_rows(context, first, count);
     std::byte* out = context.output() + first * width_;
     int input = 0;
     for (const Part& part : parts_) {
@@ -85,6 +121,7 @@ class Concatenate final : public Kernel {
   }
 
   std::vector<Part> parts_;
+  CopyBlock transpose_ = nullptr;  // if each part is one lane of a vector
   int64_t rows_;
   int64_t width_ = 0;
   int64_t band_ = 1;

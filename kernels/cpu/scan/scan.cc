@@ -53,6 +53,7 @@ class ScanKernel final : public Kernel {
     double unpolled = 0;
     for (int64_t pass = 0; pass < passes_; ++pass) {
       move_bases(context, pass, base);
+      inner.backwards = pass % 2 == 1;
       for (const Call& call : calls_) {
         for (size_t i = 0; const auto [index, offset] : call.operands) {
           operands[i++] = base[index] + offset;

@@ -3,9 +3,11 @@
 #include <limits>
 
 #include "kernels/cpu/conv/bfloat16.h"
+#include "kernels/cpu/conv/direct/tiling.h"
 #include "kernels/cpu/conv/sliding/convolve.h"
 #include "kernels/cpu/conv/sparse/convolve.h"
 #include "kernels/simd/isa.h"
+#include "kernels/simd/permuted.h"
 #include "tests/kernels/cpu/conv_reference.h"
 
 namespace treadle::test {
@@ -159,6 +161,28 @@ TEST(SlidingConvolve, MatchesTheReferenceForEachKindOfGroup) {
       expect_reference(*kernel, problem, forward ? kOutput : kInput, tensors, draw.random,
                        done % 3 == 0);
     }
+  }
+}
+
+TEST(PermutedProduct, MatchesTheReferenceAtEveryEdge) {
+  if (simd::permuted_product() == nullptr) GTEST_SKIP() << "it needs AVX-512";
+  Draw draw;
+  for (int done = 0; done < 300;) {
+    const ConvProblem problem =
+        draw.problem(draw.one_of({1, 1, 2, 3, 5}), draw.one_of({1, 2, 3, 4, 7}),
+                     draw.one_of({1, 1, 1, 2, 8, 11}));
+    const Direction direction =
+        draw.one_of({0, 1}) == 1 ? Direction::kForward : Direction::kBackward;
+    const ConvGeometry conv = geometry_of(problem);
+    Tiling tiling(conv, direction);
+    tiling.consider_permuting();
+    if (!tiling.is_permuted()) continue;
+    auto tensors = problem.random_tensors(draw.random);
+    if (++done % 4 == 0) spoil(tensors[draw.one_of({kOutput, kInput, kFilter})], draw.random);
+    const auto has_no_stride = [](const WindowAxis& axis) { return axis.stride == 1; };
+    expect_reference(*make_convolve_kernel(conv, direction, kEpilogue), problem,
+                     direction == Direction::kForward ? kOutput : kInput, tensors, draw.random,
+                     done % 3 == 0 && std::ranges::all_of(conv.window, has_no_stride));
   }
 }
 

@@ -85,6 +85,19 @@ TEST(SplitV, IsUndoneByConcatForShortAndLongRows) {
   }
 }
 
+TEST(JoinOps, PartAndJoinManyRowsOfSingleElements) {
+  for (const DType dtype : {DType::kUInt8, DType::kInt16, DType::kInt32, DType::kInt64}) {
+    const auto typed = [&](const Tensor& x) { return run_op("Cast", {x}, {{"DstT", dtype}}); };
+    for (const auto& [rows, count] : {std::pair{64, 4}, {513, 8}, {1027, 17}, {70, 600}}) {
+      const Tensor whole = typed(counting({rows, count}));
+      const auto columns = run_op("Unpack", {whole}, {attr("num", count), attr("axis", 1)}, count);
+      const auto last = [size = count](const Ints& at) { return (at[0] + 1) * size - 1; };
+      EXPECT_TRUE(identical(columns.back(), typed(tabulate({rows}, last))));
+      EXPECT_TRUE(identical(run_op("Pack", columns, {attr("N", count), attr("axis", 1)}), whole));
+    }
+  }
+}
+
 TEST(JoinOps, PartAndJoinAlongAnyAxis) {
   const Tensor x = counting({2, 2});
   EXPECT_TRUE(identical(run_op("Concat", {number(0), ints({1}), ints({2, 3})}, {attr("N", 2)}),

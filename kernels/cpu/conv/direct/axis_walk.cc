@@ -105,13 +105,18 @@ double AxisWalk::mean_taps() const {
   return sum / static_cast<double>(pixels());
 }
 
-void AxisWalk::fold_lanewise(int64_t positions) {
+void AxisWalk::repeat_taps(int64_t positions) {
   std::vector<int32_t> repeated;
   repeated.reserve(filter_taps.size() * positions);
   for (const int32_t filter_tap : filter_taps) {
     repeated.insert(repeated.end(), positions, filter_tap);
   }
+  fold = positions;
+  filter_taps = std::move(repeated);
+}
 
+void AxisWalk::fold_lanewise(int64_t positions) {
+  repeat_taps(positions);
   std::vector<Stretch> folded;
   for (const Stretch& stretch : stretches) {
     const auto add = [&](int64_t first, int64_t pixels, int64_t width) {
@@ -124,10 +129,28 @@ void AxisWalk::fold_lanewise(int64_t positions) {
     add(0, stretch.pixels / positions, positions);
     add(stretch.pixels - rest, 1, rest);
   }
-
-  fold = positions;
-  filter_taps = std::move(repeated);
   stretches = std::move(folded);
+}
+
+void AxisWalk::fold_permuted(const WindowAxis& axis, Direction direction, int64_t positions) {
+  repeat_taps(positions);
+  WindowAxis window = taps_of(axis, direction, 0, 1);
+  window.stride = axis.stride;
+  const int64_t step = positions * axis.stride;
+  const int64_t reach = window.source(positions - 1, window.taps - 1) + window.pad;
+  const Interval inner = steps_within(-window.pad, step, targets / positions, sources - reach);
+  stretches.clear();
+  for (int64_t pixel = 0; pixel * positions < targets; pixel += stretches.back().pixels) {
+    const int64_t first = pixel * positions;
+    stretches.push_back({.pixels = pixel == inner.begin ? std::max<int64_t>(inner.size(), 1) : 1,
+                         .width = std::min(positions, targets - first),
+                         .taps = {0, window.taps},
+                         .target = first,
+                         .source = window.source(first, 0),
+                         .target_step = positions,
+                         .source_step = step,
+                         .tap_step = window.dilation});
+  }
 }
 
 }  // namespace treadle

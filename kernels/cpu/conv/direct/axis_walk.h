@@ -37,6 +37,10 @@ struct AxisWalk {
   // the source at its own place, so the taps remain the filter's.
   void fold_lanewise(int64_t positions);
 
+  // The same for a permuted product, of any stride forward. A pixel at an edge has every tap, and
+  // the product leaves out the positions at which one is padding.
+  void fold_permuted(const WindowAxis& axis, Direction direction, int64_t positions);
+
   int64_t taps() const { return std::ssize(filter_taps) / fold; }
   int64_t pixels() const;
   double mean_taps() const;  // that a pixel reads
@@ -47,6 +51,9 @@ struct AxisWalk {
   // [tap][position in the pixel]: the filter's own tap that joins the two
   std::vector<int32_t> filter_taps;
   std::vector<Stretch> stretches;
+
+ private:
+  void repeat_taps(int64_t positions);
 };
 
 }  // namespace treadle

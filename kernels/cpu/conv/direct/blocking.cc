@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "graph/base/interval.h"
 
@@ -70,15 +71,17 @@ void ConvBlocking::list_lines(const Region& region, int64_t first, std::span<Off
   int64_t h = first % height.pixels;
   int64_t d = first / height.pixels % depth.pixels;
   int64_t image = first / height.pixels / depth.pixels;
-  for (Offsets& line : lines) {
+  const Offsets size{inner.sources * tiling_.source_channels,
+                     inner.targets * tiling_.target_channels};
+  const Offsets step{height.source_step * size.left, height.target_step * size.other};
+  for (auto line = lines.begin(); line != lines.end(); h = 0) {
     const int64_t source_plane = image * depth_axis.sources + depth.source + d * depth.source_step;
     const int64_t target_plane = image * depth_axis.targets + depth.target + d * depth.target_step;
-    line = {(source_plane * height_axis.sources + height.source + h * height.source_step) *
-                inner.sources * tiling_.source_channels,
-            (target_plane * height_axis.targets + height.target + h * height.target_step) *
-                inner.targets * tiling_.target_channels};
-    if (++h < height.pixels) continue;
-    h = 0;
+    Offsets at{(source_plane * height_axis.sources + height.source) * size.left + h * step.left,
+               (target_plane * height_axis.targets + height.target) * size.other + h * step.other};
+    for (const auto end = line + std::min(height.pixels - h, lines.end() - line); line != end;) {
+      *line++ = std::exchange(at, {at.left + step.left, at.other + step.other});
+    }
     if (++d < depth.pixels) continue;
     d = 0;
     ++image;
@@ -160,10 +163,18 @@ void ConvBlocking::for_each_patch(int64_t block, Interval panels, Interval outer
       for (int64_t i = 0; i < line_count; ++i) {
         pixel_starts[i] = {lines[i].left + first.left, lines[i].other + first.other};
       }
+      const simd::Grid weights = list_weights(panel, stretch, tap_list, weight_starts);
+      // A stretch of several pixels has no padding, so its first and its last bound it for all.
+      const int64_t start = first.left + panel.sources.begin;
+      const int64_t last = start + (end - begin - 1) * step.left;
       visit({{{pixel_starts, taps}, end - begin, step},
-             list_weights(panel, stretch, tap_list, weight_starts),
+             weights,
              panel.targets.begin,
-             static_cast<int>(stretch.width * panel.targets.size())});
+             static_cast<int>(stretch.width * panel.targets.size()),
+             {tiling_.permuted_lanes.data(),
+              weights.starts.size() > tap_list.size() ? stretch.taps.size() : 1,
+              stretch.tap_step * tiling_.source_channels,
+              {-start, inner.sources * tiling_.source_channels - last}}});
     }
   }
 }

@@ -20,6 +20,7 @@ struct Patch {
   simd::Grid weights;  // the other is in the packed filter; one place for each row of it
   int64_t channel;     // the first of the target
   int columns;
+  simd::Permutation permutation;
 };
 
 class ConvBlocking {

@@ -40,6 +40,12 @@ int64_t count_passes(const Tiling& tiling) {
                   cached ? 1 : std::max<int64_t>(64 / panel.row_length, 1));
 }
 
+Tiling cheapest_tiling(const ConvGeometry& geometry, Direction direction, simd::Operands operands) {
+  Tiling tiling(geometry, direction, operands);
+  if (operands == simd::Operands::kFloat32) tiling.consider_permuting();
+  return tiling;
+}
+
 // A step's epilogue for pixels of several positions, which need their channels' operands repeated.
 class PixelEpilogue {
  public:
@@ -102,7 +108,7 @@ class Convolve final : public ConvolveKernel {
  public:
   Convolve(const ConvGeometry& geometry, Direction direction, const Epilogue& epilogue,
            simd::Operands operands)
-      : tiling_(geometry, direction, operands),
+      : tiling_(cheapest_tiling(geometry, direction, operands)),
         cost_(tiling_.cost()),
         passes_(count_passes(tiling_)),
         blocking_(tiling_, piece_cost(cost_) * static_cast<double>(passes_),
@@ -141,7 +147,8 @@ class Convolve final : public ConvolveKernel {
                                .prefetch_sums = !cached_target_,
                                .epilogue = epilogue.epilogue(),
                                .operands = epilogue.operands(),
-                               .channel = patch.channel});
+                               .channel = patch.channel,
+                               .permutation = patch.permutation});
     };
     // A small image has more to share in its channels.
     const int64_t panels = std::ssize(tiling_.panels);

@@ -41,6 +41,7 @@ void for_each_run_of_tap(const Tiling& tiling, const Panel& panel, int64_t packe
                   row, count});
       }
     }
+    if (tiling.is_permuted()) packed -= group_sources * panel.row_length;  // groups share the rows
   }
 }
 
@@ -82,9 +83,10 @@ void for_each_slab(const Tiling& tiling, const KernelContext* context,
 
 std::string packed_format(const Tiling& tiling) {
   const ConvGeometry& conv = tiling.geometry;
-  std::string format = fmt::format("conv {} {}x{} {} {} {} {}", static_cast<int>(tiling.direction),
-                                   tiling.kernel.max_vectors, tiling.kernel.lanes, conv.in_channels,
-                                   conv.out_channels, conv.groups, tiling.inner().fold);
+  std::string format =
+      fmt::format("conv {} {}x{} {} {} {} {} {}", static_cast<int>(tiling.direction),
+                  tiling.kernel.max_vectors, tiling.kernel.lanes, conv.in_channels,
+                  conv.out_channels, conv.groups, tiling.inner().fold, tiling.is_permuted());
   for (int axis = 0; axis < kWindowAxes; ++axis) {
     const std::vector<int32_t>& taps = tiling.axes[axis].filter_taps;
     format += fmt::format(" {} {}:", conv.window[axis].taps, taps.size());

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "graph/base/interval.h"
+#include "kernels/simd/accuracy.h"
+#include "kernels/simd/permuted.h"
 #include "kernels/work/cost.h"
 
 namespace treadle {
@@ -11,6 +13,7 @@ namespace {
 // A lanewise product takes long runs of channels, as far as a tile's pixels fit the nearest cache.
 constexpr int64_t kLanewiseColumns = 256;
 constexpr double kLanewiseCost = 1.7;        // each of its multiply-adds needs a load
+constexpr double kPermutedCost = 1.5;        // and here a shuffle
 constexpr int64_t kMaxFoldedTaps = 1 << 17;  // folding multiplies a packed filter's size
 
 // Nanoseconds for one pixel of one panel. A term's broadcast is seldom quite free, and finding and
@@ -39,21 +42,62 @@ Tiling::Tiling(const ConvGeometry& conv, Direction towards, simd::Operands opera
   if (lanewise && positions > 1 && window.stride == 1 && window.taps <= kMaxFoldedTaps) {
     axes.back().fold_lanewise(positions);
   }
+  place_panels();
+  gaps = !lanewise && (inner().fold > 1 || panels.front().rows > source_channels / conv.groups);
+}
 
+void Tiling::consider_permuting() {
+  const WindowAxis& window = geometry.window.back();
+  const Panel& panel = panels.front();
+  const int64_t group_sources = source_channels / geometry.groups;
+  const int64_t group_targets = target_channels / geometry.groups;
+  const int64_t last_group = panel.sources.size() - group_sources;
+  const auto is_short = [](int64_t steps) { return steps <= kMaxChain; };
+  if (!gaps || panel.targets.size() > kernel.lanes || last_group >= kernel.lanes ||
+      !is_short(outer_taps() * window.taps * group_sources) ||
+      !is_short(window.taps * window.dilation) || !is_short(window.pad) ||
+      window.stride > (direction == Direction::kForward ? kernel.lanes : 1) ||
+      simd::permuted_product() == nullptr) {
+    return;
+  }
+  // The sources of one term lie within a vector too.
+  const int64_t step = window.stride * source_channels;
+  const int64_t positions =
+      std::clamp<int64_t>(kernel.lanes / target_channels, 1,
+                          std::min((kernel.lanes - 1 - last_group) / step + 1, inner().targets));
+  Tiling other = *this;
+  other.gaps = false;
+  other.kernel.multiply = simd::permuted_product();
+  other.axes.back() = AxisWalk(window, direction);
+  other.axes.back().fold_permuted(window, direction, positions);
+  for (Panel& each : other.panels) each.rows = group_sources;
+  other.place_panels();
+  other.permuted_lanes.resize(kernel.lanes);
+  for (int64_t lane = 0; lane < positions * panel.targets.size(); ++lane) {
+    other.permuted_lanes[lane] =
+        static_cast<int32_t>(lane / panel.targets.size() * step +
+                             lane % panel.targets.size() / group_targets * group_sources);
+  }
+  if (other.cost() < cost()) *this = std::move(other);
+}
+
+void Tiling::place_panels() {
   int64_t offset = 0;
   for (Panel& panel : panels) {
     panel.row_length = round_up(panel.targets.size() * inner().fold, kernel.lanes);
     panel.offset = offset;
     offset = slab_offset(panel, outer_taps());
   }
-  gaps = !lanewise && (inner().fold > 1 || panels.front().rows > source_channels / conv.groups);
 }
 
 double Tiling::line_cost(double outer_taps) const {
   const Panel& panel = panels.front();
   const double terms = outer_taps * inner().mean_taps() * static_cast<double>(panel.rows);
   return static_cast<double>(inner().pixels() * std::ssize(panels)) *
-         pixel_cost(terms, panel.row_length, kernel.lanes) * (lanewise ? kLanewiseCost : 1);
+         pixel_cost(terms, panel.row_length, kernel.lanes) *
+         (lanewise        ? kLanewiseCost
+          : is_permuted() ? kPermutedCost
+                          : 1);
 }
 
 double Tiling::cost() const {

@@ -3,7 +3,8 @@
 // Lanes hold consecutive elements of the target. Many channels are cut into panels. Few would leave
 // lanes idle, so neighbouring positions are folded into one pixel, and the filter is packed as the
 // banded matrix that computes them all. Small groups share a vector through a block-diagonal matrix
-// likewise. Only a depthwise filter needs another kind of product, a lanewise one.
+// likewise. Both multiply zeros, which a permuted product avoids at the price of a shuffle for each
+// term. A depthwise filter needs neither, and takes a lanewise product.
 #pragma once
 
 #include <array>
@@ -21,7 +22,7 @@ namespace treadle {
 struct Panel {
   Interval targets;
   Interval sources;        // the channels that those read
-  int64_t rows = 0;        // one per source channel, or one for all if the product is lanewise
+  int64_t rows = 0;        // one per source channel; of one group, if each lane finds its own
   int64_t row_length = 0;  // the targets of a whole pixel, rounded up to vectors
   int64_t offset = 0;
 };
@@ -30,7 +31,11 @@ struct Tiling {
   Tiling(const ConvGeometry& conv, Direction towards,
          simd::Operands operands = simd::Operands::kFloat32);
 
+  // Changes to a permuted product, if there is one and it is cheaper.
+  void consider_permuting();
+
   const AxisWalk& inner() const { return axes.back(); }
+  bool is_permuted() const { return !permuted_lanes.empty(); }
 
   // An outer tap is a pair of taps of the two outer axes, numbered row by row.
   int64_t outer_taps() const { return axes[0].taps() * axes[1].taps(); }
@@ -59,10 +64,12 @@ struct Tiling {
   std::vector<Panel> panels;
   std::array<AxisWalk, kWindowAxes> axes;  // only the last is folded, and only with one panel
   bool gaps = false;                       // the packed filter has some between its weights
+  std::vector<int32_t> permuted_lanes;     // empty unless the product is permuted
 
  private:
   double mean_outer_taps() const;
   std::vector<Panel> cut_panels() const;
+  void place_panels();
   int64_t choose_fold() const;
 };
 

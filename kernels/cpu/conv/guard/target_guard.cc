@@ -44,7 +44,8 @@ TargetGuard::TargetGuard(const ConvGeometry& geometry, Direction direction, cons
       channels_(direction == Direction::kForward ? geometry.in_channels : geometry.out_channels),
       target_channels_(geometry.in_channels + geometry.out_channels - channels_),
       chunk_(std::max<int64_t>(geometry.window.back().taps / kChunksInWindow, 1)),
-      microkernels_(simd::magnitude_microkernels(chunk_ * channels_)),
+      sum_runs_(simd::magnitude_microkernels(chunk_ * channels_).sum_runs),
+      microkernels_(simd::magnitude_microkernels(kVector)),
       profiler_(geometry, direction) {
   for (int i = 0; i < kWindowAxes; ++i) {
     const WindowAxis& axis = geometry.window[i];
@@ -77,8 +78,8 @@ void TargetGuard::write_profile(const float* filter, float* to, float* scratch) 
 }
 
 bool TargetGuard::prepare(Preparation& preparation) {
-  const std::string format = fmt::format("profile {} {} {} {} {}", static_cast<int>(direction_),
-                                         microkernels_.lanes, chunk_, channels_, target_channels_);
+  const std::string format = fmt::format("profile {} {} {} {}", static_cast<int>(direction_),
+                                         chunk_, channels_, target_channels_);
   const auto fill = [&](const void* filter, void* to, const KernelContext&) {
     const Buffer scratch(profiler_.scratch_size() * sizeof(float));
     write_profile(static_cast<const float*>(filter), static_cast<float*>(to),
@@ -135,9 +136,8 @@ void TargetGuard::sum_line(const Run& run, int64_t line) const {
   while (position < end) {
     const int64_t length = std::min((next + 1) * chunk_, end) - position;
     const int64_t count = length == chunk_ ? (end - position) / chunk_ : 1;
-    microkernels_.sum_runs({run.source + (line * width().sources + position - pad) * channels_,
-                            count, length * channels_, run.scales, sums + next,
-                            sums + line_size_ + next});
+    sum_runs_({run.source + (line * width().sources + position - pad) * channels_, count,
+               length * channels_, run.scales, sums + next, sums + line_size_ + next});
     position += count * length;
     next += count;
   }

@@ -83,7 +83,8 @@ class TargetGuard {
   int64_t chunk_;
   int64_t line_size_;  // in chunks, with the padding and room for the last vector
 
-  simd::MagnitudeMicrokernels microkernels_;
+  decltype(simd::MagnitudeMicrokernels::sum_runs) sum_runs_;
+  simd::MagnitudeMicrokernels microkernels_;  // along a line
   FilterProfiler profiler_;
   const float* profile_ = nullptr;  // of a constant filter
 };

@@ -66,13 +66,15 @@ class WinogradConvolve final : public ConvolveShortcut {
   bool convolve(const KernelContext& context, Interval tiles, Panels panels, const float* weights,
                 Worker& worker) const {
     const auto& [depth, height, width] = t_.axes;
-    const int64_t lanes = t_.microkernels.lanes;
+    const int64_t source_lanes = t_.microkernels.source_lanes;
+    const int64_t lanes = t_.microkernels.target_lanes;
     const int64_t first_vector = panels.front().first_vector;
     const int64_t vectors = panels.back().first_vector + panels.back().vectors - first_vector;
 
     // A plane is [vector][tile][lane], and a row is the planes of a tile's outputs along the width.
     const int64_t vector_stride = tiles.size() * lanes;
-    const int64_t source_plane = spread_out(ceil_div(t_.source_channels, lanes) * vector_stride);
+    const int64_t source_plane =
+        spread_out(round_up(t_.source_channels, source_lanes) * tiles.size());
     const int64_t plane = spread_out(vectors * vector_stride);
     const int64_t row = spread_out(width.form.outputs() * plane);
     const int64_t slab = spread_out(depth.form.outputs() * row);
@@ -93,7 +95,7 @@ class WinogradConvolve final : public ConvolveShortcut {
       block.along_depth(h);
       float* const to = depth.form.points > 1 ? rows : slabs + h * slab;
       for (int d = 0; d < depth.form.points; ++d) {
-        block.along_width(d, h, sources, {source_plane, vector_stride, lanes});
+        block.along_width(d, h, sources, {source_plane, tiles.size() * source_lanes, source_lanes});
         for (int w = 0; w < width.form.points; ++w) {
           ahead.step();
           for (const TransformedFilter::Panel& panel : panels) {

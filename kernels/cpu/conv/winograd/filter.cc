@@ -50,14 +50,14 @@ TransformedFilter::TransformedFilter(const WinogradTiling& tiling)
   for (int tap = 0; tap < t_.taps(); ++tap) {
     stored_taps_[tap] = static_cast<uint8_t>(stored_tap(t_, tap));
   }
-  const int64_t vectors = ceil_div(t_.target_channels, t_.microkernels.lanes);
+  const int64_t vectors = ceil_div(t_.target_channels, t_.microkernels.target_lanes);
   // An even number, so that two threads can take half each.
   const int64_t fewest = ceil_div(vectors, t_.microkernels.max_vectors);
   const int64_t count = fewest > 1 && vectors > fewest * 2 ? round_up(fewest, 2) : fewest;
   for (int64_t i = 0; i < count; ++i) {
     const Interval share = share_of(vectors, i, count);
     const int64_t stride =
-        round_up(t_.source_channels * share.size() * t_.microkernels.lanes, kWidth);
+        round_up(t_.source_channels * share.size() * t_.microkernels.target_lanes, kWidth);
     panels_.push_back({share.begin, static_cast<int>(share.size()), size_, stride});
     size_ += stride * t_.points();
   }
@@ -65,7 +65,7 @@ TransformedFilter::TransformedFilter(const WinogradTiling& tiling)
 
 std::string TransformedFilter::format() const {
   std::string format = fmt::format("winograd {} {}x{} {} {}", static_cast<int>(t_.direction),
-                                   t_.microkernels.max_vectors, t_.microkernels.lanes,
+                                   t_.microkernels.max_vectors, t_.microkernels.target_lanes,
                                    t_.source_channels, t_.target_channels);
   for (const TiledAxis& axis : t_.axes) {
     format += fmt::format(" {}/{}", axis.form.points, axis.form.taps);
@@ -76,14 +76,14 @@ std::string TransformedFilter::format() const {
 // The floats of each point of a panel from `first` on.
 void TransformedFilter::pack_part(const Panel& panel, int64_t first, const float* filter,
                                   float* packed) const {
-  const int64_t columns = int64_t{panel.vectors} * t_.microkernels.lanes;
+  const int64_t columns = int64_t{panel.vectors} * t_.microkernels.target_lanes;
   const bool forward = t_.direction == Direction::kForward;
   std::array<float, size_t{simd::Separable::kMaxElements} * kWidth> taps;
   std::fill_n(taps.begin(), t_.taps() * kWidth, 0.0F);
   for (int64_t i = 0, length = 0; i < kWidth; i += length) {
     const int64_t source = (first + i) / columns;
     const int64_t column = (first + i) % columns;
-    const int64_t target = panel.first_vector * t_.microkernels.lanes + column;
+    const int64_t target = panel.first_vector * t_.microkernels.target_lanes + column;
     length = std::min(kWidth - i, columns - column);
     if (source >= t_.source_channels) break;
     const int64_t count = std::clamp<int64_t>(t_.target_channels - target, 0, length);

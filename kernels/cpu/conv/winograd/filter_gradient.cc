@@ -106,9 +106,9 @@ class WinogradFilterGradient final : public FilterGradientShortcut {
     const auto& [depth, height, width] = t_.axes;
     // Both operands are [tile][channel] at each point.
     const auto layout_for = [&](int64_t channels) {
-      const int64_t row = round_up(channels, t_.microkernels.lanes);
+      const int64_t row = round_up(channels, t_.microkernels.source_lanes);
       return InputTransform::Layout{spread_out(t_.block_tiles() * row + magnitudes_.lanes),
-                                    t_.microkernels.lanes, row};
+                                    t_.microkernels.source_lanes, row};
     };
     const InputTransform::Layout left = layout_for(t_.source_channels);
     const InputTransform::Layout right = layout_for(t_.target_channels);

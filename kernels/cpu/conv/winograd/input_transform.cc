@@ -20,7 +20,7 @@ InputTransform::InputTransform(const WinogradTiling& tiling, Operand operand)
   const int64_t tiles = t_.block_tiles();
   const int64_t strips = ceil_div(tiles - 1, t_.axes[2].tiles) + 1;
   const int64_t positions = tiles * width.step + strips * (width.expansion.positions - width.step);
-  row_stride_ = spread_out(positions * channels_ + t_.microkernels.lanes);
+  row_stride_ = spread_out(positions * channels_ + t_.microkernels.source_lanes);
 }
 
 InputTransform::Block::Block(const InputTransform& transform, const float* tensor, Interval tiles,

@@ -24,7 +24,8 @@ bool is_accurate(const WinogradTiling& t) {
 
 double filter_bytes(const WinogradTiling& t) {
   return static_cast<double>(t.points() * t.source_channels) *
-         static_cast<double>(round_up(t.target_channels, t.microkernels.lanes) * sizeof(float));
+         static_cast<double>(round_up(t.target_channels, t.microkernels.target_lanes) *
+                             sizeof(float));
 }
 
 bool fits(const WinogradTiling& t) {
@@ -43,7 +44,7 @@ void search(WinogradTiling& t, int axis, std::optional<WinogradTiling>& best) {
   for (const simd::WinogradForm form : simd::kWinogradForms) {
     if (form.taps != tiled.form.taps) continue;
     tiled.form = form;
-    tiled.transforms = t.microkernels.transforms(form);
+    tiled.transforms = simd::winograd_transforms(form, t.target_channels);
     tiled.tiles = ceil_div(tiled.targets, form.outputs());
     search(t, axis + 1, best);
   }
@@ -118,8 +119,9 @@ double WinogradTiling::cost() const {
   constexpr double kPerWeight = 6;  // for a vector from the shared cache; products can hide that
   constexpr double kPerCall = 200;
 
+  const int lanes = microkernels.source_lanes;
   const auto vectors = [&](int64_t channels) {
-    return static_cast<double>(ceil_div(channels, microkernels.lanes));
+    return static_cast<double>(round_up(channels, microkernels.target_lanes)) / lanes;
   };
   double passes = 0;  // over all of a tile's points
   double share = 1;
@@ -135,7 +137,7 @@ double WinogradTiling::cost() const {
   // A large filter comes from memory, where it also takes several times the room of the weights.
   constexpr double kCachedFilterBytes = 2 << 20;
   return 2 * cost_of_bytes(std::max(filter_bytes(*this) - kCachedFilterBytes, 0.0)) +
-         cost_of_flops(2.0 * microkernels.lanes * static_cast<double>(blocks() * points()) *
+         cost_of_flops(2.0 * lanes * static_cast<double>(blocks() * points()) *
                        (products + transforms + kPerCall));
 }
 
