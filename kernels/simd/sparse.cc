@@ -29,26 +29,39 @@ HWY_INLINE uint64_t zero_bits(V values) {
   return bits;
 }
 
-HWY_INLINE uint64_t nonzero_bits(const float* values, int terms) {
-  uint64_t zeros = 0;
-  if (terms == TermBlock::kMaxTerms) {
-    unroll<TermBlock::kMaxTerms / kWidth>([&](int v) TREADLE_INLINE {
+// For a block whose last term is in this many vectors. The last vector ends with it.
+template <int kVectors>
+void mask_rows(const float* left, std::span<const Offsets> rows, int terms, uint64_t* masks) {
+  const uint64_t all = ~uint64_t{0} >> (TermBlock::kMaxTerms - terms);
+  const int64_t last = kVectors == 1 ? 0 : terms - kWidth;
+  for (const Offsets row : rows) {
+    const float* values = left + row.left;
+    uint64_t zeros =
+        zero_bits(kVectors == 1 ? load_first(D(), values, terms) : hn::LoadU(D(), values + last))
+        << last;
+    unroll<kVectors - 1>([&](int v) TREADLE_INLINE {
       zeros |= zero_bits(hn::LoadU(D(), values + v * kWidth)) << (v * kWidth);
     });
-    return ~zeros;
+    *masks++ = all & ~zeros;
   }
-  int64_t i = 0;
-  for (; i + kWidth <= terms; i += kWidth) zeros |= zero_bits(hn::LoadU(D(), values + i)) << i;
-  if (i < terms) zeros |= zero_bits(load_first(D(), values + i, terms - i)) << i;
-  return ~zeros & ~(~uint64_t{0} << terms);
 }
 
+template <int... kIndex>
+constexpr auto mask_table(std::integer_sequence<int, kIndex...> /*indices*/) {
+  return std::array{&mask_rows<kIndex + 1>...};
+}
+
+// A few rows pass all the blocks, so that the source is read in long runs.
 void find_nonzeros(const float* left, std::span<const Offsets> rows,
                    std::span<const TermBlock> blocks, uint64_t* masks, int64_t stride) {
-  for (const Offsets row : rows) {
-    uint64_t* mask = masks++;
+  constexpr size_t kAtOnce = 8;
+  static constexpr auto kMasks =
+      mask_table(std::make_integer_sequence<int, TermBlock::kMaxTerms / kWidth>());
+  for (size_t first = 0; first < rows.size(); first += kAtOnce) {
+    const auto some = rows.subspan(first, std::min(kAtOnce, rows.size() - first));
+    uint64_t* mask = masks + first;
     for (const auto [offset, terms] : blocks) {
-      *mask = nonzero_bits(left + row.left + offset, terms);
+      kMasks[(terms - 1) / kWidth](left + offset, some, terms, mask);
       mask += stride;
     }
   }

@@ -252,35 +252,32 @@ class SlidingConvolve final : public ConvolveKernel {
     }
   }
 
-  // Calls visit(line of the source, outer tap) for what a line of the target reads.
-  template <class Visit>
-  void for_each_outer_tap(int64_t line, const Visit& visit) const {
-    const WindowAxis& depth = conv_.window[0];
-    const WindowAxis& height = conv_.window[1];
-    const int64_t y = line % height.output;
-    const int64_t z = line / height.output % depth.output;
-    const int64_t image = line / height.output / depth.output;
-    const Interval planes = depth.taps_inside(z);
-    const Interval lines = height.taps_inside(y);
-    for (int64_t d = planes.begin; d < planes.end; ++d) {
-      const int64_t first = (image * depth.input + depth.source(z, d)) * height.input;
-      for (int64_t h = lines.begin; h < lines.end; ++h) {
-        visit(first + height.source(y, h), d * height.taps + h);
-      }
-    }
-  }
-
   // Lists the runs of each line. Returns the lines of the source that they read.
   Interval list_lines(Interval band, SlidingBlock::Line* lines, SlidingBlock::Run* runs) const {
+    const WindowAxis depth = conv_.window[0];
+    const WindowAxis height = conv_.window[1];
     const int64_t line_stride = width().input * position_stride();
+    const int64_t tap_stride = outer_tap_stride();
+    const int64_t target_stride = target_line();
     Interval read{INT64_MAX, 0};
-    for (int64_t line = band.begin; line < band.end; ++line) {
-      const SlidingBlock::Run* const first = runs;
-      for_each_outer_tap(line, [&](int64_t source, int64_t tap) {
-        *runs++ = {source * line_stride, tap * outer_tap_stride()};
-        read = {std::min(read.begin, source), std::max(read.end, source + 1)};
-      });
-      *lines++ = {first, runs, line * target_line()};
+    for (int64_t line = band.begin; line < band.end;) {
+      const int64_t plane = line / height.output;
+      const int64_t z = plane % depth.output;
+      const int64_t first_plane = plane / depth.output * depth.input + depth.source(z, 0);
+      const Interval planes = depth.taps_inside(z);
+      for (int64_t y = line % height.output; y < height.output && line < band.end; ++y, ++line) {
+        const SlidingBlock::Run* const first = runs;
+        const Interval taps = height.taps_inside(y);
+        for (int64_t d = planes.begin; d < planes.end; ++d) {
+          const int64_t top = (first_plane + d * depth.dilation) * height.input + height.source(y, 0);
+          for (int64_t h = taps.begin; h < taps.end; ++h) {
+            const int64_t source = top + h * height.dilation;
+            *runs++ = {source * line_stride, (d * height.taps + h) * tap_stride};
+            read = {std::min(read.begin, source), std::max(read.end, source + 1)};
+          }
+        }
+        *lines++ = {first, runs, line * target_stride};
+      }
     }
     return {std::min(read.begin, read.end), read.end};
   }
