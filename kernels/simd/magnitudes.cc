@@ -117,15 +117,16 @@ int64_t check_windows(const WindowCheck& check, int32_t* failed) {
     }
     // Each comparison is false for NaN, and for a need that is infinite.
     const V need = load(c.needs + at) * all(c.factor);
-    const V expected = s1 * all(floor.mean);
-    auto passes = hn::Or(need == all(0),
-                         hn::And(need < hn::NegMulAdd(hn::Sqrt(s2), all(floor.margin), expected),
-                                 need < s1 * all(floor.cap)));
-    if (HWY_LIKELY(hn::AllTrue(D(), passes))) continue;
+    const V room = hn::MulSub(s1, all(floor.mean), need);
+    const auto has_room = [&](V squared, float factor) TREADLE_INLINE {
+      return hn::And(room > all(0), squared * all(factor * factor) < room * room);
+    };
     // The extra is more than rounding can take from this difference of nearly equal numbers.
-    const V spread = hn::Sqrt(hn::NegMulAdd(s1, s1, s2 * all(floor.terms * 1.001F)));
-    passes = hn::Or(passes, need < hn::NegMulAdd(spread, all(floor.deviation), expected));
-    if (hn::AllTrue(D(), passes)) continue;
+    const V spread = hn::NegMulAdd(s1, s1, s2 * all(floor.terms * 1.001F));
+    const auto likely = hn::And(has_room(s2, floor.margin), need < s1 * all(floor.cap));
+    const auto certain = hn::And(spread >= all(0), has_room(spread, floor.deviation));
+    const auto passes = hn::Or(need == all(0), hn::Or(likely, certain));
+    if (HWY_LIKELY(hn::AllTrue(D(), passes))) continue;
     HWY_ALIGN float verdicts[kWidth];
     store(hn::IfThenElseZero(passes, all(1)), verdicts);
     for (int64_t i = 0; i < std::min(kWidth, c.windows - at); ++i) {

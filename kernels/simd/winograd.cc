@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <type_traits>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
@@ -242,35 +243,42 @@ constexpr int kMaxVectors = kRegisters == 32 ? 4 : 3;
 constexpr int kMaxRows = 12;
 constexpr int tallest(int vectors) { return std::min(kMaxRows, kRegisters * 3 / 4 / vectors); }
 
+// A term's vectors of weights are `vector_stride` apart, and the terms `step`.
+template <int kRows, int kVectors>
+HWY_INLINE void sum_terms(Tile<float, kRows, kVectors>& tile, const PointProduct& product,
+                          int64_t first, int64_t vector_stride, int64_t step) {
+  const int64_t plane = product.tiles * kWidth;
+  // The next point's weights follow these, and may have to come from the shared cache.
+  const int64_t ahead = product.channels * step;
+  const float* weights = product.weights;
+  const float* sources = product.sources + first * kWidth;
+  tile.clear();
+  for (int64_t left = product.channels; left > 0; left -= kWidth, sources += plane) {
+    const float* source = sources;
+    const float* end = source + std::min(left, kWidth);
+    do {
+      V right[kVectors];
+      unroll<kVectors>([&](int v) TREADLE_INLINE {
+        right[v] = hn::Load(D(), weights + v * vector_stride);
+        if ((v + 1) * kWidth % 16 == 0) __builtin_prefetch(weights + v * vector_stride + ahead);
+      });
+      tile.for_each([&](V& sum, int row, int v) TREADLE_INLINE {
+        sum = hn::MulAdd(hn::Set(D(), source[row * kWidth]), right[v], sum);
+      });
+      weights += step;
+    } while (__builtin_expect_with_probability(++source < end, 1, 0.95));
+  }
+}
+
 template <int kRows, int kVectors>
 void multiply_tiles(const PointProduct& product, int first, int count) {
-  const int64_t plane = product.tiles * kWidth;
-  const int64_t channels = product.channels;
-  // The next point's weights follow these, and may have to come from the shared cache.
-  const int64_t ahead = channels * kVectors * kWidth;
-  for (int64_t at = first * kWidth; count > 0; --count, at += kRows * kWidth) {
+  const PointProduct p = product;  // which no store can change
+  for (; count > 0; --count, first += kRows) {
     Tile<float, kRows, kVectors> tile;
-    tile.clear();
-    const float* weights = product.weights;
-    const float* sources = product.sources + at;
-    for (int64_t left = channels; left > 0; left -= kWidth, sources += plane) {
-      const float* source = sources;
-      const float* end = source + std::min(left, kWidth);
-      do {
-        V right[kVectors];
-        unroll<kVectors>([&](int v)
-                             TREADLE_INLINE { right[v] = hn::Load(D(), weights + v * kWidth); });
-        unroll<kVectors * kWidth / 16>(
-            [&](int line) { __builtin_prefetch(weights + ahead + 16 * line); });
-        tile.for_each([&](V& sum, int row, int v) TREADLE_INLINE {
-          sum = hn::MulAdd(hn::Set(D(), source[row * kWidth]), right[v], sum);
-        });
-        weights += kVectors * kWidth;
-      } while (__builtin_expect_with_probability(++source < end, 1, 0.95));
-    }
-    float* sums = product.sums + at;
+    sum_terms(tile, p, first, kWidth, kVectors * kWidth);
+    float* sums = p.sums + first * kWidth;
     tile.for_each([&](V& sum, int row, int v)
-                      TREADLE_INLINE { hn::Store(sum, D(), sums + v * plane + row * kWidth); });
+                      TREADLE_INLINE { hn::Store(sum, D(), sums + (v * p.tiles + row) * kWidth); });
   }
 }
 
@@ -303,58 +311,93 @@ void multiply(const PointProduct& product) {
 }
 
 #if HWY_TARGET == HWY_AVX3
-// Where the targets fill half a vector, neighbouring lanes take two terms of one target. Those are
-// added at the end, which leaves two tiles in a vector.
-template <int kRows>
-HWY_INLINE void multiply_half_tiles(const PointProduct& product, int64_t first) {
-  constexpr int64_t kHalf = kWidth / 2;
+// Where the targets fill half a vector, neighbouring lanes take two terms of one target.
+template <int kRows, int kVectors>
+HWY_INLINE void sum_pairs_of_terms(Tile<float, kRows, kVectors>& tile, const PointProduct& product,
+                                   int64_t first, int64_t vector_stride) {
   const hn::RebindToSigned<D> indices;
   const auto lane = hn::Iota(indices, 0);
   const auto interleave = hn::IndicesFromVec(
-      D(), hn::ShiftRight<1>(lane) + (lane & hn::Set(indices, 1)) * hn::Set(indices, kHalf));
-  const hn::Repartition<double, D> pairs;
-  Tile<float, kRows, 1> tile;
-  tile.clear();
+      D(), hn::ShiftRight<1>(lane) + hn::ShiftLeft<3>(lane & hn::Set(indices, 1)));
   const float* weights = product.weights;
   const float* sources = product.sources + first * kWidth;
+  tile.clear();
   for (int64_t left = product.channels; left > 0; left -= kWidth) {
     const float* source = sources;
     const auto add_terms = [&](const auto& read) TREADLE_INLINE {
-      const V right = hn::TableLookupLanes(hn::Load(D(), weights), interleave);
-      tile.for_each([&](V& sum, int row, int) TREADLE_INLINE {
-        sum = hn::MulAdd(read(source + row * kWidth), right, sum);
+      V right[kVectors];
+      unroll<kVectors>([&](int v) TREADLE_INLINE {
+        right[v] = hn::TableLookupLanes(hn::Load(D(), weights + v * vector_stride), interleave);
+      });
+      tile.for_each([&](V& sum, int row, int v) TREADLE_INLINE {
+        sum = hn::MulAdd(read(source + row * kWidth), right[v], sum);
       });
       weights += kWidth;
     };
-    for (const float* end = source + std::min(left, kWidth) / 2 * 2; source < end; source += 2) {
-      add_terms([&](const float* from) TREADLE_INLINE {
-        double both;
+    for (const float* end = source + std::min(left, kWidth) / 2 * 2;
+         __builtin_expect_with_probability(source < end, 1, 0.95); source += 2) {
+      add_terms([](const float* from) TREADLE_INLINE {
+        double both = 0;
         std::memcpy(&both, from, sizeof(both));
-        return hn::BitCast(D(), hn::Set(pairs, both));
+        return hn::BitCast(D(), hn::Set(hn::Repartition<double, D>(), both));
       });
     }
-    if (left < kWidth && left % 2 == 1) {  // the weights end with a row of zeros
+    if (HWY_UNLIKELY(left < kWidth && left % 2 == 1)) {  // the weights end with a row of zeros
       add_terms([](const float* from) TREADLE_INLINE { return hn::Set(D(), *from); });
     }
     sources += product.tiles * kWidth;
   }
-  unroll<(kRows + 1) / 2>([&](int i) TREADLE_INLINE {
-    const V low = tile.sums[2 * i][0];
-    const V high = tile.sums[std::min(2 * i + 1, kRows - 1)][0];
-    hn::Store(hn::ConcatEven(D(), high, low) + hn::ConcatOdd(D(), high, low), D(),
-              product.sums + first * kHalf + i * kWidth);
+}
+#endif
+
+// Tiles of one vector of targets, or of half a vector, for one tap or for CarriedProduct's.
+template <class Product, bool kInHalves, int kRows>
+HWY_INLINE void multiply_narrow_tile(const Product& p, int64_t first) {
+  constexpr bool kCarries = std::is_same_v<Product, CarriedProduct>;
+  constexpr int kTaps = kCarries ? CarriedProduct::kTaps : 1;
+  Tile<float, kRows, kTaps> tile;
+  int64_t tap_stride = 0;
+  if constexpr (kCarries) tap_stride = p.tap_stride;
+  if constexpr (!kInHalves) sum_terms(tile, p, first, tap_stride, kWidth);
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kInHalves) sum_pairs_of_terms(tile, p, first, tap_stride);
+#endif
+  if constexpr (kCarries) {
+    unroll<kRows>([&](int row) TREADLE_INLINE {
+      float* const carried = p.carried + (first + row) * 2 * kWidth;
+      V* const sums = tile.sums[row];
+      sums[2] += hn::Load(D(), carried + kWidth);
+      hn::Store(hn::Load(D(), carried) + sums[1], D(), carried + kWidth);
+      hn::Store(sums[0], D(), carried);
+    });
+  }
+  constexpr int kTiles = kInHalves ? 2 : 1;  // in a vector of the sums
+  unroll<(kRows + kTiles - 1) / kTiles>([&](int i) TREADLE_INLINE {
+    V sum = tile.sums[kTiles * i][kTaps - 1];
+    if constexpr (kInHalves) {
+      const V next = tile.sums[std::min(2 * i + 1, kRows - 1)][kTaps - 1];
+      sum = hn::ConcatEven(D(), next, sum) + hn::ConcatOdd(D(), next, sum);
+    }
+    hn::Store(sum, D(), p.sums + (first / kTiles + i) * kWidth);
   });
 }
 
-void multiply_halves(const PointProduct& product) {
-  const PointProduct p = product;  // which no store can change
-  int64_t tile = 0;
-  for (; tile + 16 <= p.tiles; tile += 16) multiply_half_tiles<16>(p, tile);
-  for (; tile + 4 <= p.tiles; tile += 4) multiply_half_tiles<4>(p, tile);
-  for (; tile + 2 <= p.tiles; tile += 2) multiply_half_tiles<2>(p, tile);
-  if (tile < p.tiles) multiply_half_tiles<1>(p, tile);
+template <class Product, bool kInHalves, int kRows>
+void multiply_narrow_tiles(const Product& product, int64_t first) {
+  const Product p = product;  // which no store can change
+  for (; first + kRows <= p.tiles; first += kRows) {
+    multiply_narrow_tile<Product, kInHalves, kRows>(p, first);
+  }
+  if constexpr (kRows > 1) {
+    if (first < p.tiles) multiply_narrow_tiles<Product, kInHalves, kRows / 2>(product, first);
+  }
 }
-#endif
+
+template <class Product, bool kInHalves>
+void multiply_narrow(const Product& product) {
+  constexpr int kRows = std::is_same_v<Product, CarriedProduct> ? kRegisters / 4 : 16;
+  multiply_narrow_tiles<Product, kInHalves, kRows>(product, 0);
+}
 
 // `from` is [outer, matrix.columns, inner], and `to` [outer, matrix.rows, inner].
 void multiply_along(const Separable::Matrix& matrix, int outer, int inner, const float* from,
@@ -392,9 +435,17 @@ void separable(const Separable& matrices, const float* from, int64_t from_stride
 
 WinogradMicrokernels describe_winograd([[maybe_unused]] bool in_halves) {
 #if HWY_TARGET == HWY_AVX3
-  if (in_halves) return {kWidth, kWidth / 2, 1, &multiply_halves, &separable};
+  if (in_halves) {
+    return {kWidth,
+            kWidth / 2,
+            1,
+            &multiply_narrow<PointProduct, true>,
+            &multiply_narrow<CarriedProduct, true>,
+            &separable};
+  }
 #endif
-  return {kWidth, kWidth, kMaxVectors, &multiply, &separable};
+  return {kWidth,    kWidth, kMaxVectors, &multiply, &multiply_narrow<CarriedProduct, false>,
+          &separable};
 }
 
 WinogradTransforms find_transforms(WinogradForm form) {

@@ -95,6 +95,15 @@ struct PointProduct {
   int64_t channels;
 };
 
+// The same for one vector and three planes of weights, `tap_stride` apart. Its sums get the last
+// plane's product, and what the two calls before left of theirs in `carried`: two vectors a tile.
+struct CarriedProduct : PointProduct {
+  static constexpr int kTaps = 3;
+
+  int64_t tap_stride;
+  float* carried;
+};
+
 // Multiplies an array of three axes by a matrix along each. Its elements are kWidth floats.
 struct Separable {
   static constexpr int kWidth = 32;
@@ -114,6 +123,7 @@ struct WinogradMicrokernels {
   int max_vectors;   // of a PointProduct
 
   void (*multiply)(const PointProduct& product);
+  void (*multiply_carried)(const CarriedProduct& product);
   void (*separable)(const Separable& matrices, const float* from, int64_t from_stride, float* to,
                     int64_t to_stride);
 };

@@ -122,6 +122,7 @@ INSTANTIATE_TEST_SUITE_P(
         Algorithm{"Winograd2D", true, {1, {{12, 3}, {11, 3}}, 24, 9}},
         Algorithm{"Winograd5Taps", true, {1, {{10, 5}, {12, 5}}, 9, 9, 1, "VALID"}},
         Algorithm{"Winograd3D", true, {1, {{5, 3}, {8, 3}, {8, 3}}, 6, 5}},
+        Algorithm{"WinogradCarried", true, {1, {{9, 3}, {12, 3}, {12, 3}}, 3, 4}},
         Algorithm{"Fourier", true, {3, {{1}, {200, 70}}, 1, 3}},
         Algorithm{"FourierCausal", true, {1, {{1}, {900, 24, 1, 1, 23, 0}}, 3, 2, 1, "EXPLICIT"}},
         Algorithm{"DirectFolded", false, {1, {{12, 3, 2}, {20, 3}}, 3, 2}},

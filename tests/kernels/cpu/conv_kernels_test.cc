@@ -77,21 +77,6 @@ struct Draw {
   std::mt19937 random{1};
 };
 
-ConvGeometry geometry_of(const ConvProblem& problem) {
-  ConvGeometry conv{problem.batch,
-                    {},
-                    problem.groups * problem.group_inputs,
-                    problem.groups * problem.group_outputs,
-                    problem.groups};
-  for (int i = 0; const ConvAxis& axis : problem.axes) {
-    conv.window[kWindowAxes - problem.axes.size() + i] = {
-        axis.input,    axis.taps,   axis.stride,
-        axis.dilation, axis.before, problem.shape(kOutput)[i + 1]};
-    ++i;
-  }
-  return conv;
-}
-
 // target * scale + addend, and then a Relu.
 constexpr Epilogue kEpilogue{3,
                              {{{Epilogue::Kind::kMulChannel, 2},
@@ -152,9 +137,9 @@ TEST(SlidingConvolve, MatchesTheReferenceForEachKindOfGroup) {
     for (int done = 0; done < 12;) {
       const ConvProblem problem = draw.problem(inputs, outputs, groups);
       const bool forward = draw.one_of({0, 1}) == 1;
-      const auto kernel = sliding_convolve(geometry_of(problem),
-                                           forward ? Direction::kForward : Direction::kBackward,
-                                           kEpilogue, kAnyCost);
+      const auto kernel =
+          sliding_convolve(problem.geometry(), forward ? Direction::kForward : Direction::kBackward,
+                           kEpilogue, kAnyCost);
       if (!kernel) continue;
       auto tensors = problem.random_tensors(draw.random);
       if (++done % 4 == 0) spoil(tensors[draw.one_of({kOutput, kInput, kFilter})], draw.random);
@@ -173,7 +158,7 @@ TEST(PermutedProduct, MatchesTheReferenceAtEveryEdge) {
                      draw.one_of({1, 1, 1, 2, 8, 11}));
     const Direction direction =
         draw.one_of({0, 1}) == 1 ? Direction::kForward : Direction::kBackward;
-    const ConvGeometry conv = geometry_of(problem);
+    const ConvGeometry conv = problem.geometry();
     Tiling tiling(conv, direction);
     tiling.consider_permuting();
     if (!tiling.is_permuted()) continue;
@@ -192,7 +177,7 @@ TEST(SparseConvolve, MatchesTheReferenceHoweverManyZerosThereAre) {
   for (int done = 0; done < 120;) {
     const ConvProblem problem =
         draw.problem(draw.one_of({1, 7, 20, 64, 150}), draw.one_of({17, 33, 48, 64, 100, 150}), 1);
-    const auto kernel = sparse_convolve(geometry_of(problem), kEpilogue, kAnyCost);
+    const auto kernel = sparse_convolve(problem.geometry(), kEpilogue, kAnyCost);
     if (!kernel) continue;
     auto tensors = problem.random_tensors(draw.random);
     const auto least = static_cast<float>(draw.one_of({-10, -8, 0, 0, 8, 10})) / 10;
@@ -213,8 +198,8 @@ TEST(BFloat16Convolve, MatchesTheReferenceOfTheRoundedOperands) {
       tensor = run_op("Cast", {run_op("Cast", {tensor}, {{"DstT", DType::kBFloat16}})},
                       {{"DstT", DType::kFloat32}});
     }
-    expect_reference(*bfloat16_convolve(geometry_of(problem), kEpilogue, kAnyCost), problem,
-                     kOutput, tensors, draw.random);
+    expect_reference(*bfloat16_convolve(problem.geometry(), kEpilogue, kAnyCost), problem, kOutput,
+                     tensors, draw.random);
   }
 }
 

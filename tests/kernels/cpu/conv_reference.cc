@@ -68,6 +68,16 @@ Shape ConvProblem::shape(Role role) const {
   return shape;
 }
 
+ConvGeometry ConvProblem::geometry() const {
+  ConvGeometry conv{batch, {}, groups * group_inputs, groups * group_outputs, groups};
+  for (int i = 0; const ConvAxis& axis : axes) {
+    conv.window[kWindowAxes - axes.size() + i] = {
+        axis.input, axis.taps, axis.stride, axis.dilation, axis.before, shape(kOutput)[i + 1]};
+    ++i;
+  }
+  return conv;
+}
+
 ConvProblem::Tensors ConvProblem::random_tensors(std::mt19937& random) const {
   Tensors tensors;
   for (const Role role : kConvRoles) {

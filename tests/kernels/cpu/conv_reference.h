@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/work/convolution.h"
 #include "runtime/device/target.h"
 #include "tests/support/ops.h"
 
@@ -35,6 +36,7 @@ struct ConvProblem {
   bool depthwise = false;  // through the Depthwise ops, so with one input to a group
 
   Shape shape(Role role) const;
+  ConvGeometry geometry() const;  // its padding is the explicit one
   Tensors random_tensors(std::mt19937& random) const;
 
   std::string op(Role role) const;

@@ -3,8 +3,10 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/cpu/conv/winograd/tiling.h"
 #include "tests/kernels/cpu/conv_reference.h"
 #include "tests/support/ops.h"
+#include "treadle/threads.h"
 
 namespace treadle::test {
 namespace {
@@ -89,6 +91,23 @@ TEST_F(ConvShortcut, ManyBlocksMatchTheReference) {
                                                              {1, {{50, 5}, {90, 3}}, 3, 2},
                                                              {30, {{7}, {40, 21}}, 1, 3}}) {
     expect_reference(problem, problem.random_tensors(random));
+  }
+}
+
+TEST_F(ConvShortcut, CarriedSumsDoNotDependOnWhereAThreadStarts) {
+  for (const ConvProblem& problem :
+       std::vector<ConvProblem>{{2, {{17, 3}, {20, 3}, {30, 3}}, 3, 2},
+                                {1, {{21, 3}, {14, 3}, {18, 3}}, 5, 9, 1, "VALID"},
+                                {1, {{9, 3}, {12, 3}, {12, 3}}, 3, 4}}) {
+    const auto tiling = WinogradTiling::choose(problem.geometry(), Direction::kForward, true);
+    ASSERT_TRUE(tiling && tiling->carries()) << problem;
+    const auto tensors = problem.random_tensors(random);
+    expect_reference(problem, tensors);
+    const auto at_budget = [&](int threads) {
+      const ScopedNumThreads budget(threads);
+      return problem.run(kOutput, tensors, {.share_all_work = true, .take_every_shortcut = true});
+    };
+    EXPECT_TRUE(identical(at_budget(7), at_budget(1)));
   }
 }
 

@@ -41,6 +41,23 @@ class WinogradConvolve final : public ConvolveShortcut {
     const float* weights =
         weights_.get(context, std::bind_front(&TransformedFilter::pack, &filter_));
     std::atomic<bool> finite = true;
+    if (t_.carries()) {
+      run_planes(context, weights, finite);
+    } else {
+      run_blocks(context, weights, finite);
+    }
+    return finite;
+  }
+
+  TargetGuard::Spreads error_spreads() const override {
+    return {error_spread(t_.axes[0]), error_spread(t_.axes[1]), error_spread(t_.axes[2])};
+  }
+
+ private:
+  using Panels = std::span<const TransformedFilter::Panel>;
+
+  void run_blocks(const KernelContext& context, const float* weights,
+                  std::atomic<bool>& finite) const {
     const int64_t blocks = t_.blocks();
     const int64_t most_parts = std::max<int64_t>(t_.tiles() / blocks / kMinPartTiles, 1);
     context.parallel_parts(shares_ * blocks, most_parts, [&](const Part& part, Worker& worker) {
@@ -48,23 +65,37 @@ class WinogradConvolve final : public ConvolveShortcut {
       const auto panels = std::span(filter_.panels()).subspan(share.begin, share.size());
       const Interval tiles =
           share_of(t_.tiles(), part.piece % blocks * part.count + part.index, blocks * part.count);
-      if (finite && !convolve(context, tiles, panels, weights, worker)) finite = false;
+      if (finite && !convolve(context, tiles, panels, weights, true, worker)) finite = false;
     });
-    return finite;
   }
 
-  TargetGuard::Spreads error_spreads() const override {
-    return {error_spread(t_.axes[0].form), error_spread(t_.axes[1].form),
-            error_spread(t_.axes[2].form)};
+  // A piece completes one block of one plane. A thread that has not just done the plane before has
+  // no carried sums, and first goes through the sources that they come from.
+  void run_planes(const KernelContext& context, const float* weights,
+                  std::atomic<bool>& finite) const {
+    const TiledAxis& depth = t_.axes[0];
+    const auto run_piece = [&](int64_t piece, Worker& worker) {
+      const int64_t target = piece % depth.targets;
+      const Interval block = t_.block(piece / depth.targets % t_.blocks());
+      const int64_t first = piece / depth.targets / t_.blocks() * depth.tiles + target;
+      const bool continues = target > 0 && worker.has_kept(piece - 1);
+      worker.keep(piece);
+      for (int64_t i = continues ? depth.lag : 0; finite && i <= depth.lag; ++i) {
+        const int64_t shift = (first + i) * t_.cut_tiles();
+        if (!convolve(context, {shift + block.begin, shift + block.end}, filter_.panels(), weights,
+                      i == depth.lag, worker)) {
+          finite = false;
+        }
+      }
+    };
+    context.run_pieces(t_.batch * t_.blocks() * depth.targets, run_piece,
+                       static_cast<double>(depth.lag));
   }
-
- private:
-  using Panels = std::span<const TransformedFilter::Panel>;
 
   // Only the first and the last pass touch the whole block. The others take one row of points after
   // another through the nearer caches.
   bool convolve(const KernelContext& context, Interval tiles, Panels panels, const float* weights,
-                Worker& worker) const {
+                bool completes, Worker& worker) const {
     const auto& [depth, height, width] = t_.axes;
     const int64_t source_lanes = t_.microkernels.source_lanes;
     const int64_t lanes = t_.microkernels.target_lanes;
@@ -78,9 +109,12 @@ class WinogradConvolve final : public ConvolveShortcut {
     const int64_t plane = spread_out(vectors * vector_stride);
     const int64_t row = spread_out(width.form.outputs() * plane);
     const int64_t slab = spread_out(depth.form.outputs() * row);
-    auto* const expanded = worker.scratch<float>(
-        transform_.scratch_size() + width.form.points * (source_plane + plane) +
-        depth.form.points * row + height.form.points * slab);
+    const int64_t carry = depth.lag * tiles.size() * source_lanes;  // of a point and a vector
+    auto* const carried =
+        worker.scratch<float>(t_.points() * vectors * carry + transform_.scratch_size() +
+                              width.form.points * (source_plane + plane) + depth.form.points * row +
+                              height.form.points * slab);
+    float* const expanded = carried + t_.points() * vectors * carry;
     float* const sources = expanded + transform_.scratch_size();
     float* const sums = sources + width.form.points * source_plane;
     float* const rows = sums + width.form.points * plane;
@@ -99,19 +133,32 @@ class WinogradConvolve final : public ConvolveShortcut {
         for (int w = 0; w < width.form.points; ++w) {
           ahead.step();
           for (const TransformedFilter::Panel& panel : panels) {
-            t_.microkernels.multiply(
-                {sources + w * source_plane,
-                 weights + panel.offset + (t_.first_point(d, h) + w) * panel.point_stride,
-                 sums + w * plane + (panel.first_vector - first_vector) * vector_stride,
-                 static_cast<int>(tiles.size()), panel.vectors, t_.source_channels});
+            const int point = t_.first_point(d, h) + w;
+            const simd::PointProduct product{
+                sources + w * source_plane,
+                weights + panel.offset + point * panel.point_stride,
+                sums + w * plane + (panel.first_vector - first_vector) * vector_stride,
+                static_cast<int>(tiles.size()),
+                panel.vectors,
+                t_.source_channels};
+            if (t_.carries()) {
+              t_.microkernels.multiply_carried(
+                  {product, filter_.plane_size(),
+                   carried + (point * vectors + panel.first_vector) * carry});
+            } else {
+              t_.microkernels.multiply(product);
+            }
           }
         }
+        if (!completes) continue;
         width.transforms.contract(sums, plane, vectors * vector_stride, to + d * row, plane);
       }
       if (depth.form.points > 1) {
         depth.transforms.contract(rows, row, width.form.outputs() * plane, slabs + h * slab, row);
       }
     }
+
+    if (!completes) return true;
 
     simd::WinogradResults results{
         .point_stride = slab,
@@ -156,7 +203,7 @@ class WinogradConvolve final : public ConvolveShortcut {
 std::unique_ptr<ConvolveShortcut> winograd_convolve(const ConvGeometry& geometry,
                                                     Direction direction, const Epilogue& epilogue,
                                                     double limit) {
-  const auto tiling = WinogradTiling::choose(geometry, direction);
+  const auto tiling = WinogradTiling::choose(geometry, direction, /*may_carry=*/true);
   if (!tiling || tiling->cost() >= limit) return nullptr;
   return std::make_unique<WinogradConvolve>(*tiling, epilogue);
 }

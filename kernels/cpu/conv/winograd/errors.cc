@@ -59,8 +59,16 @@ const auto kSpreads = [] {
 
 }  // namespace
 
-ErrorSpread error_spread(simd::WinogradForm form) {
-  return kSpreads[std::ranges::find(simd::kWinogradForms, form) - simd::kWinogradForms.begin()];
+ErrorSpread error_spread(const TiledAxis& axis) {
+  if (axis.lag > 0) {
+    // The errors of three planes add up. The guard takes less time for four targets at once.
+    ErrorSpread spread{.step = 4, .extent = 6};
+    spread.gains.fill(3);
+    spread.weights.fill(1.0F / 3);
+    return spread;
+  }
+  return kSpreads[std::ranges::find(simd::kWinogradForms, axis.form) -
+                  simd::kWinogradForms.begin()];
 }
 
 }  // namespace treadle

@@ -58,8 +58,8 @@ TransformedFilter::TransformedFilter(const WinogradTiling& tiling)
     const Interval share = share_of(vectors, i, count);
     const int64_t stride =
         round_up(t_.source_channels * share.size() * t_.microkernels.target_lanes, kWidth);
-    panels_.push_back({share.begin, static_cast<int>(share.size()), size_, stride});
-    size_ += stride * t_.points();
+    panels_.push_back({share.begin, static_cast<int>(share.size()), plane_size_, stride});
+    plane_size_ += stride * t_.points();
   }
 }
 
@@ -68,7 +68,7 @@ std::string TransformedFilter::format() const {
                                    t_.microkernels.max_vectors, t_.microkernels.target_lanes,
                                    t_.source_channels, t_.target_channels);
   for (const TiledAxis& axis : t_.axes) {
-    format += fmt::format(" {}/{}", axis.form.points, axis.form.taps);
+    format += fmt::format(" {}/{}+{}", axis.form.points, axis.form.taps, axis.lag);
   }
   return format;
 }
@@ -106,14 +106,19 @@ void TransformedFilter::pack_part(const Panel& panel, int64_t first, const float
 void TransformedFilter::pack(const float* filter, float* packed,
                              const KernelContext& context) const {
   const int64_t parts = panels_.front().point_stride / kWidth;  // no panel is wider
+  const int64_t planes = t_.filter_planes();
   const auto pack_range = [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      const Panel& panel = panels_[i / parts];
+      const Panel& panel = panels_[i / parts / planes];
+      const int64_t plane = i / parts % planes;
+      const int64_t stored = t_.direction == Direction::kForward ? plane : planes - 1 - plane;
       const int64_t first = i % parts * kWidth;
-      if (first < panel.point_stride) pack_part(panel, first, filter, packed);
+      if (first >= panel.point_stride) continue;
+      pack_part(panel, first, filter + stored * t_.taps() * t_.source_channels * t_.target_channels,
+                packed + plane * plane_size_);
     }
   };
-  const int64_t count = parts * std::ssize(panels_);
+  const int64_t count = parts * planes * std::ssize(panels_);
   context.parallel_ranges(count, grain_for(5.0 * t_.points()), pack_range);
 }
 

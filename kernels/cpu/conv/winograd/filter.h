@@ -21,6 +21,7 @@ simd::Separable filter_transform(const WinogradTiling& tiling);
 int stored_tap(const WinogradTiling& tiling, int tap);
 
 // The packed form: a panel is some vectors of the target's channels, as [point][source][column].
+// If sums are carried, each plane of the filter has its own panels, one plane after another.
 class TransformedFilter {
  public:
   struct Panel {
@@ -34,7 +35,8 @@ class TransformedFilter {
   explicit TransformedFilter(const WinogradTiling& tiling);
 
   const std::vector<Panel>& panels() const { return panels_; }
-  int64_t size() const { return size_; }
+  int64_t plane_size() const { return plane_size_; }
+  int64_t size() const { return plane_size_ * t_.filter_planes(); }
 
   // Names all that the packed bytes depend on.
   std::string format() const;
@@ -49,7 +51,7 @@ class TransformedFilter {
   simd::Separable expansion_;
   std::array<uint8_t, simd::Separable::kMaxElements> stored_taps_{};
   std::vector<Panel> panels_;
-  int64_t size_ = 0;
+  int64_t plane_size_ = 0;
 };
 
 }  // namespace treadle

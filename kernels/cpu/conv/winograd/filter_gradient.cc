@@ -164,7 +164,7 @@ class WinogradFilterGradient final : public FilterGradientShortcut {
 
 std::unique_ptr<FilterGradientShortcut> winograd_filter_gradient(const ConvGeometry& geometry,
                                                                  double limit) {
-  const auto t = WinogradTiling::choose(geometry, Direction::kForward);
+  const auto t = WinogradTiling::choose(geometry, Direction::kForward, /*may_carry=*/false);
   if (!t || t->cost() >= limit ||
       InputTransform(*t, InputTransform::kGradient).scratch_size() > kMaxScratch) {
     return nullptr;

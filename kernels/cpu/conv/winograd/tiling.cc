@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "kernels/cpu/conv/winograd/input_transform.h"
 #include "kernels/work/cost.h"
@@ -17,13 +18,15 @@ constexpr double kMaxScratchBytes = 2 << 20;
 bool is_accurate(const WinogradTiling& t) {
   constexpr double kMostError = 2;
   double variance = 1.0 / 12 + 2.0 / static_cast<double>(t.source_channels);
-  for (const TiledAxis& axis : t.axes) variance *= std::ranges::max(error_spread(axis.form).gains);
+  for (const TiledAxis& axis : t.axes) {
+    if (axis.lag == 0) variance *= std::ranges::max(error_spread(axis).gains);
+  }
   return t.points() <= simd::Separable::kMaxElements &&
          std::sqrt(variance) <= kMostError * t.taps();
 }
 
 double filter_bytes(const WinogradTiling& t) {
-  return static_cast<double>(t.points() * t.source_channels) *
+  return static_cast<double>(t.filter_planes() * t.points() * t.source_channels) *
          static_cast<double>(round_up(t.target_channels, t.microkernels.target_lanes) *
                              sizeof(float));
 }
@@ -45,7 +48,7 @@ void search(WinogradTiling& t, int axis, std::optional<WinogradTiling>& best) {
     if (form.taps != tiled.form.taps) continue;
     tiled.form = form;
     tiled.transforms = simd::winograd_transforms(form, t.target_channels);
-    tiled.tiles = ceil_div(tiled.targets, form.outputs());
+    tiled.tiles = ceil_div(tiled.targets + tiled.lag, form.outputs());
     search(t, axis + 1, best);
   }
 }
@@ -53,7 +56,7 @@ void search(WinogradTiling& t, int axis, std::optional<WinogradTiling>& best) {
 }  // namespace
 
 std::optional<WinogradTiling> WinogradTiling::choose(const ConvGeometry& geometry,
-                                                     Direction direction) {
+                                                     Direction direction, bool may_carry) {
   constexpr int64_t kMaxChannels = 1 << 14;
   if (geometry.groups > 1 || std::max(geometry.in_channels, geometry.out_channels) > kMaxChannels) {
     return std::nullopt;
@@ -74,6 +77,11 @@ std::optional<WinogradTiling> WinogradTiling::choose(const ConvGeometry& geometr
   }
   std::optional<WinogradTiling> best;
   search(t, 0, best);
+  if (may_carry && t.axes[0].form.taps == simd::CarriedProduct::kTaps) {
+    t.axes[0].lag = std::exchange(t.axes[0].form.taps, 1) - 1;
+    t.microkernels.max_vectors = 1;
+    search(t, 0, best);
+  }
   return best;
 }
 
@@ -129,15 +137,16 @@ double WinogradTiling::cost() const {
     if (axis != 0 || axes[axis].form.points > 1) passes += share;
     share *= static_cast<double>(axes[axis].form.outputs()) / axes[axis].form.points;
   }
-  const double tiles_in_block = static_cast<double>(tiles()) / static_cast<double>(blocks());
-  const double products = static_cast<double>(source_channels + 1) * vectors(target_channels) *
-                          std::max(tiles_in_block + 1, kPerWeight);
+  const double tiles_in_block = static_cast<double>(cut_tiles()) / static_cast<double>(blocks());
+  const int64_t calls = tiles() / cut_tiles() * blocks() * points();
+  const double products = static_cast<double>(filter_planes() * (source_channels + 1)) *
+                          vectors(target_channels) * std::max(tiles_in_block + 1, kPerWeight);
   const double transforms =
       kPerPass * passes * tiles_in_block * (vectors(source_channels) + vectors(target_channels));
   // A large filter comes from memory, where it also takes several times the room of the weights.
   constexpr double kCachedFilterBytes = 2 << 20;
   return 2 * cost_of_bytes(std::max(filter_bytes(*this) - kCachedFilterBytes, 0.0)) +
-         cost_of_flops(2.0 * lanes * static_cast<double>(blocks() * points()) *
+         cost_of_flops(2.0 * lanes * static_cast<double>(calls) *
                        (products + transforms + kPerCall));
 }
 

@@ -7,6 +7,10 @@
 //
 // A strip is neighbouring tiles along the innermost axis. A block is the tiles of one piece of
 // work, which may lie in several strips.
+//
+// With few channels the transforms cost more than the products. A volume is then taken plane by
+// plane: each is transformed once and meets all three planes of the filter, and the sums that are
+// not yet complete are carried to the next.
 #pragma once
 
 #include <array>
@@ -25,11 +29,12 @@ namespace treadle {
 // Seen forward: an input's gradient is the convolution of the output's with the mirrored filter.
 struct TiledAxis {
   Interval targets_of(Interval some_tiles) const {
-    return {some_tiles.begin * form.outputs(), std::min(some_tiles.end * form.outputs(), targets)};
+    return {std::max<int64_t>(some_tiles.begin * form.outputs() - lag, 0),
+            std::min(some_tiles.end * form.outputs() - lag, targets)};
   }
   Interval sources_of(Interval some_tiles) const {
-    const auto [begin, end] = targets_of(some_tiles);
-    return {std::max<int64_t>(begin - pad, 0), std::min(end + form.taps - 1 - pad, sources)};
+    return {std::max<int64_t>(some_tiles.begin * form.outputs() - pad, 0),
+            std::min(some_tiles.end * form.outputs() + form.taps - 1 - pad, sources)};
   }
 
   simd::WinogradForm form;
@@ -38,6 +43,8 @@ struct TiledAxis {
   int64_t targets;
   int64_t pad;  // before the source; it may be negative
   int64_t tiles;
+  // If sums are carried along it, a tile is one source, and completes the target this far behind.
+  int64_t lag = 0;
 };
 
 struct Strip {
@@ -53,7 +60,11 @@ struct WinogradTiling {
   static constexpr int64_t kMaxBlockTiles = 32;
 
   // The cheapest, or nothing if the convolution is of another kind or has too many channels.
-  static std::optional<WinogradTiling> choose(const ConvGeometry& geometry, Direction direction);
+  static std::optional<WinogradTiling> choose(const ConvGeometry& geometry, Direction direction,
+                                              bool may_carry);
+
+  bool carries() const { return axes[0].lag > 0; }
+  int filter_planes() const { return static_cast<int>(axes[0].lag) + 1; }
 
   int points() const { return axes[0].form.points * axes[1].form.points * axes[2].form.points; }
   int taps() const { return axes[0].form.taps * axes[1].form.taps * axes[2].form.taps; }
@@ -64,14 +75,17 @@ struct WinogradTiling {
     return (height * axes[0].form.points + depth) * axes[2].form.points;
   }
 
-  int64_t blocks() const { return ceil_div(tiles(), kMaxBlockTiles); }
-  int64_t block_tiles() const { return ceil_div(tiles(), blocks()); }  // at most
-  Interval block(int64_t index) const { return share_of(tiles(), index, blocks()); }
+  // If sums are carried, a block lies in one plane, and each plane is cut alike.
+  int64_t cut_tiles() const { return carries() ? axes[1].tiles * axes[2].tiles : tiles(); }
+  int64_t blocks() const { return ceil_div(cut_tiles(), kMaxBlockTiles); }
+  int64_t block_tiles() const { return ceil_div(cut_tiles(), blocks()); }  // at most
+  Interval block(int64_t index) const { return share_of(cut_tiles(), index, blocks()); }
   void for_each_strip(Interval block, FunctionRef<void(const Strip&)> visit) const;
 
-  // As many tiles as `block` has, after it.
+  // The tiles that a thread is likely to take after those of `block`.
   Interval next(Interval block) const {
-    return {block.end, std::min(block.end + block.size(), tiles())};
+    const int64_t step = carries() ? cut_tiles() : block.size();
+    return {block.begin + step, std::min(block.end + step, tiles())};
   }
 
   // Adds what a block touches of the source or the target, if that tensor is large.
@@ -90,6 +104,6 @@ struct WinogradTiling {
 };
 
 // How Winograd's transforms enlarge rounding errors.
-ErrorSpread error_spread(simd::WinogradForm form);
+ErrorSpread error_spread(const TiledAxis& axis);
 
 }  // namespace treadle
