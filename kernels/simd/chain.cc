@@ -41,6 +41,8 @@ class Block {
       case kSubFrom: return combine(link, [](V x, V y) TREADLE_INLINE { return y - x; });
       case kDiv: return combine(link, [](V x, V y) TREADLE_INLINE { return x / y; });
       case kDivInto: return combine(link, [](V x, V y) TREADLE_INLINE { return y / x; });
+      case kMaximum: return combine(link, [](V x, V y) TREADLE_INLINE { return maximum(x, y); });
+      case kMinimum: return combine(link, [](V x, V y) TREADLE_INLINE { return minimum(x, y); });
       case kNeg: return change([](V x) TREADLE_INLINE { return hn::Neg(x); });
       case kSquare: return change([](V x) TREADLE_INLINE { return x * x; });
       case kRsqrt: return change([](V x) TREADLE_INLINE { return hn::Set(D(), 1) / hn::Sqrt(x); });

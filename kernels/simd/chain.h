@@ -19,6 +19,8 @@ struct Link {
     kSubFrom,  // operand - x
     kDiv,      // x / operand
     kDivInto,  // operand / x
+    kMaximum,  // NaN if either is; of two that are equal, x
+    kMinimum,
     kNeg,
     kSquare,
     kRsqrt,

@@ -130,8 +130,8 @@ Loop number_loop(Elementwise function) {
     case kSub: return binary<D>(OF_XY(x - y));
     case kMul: return binary<D>(OF_XY(x * y));
     case kSquaredDifference: return binary<D>(OF_XY((x - y) * (x - y)));
-    case kMaximum: return binary<D>(OF_XY(hn::IfThenElse(y == y, at_least(x, y), y)));
-    case kMinimum: return binary<D>(OF_XY(hn::IfThenElse(y == y, at_most(x, y), y)));
+    case kMaximum: return binary<D>(OF_XY(maximum(x, y)));
+    case kMinimum: return binary<D>(OF_XY(minimum(x, y)));
     case kEqual: return comparison<D>(OF_XY(x == y));
     case kNotEqual: return comparison<D>(OF_XY(hn::Not(x == y)));
     case kLess: return comparison<D>(OF_XY(x < y));

@@ -21,15 +21,10 @@ constexpr size_t kWidth = kLanes<float>;
 // An activation is a long chain of dependent instructions, which several vectors at once hide.
 constexpr int kVectors = 4;
 
-template <V (*kFunction)(D, V), bool kIsPlain>
-void gate_of_kind(float* out, const float* x, const float* y, GateConstants constants,
-                  size_t count) {
+template <class Apply>
+HWY_INLINE void map_pairs(float* out, const float* x, const float* y, size_t count,
+                          const Apply& apply) {
   const D d;
-  const auto apply = [&](V from_x, V from_y) TREADLE_INLINE {
-    if (kIsPlain) return from_y * kFunction(d, from_x);
-    return (from_y * hn::Set(d, constants.y_scale)) *
-           (kFunction(d, from_x * hn::Set(d, constants.x_scale)) + hn::Set(d, constants.offset));
-  };
   size_t i = 0;
   for (; i + kVectors * kWidth <= count; i += kVectors * kWidth) {
     V results[kVectors];
@@ -45,6 +40,17 @@ void gate_of_kind(float* out, const float* x, const float* y, GateConstants cons
   }
 }
 
+template <V (*kFunction)(D, V), bool kIsPlain>
+void gate_of_kind(float* out, const float* x, const float* y, GateConstants constants,
+                  size_t count) {
+  const D d;
+  map_pairs(out, x, y, count, [&](V from_x, V from_y) TREADLE_INLINE {
+    if (kIsPlain) return from_y * kFunction(d, from_x);
+    return (from_y * hn::Set(d, constants.y_scale)) *
+           (kFunction(d, from_x * hn::Set(d, constants.x_scale)) + hn::Set(d, constants.offset));
+  });
+}
+
 template <V (*kFunction)(D, V)>
 void gate(float* out, const float* x, const float* y, GateConstants constants, size_t count) {
   const auto [x_scale, y_scale, offset] = constants;
@@ -54,6 +60,12 @@ void gate(float* out, const float* x, const float* y, GateConstants constants, s
 }
 
 }  // namespace
+
+void prelu(float* out, const float* x, const float* y, GateConstants /*constants*/, size_t count) {
+  map_pairs(out, x, y, count, [](V from_x, V from_y) TREADLE_INLINE {
+    return at_least(from_x, hn::Zero(D())) + from_y * at_least(hn::Neg(from_x), hn::Zero(D()));
+  });
+}
 
 GateLoop gate_for(Elementwise function) {
   switch (function) {
@@ -72,6 +84,8 @@ HWY_AFTER_NAMESPACE();
 namespace treadle::simd {
 
 GateLoop find_gate(Elementwise function) { return TREADLE_FOR_ACTIVE_ISA(gate_for)(function); }
+
+GateLoop find_prelu() { return TREADLE_FOR_ACTIVE_ISA(prelu); }
 
 }  // namespace treadle::simd
 #endif

@@ -22,4 +22,7 @@ using GateLoop = void (*)(float* out, const float* x, const float* y, GateConsta
 // Null if there is none for this f.
 GateLoop find_gate(Elementwise function);
 
+// out[i] = relu(x[i]) + y[i] * relu(-x[i]), whatever the constants.
+GateLoop find_prelu();
+
 }  // namespace treadle::simd

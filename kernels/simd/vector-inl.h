@@ -114,6 +114,17 @@ HWY_INLINE V at_most(V v, V bound) {
   return HWY_ARCH_X86 ? hn::Min(bound, v) : hn::IfThenElse(hn::Gt(v, bound), bound, v);
 }
 
+// The same, but NaN where either is.
+template <class V>
+HWY_INLINE V maximum(V x, V y) {
+  return hn::IfThenElse(y == y, at_least(x, y), y);  // NOLINT(misc-redundant-expression)
+}
+
+template <class V>
+HWY_INLINE V minimum(V x, V y) {
+  return hn::IfThenElse(y == y, at_most(x, y), y);  // NOLINT(misc-redundant-expression)
+}
+
 // a * b + c, fused for floats where the CPU can, and wrapping for integers.
 template <class V>
 HWY_INLINE V mul_add(V a, V b, V c) {

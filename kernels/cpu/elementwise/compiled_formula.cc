@@ -20,6 +20,9 @@ std::optional<Action> action_for(Elementwise function, bool swapped) {
     case Elementwise::kMul: return Action::kMul;
     case Elementwise::kSub: return swapped ? Action::kSubFrom : Action::kSub;
     case Elementwise::kDiv: return swapped ? Action::kDivInto : Action::kDiv;
+    // Swapping these could change the sign of a zero.
+    case Elementwise::kMaximum: return swapped ? std::nullopt : std::optional(Action::kMaximum);
+    case Elementwise::kMinimum: return swapped ? std::nullopt : std::optional(Action::kMinimum);
     case Elementwise::kNeg: return Action::kNeg;
     case Elementwise::kSquare: return Action::kSquare;
     case Elementwise::kRsqrt: return Action::kRsqrt;

@@ -19,8 +19,7 @@ class GateMatcher {
     gate.function = activation->function;
     gate.x = take(activated, 0);
     gate.x_scale = take_scalar(Elementwise::kMul, gate.x);
-    const Formula::Instruction* inner = private_instruction(gate.x);
-    gate.negates_x = inner != nullptr && inner->function == Elementwise::kNeg;
+    gate.negates_x = gives(gate.x, Elementwise::kNeg);
     if (gate.negates_x) gate.x = take(gate.x, 0);
     gate.y = other;
     gate.y_scale = take_scalar(Elementwise::kMul, gate.y);
@@ -28,7 +27,28 @@ class GateMatcher {
     return gate;
   }
 
+  // Keras writes a PReLU as relu(x) + y * relu(-x).
+  std::optional<Gate> match_prelu(int positive, int product, int side) {
+    if (!gives(positive, Elementwise::kRelu) || !gives(product, Elementwise::kMul)) return {};
+    const int x = take(positive, 0);
+    const int negative = take(product, side);
+    if (!gives(negative, Elementwise::kRelu)) return {};
+    const int negated = take(negative, 0);
+    if (!gives(negated, Elementwise::kNeg) || take(negated, 0) != x) return {};
+    const int y = take(product, 1 - side);
+    return Gate{.loop = simd::find_prelu(),
+                .function = Elementwise::kLeakyRelu,
+                .x = x,
+                .y = y,
+                .absorbed = absorbed_};
+  }
+
  private:
+  bool gives(int value, Elementwise function) const {
+    const Formula::Instruction* instruction = private_instruction(value);
+    return instruction != nullptr && instruction->function == function;
+  }
+
   // The instruction that gives `value`, if just one operand reads that.
   const Formula::Instruction* private_instruction(int value) const {
     int64_t readers = 0;
@@ -67,7 +87,13 @@ class GateMatcher {
 std::optional<Gate> gate_ending_in(const Formula& formula, int value,
                                    FunctionRef<bool(int)> is_scalar) {
   const auto& [function, dtype, operands] = formula.instructions[value - formula.inputs.size()];
-  if (function != Elementwise::kMul || dtype != DType::kFloat32) return std::nullopt;
+  if (dtype != DType::kFloat32) return std::nullopt;
+  for (int order = 0; function == Elementwise::kAdd && order < 4; ++order) {
+    const auto prelu = GateMatcher(formula, is_scalar)
+                           .match_prelu(operands[order / 2], operands[1 - order / 2], order % 2);
+    if (prelu) return prelu;
+  }
+  if (function != Elementwise::kMul) return std::nullopt;
   const auto gate = GateMatcher(formula, is_scalar).match(operands[1], operands[0]);
   return gate ? gate : GateMatcher(formula, is_scalar).match(operands[0], operands[1]);
 }

@@ -56,20 +56,21 @@ Formula random_formula(std::mt19937& random) {
   for (int64_t count = random_int(random, 1, 8); std::ssize(formula.instructions) < count;) {
     const int last = static_cast<int>(types.size()) - 1;
     const DType dtype = types.back();
-    const auto instruction =
-        pick(random, std::array<Formula::Instruction, 9>{{
-                         {kCopy, dtype, {last, -1, -1}},
-                         {kCast, pick(random, kTypes), {last, -1, -1}},
-                         {kAdd, dtype, {any_of(dtype), last, -1}},
-                         {pick(random, std::array{kNeg, kSquare, kRelu, kRelu6}),
-                          dtype,
-                          {any_of(dtype), -1, -1}},
-                         {kMul, dtype, {any_of(dtype), any_of(dtype), -1}},
-                         {kSub, dtype, {any_of(dtype), last, -1}},
-                         {kSub, dtype, {last, any_of(dtype), -1}},
-                         {kNotEqual, DType::kBool, {last, any_of(dtype), -1}},
-                         {kSelect, dtype, {any_of(DType::kBool), last, any_of(dtype)}},
-                     }});
+    const auto instruction = pick(
+        random,
+        std::array<Formula::Instruction, 9>{{
+            {kCopy, dtype, {last, -1, -1}},
+            {kCast, pick(random, kTypes), {last, -1, -1}},
+            {pick(random, std::array{kAdd, kMaximum}), dtype, {any_of(dtype), last, -1}},
+            {pick(random, std::array{kNeg, kSquare, kRelu, kRelu6}),
+             dtype,
+             {any_of(dtype), -1, -1}},
+            {kMul, dtype, {any_of(dtype), any_of(dtype), -1}},
+            {kSub, dtype, {any_of(dtype), last, -1}},
+            {pick(random, std::array{kSub, kMaximum, kMinimum}), dtype, {last, any_of(dtype), -1}},
+            {kNotEqual, DType::kBool, {last, any_of(dtype), -1}},
+            {kSelect, dtype, {any_of(DType::kBool), last, any_of(dtype)}},
+        }});
     if (instruction.operands[0] < 0 || !find_loop(instruction.function, dtype, instruction.dtype)) {
       continue;
     }
@@ -149,6 +150,16 @@ Formula random_activation(std::mt19937& random) {
     maybe(kAdd);
     add(kMul, factor);
   }
+  if (random_int(random, 0, 1) == 0) return formula;
+  // A PReLU, or what only looks like one.
+  const int x = last;
+  const int positive = add(kRelu);
+  formula.instructions.push_back(
+      {kNeg, DType::kFloat32, {pick(random, std::array{x, x, 3}), -1, -1}});
+  ++last;
+  add(kRelu);
+  add(kMul, static_cast<int>(random_int(random, 0, 3)));
+  add(kAdd, positive);
   return formula;
 }
 
