@@ -15,12 +15,12 @@ struct TensorName {
 };
 
 TensorName split_port(std::string_view name) {
-  const size_t colon = name.rfind(':');
-  if (colon == std::string_view::npos) return {name};
+  const size_t colon = name.find_last_not_of("0123456789");
+  if (colon == std::string_view::npos || name[colon] != ':') return {name};
   int32_t port = 0;
   const char* last = name.data() + name.size();
   const auto [end, error] = std::from_chars(name.data() + colon + 1, last, port);
-  if (error != std::errc() || end != last || port < 0) return {name};
+  if (error != std::errc() || end != last) return {name};
   return {name.substr(0, colon), port};
 }
 
@@ -96,6 +96,7 @@ Function link(std::vector<NamedNode> nodes) {
   const NameIndex ids(function.nodes);
   for (size_t i = 0; i < nodes.size(); ++i) {
     Node& node = function.nodes[i];
+    node.inputs.reserve(nodes[i].inputs.size());
     for (const std::string_view input : nodes[i].inputs) {
       const bool control = input.starts_with('^');
       const TensorName name = split_port(input.substr(control ? 1 : 0));

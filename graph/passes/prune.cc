@@ -1,6 +1,7 @@
 #include "graph/passes/prune.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <optional>
 #include <unordered_map>
 
@@ -107,7 +108,8 @@ class Pruner {
   const Boundary& boundary_;
   Function pruned_;
   // A map, so that cutting a small loop body out of a large graph is quick.
-  std::unordered_map<NodeId, NodeId> ids_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<NodeId, NodeId> ids_{&memory_};
   std::vector<std::pair<NodeId, size_t>> path_;  // nodes, and the next input of each to visit
 };
 

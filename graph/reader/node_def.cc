@@ -109,6 +109,7 @@ AttributeMap read_attributes(std::string_view fields, std::span<const std::strin
                              ConstantStore* store) {
   using Stored = std::pair<std::string_view, std::string_view>;
   std::vector<Stored> stored;
+  stored.reserve(8);
   for (const Field& field : Fields(fields)) {
     if (field.number() != NodeDef::kAttrFieldNumber) continue;
     const std::string_view name = wire::bytes_of(field.bytes(), AttrEntry::kKeyFieldNumber);

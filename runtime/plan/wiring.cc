@@ -10,6 +10,7 @@ namespace {
 // Each with its reader, in the order of Ports::inputs and of the results.
 std::vector<std::pair<Edge, NodeId>> list_edges(const Function& function, Wiring::HasTrait has) {
   std::vector<std::pair<Edge, NodeId>> edges;
+  edges.reserve(2 * function.nodes.size());
   std::vector<bool> idle(function.nodes.size());
   std::vector<std::optional<Edge>> forwarded(function.nodes.size());
   for (NodeId id = 0; id < std::ssize(function.nodes); ++id) {
@@ -49,7 +50,11 @@ Wiring::Wiring(const Function& function, std::span<const NodeId> order, HasTrait
     source.end_slot = static_cast<SlotId>(slots.size());
   }
   for (const auto& [edge, reader] : read) {
-    const auto slot = static_cast<SlotId>(std::ranges::lower_bound(edges, edge) - edges.begin());
+    const Ports& source = nodes[edge.node];
+    const auto slot = static_cast<SlotId>(
+        std::lower_bound(edges.begin() + source.first_slot, edges.begin() + source.end_slot, edge) -
+        edges.begin());
+    if (reader != kReturn) nodes[reader].inputs.reserve(function.nodes[reader].inputs.size());
     slots[slot].readers.push_back(reader);
     (reader == kReturn ? results : nodes[reader].inputs).push_back(slot);
   }

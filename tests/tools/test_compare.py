@@ -55,7 +55,7 @@ def compare(cases, root, build, native):
 def test_times_a_right_result_and_marks_a_wrong_one(compare, cases):
     done, heat = compare("copy:right  # a comment\n\ncopy:wrong\n", "--loads", "2")
     assert done.returncode == 1, done.stderr
-    assert "copy:wrong, treadle (original): wrong: bound call: y: error" in done.stdout
+    assert "copy:wrong, treadle (original): wrong: run: y: error" in done.stdout
     right = heat["engines"]["treadle"]["forms"]["original"]
     assert (len(right["rounds_us"]), len(right["loads_ms"])) == (3, 2)
     assert right["memory_mb"] > 0

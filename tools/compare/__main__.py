@@ -17,7 +17,7 @@ Each form of the graph that an engine reads has a process for each thread count,
 CPUs and stopped while another is timed. All compute in float32 and are called from Python, in the
 fastest of these forms and ways that gives the right result:
 
-  treadle      a prepared call with its arrays bound, on the graph as it is
+  treadle      run(), or a prepared call with its arrays bound; on the graph as it is
   litert       an interpreter with XNNPACK, whose inputs are filled beforehand
   onnxruntime  run(), or with inputs and outputs bound beforehand; converted by tf2onnx
   openvino     a request that shares its inputs and outputs, with the latency hint; converted from

@@ -39,14 +39,15 @@ class Widening final : public Op {
 }  // namespace
 
 const OpDefinition* OpTable::find(std::string_view name) const {
-  const auto found = definitions_.find(name);
-  return found == definitions_.end() ? nullptr : &found->second;
+  const auto found = index_.find(name);
+  return found == index_.end() ? nullptr : found->second;
 }
 
 OpDeclaration& OpTable::insert(std::string_view name, std::string_view signature,
                                std::function<std::unique_ptr<const Op>(Attributes&)> make) {
   OpDefinition& definition =
       definitions_.insert_or_assign(name, OpDefinition{{Signature(signature)}, {}}).first->second;
+  index_[name] = &definition;
   definition.make = [&definition, make = std::move(make)](Attributes& attributes) {
     std::unique_ptr<const Op> op = make(attributes);
     if (definition.has(kWidensHalves)) {

@@ -16,6 +16,7 @@
 #include <memory>
 #include <string_view>
 #include <type_traits>
+#include <unordered_map>
 
 #include "graph/ir/op_declaration.h"
 #include "kernels/ops/lowering/attributes.h"
@@ -90,6 +91,7 @@ class OpTable {
                         std::function<std::unique_ptr<const Op>(Attributes&)> make);
 
   std::map<std::string_view, OpDefinition> definitions_;
+  std::unordered_map<std::string_view, const OpDefinition*> index_;  // which is quicker to ask
   std::forward_list<std::string> texts_;
 };
 
