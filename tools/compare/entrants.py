@@ -34,9 +34,7 @@ ENTRANTS = {
     "tensorflow-onednn": Entrant(
         "tensorflow", ("graphdef",), OF_ONEDNN, {"TF_ENABLE_ONEDNN_OPTS": "1"}
     ),
-    "tensorflow": Entrant(
-        "tensorflow", ("graphdef",), OF_ONEDNN, {"TF_ENABLE_ONEDNN_OPTS": "0"}
-    ),
+    "tensorflow": Entrant("tensorflow", ("graphdef",), OF_ONEDNN, {"TF_ENABLE_ONEDNN_OPTS": "0"}),
 }
 
 

@@ -269,7 +269,8 @@ class SlidingConvolve final : public ConvolveKernel {
         const SlidingBlock::Run* const first = runs;
         const Interval taps = height.taps_inside(y);
         for (int64_t d = planes.begin; d < planes.end; ++d) {
-          const int64_t top = (first_plane + d * depth.dilation) * height.input + height.source(y, 0);
+          const int64_t top =
+              (first_plane + d * depth.dilation) * height.input + height.source(y, 0);
           for (int64_t h = taps.begin; h < taps.end; ++h) {
             const int64_t source = top + h * height.dilation;
             *runs++ = {source * line_stride, (d * height.taps + h) * tap_stride};
