@@ -111,6 +111,13 @@ TEST_F(ConvShortcut, CarriedSumsDoNotDependOnWhereAThreadStarts) {
   }
 }
 
+// The memory limit does not count a worker's scratch.
+TEST_F(ConvShortcut, CarriesNoSumsOfManyChannels) {
+  const ConvProblem problem{1, {{32, 3}, {32, 3}, {32, 3}}, 4, 2048};
+  const auto tiling = WinogradTiling::choose(problem.geometry(), Direction::kForward, true);
+  EXPECT_TRUE(tiling && !tiling->carries());
+}
+
 // Otherwise the tests above could pass by the direct kernel alone.
 TEST_F(ConvShortcut, IsTakenInEveryDirection) {
   for (const ConvProblem& problem :

@@ -12,6 +12,7 @@ namespace {
 
 constexpr double kMaxFilterBytes = 32 << 20;
 constexpr double kMaxScratchBytes = 2 << 20;
+constexpr int64_t kMaxCarriedChannels = 128;  // the sums of all of them lie in a worker's scratch
 
 // Rounding errors multiply from axis to axis, and many terms make up for them. Beyond this ratio of
 // the two, the guard would fail too much of what a trained network computes.
@@ -77,7 +78,8 @@ std::optional<WinogradTiling> WinogradTiling::choose(const ConvGeometry& geometr
   }
   std::optional<WinogradTiling> best;
   search(t, 0, best);
-  if (may_carry && t.axes[0].form.taps == simd::CarriedProduct::kTaps) {
+  if (may_carry && t.axes[0].form.taps == simd::CarriedProduct::kTaps &&
+      target_channels <= kMaxCarriedChannels) {
     t.axes[0].lag = std::exchange(t.axes[0].form.taps, 1) - 1;
     t.microkernels.max_vectors = 1;
     search(t, 0, best);
