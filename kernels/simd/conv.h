@@ -1,4 +1,4 @@
-// The one micro-kernel of convolution, in every direction: a matrix product whose left operand is
+// The usual micro-kernel of convolution, in every direction: a matrix product whose left operand is
 // read where it lies.
 #pragma once
 
