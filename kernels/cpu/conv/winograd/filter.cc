@@ -99,8 +99,7 @@ void TransformedFilter::pack_part(const Panel& panel, int64_t first, const float
       }
     }
   }
-  t_.microkernels.separable(expansion_, taps.data(), kWidth, packed + panel.offset + first,
-                            panel.point_stride);
+  expansion_.apply(taps.data(), kWidth, packed + panel.offset + first, panel.point_stride);
 }
 
 void TransformedFilter::pack(const float* filter, float* packed,

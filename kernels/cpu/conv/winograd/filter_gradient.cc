@@ -94,7 +94,7 @@ class WinogradFilterGradient final : public FilterGradientShortcut {
   void contract(const float* sums, int64_t first, float* filter) const {
     const int64_t weights = t_.source_channels * t_.target_channels;
     std::array<float, simd::Separable::kMaxElements * kPartWidth> taps;
-    t_.microkernels.separable(contraction_, sums + first, slab_, taps.data(), kPartWidth);
+    contraction_.apply(sums + first, slab_, taps.data(), kPartWidth);
     for (int tap = 0; tap < t_.taps(); ++tap) {
       std::copy_n(&taps[tap * kPartWidth], std::min(kPartWidth, weights - first),
                   filter + stored_tap(t_, tap) * weights + first);

@@ -64,7 +64,7 @@ std::optional<WinogradTiling> WinogradTiling::choose(const ConvGeometry& geometr
   }
   const bool forward = direction == Direction::kForward;
   const int64_t target_channels = forward ? geometry.out_channels : geometry.in_channels;
-  WinogradTiling t{direction, simd::winograd_microkernels(target_channels), geometry.batch,
+  WinogradTiling t{direction, simd::winograd_products(target_channels), geometry.batch,
                    forward ? geometry.in_channels : geometry.out_channels, target_channels};
   for (int i = 0; i < kWindowAxes; ++i) {
     const WindowAxis& axis = geometry.window[i];

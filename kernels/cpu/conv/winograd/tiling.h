@@ -21,7 +21,8 @@
 #include "graph/base/interval.h"
 #include "kernels/cpu/base/gradual_prefetch.h"
 #include "kernels/cpu/conv/guard/target_guard.h"
-#include "kernels/simd/winograd.h"
+#include "kernels/simd/winograd_products.h"
+#include "kernels/simd/winograd_transforms.h"
 #include "kernels/work/convolution.h"
 
 namespace treadle {
@@ -96,7 +97,7 @@ struct WinogradTiling {
   double cost() const;
 
   Direction direction;
-  simd::WinogradMicrokernels microkernels;
+  simd::WinogradProducts microkernels;
   int64_t batch;
   int64_t source_channels;
   int64_t target_channels;

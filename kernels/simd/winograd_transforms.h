@@ -1,5 +1,5 @@
-// The micro-kernels of Winograd's convolution; see kernels/cpu/conv/winograd/tiling.h. Sizes
-// and strides count floats. Scratch may be read and written to the end of its last vector.
+// The transforms of Winograd's convolution; see kernels/cpu/conv/winograd/tiling.h. Sizes and
+// strides count floats. Scratch may be read and written to the end of its last vector.
 #pragma once
 
 #include <array>
@@ -84,25 +84,8 @@ struct WinogradTransforms {
   bool (*finish)(const WinogradResults& results);
 };
 
-// At one point, [tiles, channels] times [channels, vectors]. The first and the result lie as
-// [vector][tile][lane], with the source's lanes and the target's.
-struct PointProduct {
-  const float* sources;
-  const float* weights;
-  float* sums;
-  int tiles;
-  int vectors;
-  int64_t channels;
-};
-
-// The same for one vector and three planes of weights, `tap_stride` apart. Its sums get the last
-// plane's product, and what the two calls before left of theirs in `carried`: two vectors a tile.
-struct CarriedProduct : PointProduct {
-  static constexpr int kTaps = 3;
-
-  int64_t tap_stride;
-  float* carried;
-};
+// `form` is one of kWinogradForms.
+WinogradTransforms winograd_transforms(WinogradForm form, int64_t target_channels);
 
 // Multiplies an array of three axes by a matrix along each. Its elements are kWidth floats.
 struct Separable {
@@ -114,23 +97,10 @@ struct Separable {
     int columns = 1;
     std::array<std::array<float, WinogradForm::kMaxPoints>, WinogradForm::kMaxPoints> at{};
   };
+
+  void apply(const float* from, int64_t from_stride, float* to, int64_t to_stride) const;
+
   std::array<Matrix, 3> matrices;
 };
-
-struct WinogradMicrokernels {
-  int source_lanes;
-  int target_lanes;  // a vector of the sums may hold two tiles
-  int max_vectors;   // of a PointProduct
-
-  void (*multiply)(const PointProduct& product);
-  void (*multiply_carried)(const CarriedProduct& product);
-  void (*separable)(const Separable& matrices, const float* from, int64_t from_stride, float* to,
-                    int64_t to_stride);
-};
-
-WinogradMicrokernels winograd_microkernels(int64_t target_channels);
-
-// `form` is one of kWinogradForms.
-WinogradTransforms winograd_transforms(WinogradForm form, int64_t target_channels);
 
 }  // namespace treadle::simd
