@@ -75,40 +75,77 @@ struct PairPosition {
 
 HWY_INLINE int64_t row_offset(const PairPosition& position, int row) { return position.rows[row]; }
 
-template <int kVectors>
-using PairTile = Tile<float, 2, kVectors, PairPosition>;
-
-// Adds the terms of `mask` to the rows from kBegin up to kEnd, which share each load of a weight.
-template <int kBegin, int kEnd, int kVectors>
-HWY_INLINE void add_terms(PairTile<kVectors>& tile, const float* const* left, const float* right,
-                          uint64_t mask) {
-  for (; __builtin_expect_with_probability(mask != 0, 1, 0.95); mask &= mask - 1) {
-    const int64_t term = std::countr_zero(mask);
-    const float* weights = right + term * (kVectors * kWidth);
-    asm("" : "+r"(weights));  // Intel's CPUs split a multiply-add whose address has an index
-    V values[kEnd - kBegin];
-    unroll<kEnd - kBegin>([&](int i)
-                              TREADLE_INLINE { values[i] = hn::Set(D(), left[kBegin + i][term]); });
-    unroll<kVectors>([&](int v) TREADLE_INLINE {
-      V weight = hn::Load(D(), weights + v * kWidth);
-      if constexpr (kEnd - kBegin > 1) weight = in_register(weight);
-      unroll<kEnd - kBegin>([&](int i) TREADLE_INLINE {
-        tile.sums[kBegin + i][v] = hn::MulAdd(values[i], weight, tile.sums[kBegin + i][v]);
-      });
-    });
-  }
+HWY_INLINE PairPosition afresh(PairPosition position) {
+  asm volatile("" : "+r"(position.rows[0]), "+r"(position.rows[1]));
+  return position;
 }
 
 template <int kVectors>
+using PairTile = Tile<float, 2, kVectors, PairPosition>;
+
+// Moves the first term of `mask` to the rows from kBegin up to kEnd, which share each weight.
+template <int kBegin, int kEnd, int kVectors>
+HWY_INLINE void take_term(PairTile<kVectors>& tile, const float* const* left, const float* right,
+                          uint64_t& mask) {
+  const int64_t term = std::countr_zero(mask);
+  mask &= mask - 1;
+  const float* weights = right + term * (kVectors * kWidth);
+  asm("" : "+r"(weights));  // Intel's CPUs split a multiply-add whose address has an index
+  V values[kEnd - kBegin];
+  unroll<kEnd - kBegin>([&](int i)
+                            TREADLE_INLINE { values[i] = hn::Set(D(), left[kBegin + i][term]); });
+  unroll<kVectors>([&](int v) TREADLE_INLINE {
+    V weight = hn::Load(D(), weights + v * kWidth);
+    if constexpr (kEnd - kBegin > 1) weight = in_register(weight);
+    unroll<kEnd - kBegin>([&](int i) TREADLE_INLINE {
+      tile.sums[kBegin + i][v] = hn::MulAdd(values[i], weight, tile.sums[kBegin + i][v]);
+    });
+  });
+}
+
+// Two multipliers with a latency of 4 need 8 sums. Rows that have fewer take their own terms in
+// turn, for as long as both have some.
+template <int kVectors>
+HWY_INLINE void add_terms(PairTile<kVectors>& tile, const float* const* left, const float* right,
+                          const uint64_t* masks) {
+  const auto goes_on = [](bool more) { return __builtin_expect_with_probability(more, 1, 0.95); };
+  uint64_t both = masks[0] & masks[1];
+  uint64_t first = masks[0] ^ both;
+  uint64_t second = masks[1] ^ both;
+  while (goes_on(both != 0)) take_term<0, 2>(tile, left, right, both);
+  if constexpr (kVectors < 8) {
+    for (int turns = std::min(std::popcount(first), std::popcount(second)); goes_on(turns > 0);
+         --turns) {
+      take_term<0, 1>(tile, left, right, first);
+      take_term<1, 2>(tile, left, right, second);
+    }
+  }
+  while (goes_on(first != 0)) take_term<0, 1>(tile, left, right, first);
+  while (goes_on(second != 0)) take_term<1, 2>(tile, left, right, second);
+}
+
+// Null if the epilogue adds no tensor.
+const float* addend_of(const SparseProduct& product) {
+  for (const auto [kind, input] : *product.epilogue) {
+    if (kind != Epilogue::Kind::kAddTensor) continue;
+    return static_cast<const float*>(product.operands[input]);
+  }
+  return nullptr;
+}
+
+template <int kFloats>
+HWY_INLINE void prefetch(const float* from) {
+  unroll<(kFloats + 15) / 16>([&](int line) { __builtin_prefetch(from + line * 16); });
+}
+
+template <int kVectors, bool kCompletes>
 void multiply_rows(const SparseProduct& product) {
   const SparseProduct p = product;  // which no store can change
   const int last_lanes = ((p.columns - 1) & (kLanes<float> - 1)) + 1;
   const float* ahead = p.ahead;
-  const float* addend = nullptr;
-  for (const auto [kind, input] : *p.epilogue) {
-    if (kind == Epilogue::Kind::kAddTensor) addend = static_cast<const float*>(p.operands[input]);
-  }
-  for (size_t i = 0; i < p.rows.size(); i += 2) {
+  const float* const addend = kCompletes ? addend_of(product) : nullptr;
+  float* partial = p.partial_sums;
+  for (size_t i = 0; i < p.rows.size(); i += 2, partial += 2 * kVectors * kWidth) {
     for (int line = 0; line < p.lines_ahead; ++line, ahead += 16) __builtin_prefetch(ahead, 0, 2);
     // The partner of a last, odd row has no terms, and is stored first in that row's place.
     const bool has_partner = i + 1 < p.rows.size();
@@ -117,32 +154,41 @@ void multiply_rows(const SparseProduct& product) {
     const float* const left[] = {p.left + rows[0].left, p.left + rows[1].left};
     const PairPosition position{
         {rows[0].other + p.channel, rows[1].other + p.channel}, p.channel, last_lanes};
+    // These arrive while the rows are summed.
+    unroll<2>([&](int row) TREADLE_INLINE {
+      if (addend != nullptr) prefetch<kVectors * kWidth>(addend + position.rows[row]);
+      if (i + 3 < p.rows.size()) prefetch<TermBlock::kMaxTerms>(p.left + p.rows[i + 2 + row].left);
+    });
     PairTile<kVectors> tile;
-    if (addend != nullptr) {  // it arrives while the rows are summed
-      constexpr int kLines = (kVectors * kWidth + 15) / 16;
-      unroll<2 * kLines>(
-          [&](int j) { __builtin_prefetch(addend + position.rows[j / kLines] + j % kLines * 16); });
-    }
     tile.clear();
-    add_terms<0, 2>(tile, left, p.right, masks[0] & masks[1]);
-    add_terms<0, 1>(tile, left, p.right, masks[0] & ~masks[1]);
-    add_terms<1, 2>(tile, left, p.right, masks[1] & ~masks[0]);
-    if (p.accumulate) tile.add(p.sums, position);
-    tile.apply(*p.epilogue, p.operands, position);
-    tile.store(p.sums, position);
+    add_terms(tile, left, p.right, masks);
+    const auto partial_at = [&](int row, int v) { return partial + (row * kVectors + v) * kWidth; };
+    if (p.accumulate) {
+      tile.for_each([&](V& sum, int row, int v)
+                        TREADLE_INLINE { sum += hn::Load(D(), partial_at(row, v)); });
+    }
+    if constexpr (kCompletes) {
+      tile.apply(*p.epilogue, p.operands, position);
+      tile.store(p.sums, position);
+    } else {
+      tile.for_each([&](V& sum, int row, int v)
+                        TREADLE_INLINE { hn::Store(sum, D(), partial_at(row, v)); });
+    }
   }
 }
 
 template <int... kIndex>
 constexpr auto width_table(std::integer_sequence<int, kIndex...> /*indices*/) {
-  return std::array{&multiply_rows<SparseMicrokernels::kMinVectors + kIndex>...};
+  return std::array{
+      &multiply_rows<SparseMicrokernels::kMinVectors + kIndex / 2, kIndex % 2 == 1>...};
 }
 
 void multiply(const SparseProduct& product) {
   constexpr int kLeast = SparseMicrokernels::kMinVectors;
   static constexpr auto kWidths =
-      width_table(std::make_integer_sequence<int, kMaxVectors - kLeast + 1>());
-  kWidths[(product.columns - 1) / kWidth + 1 - kLeast](product);
+      width_table(std::make_integer_sequence<int, 2 * (kMaxVectors - kLeast + 1)>());
+  const int64_t vectors = (product.columns - 1) / kWidth + 1;
+  kWidths[2 * (vectors - kLeast) + (product.epilogue != nullptr ? 1 : 0)](product);
 }
 
 }  // namespace

@@ -29,14 +29,18 @@ struct SparseProduct {
   std::span<const Offsets> rows;
   const uint64_t* masks;
   int columns;
-  bool accumulate;  // whether to add what `sums` holds
+
+  // Until the last terms are added, the sums stay here, as [row][width], aligned, and with room for
+  // whole pairs. The rows of `sums` may lie so far apart that they crowd into a few cache sets.
+  float* partial_sums;
+  bool accumulate;  // whether they hold any yet
 
   // Each pair asks for this many more cache lines from `ahead` on.
   const float* ahead;
   int lines_ahead;
 
-  const Epilogue* epilogue;
-  void* const* operands;  // the epilogue's
+  const Epilogue* epilogue;  // null while more is to be added
+  void* const* operands;     // the epilogue's
   int64_t channel;
 };
 

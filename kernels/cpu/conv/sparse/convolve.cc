@@ -106,19 +106,23 @@ class SparseConvolve final : public ConvolveKernel {
     const int64_t panels = filter_.counts.panels;
     const int64_t pairs = ceil_div(pixels_of(conv_), 2);
     const int64_t band_pixels = 2 * ceil_div(pairs, bands_);
+    const size_t sums_bytes =
+        band_pixels * filter_.microkernels.max_vectors * filter_.microkernels.lanes * sizeof(float);
     const auto convolve = [&](const Part& part, Worker& worker) {
       // No cut may give a pixel another partner.
       const Interval own = part.of(share_of(pairs, part.piece / panels, bands_));
       if (own.size() == 0) return;
-      auto& band =
-          *reinterpret_cast<SparseBand*>(worker.scratch(SparseBand::bytes(band_pixels, filter_)));
+      std::byte* const scratch =
+          worker.scratch(sums_bytes + SparseBand::bytes(band_pixels, filter_));
+      auto& band = *reinterpret_cast<SparseBand*>(scratch + sums_bytes);
       if (!worker.has_kept(own.begin)) {
         worker.keep(own.begin);
         band.survey(conv_, filter_, context.input<float>(kSource),
                     {2 * own.begin, std::min(2 * own.end, pixels_of(conv_))}, wanted, skips_zeros);
       }
       if (band.pixels > 0) {
-        multiply(context, band, filter_.panels[part.piece % panels], packed + kHead);
+        multiply(context, band, filter_.panels[part.piece % panels], packed + kHead,
+                 reinterpret_cast<float*>(scratch));
       }
     };
     const int64_t most_parts = wanted == nullptr ? band_pixels / kMinPartPixels : 1;
@@ -147,19 +151,19 @@ class SparseConvolve final : public ConvolveKernel {
   }
 
   void multiply(const KernelContext& context, SparseBand& band, const Panel& panel,
-                const float* packed) const {
-    static constexpr Epilogue kNone;
+                const float* packed, float* partial_sums) const {
     simd::SparseProduct product{.right = packed + panel.offset,
                                 .sums = context.output<float>(),
                                 .rows = std::span(band.rows).first(band.pixels),
                                 .masks = band.masks(),
                                 .columns = static_cast<int>(panel.channels.size()),
+                                .partial_sums = partial_sums,
                                 .operands = context.inputs,
                                 .channel = panel.channels.begin};
     for (const simd::TermBlock& block : filter_.blocks) {
       const int64_t size = block.terms * panel.width;
       product.left = context.input<float>(kSource) + block.offset;
-      product.epilogue = &block == &filter_.blocks.back() ? &epilogue_ : &kNone;
+      product.epilogue = &block == &filter_.blocks.back() ? &epilogue_ : nullptr;
       product.ahead = product.right + size;
       // A few pixels leave many weights unread, and those need not come from memory at all.
       if (band.pixels >= kMinPartPixels) {
