@@ -26,6 +26,7 @@ struct KernelOptions {
   size_t alignment = 1;
   bool constant_weights = false;     // for a device: input 1 is all of a constant of the graph
   bool take_every_shortcut = false;  // that applies to a convolution, even if it is the slower way
+  bool one_thread = false;           // it runs inside a piece, and need not be cut for sharing
 };
 
 template <class Kernel>

@@ -1,6 +1,7 @@
 // Work as rows of its output, of which any run can be computed without the others.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -12,8 +13,19 @@ namespace treadle {
 // A pipeline has no more bands than this, as each has its own table of calls.
 inline constexpr int64_t kMostBands = 2048;
 
-// A band should give a product whole tiles, and enough rows to repay reading the weights.
-inline constexpr int64_t kLeastProductRows = 48;
+// A band is one thread's work, so a pipeline must have many, or else short ones.
+constexpr bool spreads_well(int64_t bands, double cost) {
+  constexpr int64_t kEnoughBands = 14;
+  constexpr double kShortBand = 10'000;
+  constexpr double kShortPipeline = 64'000;
+  return bands >= kEnoughBands ||
+         cost <= std::max(kShortPipeline, kShortBand * static_cast<double>(bands));
+}
+
+// A band should give a product enough rows to repay reading the weights. With two tiles it is a
+// few percent slower, which is less than the meetings cost that it saves.
+inline constexpr int64_t kWantedProductRows = 48;
+inline constexpr int64_t kLeastProductRows = 12;
 
 struct Rows {
   int64_t count;

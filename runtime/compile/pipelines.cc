@@ -22,11 +22,6 @@ constexpr double kLeastCost = 20'000;
 // One with a window pays sooner: it saves a meeting after which rows would change threads.
 constexpr double kLeastWindowCost = 10'000;
 
-// A band is one thread's work, so a group must have many, or else short ones.
-constexpr int64_t kEnoughBands = 14;
-constexpr double kShortBand = 10'000;
-constexpr double kShortGroup = 64'000;
-
 struct Group {
   std::vector<StepId> members;  // from the last to the first
   int64_t units = 0;            // the most equal shares that every member's rows can be cut into
@@ -231,9 +226,7 @@ class Grouping {
     const auto fetched = static_cast<double>(program_.values[step.inputs[0]].type.bytes());
     const double cost =
         group.cost + rough_cost(step.work, std::max(fetched, static_cast<double>(bytes_of(step))));
-    const bool spreads = bands >= kEnoughBands ||
-                         cost <= std::max(kShortGroup, kShortBand * static_cast<double>(bands));
-    return eager_ || (repays && spreads);
+    return eager_ || (repays && spreads_well(bands, cost));
   }
 
   bool join(StepId id) {

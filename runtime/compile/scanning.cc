@@ -167,7 +167,7 @@ class Scanning {
       const Program::Step* step = is_sequence ? product_behind(op_.handle(source)) : nullptr;
       if (step == nullptr) continue;
       const work::Matmul& product = *step->does<work::Matmul>();
-      const int64_t rows = product.k * product.n <= kCachedWeights ? kTileRows : kLeastProductRows;
+      const int64_t rows = product.k * product.n <= kCachedWeights ? kTileRows : kWantedProductRows;
       length = round_up(length, ceil_div(rows, op_.handle(source).shape()[1]));
     }
     return length;

@@ -50,7 +50,7 @@ Cut::Cut(int64_t total, int64_t most, int64_t multiple)
       count(ceil_div(total, step)) {}
 
 MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
-                               const simd::MatmulMicrokernels& microkernels)
+                               const simd::MatmulMicrokernels& microkernels, bool one_thread)
     : fast_product(fast_product_for(g)),
       depth(cut_depth(g.k, fast_product != nullptr ? kMaxChain : kMaxDepth)) {
   const auto work = [&](int64_t m, int64_t n, int64_t k) {
@@ -59,7 +59,7 @@ MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
   };
   const double product_work = work(g.m, g.n, g.k);
   const double target = std::clamp(static_cast<double>(g.batch) * product_work / kWantedPieces,
-                                   kLeastWork, kMostWork);
+                                   one_thread ? kMostWork : kLeastWork, kMostWork);
   const int64_t panel = microkernels.panel_columns;
   const int64_t panel_bytes = depth.step * panel * static_cast<int64_t>(size_of(g.dtype));
   // A shallow product would fit thousands of columns, but then even a few rows make a long piece.

@@ -28,7 +28,8 @@ struct Cut {
 };
 
 struct MatmulBlocking {
-  MatmulBlocking(const MatmulGeometry& geometry, const simd::MatmulMicrokernels& microkernels);
+  MatmulBlocking(const MatmulGeometry& geometry, const simd::MatmulMicrokernels& microkernels,
+                 bool one_thread = false);
 
   // Null unless it suits the right operand.
   const simd::FastProduct* fast_product;

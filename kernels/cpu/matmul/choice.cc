@@ -39,7 +39,7 @@ KernelPtr kernel_for(const work::Matmul& work, const KernelOptions& options) {
   if (KernelPtr cheaper = as_convolution(work, options)) return cheaper;
   const simd::MatmulMicrokernels microkernels = simd::matmul_microkernels(work.dtype);
   if (prefers_dots(work, microkernels)) return make_dot_matmul(work, microkernels);
-  const MatmulBlocking blocking(work, microkernels);
+  const MatmulBlocking blocking(work, microkernels, options.one_thread);
   KernelPtr tiled = make_tiled_matmul(work, blocking, microkernels);
   if (blocking.partitions.count == 1) return tiled;
   const TensorType partial{work.dtype, {blocking.partitions.count, work.batch * work.m * work.n}};

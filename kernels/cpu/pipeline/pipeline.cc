@@ -254,6 +254,7 @@ class PipelineKernel::Compiler {
       fail("a stage of a pipeline has no kernel for its rows");
     }
     KernelOptions options = options_;
+    options.one_thread = true;
     options.allow_bfloat16 &= inputs.size() > 1 && variant.whole_inputs[1] >= 0;
     variant.kernel = CpuBackend().make_kernel(part, options);
     return variant.kernel.get();

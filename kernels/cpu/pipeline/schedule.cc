@@ -46,7 +46,12 @@ Bands cut_bands(const work::Pipeline& pipeline) {
   const auto by_cost = static_cast<int64_t>(units * std::max(kLeastCost / cost, 1 / kWantedBands));
   const auto cached = static_cast<double>(simd::matmul_microkernels(DType::kFloat32).cached_bytes);
   const auto by_cache = static_cast<int64_t>(units * cached / std::max(bytes, cached));
-  int64_t size = std::max({by_cost, ceil_div(kLeastProductRows, unit_rows)});
+  int64_t by_products = ceil_div(kWantedProductRows, unit_rows);
+  while ((by_products - 1) * unit_rows >= kLeastProductRows &&
+         !spreads_well(bands.units / by_products, cost)) {
+    --by_products;
+  }
+  int64_t size = std::max(by_cost, by_products);
   size = std::max({std::min({size, by_cache, ceil_div(bands.units, 2)}), halo,
                    ceil_div(bands.units, kMostBands), int64_t{1}});
 
