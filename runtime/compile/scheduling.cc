@@ -22,6 +22,18 @@ int32_t shares_in(double cost, double share) {
   return static_cast<int32_t>(std::clamp((cost + 1) / std::max(share, 1e-9), 1.0, 1e6));
 }
 
+// What one thread would spend on fetching the step's inputs from the threads that wrote them.
+double cost_of_gathering(const Program& program, const Program::Step& step) {
+  constexpr double kPerByte = 0.05;
+  double bytes = 0;
+  for (const ValueId input : step.inputs) {
+    const StepId writer = program.storage_of(input).writer;
+    if (writer == kNone || program.steps[writer].threads == 1) continue;
+    bytes += static_cast<double>(program.values[input].type.bytes());
+  }
+  return kPerByte * bytes;
+}
+
 // None, unless enough of the work lies off the critical path.
 std::vector<Plan::Vertex> vertices_of(Program& program, const Thresholds& thresholds) {
   std::vector<int32_t> index(program.steps.size());
@@ -62,7 +74,8 @@ void schedule(Program& program, Plan& plan, bool parallel, const Tuning& tuning)
   program.for_each_step([&](StepId, Program::Step& step) {
     // The threads of a scan meet in each pass.
     const auto* scan = step.does<work::Scan>();
-    const double shared = step.traits.cost / static_cast<double>(scan ? scan->passes : 1);
+    const double shared = std::max(step.traits.cost, cost_of_gathering(program, step)) /
+                          static_cast<double>(scan ? scan->passes : 1);
     const int32_t shares = shares_in(shared, thresholds.step_share);
     step.threads = shared >= thresholds.pieces ? std::min(threads, shares) : 1;
     step.time_slices = shares_in(step.traits.cost, thresholds.time_slice);

@@ -105,6 +105,9 @@ struct KernelContext {
     return *static_cast<HeapValue*>(outputs[index]);
   }
 
+  // How many threads may share the step. No bit may depend on this.
+  int threads() const;
+
   // Calls body(piece, worker) for each piece in [0, count), on any of the run's threads, and
   // returns when all are done. If some throw, the lowest one's exception arrives here.
   //

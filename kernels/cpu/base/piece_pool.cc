@@ -51,15 +51,18 @@ void with_device(PiecePool& pool, FunctionRef<void(const Eigen::ThreadPoolDevice
   step(Eigen::ThreadPoolDevice(&pool, pool.NumThreads()));
 }
 
+int KernelContext::threads() const {
+  return thread_pool != nullptr ? thread_pool->numThreads() : 1;
+}
+
 void KernelContext::run_pieces(int64_t count, Body body, double lead_in) const {
   run(*this, {count, count, lead_in}, body);
 }
 
 void KernelContext::run_parts(int64_t count, int64_t most_parts,
                               FunctionRef<void(const Part&, Worker&)> body) const {
-  const int threads = thread_pool != nullptr ? thread_pool->numThreads() : 1;
   int64_t parts = 1;
-  while (parts < most_parts && leaves_idle(count * parts, threads)) ++parts;
+  while (parts < most_parts && leaves_idle(count * parts, threads())) ++parts;
   run(*this, {count * parts, count * most_parts, 0}, [&](int64_t index, Worker& thread) {
     body(parts == 1 ? Part{index, 0, 1} : Part{index / parts, index % parts, parts}, thread);
   });

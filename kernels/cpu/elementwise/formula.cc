@@ -17,6 +17,9 @@ namespace {
 // small part of its time.
 constexpr int64_t kTileElements = 512;
 
+// However little there is to compute, each thread should find pieces within what it has written.
+constexpr int64_t kMostPieceTiles = 16;
+
 // Operands past this size come from memory, which would idle while instructions pass over a tile in
 // cache. So their tiles are smaller and are fetched ahead, which takes up to 40% off the time.
 constexpr double kCachedBytes = 24e6;
@@ -113,7 +116,9 @@ FormulaKernel::FormulaKernel(const Formula& formula)
   // A cache is some 8 times as fast as memory.
   const double bytes = operand_bytes(formula);
   traits_.cost = program_.cost(elements_) + cost_of_bytes(bytes > kCachedBytes ? bytes : bytes / 8);
-  piece_tiles_ = grain_for(traits_.cost / static_cast<double>(std::max<int64_t>(grid_.tiles, 1)));
+  piece_tiles_ =
+      std::min(grain_for(traits_.cost / static_cast<double>(std::max<int64_t>(grid_.tiles, 1))),
+               kMostPieceTiles);
 }
 
 void FormulaKernel::run_only_tile(const KernelContext& context) const {

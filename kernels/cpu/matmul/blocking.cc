@@ -28,6 +28,13 @@ bool is_worth_partitioning(const MatmulGeometry& g) {
   return g.batch * g.m * g.n <= (32 << 10) && g.k >= 4 * std::max({g.m, g.n, kMaxDepth});
 }
 
+// Rows that another core has written, or is to read, move several times as slowly as weights that
+// the shared cache holds.
+bool has_light_weights(const MatmulGeometry& g) {
+  constexpr int64_t kMostWeights = 1 << 18;
+  return g.k * g.n <= std::min(kMostWeights, 4 * g.m * (g.k + g.n));
+}
+
 // The fast product prepares each row of the left operand, which takes enough columns to repay.
 const simd::FastProduct* fast_product_for(const MatmulGeometry& g) {
   const bool suits =
@@ -66,6 +73,7 @@ MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
   const int64_t fitting_panels =
       std::clamp<int64_t>(microkernels.cached_bytes / panel_bytes, 1, 32);
   is_cached = fitting_panels * panel >= g.n && depth.count == 1;
+  divides_rows = is_cached || has_light_weights(g);
   // With few rows the next block is soon needed, and has to arrive beside this one.
   // The fast product prepares rows anew for each block, and so wants it wide.
   const bool is_fast =

@@ -19,7 +19,7 @@ struct Cut {
   Cut(int64_t total, int64_t most, int64_t multiple = 1);
 
   Interval operator[](int64_t index) const {
-    return {index * step, std::min(total, (index + 1) * step)};
+    return {index * step, index + 1 < count ? (index + 1) * step : total};
   }
 
   int64_t total = 1;
@@ -45,6 +45,8 @@ struct MatmulBlocking {
   Cut rows;
 
   bool is_cached = false;  // all of the columns are, however they are cut
+  // Each thread had better read all of a constant right operand than trade rows with the others.
+  bool divides_rows = false;
 
   int64_t pieces() const { return partitions.count * products.count * columns.count * rows.count; }
 };

@@ -108,12 +108,30 @@ class TiledMatmul final : public Kernel {
     return !g_.transpose_b && (is_read_once || g_.n * element_ <= kNearBytes);
   }
 
-  // A piece goes through all its depth, so the threads meet once. If that has several blocks, the
-  // piece has a band of several intervals of rows, which pass each block while it is in the cache.
-  void run_pieces(const KernelContext& context) const {
+  // A piece goes through all its depth, so the threads meet once. Its band may be several intervals
+  // of rows, which pass each block of weights while that is in the cache.
+  struct Bands : Cut {
+    // Threads take ranges of pieces. So they divide the rows, as the steps before and after do, if
+    // all the pieces of a band are neighbours.
+    bool are_outermost;
+  };
+
+  Bands cut_bands(int threads) const {
     const int64_t band_rows = weights_ != nullptr ? kBandRows : kRepackedBandRows;
-    const Cut bands(cuts_.rows.count,
-                    cuts_.depth.count > 1 ? ceil_div(band_rows, cuts_.rows.step) : 1);
+    const int64_t most = ceil_div(band_rows, cuts_.rows.step);
+    if (weights_ == nullptr || !cuts_.divides_rows || cuts_.is_cached || threads == 1) {
+      return {Cut(cuts_.rows.count, cuts_.depth.count > 1 ? most : 1),
+              weights_ != nullptr && cuts_.is_cached};
+    }
+    // A short last interval joins the band before it.
+    const int64_t intervals = std::max<int64_t>((g_.m + cuts_.rows.step / 2) / cuts_.rows.step, 1);
+    Bands bands{Cut(intervals, std::min(most, ceil_div(intervals, threads))), true};
+    bands.total = cuts_.rows.count;
+    return bands;
+  }
+
+  void run_pieces(const KernelContext& context) const {
+    const Bands bands = cut_bands(context.threads());
     const int64_t pieces = cuts_.pieces() / cuts_.rows.count * bands.count;
     const int64_t most_parts =
         weights_ != nullptr ? bands.step * column_tiles() : std::max(bands.step, column_tiles());
@@ -136,19 +154,16 @@ class TiledMatmul final : public Kernel {
   }
 
   // The parts of a piece divide its band or its columns, whichever gives more, or else both.
-  void run_part(const KernelContext& context, const Cut& bands, const Part& part,
+  void run_part(const KernelContext& context, const Bands& bands, const Part& part,
                 Worker& worker) const {
     int64_t piece = part.piece;
     const auto take = [&piece](const Cut& cut) {
       return cut[cut.count == 1 ? 0 : std::exchange(piece, piece / cut.count) % cut.count];
     };
     Block block;
-    // Threads take ranges of pieces. If each can keep all the weights, they should divide the rows,
-    // as the steps before and after do.
-    const bool divides_rows = weights_ != nullptr && cuts_.is_cached;
-    if (divides_rows) block.columns = take(cuts_.columns);
+    if (bands.are_outermost) block.columns = take(cuts_.columns);
     const Interval band = take(bands);
-    if (!divides_rows) block.columns = take(cuts_.columns);
+    if (!bands.are_outermost) block.columns = take(cuts_.columns);
     const Interval products = take(cuts_.products);
     block.partition = piece;
     const Interval columns = block.columns;
@@ -171,10 +186,10 @@ class TiledMatmul final : public Kernel {
   }
 
   // `block` comes with its partition and its columns.
-  void run_rows(const KernelContext& context, const Cut& bands, Interval products, Interval rows,
+  void run_rows(const KernelContext& context, const Bands& bands, Interval products, Interval rows,
                 Block block, Worker& worker) const {
     if (rows.size() == 0 || block.columns.size() == 0) return;
-    block.band = bands.step == 1
+    block.band = bands.step == 1 && !bands.are_outermost
                      ? Interval{0, g_.m}
                      : Interval{cuts_.rows[rows.begin].begin, cuts_.rows[rows.end - 1].end};
     const Interval blocks = cuts_.partitions[block.partition];

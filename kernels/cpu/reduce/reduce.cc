@@ -10,7 +10,7 @@ namespace treadle {
 
 KernelPtr kernel_for(const work::Reduce& work) {
   constexpr int64_t kPieceElements = 32768;
-  constexpr int64_t kMinChunk = 128;  // so that the next level has little left to do
+  constexpr int64_t kLongChunk = 128;  // so that the next level has little left to do
   const AxisView v = work.view;
   const auto element = static_cast<int64_t>(size_of(work.dtype));
   const simd::ReduceFunction reduce = simd::reduce_function(work.reducer, work.dtype, v.inner);
@@ -18,9 +18,10 @@ KernelPtr kernel_for(const work::Reduce& work) {
   // A piece takes one strip of `inner`, one chunk of `length` and one group of `outer`.
   const int64_t width = std::min(v.inner, simd::kMaxReduceBytes / element);
   const int64_t strips = ceil_div(v.inner, width);
-  const int64_t length = std::min(v.length, std::max(kMinChunk, kPieceElements / width));
-  const int64_t chunks = ceil_div(v.length, length);
-  const int64_t group = strips * chunks > 1 ? 1 : ceil_div(kPieceElements, length * width);
+  const int64_t most = std::max(std::min(kLongChunk, v.length / 8), kPieceElements / width);
+  // Two threads then read the halves that they wrote in the step before.
+  const int64_t chunks = v.length > most ? round_up(ceil_div(v.length, most), 2) : 1;
+  const int64_t group = strips * chunks > 1 ? 1 : ceil_div(kPieceElements, v.length * width);
   const int64_t pieces = ceil_div(v.outer, group) * chunks * strips;
   const double divisor = chunks == 1 ? work.divisor : 1;  // only the last level divides
 
@@ -34,8 +35,8 @@ KernelPtr kernel_for(const work::Reduce& work) {
       const int64_t column = piece % strips * width;
       const int64_t chunk = piece / strips % chunks;
       const int64_t first = piece / strips / chunks * group;
-      const int64_t row = chunk * length;
-      reduce({std::min(group, v.outer - first), std::min(length, v.length - row), v.inner,
+      const auto [row, end] = share_of(v.length, chunk, chunks);
+      reduce({std::min(group, v.outer - first), end - row, v.inner,
               std::min(width, v.inner - column), divisor},
              context.input(0) + ((first * v.length + row) * v.inner + column) * element,
              context.output() + ((first * chunks + chunk) * v.inner + column) * element);
