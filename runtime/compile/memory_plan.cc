@@ -190,7 +190,7 @@ class MemoryPlanner {
 }  // namespace
 
 void plan_memory(Program& program) {
-  program.arena_bytes = compact_arena(program, MemoryPlanner(program).run());
+  program.arena_bytes = arrange_arena(program, MemoryPlanner(program).run());
   program.phase = Phase::kAllocated;
 }
 

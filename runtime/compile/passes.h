@@ -85,8 +85,9 @@ void prepare_step(Program& program, StepId step, Kernel& kernel, WeightCache* we
 // as branches may overtake one another.
 void plan_memory(Program& program);
 // Placing buffers as they come leaves gaps that later, larger ones do not fit. This places those of
-// a serial plan anew, largest first, if that makes its arena smaller. Returns the arena's size.
-size_t compact_arena(Program& program, size_t arena_bytes);
+// a serial plan anew, largest first: so that threads keep their memory from step to step, if that
+// takes little more, or else as tightly as it can. Returns the arena's size.
+size_t arrange_arena(Program& program, size_t arena_bytes);
 
 // Turns a finished program into the flat tables of its plan, and takes its kernels.
 void lay_out(Program& program, Plan& plan);

@@ -7,6 +7,7 @@
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
 #include "tests/support/ops.h"
+#include "tests/support/probe.h"
 
 namespace treadle::test {
 namespace {
@@ -129,6 +130,26 @@ TEST(MatMul, MatchesANaiveProductAcrossBlocksAndPieces) {
   check_each_transposition(random, DType::kFloat32, {3000, 70, 2});
   check_each_transposition(random, DType::kInt32, {31, 515, 70, false, false, {2}, {2}});
   check_each_transposition(random, DType::kFloat64, {75, 130, 70});
+}
+
+// These weights are too large for a core's cache, yet light enough for threads to divide the rows.
+TEST(MatMul, GivesTheSameBitsHoweverThreadsDivideItsRows) {
+  std::mt19937 random(5);
+  for (const Problem& p :
+       {Problem{49, 192, 1150}, {50, 1152, 192}, {196, 700, 250}, {610, 300, 520}}) {
+    const Tensor a = random_tensor(random, DType::kFloat32, {p.m, p.k});
+    const Tensor b = random_tensor(random, DType::kFloat32, {p.k, p.n});
+    GraphBuilder builder;
+    builder.add("y", "MatMul", {builder.placeholder("x", DType::kFloat32), builder.constant(b)});
+    const SharingSession session(builder.build());
+    const auto run = [&](int threads) {
+      const ScopedNumThreads budget(threads);
+      return session.run({"y"}, {{"x", a}})[0];
+    };
+    const Tensor serial = run(1);
+    EXPECT_TRUE(near(serial, run_op("MatMul", {a, b}), 1e-5)) << p.m;
+    for (const int threads : {2, 3, 16}) EXPECT_TRUE(identical(run(threads), serial)) << p.m;
+  }
 }
 
 TEST(MatMul, AddsThePartitionsOfADeepProduct) {

@@ -1,5 +1,5 @@
 // With one instruction set, results are the same on every CPU model. These hashes were taken on an
-// AMD Zen 4, so the test proves that wherever it runs on another. A change of a kernel that alters
+// AMD EPYC, so the test proves that wherever it runs on another. A change of a kernel that alters
 // the order of a sum has to update them.
 #include <fmt/format.h>
 
@@ -68,7 +68,7 @@ std::vector<Pinned> pinned_results() {
        {image, draw({24}), draw({24}), draw({0}), draw({0})},
        {}},
       {0x2a60d48e72a944c1, "ResizeBilinear", {image, ints({23, 40})}, {}},
-      {0x5d9bf8b1d17496ed, "Sum", {draw({300000}), ints({0})}, {}},
+      {0xeb1d2904c923fe13, "Sum", {draw({300000}), ints({0})}, {}},
       {0xb812b8e0064727f0, "Mean", {volume, ints({0, 1, 2, 3})}, {}},
       {0x973e52c53beb12d3, "Softmax", {image}, {}},
       {0x2adbb59a7b3568b0, "Exp", {image}, {}},

@@ -50,5 +50,29 @@ TEST(PlanMemory, AChainTakesTurnsWithTwoBuffersEvenInAParallelPlan) {
   EXPECT_EQ(text.program.arena_bytes, 2 * with_redzones(text.storage("a").bytes));
 }
 
+TEST(PlanMemory, BuffersThatTakeTurnsHaveOneMiddleIfThreadsShareTheirSteps) {
+  for (const int threads : {1, 2}) {
+    TextProgram text(R"(
+      x: float32[512,8] = argument
+      u: float32[8,512] = argument
+      v: float32[512,64] = argument
+      w: float32[64,256] = argument
+      z: float32[256,8] = argument
+      a: float32[512,512] = matmul(x, u)
+      b: float32[512,64] = matmul(a, v)
+      c: float32[512,256] = matmul(b, w)
+      y: float32[512,8] = matmul(c, z)
+      return y)");
+    text.make_kernels().step("a").threads = threads;
+    text.run(plan_memory);
+    const auto middle = [&](const std::string& name) {
+      return text.storage(name).place.offset + text.storage(name).bytes / 2;
+    };
+    EXPECT_EQ(middle("a") == middle("c"), threads > 1);
+    EXPECT_EQ(text.program.arena_bytes,
+              with_redzones(text.storage("a").bytes) + with_redzones(text.storage("b").bytes));
+  }
+}
+
 }  // namespace
 }  // namespace treadle::test

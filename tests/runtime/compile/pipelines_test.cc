@@ -28,6 +28,21 @@ TEST(FusePipelines, AFormulaStaysInTheCacheBetweenTwoProducts) {
       ElementsAre("y = pipeline{s0 = matmul(x, w); s1 = tanh(s0); s2 = matmul(s1, w)}(s2)"));
 }
 
+TEST(FusePipelines, TakesThinBandsToHaveEnoughButNoneOfUnderTwoTiles) {
+  for (const int rows : {196, 98}) {
+    const std::string program = fmt::format(R"(
+      x: float32[{0},64] = argument
+      v: float32[64,512] = weights
+      w: float32[512,64] = weights
+      p: float32[{0},512] = matmul(x, v)
+      a: float32[{0},512] = tanh(p)
+      y: float32[{0},64] = matmul(a, w)
+      return y)",
+                                            rows);
+    EXPECT_EQ(pipelined(program).size() == 1, rows == 196);
+  }
+}
+
 TEST(FusePipelines, SmallStepsAndLargeWeightsAreLeftAlone) {
   for (const auto& [rows, columns] : {std::pair(4, 32), std::pair(4000, 4096)}) {
     const std::string program = fmt::format(R"(

@@ -45,5 +45,21 @@ TEST(Schedule, OnlyCostlyStepsAreSharedOrPolledFor) {
   EXPECT_FALSE(text.step("right").threads > 1 || text.step("right").checkpoint);
 }
 
+TEST(Schedule, ACheapStepStaysWithTheThreadsThatWroteItsLargeInput) {
+  for (const double cost : {100.0, 1e6}) {
+    TextProgram text(R"(
+      x: float32[256,256] = argument
+      a: float32[256,256] = softmax(x)
+      y: float32[256,256] = softmax(a)
+      z: float32[256,256] = matmul(y, x)
+      return z)");
+    text.step("a").traits.cost = cost;
+    text.step("y").traits.cost = 100;
+    text.step("z").traits.cost = 1e6;
+    text.run(schedule, text.plan, true, Tuning());
+    EXPECT_EQ(text.step("y").threads > 1, cost > 100);
+  }
+}
+
 }  // namespace
 }  // namespace treadle::test
