@@ -6,6 +6,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "graph/base/interval.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/winograd_products.cc"
 #include <hwy/foreach_target.h>  // IWYU pragma: keep
@@ -185,14 +187,18 @@ void multiply_narrow(const Product& product) {
 
 }  // namespace
 
-WinogradProducts describe_products([[maybe_unused]] bool in_halves) {
+WinogradProducts describe_products(int64_t target_channels, [[maybe_unused]] bool in_halves) {
 #if HWY_TARGET == HWY_AVX3
   if (in_halves) {
     return {kWidth, kWidth / 2, 1, &multiply_narrow<PointProduct, true>,
             &multiply_narrow<CarriedProduct, true>};
   }
 #endif
-  return {kWidth, kWidth, kMaxVectors, &multiply, &multiply_narrow<CarriedProduct, false>};
+  // Four rows of three vectors read their weights half again as fast as six of two, and so serve
+  // only to leave no single vector over.
+  const bool in_pairs = kMaxVectors == 3 && ceil_div(target_channels, kWidth) % 2 == 0;
+  return {kWidth, kWidth, in_pairs ? 2 : kMaxVectors, &multiply,
+          &multiply_narrow<CarriedProduct, false>};
 }
 
 }  // namespace treadle::simd::HWY_NAMESPACE
@@ -203,7 +209,7 @@ namespace treadle::simd {
 
 WinogradProducts winograd_products(int64_t target_channels) {
   const bool in_halves = narrowest_isa_for(target_channels) != active_isa();
-  return TREADLE_FOR_ACTIVE_ISA(describe_products)(in_halves);
+  return TREADLE_FOR_ACTIVE_ISA(describe_products)(target_channels, in_halves);
 }
 
 }  // namespace treadle::simd
