@@ -12,7 +12,8 @@ struct Thresholds {
   double plan_share = 20'000;  // for each thread, if it is still awake from the run before
   double pieces = 4'000;       // a step that is shorter stays with one thread
   double step_share = 1'000;   // for each thread: a meeting costs about 1 us for every doubling
-  double step = 8'000;         // a whole step must also fetch all its operands from another cache
+  double step = 8'000;         // a plan is parallel only for the sake of steps that are longer
+  double cheap = 3'000;        // a step that is shorter is run by the thread that makes it ready
   double time_slice = 5'000'000;
   double checkpoint = 10'000;  // a poll takes some 20 ns
 };
@@ -41,7 +42,7 @@ std::vector<Plan::Vertex> vertices_of(Program& program, const Thresholds& thresh
   program.for_each_step([&](StepId id, const Program::Step& step) {
     index[id] = static_cast<int32_t>(vertices.size());
     vertices.push_back({.priority = static_cast<float>(step.traits.cost),
-                        .cheap = step.traits.cost < thresholds.step});
+                        .cheap = step.traits.cost < thresholds.cheap});
     for (const StepId earlier : program.predecessors(id)) {
       vertices[index[earlier]].successors.push_back(index[id]);
       ++vertices.back().predecessors;
@@ -50,7 +51,7 @@ std::vector<Plan::Vertex> vertices_of(Program& program, const Thresholds& thresh
   double critical = 0;
   double shareable = 0;
   for (auto vertex = vertices.rbegin(); vertex != vertices.rend(); ++vertex) {
-    if (!vertex->cheap) shareable += vertex->priority;
+    if (vertex->priority >= thresholds.step) shareable += vertex->priority;
     float rest = 0;
     for (const int32_t next : vertex->successors) rest = std::max(rest, vertices[next].priority);
     vertex->priority += rest;
@@ -63,7 +64,8 @@ std::vector<Plan::Vertex> vertices_of(Program& program, const Thresholds& thresh
 }  // namespace
 
 void schedule(Program& program, Plan& plan, bool parallel, const Tuning& tuning) {
-  const Thresholds thresholds = tuning.share_all_work ? Thresholds{0, 0, 0, 0, 0, 0} : Thresholds{};
+  const Thresholds thresholds =
+      tuning.share_all_work ? Thresholds{0, 0, 0, 0, 0, 0, 0} : Thresholds{};
   double total = 0;
   program.for_each_step([&](StepId, const Program::Step& step) { total += step.traits.cost; });
   const int32_t threads = shares_in(total, thresholds.plan_share);
