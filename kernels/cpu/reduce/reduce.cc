@@ -23,6 +23,9 @@ KernelPtr kernel_for(const work::Reduce& work) {
   const int64_t chunks = v.length > most ? round_up(ceil_div(v.length, most), 2) : 1;
   const int64_t group = strips * chunks > 1 ? 1 : ceil_div(kPieceElements, v.length * width);
   const int64_t pieces = ceil_div(v.outer, group) * chunks * strips;
+  // Strips of a few rows, as the last level has, are not worth a meeting.
+  const int64_t grain =
+      chunks > 1 ? 1 : std::max<int64_t>(kPieceElements / (group * v.length * width), 1);
   const double divisor = chunks == 1 ? work.divisor : 1;  // only the last level divides
 
   // [outer, length, inner] -> [outer, chunks, inner]
@@ -31,15 +34,17 @@ KernelPtr kernel_for(const work::Reduce& work) {
       return reduce({v.outer, v.length, v.inner, v.inner, divisor}, context.input(0),
                     context.output());
     }
-    context.parallel_for(pieces, [&](int64_t piece, Worker&) {
-      const int64_t column = piece % strips * width;
-      const int64_t chunk = piece / strips % chunks;
-      const int64_t first = piece / strips / chunks * group;
-      const auto [row, end] = share_of(v.length, chunk, chunks);
-      reduce({std::min(group, v.outer - first), end - row, v.inner,
-              std::min(width, v.inner - column), divisor},
-             context.input(0) + ((first * v.length + row) * v.inner + column) * element,
-             context.output() + ((first * chunks + chunk) * v.inner + column) * element);
+    context.parallel_ranges(pieces, grain, [&](int64_t piece, int64_t last) {
+      for (; piece < last; ++piece) {
+        const int64_t column = piece % strips * width;
+        const int64_t chunk = piece / strips % chunks;
+        const int64_t first = piece / strips / chunks * group;
+        const auto [row, end] = share_of(v.length, chunk, chunks);
+        reduce({std::min(group, v.outer - first), end - row, v.inner,
+                std::min(width, v.inner - column), divisor},
+               context.input(0) + ((first * v.length + row) * v.inner + column) * element,
+               context.output() + ((first * chunks + chunk) * v.inner + column) * element);
+      }
     });
   };
   const int64_t bytes = v.outer * (v.length + chunks) * v.inner * element;
