@@ -30,7 +30,10 @@ class StepPool : public PiecePool {
       return task_();
     }
     const auto task = [this] { run_pieces(); };
-    job_.run_pieces(owner_, loop.pieces, threads, /*exclusive=*/cap_ < job_.concurrency(), task);
+    // A thief that takes this many pieces adds at most a quarter to their work by leading in.
+    const int most_stolen = 1 + static_cast<int>(4 * loop.lead_in);
+    job_.run_pieces(owner_, loop.pieces,
+                    {threads, /*exclusive=*/cap_ < job_.concurrency(), most_stolen}, task);
   }
 
   Worker& worker() override { return job_.own_member(); }

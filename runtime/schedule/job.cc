@@ -136,12 +136,12 @@ void Job::run_step(int32_t step, Member& member) noexcept {
   if (--open_steps_ == 0 || offered_steps_ > 0) caller().changed.notify();
 }
 
-void Job::run_pieces(Member& owner, int64_t count, int threads, bool exclusive,
+void Job::run_pieces(Member& owner, int64_t count, ParallelRegion::Sharing sharing,
                      FunctionRef<void()> task) {
-  const int64_t loops = ceil_div(count, threads * ParallelRegion::kMostInRange);
+  const int64_t loops = ceil_div(count, sharing.ranges * ParallelRegion::kMostInRange);
   ParallelRegion& region = owner.region;
   for (int64_t loop = 0; loop < loops; ++loop) {
-    region.open(share_of(count, loop, loops), threads, exclusive, task);
+    region.open(share_of(count, loop, loops), sharing, task);
     caller().changed.notify();
     call_for_help(Team::kFanOut);  // they call the rest
     ParallelRegion::Visit visit(region, owner.index());

@@ -66,10 +66,10 @@ class Job : public std::enable_shared_from_this<Job> {
   // Follow the last of several with call_for_help().
   void offer(int32_t step, float priority) noexcept;
 
-  // Shares `count` pieces among `threads` threads, `owner` included, and returns when they have
-  // been run. A thread that holds some calls `task`, which gets them from its member's visit and
-  // must not throw. Without `exclusive`, more threads may come if the pieces take long.
-  void run_pieces(Member& owner, int64_t count, int threads, bool exclusive,
+  // Shares `count` pieces among a thread for each range, `owner` included, and returns when they
+  // have been run. A thread that holds some calls `task`, which gets them from its member's visit
+  // and must not throw. Unless that is exclusive, more threads may come if the pieces take long.
+  void run_pieces(Member& owner, int64_t count, ParallelRegion::Sharing sharing,
                   FunctionRef<void()> task);
 
   // Whether the budget and the run still have room for the thread. They always have for the caller.

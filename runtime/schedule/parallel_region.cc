@@ -33,7 +33,8 @@ void prefetch_frames_around(const void* closure) {
 
 }  // namespace
 
-void ParallelRegion::open(Interval pieces, int ranges, bool exclusive, FunctionRef<void()> task) {
+void ParallelRegion::open(Interval pieces, Sharing sharing, FunctionRef<void()> task) {
+  const auto [ranges, exclusive, most_stolen] = sharing;
   // Once the epochs have run out, they start again on ranges that bear none of them.
   const bool wraps = (last_epoch_ + 1) >> (64 - kEpochShift) != 0;
   if (wraps) last_epoch_ = 0;
@@ -48,6 +49,7 @@ void ParallelRegion::open(Interval pieces, int ranges, bool exclusive, FunctionR
   lines_.store(tables_.back().data(), std::memory_order_release);
   ranges_.store(ranges, std::memory_order_release);
   exclusive_.store(exclusive, std::memory_order_release);
+  most_stolen_.store(static_cast<int16_t>(most_stolen), std::memory_order_relaxed);
   frames_.store(task.object(), std::memory_order_relaxed);
   epoch_ = ++last_epoch_;
 }
@@ -109,10 +111,15 @@ bool ParallelRegion::Visit::claim(int range, bool is_first) {
     const uint64_t taken = std::max(seen, epoch_ << kEpochShift);
     const auto front = static_cast<int64_t>(taken >> kClaimBits & kMostClaims);
     const auto back = static_cast<int64_t>(taken & kMostClaims);
-    if (front + back == pieces.size()) return false;
+    const int64_t left = pieces.size() - front - back;
+    if (left == 0) return false;
     if (is_first) from_front_ = front == 0;
-    if (!word.compare_exchange_weak(seen, taken + (from_front_ ? 1 << kClaimBits : 1))) continue;
-    held_ = first_ + (from_front_ ? pieces.begin + front : pieces.end - 1 - back);
+    // A thief leaves most of them, since it may not be the only one, or the faster.
+    const int64_t count = from_front_ ? 1 : std::clamp<int64_t>(left / 4, 1, region_.most_stolen_);
+    if (!word.compare_exchange_weak(seen, taken + (from_front_ ? 1 << kClaimBits : count)))
+      continue;
+    const int64_t first = first_ + (from_front_ ? pieces.begin + front : pieces.end - back - count);
+    held_ = {first, first + count};
     range_ = range;
     return true;
   }
@@ -128,7 +135,7 @@ void ParallelRegion::Visit::run() {
 std::optional<int64_t> ParallelRegion::Visit::next() {
   if (!holds_piece() && !claim(range_, /*is_first=*/false)) return std::nullopt;
   ++pieces_run_;
-  return std::exchange(held_, std::nullopt);
+  return held_.begin++;
 }
 
 // Whoever completes a counter resets it, as no other thread touches it before the next loop.

@@ -30,9 +30,14 @@ class ParallelRegion {
   // `finished` is notified when the last piece may be done.
   explicit ParallelRegion(Signal& finished) : finished_(finished) {}
 
-  // For the owner. Starts a loop over `pieces` in `ranges` ranges, at least two and at most one
-  // for each piece. With `exclusive`, no more threads than that work at once.
-  void open(Interval pieces, int ranges, bool exclusive, FunctionRef<void()> task);
+  struct Sharing {
+    int ranges;              // at least two, and at most one for each piece
+    bool exclusive = false;  // no more threads than that work at once
+    int most_stolen = 1;     // pieces that a thief takes at once, to run them in their order
+  };
+
+  // For the owner. Starts a loop over `pieces`.
+  void open(Interval pieces, Sharing sharing, FunctionRef<void()> task);
 
   // Whether all the pieces have been run. Then close the loop, before the next is opened.
   bool is_finished() const { return arrivals_ == awaited_; }
@@ -83,6 +88,7 @@ class ParallelRegion {
   std::atomic<Lines*> lines_ = nullptr;
   std::atomic<int> ranges_ = 0;
   std::atomic<bool> exclusive_ = false;
+  std::atomic<int16_t> most_stolen_ = 1;
   std::optional<FunctionRef<void()>> task_;    // for those who hold a piece
   std::atomic<const void*> frames_ = nullptr;  // where the task lies; only to be prefetched
 
@@ -112,7 +118,7 @@ class ParallelRegion::Visit {
   std::optional<int64_t> next();
 
   // Whether next() would give a piece that has been taken already, and so must be run.
-  bool holds_piece() const { return held_.has_value(); }
+  bool holds_piece() const { return held_.size() > 0; }
 
  private:
   bool search(int first, int span);
@@ -129,7 +135,7 @@ class ParallelRegion::Visit {
 
   int range_ = 0;
   bool from_front_ = true;
-  std::optional<int64_t> held_;
+  Interval held_;
   int64_t pieces_run_ = 0;
 };
 

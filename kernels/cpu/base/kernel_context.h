@@ -147,7 +147,7 @@ struct KernelContext {
   void run_parts(int64_t count, int64_t most_parts,
                  FunctionRef<void(const Part&, Worker&)> body) const;
 
-  // Like parallel_for(). `lead_in` tells a trace how many pieces' worth of work a thread repeats if
+  // Like parallel_for(). `lead_in` is how many pieces' worth of work a thread repeats if
   // it has not run the piece before.
   void run_pieces(int64_t count, FunctionRef<void(int64_t, Worker&)> body,
                   double lead_in = 0) const;

@@ -15,9 +15,9 @@ namespace {
 // A region whose task notes who ran each piece.
 class Tally {
  public:
-  void open(int64_t count, int ranges, bool exclusive = false) {
+  void open(int64_t count, int ranges, bool exclusive = false, int most_stolen = 1) {
     runners.assign(count, -1);
-    region.open({0, count}, ranges, exclusive, task_);
+    region.open({0, count}, {ranges, exclusive, most_stolen}, task_);
   }
 
   // Works through at most that many ranges.
@@ -45,6 +45,19 @@ class Tally {
     }
   };
 };
+
+TEST(ParallelRegion, AThiefTakesRunsOfPiecesFromTheBackAndDoesEachInOrder) {
+  Tally tally;
+  tally.open(28, 2, /*exclusive=*/false, /*most_stolen=*/2);
+  ParallelRegion::Visit slow(tally.region, 0);
+  ASSERT_TRUE(slow.find_range());
+  tally.visit(1, /*ranges=*/1);
+  ParallelRegion::Visit thief(tally.region, 1);
+  ASSERT_TRUE(thief.find_range());
+  std::vector<int64_t> stolen;
+  while (const std::optional<int64_t> piece = thief.next()) stolen.push_back(*piece);
+  EXPECT_EQ(stolen, (std::vector<int64_t>{12, 13, 10, 11, 8, 9, 7, 6, 5, 4, 3, 2, 1}));
+}
 
 TEST(ParallelRegion, AThreadGetsTheSamePartInEveryLoopWhoeverComesFirst) {
   constexpr int kThreads = 64;
@@ -115,7 +128,8 @@ TEST(ParallelRegion, EveryPieceRunsOnceAmongRacingThreads) {
   std::mt19937 random(1);
   for (int loop = 0; loop < 3000; ++loop) {
     const int ranges = std::uniform_int_distribution(2, 24)(random);
-    tally.open(std::uniform_int_distribution(ranges, loop % 50 == 0 ? 2000 : 200)(random), ranges);
+    tally.open(std::uniform_int_distribution(ranges, loop % 50 == 0 ? 2000 : 200)(random), ranges,
+               false, 1 + loop % 9);
     tally.visit(0);
     tally.finished.wait_until([&] { return tally.region.is_finished(); });
     ASSERT_EQ(std::ranges::count(tally.runners, -1), 0);
