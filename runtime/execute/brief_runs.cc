@@ -1,14 +1,25 @@
 #include "runtime/execute/brief_runs.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace treadle {
 namespace {
 
 constexpr std::chrono::microseconds kLongestGap{20};  // a helper stays awake for longer
 constexpr std::chrono::microseconds kLongStreak{300};
 
-// A trial is this many runs alone and as many shared, of which the first half only warm the caches.
-constexpr uint32_t kTrialRuns = 8;
-constexpr uint32_t kPeriod = 512;
+// Runs are timed in batches. The first of a trial only warms the caches.
+constexpr int kBatchRuns = 4;
+
+// A system that saves power wakes a helper on the caller's own CPU, and may take 90 ms to move it.
+// So a trial of sharing goes on for that long, unless it loses much.
+constexpr std::chrono::milliseconds kLongestTrial{120};
+constexpr std::chrono::milliseconds kMostLost{12};
+
+// From one trial to the next. One that fails has taken long, and a core for nothing.
+constexpr std::chrono::milliseconds kTimeTogether{50};
+constexpr std::chrono::milliseconds kTimeAlone{2000};
 
 }  // namespace
 
@@ -16,20 +27,38 @@ bool BriefRuns::begin(Clock::time_point now) {
   if (now - end_ > kLongestGap) streak_start_ = now;
   start_ = now;
   in_streak_ = now - streak_start_ > kLongStreak;
-  shares_ = in_streak_ && (runs_ < 2 * kTrialRuns ? runs_ >= kTrialRuns : sharing_pays_);
-  return shares_;
+  return in_streak_ && (phase_ == Phase::kTryingTogether || phase_ == Phase::kTogether);
 }
 
 void BriefRuns::end(Clock::time_point now) {
   end_ = now;
   if (!in_streak_) return;
-  if (runs_ < 2 * kTrialRuns && runs_ % kTrialRuns >= kTrialRuns / 2) {
-    (shares_ ? together_ : alone_) += now - start_;
+  batch_ += now - start_;
+  if (++runs_ % kBatchRuns != 0) return;
+  const Clock::duration batch = std::exchange(batch_, {});
+  spent_ += batch;
+  if (runs_ == kBatchRuns) return;
+  switch (phase_) {
+    case Phase::kTryingAlone: alone_ = batch; return enter(Phase::kTryingTogether);
+    case Phase::kTryingTogether:
+      // For less than a tenth, another core is not worth taking.
+      if (10 * batch < 9 * alone_) return enter(Phase::kTogether);
+      if (spent_ >
+          std::min<Clock::duration>(kLongestTrial, runs_ / kBatchRuns * alone_ + kMostLost))
+        enter(Phase::kAlone);
+      return;
+    case Phase::kAlone:
+    case Phase::kTogether:
+      if (spent_ > (phase_ == Phase::kAlone ? kTimeAlone : kTimeTogether))
+        enter(Phase::kTryingAlone);
+      return;
   }
-  runs_ = (runs_ + 1) % kPeriod;
-  if (runs_ != 2 * kTrialRuns) return;
-  sharing_pays_ = 10 * together_ < 9 * alone_;  // or another core is not worth taking
-  alone_ = together_ = {};
+}
+
+void BriefRuns::enter(Phase phase) {
+  phase_ = phase;
+  runs_ = 0;
+  spent_ = {};
 }
 
 }  // namespace treadle

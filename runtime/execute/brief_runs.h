@@ -19,15 +19,20 @@ class BriefRuns {
   void end(Clock::time_point now);
 
  private:
+  // A trial of each way, and then the faster for a while.
+  enum class Phase : uint8_t { kTryingAlone, kTryingTogether, kAlone, kTogether };
+
+  void enter(Phase phase);
+
   Clock::time_point streak_start_;
   Clock::time_point start_;
   Clock::time_point end_;
   bool in_streak_ = false;
-  bool shares_ = false;       // in the run at hand
-  bool sharing_pays_ = true;  // as last measured
-  uint32_t runs_ = 0;         // in streaks, since the last trial began
-  Clock::duration alone_{};   // the times of a trial's two halves
-  Clock::duration together_{};
+  Phase phase_ = Phase::kTryingAlone;
+  int runs_ = 0;             // of this phase, in streaks
+  Clock::duration spent_{};  // on those
+  Clock::duration batch_{};  // on the last few of them
+  Clock::duration alone_{};  // on the last batch of the trial alone
 };
 
 }  // namespace treadle

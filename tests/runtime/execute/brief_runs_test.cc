@@ -7,23 +7,30 @@ namespace {
 
 using std::chrono::microseconds;
 
-// How many of 1,000 runs are shared, on a clock of the test's own.
-int count_shared(int gap, int alone, int together) {
+// The share of 50,000 runs that are shared, on a clock of the test's own. The first `useless`
+// shared ones take as long as alone.
+double shared_part(int gap, int alone, int together, int useless = 0) {
+  constexpr int kRuns = 50'000;
   BriefRuns runs;
   BriefRuns::Clock::time_point now{std::chrono::seconds(1)};
   int shared = 0;
-  for (int run = 0; run < 1000; ++run, now += microseconds(gap)) {
+  for (int run = 0; run < kRuns; ++run, now += microseconds(gap)) {
     const bool shares = runs.begin(now);
     shared += shares ? 1 : 0;
-    runs.end(now += microseconds(shares ? together : alone));
+    runs.end(now += microseconds(shares && shared > useless ? together : alone));
   }
-  return shared;
+  return static_cast<double>(shared) / kRuns;
 }
 
 TEST(BriefRuns, AreSharedOnlyBackToBackAndOnlyIfThatIsFaster) {
-  EXPECT_GT(count_shared(1, 80, 50), 950);
-  EXPECT_LT(count_shared(1, 80, 100), 20);
-  EXPECT_EQ(count_shared(100, 80, 50), 0);
+  EXPECT_GT(shared_part(1, 80, 50), 0.95);
+  EXPECT_LT(shared_part(1, 80, 80), 0.07);
+  EXPECT_LT(shared_part(1, 80, 120), 0.02);
+  EXPECT_EQ(shared_part(100, 80, 50), 0);
+}
+
+TEST(BriefRuns, WaitForAHelperThatIsSlowToGetACpuOfItsOwn) {
+  EXPECT_GT(shared_part(1, 80, 50, /*useless=*/1000), 0.95);
 }
 
 }  // namespace
