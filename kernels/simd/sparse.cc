@@ -75,6 +75,7 @@ struct PairPosition {
 
 HWY_INLINE int64_t row_offset(const PairPosition& position, int row) { return position.rows[row]; }
 
+// Hides the offsets from the compiler, as tile-inl.h does for its own positions.
 HWY_INLINE PairPosition afresh(PairPosition position) {
   asm volatile("" : "+r"(position.rows[0]), "+r"(position.rows[1]));
   return position;
@@ -83,7 +84,8 @@ HWY_INLINE PairPosition afresh(PairPosition position) {
 template <int kVectors>
 using PairTile = Tile<float, 2, kVectors, PairPosition>;
 
-// Moves the first term of `mask` to the rows from kBegin up to kEnd, which share each weight.
+// Adds the first term of `mask` to the rows from kBegin up to kEnd, which share each weight, and
+// clears its bit.
 template <int kBegin, int kEnd, int kVectors>
 HWY_INLINE void take_term(PairTile<kVectors>& tile, const float* const* left, const float* right,
                           uint64_t& mask) {
@@ -179,8 +181,8 @@ void multiply_rows(const SparseProduct& product) {
 
 template <int... kIndex>
 constexpr auto width_table(std::integer_sequence<int, kIndex...> /*indices*/) {
-  return std::array{
-      &multiply_rows<SparseMicrokernels::kMinVectors + kIndex / 2, kIndex % 2 == 1>...};
+  return std::array{&multiply_rows < SparseMicrokernels::kMinVectors + kIndex / 2,
+                    kIndex % 2 == 1 > ...};
 }
 
 void multiply(const SparseProduct& product) {

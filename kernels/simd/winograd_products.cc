@@ -194,8 +194,8 @@ WinogradProducts describe_products(int64_t target_channels, [[maybe_unused]] boo
             &multiply_narrow<CarriedProduct, true>};
   }
 #endif
-  // Four rows of three vectors read their weights half again as fast as six of two, and so serve
-  // only to leave no single vector over.
+  // Four rows of three vectors load 1.5 times the weights that six rows of two do. So they serve
+  // only where pairs would leave a single vector over.
   const bool in_pairs = kMaxVectors == 3 && ceil_div(target_channels, kWidth) % 2 == 0;
   return {kWidth, kWidth, in_pairs ? 2 : kMaxVectors, &multiply,
           &multiply_narrow<CarriedProduct, false>};

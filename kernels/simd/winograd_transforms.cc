@@ -260,7 +260,7 @@ void multiply_along(const Separable::Matrix& matrix, int outer, int inner, const
 }  // namespace
 
 void apply_separable(const Separable& matrices, const float* from, int64_t from_stride, float* to,
-               int64_t to_stride) {
+                     int64_t to_stride) {
   constexpr int kStride = Separable::kWidth;
   HWY_ALIGN float between[2][Separable::kMaxElements * kStride];
   const auto& [a, b, c] = matrices.matrices;

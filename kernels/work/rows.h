@@ -22,8 +22,8 @@ constexpr bool spreads_well(int64_t bands, double cost) {
          cost <= std::max(kShortPipeline, kShortBand * static_cast<double>(bands));
 }
 
-// A band should give a product enough rows to repay reading the weights. With two tiles it is a
-// few percent slower, which is less than the meetings cost that it saves.
+// A band should give a product enough rows to repay reading the weights. With the least it is a
+// few percent slower, but that costs less than the meetings that a pipeline saves.
 inline constexpr int64_t kWantedProductRows = 48;
 inline constexpr int64_t kLeastProductRows = 12;
 

@@ -120,8 +120,8 @@ size_t arrange_arena(Program& program, size_t arena_bytes) {
   };
   const Layout packed = pack(blocks);
   const size_t least = std::min(packed.bytes, arena_bytes);
-  if (std::ranges::any_of(program.steps,
-                          [](const Program::Step& step) { return step.threads > 1; })) {
+  const auto is_shared = [](const Program::Step& step) { return step.threads > 1; };
+  if (!program.spares_memory && std::ranges::any_of(program.steps, is_shared)) {
     const Layout centred = centre(blocks);
     if (centred.bytes <= least + std::min(least / 4, kMostAddedBytes)) return adopt(centred);
   }

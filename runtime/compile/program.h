@@ -179,6 +179,7 @@ struct Program {
   Phase phase = Phase::kLowered;
   size_t arena_bytes = 0;
   bool parallel = false;                // whether steps may run side by side
+  bool spares_memory = true;            // rather than time; so at budget 1, or short of room
   const WorkSupport* device = nullptr;  // if steps may go to one
 };
 

@@ -71,6 +71,7 @@ void schedule(Program& program, Plan& plan, bool parallel, const Tuning& tuning)
   const int32_t threads = shares_in(total, thresholds.plan_share);
   if (parallel && total >= thresholds.plan) plan.vertices = vertices_of(program, thresholds);
   program.parallel = !plan.vertices.empty();
+  program.spares_memory = !parallel;
   plan.is_brief = threads > 1 && total < thresholds.plan;
   double unpolled = 0;
   program.for_each_step([&](StepId, Program::Step& step) {

@@ -57,6 +57,7 @@ const Plan& BoundPlan::find_plan(const StageRef& stage, bool parallel) {
     release(/*keep_small=*/false);  // another plan has other uses for the heap values
     plan_ = plan_ref().get();
     bound_ = false;
+    brief_runs_ = {};
   }
   same_invariants_ = in_loop_;
   return *plan_;

@@ -12,6 +12,10 @@ constexpr std::chrono::microseconds kLongStreak{300};
 // Runs are timed in batches. The first of a trial only warms the caches.
 constexpr int kBatchRuns = 4;
 
+// One batch could be lucky, or be interrupted. So the best of this many alone has to be beaten this
+// many times in a row.
+constexpr int kDecidingBatches = 2;
+
 // A system that saves power wakes a helper on the caller's own CPU, and may take 90 ms to move it.
 // So a trial of sharing goes on for that long, unless it loses much.
 constexpr std::chrono::milliseconds kLongestTrial{120};
@@ -39,10 +43,14 @@ void BriefRuns::end(Clock::time_point now) {
   spent_ += batch;
   if (runs_ == kBatchRuns) return;
   switch (phase_) {
-    case Phase::kTryingAlone: alone_ = batch; return enter(Phase::kTryingTogether);
+    case Phase::kTryingAlone:
+      alone_ = decided_ == 0 ? batch : std::min(alone_, batch);
+      if (++decided_ == kDecidingBatches) enter(Phase::kTryingTogether);
+      return;
     case Phase::kTryingTogether:
       // For less than a tenth, another core is not worth taking.
-      if (10 * batch < 9 * alone_) return enter(Phase::kTogether);
+      decided_ = 10 * batch < 9 * alone_ ? decided_ + 1 : 0;
+      if (decided_ == kDecidingBatches) return enter(Phase::kTogether);
       if (spent_ >
           std::min<Clock::duration>(kLongestTrial, runs_ / kBatchRuns * alone_ + kMostLost))
         enter(Phase::kAlone);
@@ -58,6 +66,7 @@ void BriefRuns::end(Clock::time_point now) {
 void BriefRuns::enter(Phase phase) {
   phase_ = phase;
   runs_ = 0;
+  decided_ = 0;
   spent_ = {};
 }
 

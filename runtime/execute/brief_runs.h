@@ -30,9 +30,10 @@ class BriefRuns {
   bool in_streak_ = false;
   Phase phase_ = Phase::kTryingAlone;
   int runs_ = 0;             // of this phase, in streaks
-  Clock::duration spent_{};  // on those
+  int decided_ = 0;          // batches that count towards this trial's verdict
+  Clock::duration spent_{};  // on those runs
   Clock::duration batch_{};  // on the last few of them
-  Clock::duration alone_{};  // on the last batch of the trial alone
+  Clock::duration alone_{};  // on the best batch of the trial alone
 };
 
 }  // namespace treadle

@@ -30,7 +30,7 @@ class StepPool : public PiecePool {
       return task_();
     }
     const auto task = [this] { run_pieces(); };
-    // A thief that takes this many pieces adds at most a quarter to their work by leading in.
+    // Leading in adds at most a quarter to a run of this many pieces.
     const int most_stolen = 1 + static_cast<int>(4 * loop.lead_in);
     job_.run_pieces(owner_, loop.pieces,
                     {threads, /*exclusive=*/cap_ < job_.concurrency(), most_stolen}, task);

@@ -111,7 +111,7 @@ struct KernelContext {
   // Calls body(piece, worker) for each piece in [0, count), on any of the run's threads, and
   // returns when all are done. If some throw, the lowest one's exception arrives here.
   //
-  // Split work by shape alone, never by a thread count, or bits would depend on the budget. A piece
+  // Cut a sum by shape alone, never by a thread count, or bits would depend on the budget. A piece
   // should take 2 us to 1 ms, and neighbours should share data: each thread works through a range
   // of them. Calls may follow one another but not nest.
   template <class Body>

@@ -17,7 +17,8 @@ namespace {
 // small part of its time.
 constexpr int64_t kTileElements = 512;
 
-// However little there is to compute, each thread should find pieces within what it has written.
+// Pieces stay small even for a cheap formula, so that a thread can take just the part of an operand
+// that it has written.
 constexpr int64_t kMostPieceTiles = 16;
 
 // Operands past this size come from memory, which would idle while instructions pass over a tile in

@@ -12,7 +12,7 @@
 
 namespace treadle {
 
-// [0, total) in `count` intervals of `step`, of which the last may be shorter.
+// [0, total) in `count` intervals of `step`, but for the last, which has what is left.
 struct Cut {
   Cut() = default;
   // As even as steps of at most `most`, rounded up to `multiple`, allow.

@@ -19,7 +19,7 @@ KernelPtr kernel_for(const work::Reduce& work) {
   const int64_t width = std::min(v.inner, simd::kMaxReduceBytes / element);
   const int64_t strips = ceil_div(v.inner, width);
   const int64_t most = std::max(std::min(kLongChunk, v.length / 8), kPieceElements / width);
-  // Two threads then read the halves that they wrote in the step before.
+  // With one `outer`, two threads then read the halves that they wrote in the step before.
   const int64_t chunks = v.length > most ? round_up(ceil_div(v.length, most), 2) : 1;
   const int64_t group = strips * chunks > 1 ? 1 : ceil_div(kPieceElements, v.length * width);
   const int64_t pieces = ceil_div(v.outer, group) * chunks * strips;

@@ -51,7 +51,7 @@ TEST(PlanMemory, AChainTakesTurnsWithTwoBuffersEvenInAParallelPlan) {
 }
 
 TEST(PlanMemory, BuffersThatTakeTurnsHaveOneMiddleIfThreadsShareTheirSteps) {
-  for (const int threads : {1, 2}) {
+  for (const auto& [threads, spares_memory] : {std::pair{1, false}, {2, false}, {2, true}}) {
     TextProgram text(R"(
       x: float32[512,8] = argument
       u: float32[8,512] = argument
@@ -64,11 +64,12 @@ TEST(PlanMemory, BuffersThatTakeTurnsHaveOneMiddleIfThreadsShareTheirSteps) {
       y: float32[512,8] = matmul(c, z)
       return y)");
     text.make_kernels().step("a").threads = threads;
+    text.program.spares_memory = spares_memory;
     text.run(plan_memory);
     const auto middle = [&](const std::string& name) {
       return text.storage(name).place.offset + text.storage(name).bytes / 2;
     };
-    EXPECT_EQ(middle("a") == middle("c"), threads > 1);
+    EXPECT_EQ(middle("a") == middle("c"), threads > 1 && !spares_memory);
     EXPECT_EQ(text.program.arena_bytes,
               with_redzones(text.storage("a").bytes) + with_redzones(text.storage("b").bytes));
   }

@@ -33,5 +33,24 @@ TEST(BriefRuns, WaitForAHelperThatIsSlowToGetACpuOfItsOwn) {
   EXPECT_GT(shared_part(1, 80, 50, /*useless=*/1000), 0.95);
 }
 
+TEST(BriefRuns, OneRunThatIsInterruptedOrLuckyDecidesNothing) {
+  const auto shared_runs = [](int odd_run, int odd_time) {
+    BriefRuns runs;
+    BriefRuns::Clock::time_point now{std::chrono::seconds(1)};
+    int shared = 0;
+    for (int run = 0; run < 2000; ++run) {
+      const bool shares = runs.begin(now);
+      shared += shares ? 1 : 0;
+      runs.end(now += microseconds(run == odd_run ? odd_time : shares ? 100 : 90));
+    }
+    return shared;
+  };
+  // The trial ends when it has lost 12 ms, or 10 us in each of 1,200 runs.
+  for (int run = 0; run < 40; ++run) {
+    EXPECT_LT(shared_runs(run, 1000), 1250) << run;
+    EXPECT_LT(shared_runs(run, 1), 1250) << run;
+  }
+}
+
 }  // namespace
 }  // namespace treadle
