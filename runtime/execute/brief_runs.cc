@@ -52,13 +52,15 @@ void BriefRuns::end(Clock::time_point now) {
       decided_ = 10 * batch < 9 * alone_ ? decided_ + 1 : 0;
       if (decided_ == kDecidingBatches) return enter(Phase::kTogether);
       if (spent_ >
-          std::min<Clock::duration>(kLongestTrial, runs_ / kBatchRuns * alone_ + kMostLost))
+          std::min<Clock::duration>(kLongestTrial, runs_ / kBatchRuns * alone_ + kMostLost)) {
         enter(Phase::kAlone);
+      }
       return;
     case Phase::kAlone:
     case Phase::kTogether:
-      if (spent_ > (phase_ == Phase::kAlone ? kTimeAlone : kTimeTogether))
+      if (spent_ > (phase_ == Phase::kAlone ? kTimeAlone : kTimeTogether)) {
         enter(Phase::kTryingAlone);
+      }
       return;
   }
 }

@@ -116,8 +116,9 @@ bool ParallelRegion::Visit::claim(int range, bool is_first) {
     if (is_first) from_front_ = front == 0;
     // A thief leaves most of them, since it may not be the only one, or the faster.
     const int64_t count = from_front_ ? 1 : std::clamp<int64_t>(left / 4, 1, region_.most_stolen_);
-    if (!word.compare_exchange_weak(seen, taken + (from_front_ ? 1 << kClaimBits : count)))
+    if (!word.compare_exchange_weak(seen, taken + (from_front_ ? 1 << kClaimBits : count))) {
       continue;
+    }
     const int64_t first = first_ + (from_front_ ? pieces.begin + front : pieces.end - back - count);
     held_ = {first, first + count};
     range_ = range;
