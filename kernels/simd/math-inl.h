@@ -160,6 +160,14 @@ HWY_INLINE hn::Vec<D> exp(D d, hn::Vec<D> x) {
   return math::exp_of_reduced(d, n, r);
 }
 
+// exp(x), for x <= 0, in half the time and with twice the error.
+template <class D>
+HWY_INLINE hn::Vec<D> exp_of_negative(D d, hn::Vec<D> x) {
+  hn::Vec<D> power;
+  const auto r = math::reduce_in_range(d, at_least(x, hn::Set(d, -88)), power);
+  return math::exp_near_zero(d, r) * power;
+}
+
 // exp(x) - 1, for x <= 0.
 template <class D>
 HWY_INLINE hn::Vec<D> expm1_of_negative(D d, hn::Vec<D> x) {

@@ -26,7 +26,13 @@ HWY_INLINE void map_rows(const SoftmaxRows& rows, const float* in, const float* 
   const int64_t length = rows.length;
   for (int64_t r = 0; r < count; ++r, in += length, out += length) {
     const V operand = hn::Set(D(), per_row[r]);
-    for (int64_t c = 0; c < length; c += kWidth) {
+    int64_t c = 0;
+    for (; c + 4 * kWidth <= length; c += 4 * kWidth) {
+      unroll<4>([&](int v) TREADLE_INLINE {
+        hn::StoreU(apply(hn::LoadU(D(), in + c + v * kWidth), operand), D(), out + c + v * kWidth);
+      });
+    }
+    for (; c < length; c += kWidth) {
       store_before(apply(load_before(D(), in + c, in_end), operand), D(), out + c, out_end);
     }
   }
@@ -45,7 +51,7 @@ void softmax(const SoftmaxRows& rows, const float* in, float* out, float* scratc
   rows.max(block, in, per_row);
   map_rows(rows, in, in + size, per_row, shifted, powers, subtract);
   for (int64_t i = 0; i < size; i += kWidth) {
-    hn::StoreU(exp(D(), hn::LoadU(D(), shifted + i)), D(), powers + i);
+    hn::StoreU(exp_of_negative(D(), hn::LoadU(D(), shifted + i)), D(), powers + i);
   }
   rows.sum(block, powers, per_row);
   for (int64_t r = 0; r < rows.count; r += kWidth) {

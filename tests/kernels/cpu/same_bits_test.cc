@@ -70,7 +70,7 @@ std::vector<Pinned> pinned_results() {
       {0x2a60d48e72a944c1, "ResizeBilinear", {image, ints({23, 40})}, {}},
       {0xeb1d2904c923fe13, "Sum", {draw({300000}), ints({0})}, {}},
       {0xb812b8e0064727f0, "Mean", {volume, ints({0, 1, 2, 3})}, {}},
-      {0x973e52c53beb12d3, "Softmax", {image}, {}},
+      {0x40d0337892a4630e, "Softmax", {image}, {}},
       {0x2adbb59a7b3568b0, "Exp", {image}, {}},
       {0x9f066eefbc22452e, "Tanh", {image}, {}},
       {0xed20669c3e751159, "Sigmoid", {image}, {}},
