@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -13,13 +14,14 @@
 namespace treadle {
 namespace {
 
-// A dozen float32 registers of this size fit in the first-level cache, and the call of a loop is a
-// small part of its time.
-constexpr int64_t kTileElements = 512;
+// The tiles of all a formula's values should fit in the first-level cache. The larger they are, the
+// less the call of a loop counts.
+constexpr size_t kCachedElements = 6144;
+constexpr int64_t kLeastTileElements = 512;
 
 // Pieces stay small even for a cheap formula, so that a thread can take just the part of an operand
 // that it has written.
-constexpr int64_t kMostPieceTiles = 16;
+constexpr int64_t kMostPieceElements = 8192;
 
 // Operands past this size come from memory, which would idle while instructions pass over a tile in
 // cache. So their tiles are smaller and are fetched ahead, which takes up to 40% off the time.
@@ -39,6 +41,15 @@ double operand_bytes(const Formula& formula) {
 
 bool is_streamed(const Formula& formula) {
   return formula.instructions.size() > 1 && operand_bytes(formula) > kCachedBytes;
+}
+
+int64_t tile_elements(const Formula& formula) {
+  if (is_streamed(formula)) return kStreamedTileElements;
+  const size_t values =
+      formula.instructions.size() + std::ranges::count_if(formula.inputs, [](const auto& input) {
+        return input.shape.elements() > 1;
+      });
+  return std::max<int64_t>(std::bit_floor(kCachedElements / values), kLeastTileElements);
 }
 
 class FormulaKernel final : public Kernel {
@@ -92,7 +103,7 @@ class FormulaKernel final : public Kernel {
 };
 
 FormulaKernel::FormulaKernel(const Formula& formula)
-    : grid_(formula, is_streamed(formula) ? kStreamedTileElements : kTileElements),
+    : grid_(formula, tile_elements(formula)),
       program_(formula, grid_),
       num_inputs_(formula.inputs.size()),
       elements_(formula.shape.elements()),
@@ -119,7 +130,7 @@ FormulaKernel::FormulaKernel(const Formula& formula)
   traits_.cost = program_.cost(elements_) + cost_of_bytes(bytes > kCachedBytes ? bytes : bytes / 8);
   piece_tiles_ =
       std::min(grain_for(traits_.cost / static_cast<double>(std::max<int64_t>(grid_.tiles, 1))),
-               kMostPieceTiles);
+               kMostPieceElements / std::max(tile_elements(formula), kLeastTileElements));
 }
 
 void FormulaKernel::run_only_tile(const KernelContext& context) const {
