@@ -33,8 +33,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     add_test(NAME kernels_${isa} COMMAND kernels_tests --gtest_brief)
     set_tests_properties(kernels_${isa} PROPERTIES ENVIRONMENT TREADLE_ISA=${isa} LABELS kernels)
   endforeach()
-  # These two differ only in their products, and either may be the default.
-  foreach(isa avx512 avx512_zen)
+  # Zen's differ from the plain ones only in their products, and either may be the default.
+  foreach(isa avx2_zen avx512 avx512_zen)
     add_test(NAME products_${isa} COMMAND kernels_tests --gtest_brief --gtest_filter=*MatMul*:Accuracy.*:FastProduct.*)
     set_tests_properties(products_${isa} PROPERTIES ENVIRONMENT TREADLE_ISA=${isa} LABELS kernels)
   endforeach()

@@ -23,7 +23,7 @@ namespace treadle::simd {
 // A copy is null if the compiler's flags already ask for a better one, which is then `baseline`.
 template <class F>
 F for_isa(Isa isa, F baseline, std::type_identity_t<F> avx2, std::type_identity_t<F> avx512) {
-  const F chosen = has_avx512(isa) ? avx512 : isa == Isa::kAvx2 ? avx2 : nullptr;
+  const F chosen = has_avx512(isa) ? avx512 : is_avx2(isa) ? avx2 : nullptr;
   return chosen != nullptr ? chosen : baseline;
 }
 

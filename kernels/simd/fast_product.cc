@@ -1,6 +1,7 @@
 #include "kernels/simd/fast_product.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -18,19 +19,35 @@
 HWY_BEFORE_NAMESPACE();
 namespace treadle::simd::HWY_NAMESPACE {
 
-#if HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
 namespace {
 
 using D = hn::ScalableTag<float>;
 using V = hn::Vec<D>;
 constexpr int64_t kWidth = kLanes<float>;
-constexpr int64_t kColumns = PanelProfile::kColumns;
-constexpr int kRows = FastProduct::kTileRows;
+constexpr int64_t kColumns = kRegisters / 8 * kWidth;  // of a panel
+
+// Half of the registers hold sums, and the others the operands and the factors of a pair.
+constexpr int kRows = kRegisters / 4;
 constexpr int kVectors = 2;
 
-// A round is a pair of terms, a single one, and both again. The second pair's cross terms get the
-// other sign, so that they cancel the first's even where all values are positive.
-constexpr int64_t kRound = 6;
+// One operand stays in the first-level cache while the other passes. AVX-512's panels are too large
+// for it, so there it is one group of rows. AVX2's fit, and a band of groups passes each.
+constexpr bool kPanelStays = HWY_TARGET == HWY_AVX2;
+constexpr int64_t kBandRows = kPanelStays ? 8 * kWidth : kWidth;
+constexpr int kPrefetchesPerRound = kPanelStays ? 1 : 2;
+
+// A round is a pair of terms, some single ones, and both again. The second pair's cross terms get
+// the other sign, so that they cancel the first's even where all values are positive. AVX2's small
+// tile is bound by its loads rather than its multiplications, and is faster with fewer pairs.
+constexpr int kSingles = HWY_TARGET == HWY_AVX3 ? 1 : 2;
+constexpr int kHalfRound = 2 + kSingles;
+constexpr int kRound = 2 * kHalfRound;
+
+// The error bound allows for this many additions to one sum.
+constexpr int64_t kMostAdditions = 192;
+constexpr int64_t kMaxDepth = kMostAdditions / (1 + kSingles) * kHalfRound;
+static_assert(kMaxDepth <= kMaxChain);  // for the usual tiles that stand in
 
 // The floor clips each operand at this share of its root mean square.
 constexpr float kClip = 0.7F;
@@ -43,6 +60,17 @@ constexpr float kLeastScale = 0x1p-30F;
 constexpr float kMostScale = 0x1p30F;
 
 HWY_INLINE V all(float value) { return hn::Set(D(), value); }
+
+struct alignas(64) PanelProfile {
+  // A sum starts at `first`, and ends with `last` too much. The two differ by the cross terms.
+  std::array<float, kColumns> first;
+  std::array<float, kColumns> last;
+
+  float scale;  // the root mean square that rows are brought to; the same for all of a block
+  // A row passes if its clipped sum is above least_sum + sum_per_error * its own error.
+  float least_sum;
+  float sum_per_error;
+};
 
 // What follows is the same for both operands. Each lane is a row of the left one or a column of the
 // right one, and its terms are `stride` apart.
@@ -80,15 +108,21 @@ HWY_INLINE Measures measure(int64_t depth, V squares, const Take& take, const Cl
   for (; k + kRound <= depth; k += kRound) {
     V x[kRound];
     unroll<kRound>([&](int i) TREADLE_INLINE { x[i] = take(k + i); });
-    clipped += (clip(x[0]) + clip(x[1]) + clip(x[2])) + (clip(x[3]) + clip(x[4]) + clip(x[5]));
+    const V* const y = x + kHalfRound;
+    V halves[] = {clip(x[0]), clip(y[0])};
+    unroll<kHalfRound - 1>([&](int i) TREADLE_INLINE {
+      halves[0] += clip(x[i + 1]);
+      halves[1] += clip(y[i + 1]);
+    });
+    clipped += halves[0] + halves[1];
     const V between = hn::MulAdd(x[0], x[1], cross);
-    const V after = hn::NegMulAdd(x[3], x[4], between);
-    lost += hn::MulAdd(x[0], x[1], cross - between) + hn::NegMulAdd(x[3], x[4], between - after);
+    const V after = hn::NegMulAdd(y[0], y[1], between);
+    lost += hn::MulAdd(x[0], x[1], cross - between) + hn::NegMulAdd(y[0], y[1], between - after);
     partials += between + after;
     partial_squares += hn::MulAdd(between, between, after * after);
     cross = after;
   }
-  const V pairs = all(static_cast<float>(k) / 3);
+  const V pairs = all(static_cast<float>(k) / kHalfRound);
   for (; k < depth; ++k) clipped += clip(take(k));
 
   const V first = hn::Neg(partials / pairs);
@@ -97,10 +131,12 @@ HWY_INLINE Measures measure(int64_t depth, V squares, const Take& take, const Cl
   // more than rounding can take from this difference.
   const V held =
       hn::Sqrt(hn::NegMulAdd(partials, partials, partial_squares * pairs * all(1.0001F)));
-  // A tile rounds each of those twice. Rounding the factors of a pair, and finding what is lost,
-  // costs at most three times its cross term, which is at most half the sum of two squares.
+  // A tile rounds each of those for the pair and for each single term. Rounding the factors of a
+  // pair, and finding what is lost, costs at most three times its cross term, which is at most half
+  // the sum of two squares.
   const V ends = hn::MulAdd(hn::Abs(last), all(10), hn::Abs(first));
-  return {first, last, clipped, hn::MulAdd(squares, all(1.5F), held + held + ends)};
+  return {first, last, clipped,
+          hn::MulAdd(squares, all(1.5F), hn::MulAdd(held, all(1 + kSingles), ends))};
 }
 
 float find_scale(const Matrix& b, int64_t depth, int64_t columns) {
@@ -115,7 +151,8 @@ float find_scale(const Matrix& b, int64_t depth, int64_t columns) {
 
 // For x in [0, c] and y in [0, t], x * y >= t * x - c * (t - y). So the magnitudes of the terms sum
 // to at least t * (the row's clipped sum - c * (depth - the column's clipped sum / t)).
-void profile(const float* panel, int64_t depth, float scale, PanelProfile& profile) {
+void profile(const float* panel, int64_t depth, float scale, void* to) {
+  auto& profile = *static_cast<PanelProfile*>(to);
   constexpr float kNever = std::numeric_limits<float>::infinity();
   const V terms = all(static_cast<float>(depth));
   V least_sum = all(depth >= kRound && scale > kLeastScale && scale < kMostScale ? 0 : kNever);
@@ -144,18 +181,25 @@ void profile(const float* panel, int64_t depth, float scale, PanelProfile& profi
 }
 
 // The rows of one or two tiles, brought to the scale of the right operand.
-struct RowGroup {
+struct alignas(64) RowGroup {
   // A group of one tile has it twice.
   HWY_INLINE void fill(const float* a, int64_t row_stride, int64_t rows, int64_t depth,
                        float scale) {
     constexpr int64_t kSquare = kSide<float>;
-    for (int64_t tile = 0; tile < 2; ++tile) {
-      const float* from = a + tile * (rows - kRows) * row_stride;
+    constexpr int64_t kAtOnce = 2 * kSquare;  // rows
+    const int64_t row_bytes = row_stride * int64_t{sizeof(float)};
+    const auto transpose = [&](auto d, int64_t row, int64_t lane) TREADLE_INLINE {
       for (int64_t next = 0; next < depth; next += kSquare) {
         const int64_t k = std::min(next, depth - kSquare);
-        transpose_squares(hn::CappedTag<float, kRows>(), reinterpret_cast<const uint8_t*>(from + k),
-                          row_stride * int64_t{sizeof(float)},
-                          reinterpret_cast<uint8_t*>(&terms[k][tile * kRows]), sizeof(terms[0]));
+        transpose_squares(d, reinterpret_cast<const uint8_t*>(a + row * row_stride + k), row_bytes,
+                          reinterpret_cast<uint8_t*>(&terms[k][lane]), sizeof(terms[0]));
+      }
+    };
+    if (kAtOnce > kRows && rows == kWidth) {
+      transpose(hn::CappedTag<float, kAtOnce>(), 0, 0);
+    } else {
+      for (int64_t tile = 0; tile < 2; ++tile) {
+        transpose(hn::CappedTag<float, kRows>(), tile * (rows - kRows), tile * kRows);
       }
     }
     const V count = all(static_cast<float>(depth));
@@ -176,14 +220,14 @@ struct RowGroup {
   }
 
   // A bit for each row.
-  HWY_INLINE uint16_t passes(const PanelProfile& panel) const {
+  HWY_INLINE uint64_t failures(const PanelProfile& panel) const {
     const V need = hn::MulAdd(measures.error, all(panel.sum_per_error), all(panel.least_sum));
-    uint16_t bits = 0;
-    hn::StoreMaskBits(D(), measures.clipped_sum > need, reinterpret_cast<uint8_t*>(&bits));
+    uint64_t bits = 0;
+    hn::StoreMaskBits(D(), hn::Not(measures.clipped_sum > need), reinterpret_cast<uint8_t*>(&bits));
     return bits;
   }
 
-  HWY_ALIGN float terms[kMaxChain][kWidth];
+  HWY_ALIGN float terms[kMaxDepth][kWidth];
   HWY_ALIGN float first[kWidth];
   HWY_ALIGN float last[kWidth];
   HWY_ALIGN float unscale[kWidth];
@@ -192,7 +236,7 @@ struct RowGroup {
 
 // Left to itself, GCC puts the result in the register of a factor, and then has to copy it back.
 HWY_INLINE void multiply_add(V x, V y, V& sum) {
-  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(y.raw));
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(y.raw));
 }
 
 struct FastTile : Tile<float, kRows, kVectors> {
@@ -223,19 +267,24 @@ struct FastTile : Tile<float, kRows, kVectors> {
       unroll<kVectors>([&](int v) TREADLE_INLINE { multiply_add(left, right[v], sums[row][v]); });
     });
   }
+
+  template <bool kCrossTermsAdd>
+  HWY_INLINE void add_half_round(const float* a, const float* b) {
+    add_pair<kCrossTermsAdd>(a, b);
+    unroll<kSingles>(
+        [&](int i) TREADLE_INLINE { add_single(a + (2 + i) * kWidth, b + (2 + i) * kColumns); });
+  }
 };
 
 // The tile that begins at `lane` of the group, and at `column` of a panel.
-HWY_NOINLINE void multiply_tile(const MatmulBlock& block, const RowGroup& group, int64_t lane,
-                                const float* panel, const PanelProfile& profile, int64_t column,
-                                const TilePosition& position, float* output, void* const* inputs,
-                                Prefetcher& weights) {
-  Prefetcher ahead = weights;
+HWY_INLINE void multiply_tile(const MatmulBlock& block, const RowGroup& group, int64_t lane,
+                              const float* panel, const PanelProfile& profile, int64_t column,
+                              const TilePosition& position, float* output, void* const* inputs,
+                              Prefetcher& ahead) {
   const float* a = &group.terms[0][lane];
   const float* b = panel + column;
-  const TilePosition whole{position.offset, position.row_stride, position.channel, kWidth};
   FastTile tile;
-  tile.prefetch(output, whole);
+  tile.prefetch(output, position);
   tile.for_each([&](V& sum, int row, int v) TREADLE_INLINE {
     sum = hn::Load(D(), &profile.first[column + v * kWidth]) + all(group.first[lane + row]);
   });
@@ -243,30 +292,47 @@ HWY_NOINLINE void multiply_tile(const MatmulBlock& block, const RowGroup& group,
   for (; __builtin_expect_with_probability(left >= kRound, 1, 0.99);
        left -= kRound, a += kRound * kWidth, b += kRound * kColumns) {
     ahead.step();
-    tile.add_pair<true>(a, b);
-    tile.add_single(a + 2 * kWidth, b + 2 * kColumns);
-    ahead.step();
-    tile.add_pair<false>(a + 3 * kWidth, b + 3 * kColumns);
-    tile.add_single(a + 5 * kWidth, b + 5 * kColumns);
+    tile.add_half_round<true>(a, b);
+    if constexpr (kPrefetchesPerRound == 2) ahead.step();
+    tile.add_half_round<false>(a + kHalfRound * kWidth, b + kHalfRound * kColumns);
   }
   for (; left > 0; --left, a += kWidth, b += kColumns) tile.add_single(a, b);
-  weights = ahead;
   tile.for_each([&](V& sum, int row, int v) TREADLE_INLINE {
     sum = (sum - hn::Load(D(), &profile.last[column + v * kWidth]) - all(group.last[lane + row])) *
           all(group.unscale[lane + row]);
   });
-  if (block.accumulate) tile.add(output, whole);
-  if (block.epilogue != nullptr) tile.apply(*block.epilogue, inputs, whole);
-  tile.store(output, whole);
+  if (block.accumulate) tile.add(output, position);
+  if (block.epilogue != nullptr) tile.apply(*block.epilogue, inputs, position);
+  tile.store(output, position);
 }
 
-void multiply(const MatmulBlock& block, const PanelProfile* profiles,
-              const MatmulMicrokernels& usual, const float* a, float* output, void* const* inputs) {
+// Some rows of a band that begins at the block's row `first`, which have passed the guard.
+HWY_NOINLINE void multiply_tiles(const MatmulBlock& block, const RowGroup* groups, int64_t first,
+                                 Interval rows, int64_t panel, const PanelProfile& profile,
+                                 float* output, void* const* inputs, Prefetcher& weights) {
+  Prefetcher ahead = weights;
+  const float* b = static_cast<const float*>(block.b.data) + panel * block.b.panel_stride;
+  for (int64_t column = 0; column < kColumns; column += kVectors * kWidth) {
+    const int64_t at = panel * kColumns + column;
+    for (int64_t row = rows.begin; row < rows.end; row += kRows) {
+      const TilePosition position{block.offset + (first + row) * block.row_stride + at,
+                                  block.row_stride, block.channel + at, kWidth};
+      multiply_tile(block, groups[row / kWidth], row % kWidth, b, profile, column, position, output,
+                    inputs, ahead);
+    }
+  }
+  weights = ahead;
+}
+
+void multiply(const MatmulBlock& block, const void* panel_profiles, const MatmulMicrokernels& usual,
+              const float* a, float* output, void* const* inputs, void* scratch) {
+  const auto* profiles = static_cast<const PanelProfile*>(panel_profiles);
   const int64_t panels = block.columns / kColumns;
   const auto panel_at = [&](int64_t panel) {
     return static_cast<const float*>(block.b.data) + panel * block.b.panel_stride;
   };
   const auto multiply_as_usual = [&](Interval rows, Interval some_panels, int64_t bytes_ahead) {
+    if (rows.size() == 0) return;
     MatmulBlock part = block;
     part.rows = rows.size();
     part.columns = some_panels.size() * kColumns;
@@ -276,47 +342,81 @@ void multiply(const MatmulBlock& block, const PanelProfile* profiles,
     part.bytes_ahead = bytes_ahead;
     usual.multiply(part, a + rows.begin * block.a_row_stride, output, inputs);
   };
+  // Two rows that the usual tiles leave over may be summed in another order, but four are not.
+  const auto replace_tiles = [&](Interval rows, Interval some_panels, int64_t bytes_ahead) {
+    const int64_t cut = rows.end - (rows.size() % MatmulMicrokernels::kTileRows == 2 ? 4 : 0);
+    multiply_as_usual({rows.begin, cut}, some_panels, bytes_ahead);
+    multiply_as_usual({cut, rows.end}, some_panels, 0);
+  };
 
   // No row's clipped sum is larger than this.
   const float most_sum = kClip * profiles[0].scale * static_cast<float>(block.depth);
   const int64_t tiled_rows = block.rows - block.rows % kRows;
   const auto may_pass = [&](const PanelProfile& panel) { return panel.least_sum < most_sum; };
-  if (tiled_rows < block.rows) multiply_as_usual({tiled_rows, block.rows}, {0, panels}, 0);
+  // The rows that fill no tile take one panel at a time, which is then still in the cache.
+  const auto finish_panel = [&](int64_t panel) {
+    multiply_as_usual({tiled_rows, block.rows}, {panel, panel + 1}, 0);
+  };
   if (tiled_rows == 0 || std::none_of(profiles, profiles + panels, may_pass)) {
-    return multiply_as_usual({0, tiled_rows}, {0, panels}, block.bytes_ahead);
+    replace_tiles({0, tiled_rows}, {0, panels}, block.bytes_ahead);
+    for (int64_t panel = 0; panel < panels; ++panel) finish_panel(panel);
+    return;
   }
 
-  const int64_t steps =
-      tiled_rows / kRows * (block.columns / (kVectors * kWidth)) * block.depth / 3;
-  Prefetcher ahead{static_cast<const char*>(block.bytes_ahead > 0 ? block.ahead : block.b.data),
-                   ceil_div(block.bytes_ahead, steps)};
-  RowGroup group;
-  for (int64_t row = 0; row < tiled_rows; row += kWidth) {
-    const int64_t rows = std::min(kWidth, tiled_rows - row);
-    group.fill(a + row * block.a_row_stride, block.a_row_stride, rows, block.depth,
-               profiles[0].scale);
+  // Spreads some weights over the time that this many rows and panels take.
+  const auto prefetcher = [&](const void* weights, int64_t bytes, int64_t rows, int64_t count) {
+    const int64_t tiles = rows / kRows * count * (kColumns / (kVectors * kWidth));
+    const int64_t steps = tiles * (block.depth / kRound) * kPrefetchesPerRound;
+    return Prefetcher{static_cast<const char*>(weights), ceil_div(bytes, steps)};
+  };
+  Prefetcher ahead = prefetcher(block.bytes_ahead > 0 ? block.ahead : block.b.data,
+                                block.bytes_ahead, tiled_rows, panels);
+  auto* const groups = static_cast<RowGroup*>(scratch);
+  const int64_t band = round_up(ceil_div(tiled_rows, ceil_div(tiled_rows, kBandRows)), kWidth);
+  for (int64_t first = 0; first < tiled_rows; first += band) {
+    const int64_t rows = std::min(band, tiled_rows - first);
+    for (int64_t row = 0; row < rows; row += kWidth) {
+      groups[row / kWidth].fill(a + (first + row) * block.a_row_stride, block.a_row_stride,
+                                std::min(kWidth, rows - row), block.depth, profiles[0].scale);
+    }
     for (int64_t panel = 0; panel < panels; ++panel) {
-      const uint16_t passed = group.passes(profiles[panel]);
-      const auto passes = [&](int64_t lane) { return (passed >> lane & 0xff) == 0xff; };
-      const Interval failed{passes(0) ? kRows : 0, passes(kRows) ? kRows : rows};
-      if (failed.size() > 0) {
-        multiply_as_usual({row + failed.begin, row + failed.end}, {panel, panel + 1}, 0);
+      uint64_t failed = 0;  // a bit for each row
+      for (int64_t row = 0; row < rows; row += kWidth) {
+        failed |= groups[row / kWidth].failures(profiles[panel]) << row;
       }
-      for (int64_t column = 0; column < kColumns; column += kVectors * kWidth) {
-        for (int64_t lane = 0; lane < rows; lane += kRows) {
-          if (!passes(lane)) continue;
-          const int64_t at = panel * kColumns + column;
-          multiply_tile(block, group, lane, panel_at(panel), profiles[panel], column,
-                        {block.offset + (row + lane) * block.row_stride + at, block.row_stride,
-                         block.channel + at, kWidth},
-                        output, inputs, ahead);
+      const auto passes = [&](int64_t row) { return (failed >> row) % (1U << kRows) == 0; };
+      if constexpr (kPanelStays) {
+        const int64_t bytes = block.depth * kColumns * int64_t{sizeof(float)};
+        ahead = prefetcher(panel_at((panel + 1) % panels), bytes, rows, 1);
+      }
+      for (int64_t row = 0; row < rows;) {
+        const int64_t begin = row;
+        while (row < rows && passes(row) == passes(begin)) row += kRows;
+        if (passes(begin)) {
+          multiply_tiles(block, groups, first, {begin, row}, panel, profiles[panel], output, inputs,
+                         ahead);
+        } else {
+          replace_tiles({first + begin, first + row}, {panel, panel + 1}, 0);
         }
       }
+      if (first + rows == tiled_rows) finish_panel(panel);
     }
   }
 }
 
-constexpr FastProduct kFastProduct{find_scale, profile, multiply};
+// AVX2's tile gains less, so it takes larger products to repay preparing their rows.
+constexpr FastProduct kFastProduct{.least_depth = kPanelStays ? 96 : 48,
+                                   .least_columns = kPanelStays ? 192 : 128,
+                                   .max_depth = kMaxDepth,
+
+                                   .row_multiple = kPanelStays ? kWidth : 2 * kWidth,
+                                   .piece_rows = kPanelStays ? kBandRows : 2 * kWidth,
+                                   .streamed_panels = kPanelStays ? 64 : 0,
+                                   .profile_bytes = sizeof(PanelProfile),
+                                   .scratch_bytes = kBandRows / kWidth * sizeof(RowGroup),
+                                   .find_scale = find_scale,
+                                   .profile = profile,
+                                   .multiply = multiply};
 
 }  // namespace
 
@@ -332,7 +432,7 @@ HWY_AFTER_NAMESPACE();
 namespace treadle::simd {
 
 const FastProduct* fast_product() {
-  return active_isa() == Isa::kAvx512Zen ? TREADLE_FOR_ACTIVE_ISA(find_fast_product)() : nullptr;
+  return is_zen(active_isa()) ? TREADLE_FOR_ACTIVE_ISA(find_fast_product)() : nullptr;
 }
 
 }  // namespace treadle::simd

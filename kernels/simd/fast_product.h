@@ -11,45 +11,37 @@
 // micro-kernel unless the accuracy contract holds; see docs/kernels.md.
 #pragma once
 
-#include <array>
 #include <cstdint>
 
 #include "kernels/simd/matmul.h"
 
 namespace treadle::simd {
 
-// What the product and its guard need to know of one panel of a block of the right operand.
-struct alignas(64) PanelProfile {
-  static constexpr int kColumns = 64;
-
-  // A sum starts at `first`, and ends with `last` too much. The two differ by the cross terms.
-  std::array<float, kColumns> first;
-  std::array<float, kColumns> last;
-
-  float scale;  // the root mean square that rows are brought to; the same for all of a block
-  // A row passes if its clipped sum is above least_sum + sum_per_error * its own error.
-  float least_sum;
-  float sum_per_error;
-};
-
 struct FastProduct {
-  static constexpr int64_t kTileRows = 8;
-  static constexpr int64_t kRowMultiple = 32;  // rows are prepared 16 at a time
+  static constexpr int64_t kLeastRows = 8;
+
+  int64_t least_depth;
+  int64_t least_columns;
+  int64_t max_depth;        // of a block
+  int64_t row_multiple;     // rows that are cut at its multiples leave no vector half empty
+  int64_t piece_rows;       // how many repay fetching the right operand
+  int64_t streamed_panels;  // if not 0, a block is best this wide, and need not fit any cache
+  int64_t profile_bytes;    // a multiple of 64, like the next
+  int64_t scratch_bytes;
 
   // The root mean square of a sample of `b`, which has `depth` rows.
   float (*find_scale)(const Matrix& b, int64_t depth, int64_t columns);
 
-  // Of one whole, packed panel.
-  void (*profile)(const float* panel, int64_t depth, float scale, PanelProfile& profile);
+  // Writes what the product and its guard need to know of one whole, packed panel.
+  void (*profile)(const float* panel, int64_t depth, float scale, void* to);
 
   // Like MatmulMicrokernels::multiply, for contiguous rows, whole, packed panels, and a depth of at
-  // most kMaxChain. Cutting a block between panels, or at a multiple of kTileRows, changes no bit.
-  void (*multiply)(const MatmulBlock& block, const PanelProfile* profiles,
-                   const MatmulMicrokernels& usual, const float* a, float* output,
-                   void* const* inputs);
+  // most `max_depth`. Cutting a block between panels, or at a `row_multiple`, changes no bit.
+  void (*multiply)(const MatmulBlock& block, const void* profiles, const MatmulMicrokernels& usual,
+                   const float* a, float* output, void* const* inputs, void* scratch);
 };
 
-// Null unless the instruction set is Isa::kAvx512Zen.
+// Null unless the instruction set is one of Zen's.
 const FastProduct* fast_product();
 
 }  // namespace treadle::simd

@@ -11,7 +11,8 @@
 namespace treadle::simd {
 namespace {
 
-constexpr std::array<std::string_view, 5> kNames = {"sse4", "avx2", "avx512", "avx512_zen", "neon"};
+constexpr auto kNames =
+    std::to_array<std::string_view>({"sse4", "avx2", "avx2_zen", "avx512", "avx512_zen", "neon"});
 
 constexpr int kUndecided = -1;
 constinit std::atomic<int> active{kUndecided};
@@ -27,11 +28,15 @@ std::vector<Isa> available_isas() {
                     __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
   const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-  if (avx2 && avx512) {
-    isas = {Isa::kAvx512, Isa::kAvx512Zen};
-    if (__builtin_cpu_is("amd")) std::ranges::reverse(isas);
-  }
-  if (avx2) isas.push_back(Isa::kAvx2);
+  // Before Zen 3 a multiply-add takes five cycles, which leaves AVX2's fast product no gain.
+  const bool prefers_zen =
+      __builtin_cpu_is("amd") && !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h");
+  const auto add = [&](Isa plain, Isa zen) {
+    isas.push_back(prefers_zen ? zen : plain);
+    isas.push_back(prefers_zen ? plain : zen);
+  };
+  if (avx2 && avx512) add(Isa::kAvx512, Isa::kAvx512Zen);
+  if (avx2) add(Isa::kAvx2, Isa::kAvx2Zen);
   if (__builtin_cpu_supports("sse4.2")) isas.push_back(Isa::kSse4);
   return isas;
 #else
@@ -46,7 +51,7 @@ Isa choose() {
   if (cap == nullptr || *cap == '\0') return available.front();
   const auto* named = std::ranges::find(kNames, cap);
   if (named == kNames.end()) {
-    fail("TREADLE_ISA is '{}', but must be avx512_zen, avx512, avx2, sse4 or neon", cap);
+    fail("TREADLE_ISA is '{}', but must be avx512_zen, avx512, avx2_zen, avx2, sse4 or neon", cap);
   }
   // A cap from another architecture limits nothing, so one job script serves a mixed cluster.
   const auto capped = std::ranges::find(available, static_cast<Isa>(named - kNames.begin()));

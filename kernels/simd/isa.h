@@ -6,10 +6,12 @@
 
 namespace treadle::simd {
 
-// kAvx512Zen has the instructions of kAvx512. Its kernels also count on adders that work beside the
-// multipliers, and so give other bits.
-enum class Isa : uint8_t { kSse4, kAvx2, kAvx512, kAvx512Zen, kNeon };
+// Zen's have the instructions of the one before. Their kernels also count on adders that work
+// beside the multipliers, and so give other bits.
+enum class Isa : uint8_t { kSse4, kAvx2, kAvx2Zen, kAvx512, kAvx512Zen, kNeon };
 
+constexpr bool is_zen(Isa isa) { return isa == Isa::kAvx2Zen || isa == Isa::kAvx512Zen; }
+constexpr bool is_avx2(Isa isa) { return isa == Isa::kAvx2 || isa == Isa::kAvx2Zen; }
 constexpr bool has_avx512(Isa isa) { return isa == Isa::kAvx512 || isa == Isa::kAvx512Zen; }
 
 std::string_view name_of(Isa isa);

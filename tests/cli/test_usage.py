@@ -24,7 +24,7 @@ def test_the_manual_has_every_option(treadle, root, name):
 
 def test_the_version_names_the_instruction_set(treadle):
     text = treadle("--version").stdout
-    assert re.fullmatch(r"treadle \d+\.\d+\.\d+ \((avx512_zen|avx512|avx2|sse4|neon)\)\n", text)
+    assert re.fullmatch(r"treadle \d+\.\d+\.\d+ \((avx(512|2)(_zen)?|sse4|neon)\)\n", text)
 
 
 def test_an_unknown_instruction_set_is_a_fault(treadle, monkeypatch):

@@ -83,6 +83,8 @@ def test_bfloat16_is_timed_and_its_error_given_though_over_the_tolerance(compare
 def test_without_a_trap_only_an_engine_with_a_switch_is_held(monkeypatch):
     monkeypatch.setattr(isa, "cpu_has", lambda flag: False)
     assert ENTRANTS["treadle"].environment("avx2") == {"TREADLE_ISA": "avx2"}
+    assert ENTRANTS["treadle"].environment("avx2_zen") == {"TREADLE_ISA": "avx2_zen"}
+    assert ENTRANTS["openvino"].environment("avx2_zen") == {"ONEDNN_MAX_CPU_ISA": "avx2"}
     assert ENTRANTS["treadle"].environment(None) == ENTRANTS["litert"].environment("avx2") == {}
     said = who_is_held("avx2", ["treadle", "litert", "openvino"])
     assert said.startswith("held to avx2: treadle, openvino; cannot be held: litert")

@@ -91,7 +91,8 @@ def parse_arguments() -> argparse.Namespace:
     engines = [name for name in ENTRANTS if name != BFLOAT16]
     add("--engines", nargs="+", choices=engines, default=engines, metavar="ENGINE")
     add("--bfloat16", action="store_true", help="also time Treadle with that precision")
-    add("--isa", choices=["avx2"], help="hold to it every engine that can be held")
+    add("--isa", choices=["avx2", "avx2_zen"],
+        help="hold to it every engine that can be held; for the peers both are AVX2")  # fmt: skip
     add("--threads", nargs="+", type=int, default=[1, 2], metavar="N", help="default: 1 2")
     add("--rounds", type=int, default=15, help="default: 15")
     add("--seconds", type=float, default=0.03, help="of an engine in a round; default: 0.03")
@@ -110,8 +111,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"--threads must be from 1 to {cpus}, the CPUs that this process may use")
     if min(args.rounds, args.loads) < 1:
         parser.error("--rounds and --loads must be at least 1")
-    if args.isa and not cpu_has(args.isa):
-        parser.error(f"this CPU has no {args.isa}")
+    if args.isa and not cpu_has("avx2"):
+        parser.error("this CPU has no avx2")
     if not args.files and not (args.cases / "race.txt").is_file():
         parser.error(f"{args.cases} has no race.txt; name a graph or a list")
     args.files = args.files or [ZOO / "race.txt", args.cases / "race.txt", HERE / "more_rows.txt"]

@@ -20,5 +20,6 @@ def holding(isa: str | None, variable: str | None) -> dict[str, str]:
     """The environment that holds an engine whose own switch is `variable`. Empty if none does."""
     if not isa:
         return {}
-    switch = {variable: isa} if variable else {}
+    name = isa if variable == OF_TREADLE else isa.removesuffix("_zen")
+    switch = {variable: name} if variable else {}
     return switch | ({"LD_PRELOAD": str(HIDE_AVX512)} if cpu_has("cpuid_fault") else {})

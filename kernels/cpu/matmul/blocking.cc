@@ -1,7 +1,5 @@
 #include "kernels/cpu/matmul/blocking.h"
 
-#include "kernels/simd/accuracy.h"
-
 namespace treadle {
 namespace {
 
@@ -37,9 +35,10 @@ bool has_light_weights(const MatmulGeometry& g) {
 
 // The fast product prepares each row of the left operand, which takes enough columns to repay.
 const simd::FastProduct* fast_product_for(const MatmulGeometry& g) {
-  const bool suits =
-      g.dtype == DType::kFloat32 && g.n >= 128 && g.k >= 48 && g.k <= kMaxBlocks / 2 * kMaxChain;
-  return suits ? simd::fast_product() : nullptr;
+  const simd::FastProduct* fast = simd::fast_product();
+  const bool suits = fast != nullptr && g.dtype == DType::kFloat32 && g.n >= fast->least_columns &&
+                     g.k >= fast->least_depth && g.k <= kMaxBlocks / 2 * fast->max_depth;
+  return suits ? fast : nullptr;
 }
 
 Cut cut_depth(int64_t depth, int64_t most) { return {depth, most, depth > most ? 16 : 1}; }
@@ -59,7 +58,7 @@ Cut::Cut(int64_t total, int64_t most, int64_t multiple)
 MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
                                const simd::MatmulMicrokernels& microkernels, bool one_thread)
     : fast_product(fast_product_for(g)),
-      depth(cut_depth(g.k, fast_product != nullptr ? kMaxChain : kMaxDepth)) {
+      depth(cut_depth(g.k, fast_product != nullptr ? fast_product->max_depth : kMaxDepth)) {
   const auto work = [&](int64_t m, int64_t n, int64_t k) {
     return static_cast<double>(std::max(m, kRowsPerRead)) *
            static_cast<double>(ceil_div(n, microkernels.lanes)) * static_cast<double>(k);
@@ -77,9 +76,10 @@ MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
   // With few rows the next block is soon needed, and has to arrive beside this one.
   // The fast product prepares rows anew for each block, and so wants it wide.
   const bool is_fast =
-      fast_product != nullptr && !g.transpose_a && g.m >= simd::FastProduct::kTileRows;
-  const int64_t cached_panels = is_cached || g.m > kFewRows
-                                    ? fitting_panels
+      fast_product != nullptr && !g.transpose_a && g.m >= simd::FastProduct::kLeastRows;
+  const int64_t cached_panels =
+      is_fast && fast_product->streamed_panels > 0 ? fast_product->streamed_panels
+      : is_cached || g.m > kFewRows                ? fitting_panels
                                     : ceil_div(fitting_panels * (is_fast ? 3 : 2), 4);
 
   if (is_worth_partitioning(g)) {
@@ -97,10 +97,11 @@ MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
   partitions = Cut(depth.count, kMaxBlocks);
   products = Cut(g.batch, fitting(target, product_work, g.batch));
   const int64_t multiple =
-      is_fast ? simd::FastProduct::kRowMultiple : simd::MatmulMicrokernels::kRowMultiple;
+      is_fast ? fast_product->row_multiple : simd::MatmulMicrokernels::kRowMultiple;
   const double band_work = work(multiple, std::min(g.n, cached_panels * panel), depth.step);
   const int64_t bands = fitting(target, band_work, ceil_div(g.m, multiple));
-  rows = Cut(g.m, product_work <= target ? g.m : bands * multiple, multiple);
+  const int64_t most_rows = std::max(bands * multiple, is_fast ? fast_product->piece_rows : 0);
+  rows = Cut(g.m, product_work <= target ? g.m : most_rows, multiple);
   const double panel_work =
       rows.count > 1 ? work(rows.step, panel, depth.step) : work(g.m, panel, g.k);
   const int64_t panels = is_fast ? cached_panels : fitting(2 * target, panel_work, cached_panels);

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-namespace treadle {
+#include "graph/base/buffer.h"
 
-using simd::PanelProfile;
+namespace treadle {
 
 PanelPacker::PanelPacker(const MatmulGeometry& geometry, const MatmulBlocking& blocking,
                          const simd::MatmulMicrokernels& microkernels)
@@ -20,12 +20,13 @@ PanelPacker::PanelPacker(const MatmulGeometry& geometry, const MatmulBlocking& b
       element_(static_cast<int64_t>(size_of(geometry.dtype))) {}
 
 int64_t PanelPacker::profile_bytes(int64_t columns) const {
-  return fast_ != nullptr ? columns / PanelProfile::kColumns * int64_t{sizeof(PanelProfile)} : 0;
+  return fast_ != nullptr ? columns / microkernels_.panel_columns * fast_->profile_bytes : 0;
 }
 
 int64_t PanelPacker::profile_offset(int64_t matrix, int64_t depth, int64_t column) const {
   const int64_t block = matrix * depth_.count + depth / depth_.step;
-  return panel_offset(matrices_, {}, 0) + profile_bytes(block * panels_end_ + column);
+  return round_up(panel_offset(matrices_, {}, 0), Buffer::kAlignment) +
+         profile_bytes(block * panels_end_ + column);
 }
 
 void PanelPacker::pack(const void* b, int64_t matrix, Interval depth, Interval columns,
@@ -39,9 +40,10 @@ void PanelPacker::profile(const void* b, int64_t matrix, Interval depth, Interva
                           const void* panels, void* to) const {
   const float* first = static_cast<const float*>(b) + b_.offset(matrix, depth.begin, 0);
   const float scale = fast_->find_scale({first, b_.row_stride, b_.column_stride}, depth.size(), n_);
-  for (int64_t i = 0; i < columns.size() / PanelProfile::kColumns; ++i) {
-    fast_->profile(static_cast<const float*>(panels) + i * PanelProfile::kColumns * depth.size(),
-                   depth.size(), scale, static_cast<PanelProfile*>(to)[i]);
+  const int64_t width = microkernels_.panel_columns;
+  for (int64_t i = 0; i < columns.size() / width; ++i) {
+    fast_->profile(static_cast<const float*>(panels) + i * width * depth.size(), depth.size(),
+                   scale, static_cast<std::byte*>(to) + i * fast_->profile_bytes);
   }
 }
 

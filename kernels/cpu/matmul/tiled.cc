@@ -61,7 +61,7 @@ class TiledMatmul final : public Kernel {
     }
     weights_ = static_cast<const std::byte*>(preparation.pack(1, {format, bytes, fill, unpack}));
     const int64_t least_rows =
-        weights_ != nullptr ? simd::FastProduct::kTileRows : kLeastProfiledRows;
+        weights_ != nullptr ? simd::FastProduct::kLeastRows : kLeastProfiledRows;
     is_fast_ = cuts_.fast_product != nullptr && !g_.transpose_a && g_.m >= least_rows &&
                (weights_ != nullptr || !reads_b_in_place());
     if (weights_ == nullptr || is_fast_ || cuts_.pieces() > 1 || g_.batch > 1) return;
@@ -146,8 +146,8 @@ class TiledMatmul final : public Kernel {
   int64_t tile_columns(int64_t end) const {
     const int64_t left_over =
         (weights_ != nullptr ? end : g_.m) % simd::MatmulMicrokernels::kTileRows;
-    return left_over == 1 || left_over == 2 ? microkernels_.wide_columns
-                                            : microkernels_.panel_columns;
+    return !is_fast_ && (left_over == 1 || left_over == 2) ? microkernels_.wide_columns
+                                                           : microkernels_.panel_columns;
   }
   int64_t column_tiles() const {
     return ceil_div(cuts_.columns.step, tile_columns(cuts_.rows[0].end));
@@ -239,7 +239,10 @@ class TiledMatmul final : public Kernel {
     const int64_t panel_bytes = round_up(cuts_.columns.step * row_bytes, 64);
     const int64_t own_bytes =
         weights_ != nullptr ? 0 : panel_bytes + packer_.profile_bytes(cuts_.columns.step);
-    std::byte* own = worker.scratch(own_bytes + (gathers_a_ ? cuts_.rows.step * row_bytes : 0));
+    const int64_t left_bytes = is_fast_     ? cuts_.fast_product->scratch_bytes
+                               : gathers_a_ ? cuts_.rows.step * row_bytes
+                                            : 0;
+    std::byte* own = worker.scratch(own_bytes + left_bytes);
     const int64_t name = (matrix * g_.k + depth.begin) * g_.n + columns.begin;
     const bool is_packed = worker.has_kept(name);
     worker.keep(name);
@@ -269,9 +272,8 @@ class TiledMatmul final : public Kernel {
       const std::byte* profiles =
           weights_ != nullptr ? weights_ + packer_.profile_offset(matrix, depth.begin, strip.begin)
                               : own + panel_bytes;
-      cuts_.fast_product->multiply(work, reinterpret_cast<const simd::PanelProfile*>(profiles),
-                                   microkernels_, reinterpret_cast<const float*>(a),
-                                   context.output<float>(), context.inputs);
+      cuts_.fast_product->multiply(work, profiles, microkernels_, reinterpret_cast<const float*>(a),
+                                   context.output<float>(), context.inputs, own + own_bytes);
     });
   }
 

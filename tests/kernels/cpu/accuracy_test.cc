@@ -5,6 +5,7 @@
 #include "kernels/cpu/matmul/blocking.h"
 #include "tests/kernels/cpu/conv_reference.h"
 #include "tests/support/ops.h"
+#include "treadle/treadle.h"
 
 namespace treadle::test {
 namespace {
@@ -215,9 +216,9 @@ TEST(Accuracy, EachResultOfAProductIsCloseForItsOwnTerms) {
   std::mt19937 random(1);
   constexpr int kKinds = static_cast<int>(Data::kCount);
   for (int i = 0; i < kKinds * kKinds; ++i) {
-    const int64_t depth = random_int(random, 48, 320);
+    const int64_t depth = random_int(random, i % 4 == 0 ? 48 : 96, 320);
     const Tensor a = draw_data(random, static_cast<Data>(i / kKinds), {64 + i % 11, depth});
-    const Tensor b = draw_data(random, static_cast<Data>(i % kKinds), {depth, 136});
+    const Tensor b = draw_data(random, static_cast<Data>(i % kKinds), {depth, 200});
     EXPECT_TRUE(product_keeps_contract(a, b)) << "of data " << i / kKinds << " and " << i % kKinds;
   }
 }
@@ -225,7 +226,8 @@ TEST(Accuracy, EachResultOfAProductIsCloseForItsOwnTerms) {
 class FastProduct : public testing::Test {
  protected:
   void SetUp() override {
-    if (simd::fast_product() == nullptr) GTEST_SKIP() << "it needs TREADLE_ISA=avx512_zen";
+    if (simd::fast_product() == nullptr)
+      GTEST_SKIP() << "it needs TREADLE_ISA=avx2_zen or avx512_zen";
   }
 
   std::mt19937 random{1};
@@ -289,20 +291,37 @@ TEST_F(FastProduct, IsTakenWhereItIsSafe) {
   a.values<float>()[0] = 1e9F;
   const Tensor spiked = run_op("MatMul", {a, b});
   const Shape row{192};
-  EXPECT_FALSE(identical(spiked.part(row, 7 * 192), calm.part(row, 7 * 192)));
+  EXPECT_FALSE(identical(spiked.part(row, 3 * 192), calm.part(row, 3 * 192)));
   EXPECT_TRUE(identical(spiked.part({56 * 192}, 8 * 192), calm.part({56 * 192}, 8 * 192)));
 }
 
 TEST_F(FastProduct, GivesTheSameBitsAtEveryBudget) {
-  for (const auto [m, k, n] : {std::array{77, 600, 700}, {13, 290, 1000}, {201, 96, 330}}) {
-    a = draw_data(random, Data::kSpiky, {m, k});
+  for (const auto [m, k, n] : {std::array{77, 600, 700},
+                               {13, 290, 1000},
+                               {201, 96, 330},
+                               {66, 130, 1100},
+                               {131, 257, 200}}) {
+    // The guard refuses runs of tiles of every length, and one panel.
+    a = draw_data(random, Data::kGaussian, {m, k});
+    for (int i = 0; i < m / 6; ++i) a.values<float>()[random_int(random, 0, m * k - 1)] = 1e6F;
     b = draw_data(random, Data::kGaussian, {k, n});
     for (int i = 0; i < k; ++i) b.values<float>()[i * n + 130] = 0;
-    const auto at_budget = [&](int threads) {
-      const ScopedNumThreads budget(threads);
-      return run_op("MatMul", {a, b});
-    };
-    for (const int threads : {2, 7, 64}) EXPECT_TRUE(identical(at_budget(threads), at_budget(1)));
+    GraphBuilder builder;
+    builder.add(
+        "fed", "MatMul",
+        {builder.placeholder("a", DType::kFloat32), builder.placeholder("b", DType::kFloat32)});
+    builder.add("weights", "MatMul", {"a", builder.constant(b)});
+    const Graph graph = builder.build();
+    for (const std::string product : {"fed", "weights"}) {
+      const auto at_budget = [&](int threads) {
+        const ScopedNumThreads budget(threads);
+        return Session(graph).run({product}, {{"a", a}, {"b", b}})[0];
+      };
+      const Tensor serial = at_budget(1);
+      EXPECT_TRUE(keeps_contract(serial, exact_product(a, b),
+                                 exact_product(magnitudes_of(a), magnitudes_of(b))));
+      for (const int threads : {2, 7, 64}) EXPECT_TRUE(identical(at_budget(threads), serial));
+    }
   }
 }
 
