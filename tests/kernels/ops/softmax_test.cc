@@ -37,6 +37,18 @@ TEST(Softmax, MatchesItsDefinition) {
   expect_softmax<double>(random, {3, 5});
 }
 
+TEST(Softmax, KeepsTheDigitsOfTinyProbabilities) {
+  constexpr int kLength = 2000;
+  Tensor x = Tensor::zeros(DType::kFloat32, {kLength});
+  for (int i = 1; i < kLength; ++i) x.values<float>()[i] = -25 - static_cast<float>(i) * 0.0371F;
+  const Tensor got = run_op("Softmax", {x});
+  for (int i = 0; i < kLength; ++i) {
+    const double want = std::exp(double{x.values<float>()[i]});
+    // Denormals are flushed.
+    ASSERT_NEAR(got.values<float>()[i], want, 4e-7 * want + 0x1p-126) << x.values<float>()[i];
+  }
+}
+
 TEST(Softmax, SurvivesLargeLogitsAndKeepsNanInItsRow) {
   const Tensor x = floats({4, 2}, {1000, 1000, 1, kNan, 0, -kInf, kInf, 0});
   EXPECT_TRUE(
