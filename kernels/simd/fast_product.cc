@@ -44,7 +44,7 @@ constexpr int kSingles = HWY_TARGET == HWY_AVX3 ? 1 : 2;
 constexpr int kHalfRound = 2 + kSingles;
 constexpr int kRound = 2 * kHalfRound;
 
-// The error bound allows for this many additions to one sum.
+// The error bound allows for about this many additions to one sum.
 constexpr int64_t kMostAdditions = 192;
 constexpr int64_t kMaxDepth = kMostAdditions / (1 + kSingles) * kHalfRound;
 static_assert(kMaxDepth <= kMaxChain);  // for the usual tiles that stand in
@@ -134,6 +134,8 @@ HWY_INLINE Measures measure(int64_t depth, V squares, const Take& take, const Cl
   // A tile rounds each of those for the pair and for each single term. Rounding the factors of a
   // pair, and finding what is lost, costs at most three times its cross term, which is at most half
   // the sum of two squares.
+  // `last` is rounded with each term after the last round, and three more times.
+  static_assert(kRound - 1 + 3 <= 10);
   const V ends = hn::MulAdd(hn::Abs(last), all(10), hn::Abs(first));
   return {first, last, clipped,
           hn::MulAdd(squares, all(1.5F), hn::MulAdd(held, all(1 + kSingles), ends))};

@@ -54,8 +54,10 @@ Isa choose() {
     fail("TREADLE_ISA is '{}', but must be avx512_zen, avx512, avx2_zen, avx2, sse4 or neon", cap);
   }
   // A cap from another architecture limits nothing, so one job script serves a mixed cluster.
-  const auto capped = std::ranges::find(available, static_cast<Isa>(named - kNames.begin()));
-  return capped == available.end() ? available.front() : *capped;
+  const auto wanted = static_cast<Isa>(named - kNames.begin());
+  if (std::ranges::count(available, wanted) > 0) return wanted;
+  // But whoever asks for plain AVX-512 does not want Zen's kernels with AVX2 either.
+  return wanted == Isa::kAvx512 ? *std::ranges::find_if_not(available, is_zen) : available.front();
 }
 
 }  // namespace

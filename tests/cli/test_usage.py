@@ -27,6 +27,12 @@ def test_the_version_names_the_instruction_set(treadle):
     assert re.fullmatch(r"treadle \d+\.\d+\.\d+ \((avx(512|2)(_zen)?|sse4|neon)\)\n", text)
 
 
+@pytest.mark.parametrize("cap", ["avx512", "avx2"])
+def test_a_plain_cap_never_gives_zens_kernels(treadle, monkeypatch, cap):
+    monkeypatch.setenv("TREADLE_ISA", cap)
+    assert "zen" not in treadle("--version").stdout
+
+
 def test_an_unknown_instruction_set_is_a_fault(treadle, monkeypatch):
     monkeypatch.setenv("TREADLE_ISA", "mmx")
     assert "mmx" in treadle("--version", status=1).stderr

@@ -35,7 +35,8 @@ struct MatmulBlocking {
   const simd::FastProduct* fast_product;
 
   // One block of depth by one of columns is the part of the right operand that is kept in the
-  // cache. `depth` follows from that operand alone, as packed weights serve any number of rows.
+  // cache, unless the fast product streams it. `depth` follows from that operand alone, as packed
+  // weights serve any number of rows.
   Cut depth;
 
   // A piece is one interval of each of these.

@@ -226,8 +226,9 @@ TEST(Accuracy, EachResultOfAProductIsCloseForItsOwnTerms) {
 class FastProduct : public testing::Test {
  protected:
   void SetUp() override {
-    if (simd::fast_product() == nullptr)
+    if (simd::fast_product() == nullptr) {
       GTEST_SKIP() << "it needs TREADLE_ISA=avx2_zen or avx512_zen";
+    }
   }
 
   std::mt19937 random{1};
