@@ -153,6 +153,12 @@ class TiledMatmul final : public Kernel {
     return ceil_div(cuts_.columns.step, tile_columns(cuts_.rows[0].end));
   }
 
+  // Whether preparing a piece's rows again takes longer than packing its columns again.
+  bool has_costly_rows() const {
+    return is_fast_ && weights_ == nullptr &&
+           std::min(g_.m, kRepackedBandRows) > cuts_.columns.step;
+  }
+
   // The parts of a piece divide its band or its columns, whichever gives more, or else both.
   void run_part(const KernelContext& context, const Bands& bands, const Part& part,
                 Worker& worker) const {
@@ -177,7 +183,7 @@ class TiledMatmul final : public Kernel {
         run_rows(context, bands, products, {band.begin + at / tiles, band.begin + at / tiles + 1},
                  block, worker);
       }
-    } else if (bands.step >= column_tiles()) {
+    } else if (bands.step >= column_tiles() || (part.count <= bands.step && has_costly_rows())) {
       run_rows(context, bands, products, part.of(band), block, worker);
     } else {
       block.columns = part.of(columns, tile);
