@@ -36,6 +36,7 @@ std::string Trace::to_json() const {
   for (const Event& event : events) {
     json arguments = {{"op", event.op}, {"fused", event.fused}};
     if (event.shape) arguments["shape"] = to_string(*event.shape);
+    if (event.images > 1) arguments["images"] = event.images;
     append({{"ph", "X"},
             {"cat", kCategories.at(static_cast<size_t>(event.kind))},
             {"name", event.name},

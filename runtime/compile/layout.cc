@@ -83,10 +83,21 @@ class Layout {
     }
   }
 
+  void add_split(Program::Split& split) {
+    split.plan.stage = plan_.stage;  // for the names of its nodes
+    split.plan.inner_nodes = plan_.inner_nodes;
+    Layout(split.body, split.plan).run();
+    plan_.splits.push_back({std::make_shared<const Plan>(std::move(split.plan)), split.images,
+                            std::move(split.strides)});
+  }
+
   void lay_out(StepId id, Program::Step& step) {
     // A serial plan keeps control edges by its order.
     if (step.kind == StepKind::kJoin && !program_.parallel) return;
-    plan_.parts.push_back(step.loop ? static_cast<int32_t>(plan_.loops.size()) : step.segment);
+    plan_.parts.push_back(step.loop    ? static_cast<int32_t>(plan_.loops.size())
+                          : step.split ? static_cast<int32_t>(plan_.splits.size())
+                                       : step.segment);
+    if (step.split) add_split(*step.split);
     plan_.steps.push_back(Plan::Step{step.kernel.get(),
                                      static_cast<uint32_t>(plan_.operands.size()),
                                      static_cast<uint32_t>(step.outputs.size()), step.threads,

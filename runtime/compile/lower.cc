@@ -71,6 +71,7 @@ class StageLowering {
     }
     hand_over();
     program_.spread_liveness();
+    program_.drop_idle_joins();
     return std::move(program_);
   }
 

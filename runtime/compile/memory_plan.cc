@@ -190,6 +190,10 @@ class MemoryPlanner {
 }  // namespace
 
 void plan_memory(Program& program) {
+  program.for_each_split([](Program::Step& step) {
+    plan_memory(step.split->body);
+    step.scratch_bytes = step.split->plan.arena_bytes = step.split->body.arena_bytes;
+  });
   program.arena_bytes = arrange_arena(program, MemoryPlanner(program).run());
   program.phase = Phase::kAllocated;
 }

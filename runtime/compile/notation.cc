@@ -10,7 +10,7 @@ namespace {
 
 // In the order of StepKind, Work and Elementwise.
 // clang-format off
-constexpr std::array kStepNames = {"", "join", "loop", "launch", "finish", "branch"};
+constexpr std::array kStepNames = {"", "join", "loop", "split", "launch", "finish", "branch"};
 constexpr std::array kWorkNames = {
     "map", "formula", "truncate", "range_coefficients", "matmul", "convolution", "pool", "resize",
     "resample", "crop", "warp", "suppression", "combined_suppression", "fourier", "decode_wav",
@@ -163,9 +163,36 @@ std::string work_text(const Work& work, Terms inputs) {
   return call(name, inputs);
 }
 
+// An input that moves is its image, `x[i]`. What a step writes has a name: `o` and the number of an
+// output, or `v` and that of a temporary.
+std::string split_text(const Program::Split& split, Terms inputs) {
+  const Program& body = split.body;
+  std::vector<std::string> names(body.storages.size());
+  const auto strides = std::span(split.strides).last(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) names[i] = inputs[i] + (strides[i] > 0 ? "[i]" : "");
+  std::vector<std::string> steps;
+  int temporaries = 0;
+  body.for_each_step([&](StepId, const Program::Step& step) {
+    std::vector<std::string> operands;
+    operands.reserve(step.inputs.size());
+    for (const ValueId input : step.inputs) operands.push_back(names[body.values[input].storage]);
+    std::vector<std::string> outputs;
+    for (const ValueId output : step.outputs) {
+      const Place& place = body.storage_of(output).place;
+      outputs.push_back(place.kind == Place::Kind::kResult ? fmt::format("o{}", place.index)
+                                                           : fmt::format("v{}", temporaries++));
+      names[body.values[output].storage] = outputs.back();
+    }
+    steps.push_back(
+        fmt::format("{} = {}", fmt::join(outputs, ", "), work_text(step.work, operands)));
+  });
+  return fmt::format("split{{{} images: {}}}", split.images, fmt::join(steps, "; "));
+}
+
 }  // namespace
 
 std::string expression_of(const Program::Step& step, Terms inputs) {
+  if (step.split) return split_text(*step.split, inputs);
   return step.kind == StepKind::kWork ? work_text(step.work, inputs)
                                       : call(kStepNames[static_cast<size_t>(step.kind)], inputs);
 }

@@ -33,6 +33,11 @@ void fuse_formulas(Program& program);
 // Tells products and convolutions with constant weights if their other operand comes from a Relu.
 void mark_sparse_inputs(Program& program);
 
+// Moves the steps that treat each image of a batch by itself into a kSplit, whose body is the
+// program of one image. With `eager`, also where that does not pay. The passes that follow reach
+// into it.
+void split_batch(Program& program, bool eager);
+
 // Merges steps into pipelines, where their bands would fit a core's cache. With `eager`, also where
 // that does not pay.
 void fuse_pipelines(Program& program, bool eager);

@@ -267,6 +267,7 @@ class Grouping {
 }  // namespace
 
 void fuse_pipelines(Program& program, bool eager) {
+  program.for_each_split([&](Program::Step& step) { fuse_pipelines(step.split->body, eager); });
   program.find_readers();
   for (Group& group : Grouping(program, eager).run()) {
     std::ranges::reverse(group.members);

@@ -24,6 +24,10 @@ Program run_passes(Plan& plan, std::span<const Argument> arguments, bool paralle
   run("fuse_epilogues", fuse_epilogues);
   run("fuse_formulas", fuse_formulas);
   run("mark_sparse_inputs", mark_sparse_inputs);
+  // A device wants the whole batch, and a loop's steps run in order.
+  if (target.plugin == nullptr && !plan.stage->in_loop) {
+    run("split_batch", split_batch, tuning.split_every_batch);
+  }
   run("fuse_pipelines", fuse_pipelines, tuning.make_every_pipeline);
   if (target.plugin != nullptr) run("fuse_device_pipelines", fuse_device_pipelines);
   run("place_results", place_results);

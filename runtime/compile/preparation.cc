@@ -85,7 +85,8 @@ void pin_transfers(const Program& program, const Stage& stage) {
     if (value != kNone && (stage.in_loop || !program.is_whole(value))) program.pin(value);
   }
   program.for_each_step([&](StepId, const Program::Step& step) {
-    for (SlotId i = 0; step.kind != StepKind::kWork && i < std::ssize(step.inputs); ++i) {
+    if (step.kind == StepKind::kWork || step.kind == StepKind::kSplit) return;
+    for (SlotId i = 0; i < std::ssize(step.inputs); ++i) {
       const Stage* body = step.loop ? step.loop->body.get() : nullptr;
       const bool stays_weights = body != nullptr && i >= body->num_variables &&
                                  std::ranges::count(body->routine->wiring.results, i) == 0;
@@ -98,6 +99,7 @@ void pin_transfers(const Program& program, const Stage& stage) {
 size_t largest_output(Program& program) {
   size_t largest = 0;
   program.for_each_step([&](StepId, const Program::Step& step) {
+    if (step.split) largest = std::max(largest, largest_output(step.split->body));
     for (const ValueId output : step.outputs) {
       const Program::Storage& storage = program.storage_of(output);
       const Place::Kind kind = storage.place.kind;
@@ -121,6 +123,27 @@ void count_tables(Program& program, Plan& plan) {
   }
 }
 
+void prepare_steps(Program& program, WeightCache& weights, size_t memory_limit,
+                   const KernelContext* threads) {
+  program.for_each_step([&](StepId id, Program::Step& step) {
+    if (step.split) prepare_steps(step.split->body, weights, memory_limit, threads);
+    if (!step.kernel) return;
+    program.on_behalf_of(
+        step, [&] { prepare_step(program, id, *step.kernel, &weights, memory_limit, threads); });
+  });
+}
+
+KernelTraits make_kernels_of(Program::Split& split, const KernelOptions& options) {
+  split.body.find_readers();
+  make_kernels(split.body, options);
+  KernelTraits traits;
+  split.body.for_each_step([&](StepId, const Program::Step& step) {
+    traits.cost += static_cast<double>(split.images) * step.traits.cost;
+    add_bytes(traits.table_bytes, step.traits.table_bytes);
+  });
+  return traits;
+}
+
 }  // namespace
 
 bool multiplies_by_weights(const Program& program, const Program::Step& step) {
@@ -131,6 +154,7 @@ bool multiplies_by_weights(const Program& program, const Program::Step& step) {
 
 void make_kernels(Program& program, const KernelOptions& options) {
   program.for_each_step([&](StepId, Program::Step& step) {
+    if (step.split) step.traits = make_kernels_of(*step.split, options);
     if (step.kind != StepKind::kWork) return;
     KernelOptions own = options;
     own.allow_bfloat16 &= multiplies_by_weights(program, step);
@@ -147,11 +171,7 @@ void prepare_kernels(Program& program, Plan& plan, WeightCache& weights, MemoryA
   if (largest_output(program) + plan.table_bytes > memory.limit()) return;
   plan.tables = memory.take(plan.table_bytes);
   pin_transfers(program, *plan.stage);
-  program.for_each_step([&](StepId id, Program::Step& step) {
-    if (!step.kernel) return;
-    program.on_behalf_of(
-        step, [&] { prepare_step(program, id, *step.kernel, &weights, memory.limit(), threads); });
-  });
+  prepare_steps(program, weights, memory.limit(), threads);
 }
 
 void prepare_step(Program& program, StepId step, Kernel& kernel, WeightCache* weights,

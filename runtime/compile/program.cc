@@ -98,6 +98,16 @@ void Program::spread_liveness() {
   }
 }
 
+void Program::drop_idle_joins() {
+  std::vector<bool> awaited(steps.size());
+  for (auto id = static_cast<StepId>(steps.size()); id-- > 0;) {
+    Step& step = steps[id];
+    if (step.kind == StepKind::kJoin && !awaited[id]) step.live = false;
+    if (!step.live) continue;
+    for (const StepId earlier : step.after) awaited[earlier] = true;
+  }
+}
+
 void Program::find_readers() {
   for (Storage& storage : storages) storage.readers.clear();
   for (Step& step : steps) step.awaited = false;

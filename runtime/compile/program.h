@@ -55,6 +55,8 @@ struct Program {
     size_t offset = 0;  // in bytes
   };
 
+  struct Split;
+
   struct Step {
     // Takes over the node and the control edges of `absorbed`, which is fused into it and so dies.
     void inherit(Step& absorbed);
@@ -71,6 +73,7 @@ struct Program {
     StepKind kind = StepKind::kJoin;
     Work work;
     std::unique_ptr<Plan::Loop> loop;
+    std::unique_ptr<Split> split;
     int32_t segment = 0;  // of a kLaunch or a kFinish
     std::vector<ValueId> inputs;
     std::vector<ValueId> outputs;
@@ -116,6 +119,14 @@ struct Program {
         [&](StepId id, const Step& step) { visit(id, step); });
   }
 
+  // Calls `visit` with each kSplit step.
+  template <class Visit>
+  void for_each_split(const Visit& visit) {
+    for_each_step([&](StepId, Step& step) {
+      if (step.split) visit(step);
+    });
+  }
+
   // Whether the back end that is to run `step` has a kernel for `work`.
   bool supports(const Step& step, const Work& work) const;
 
@@ -159,6 +170,9 @@ struct Program {
   // join.
   void spread_liveness();
 
+  // A join that nothing waits for has made steps live, and would now only keep them from fusing.
+  void drop_idle_joins();
+
   // Fills in `readers` and `awaited` from the live steps.
   void find_readers();
 
@@ -181,6 +195,14 @@ struct Program {
   bool parallel = false;                // whether steps may run side by side
   bool spares_memory = true;            // rather than time; so at budget 1, or short of room
   const WorkSupport* device = nullptr;  // if steps may go to one
+};
+
+// What becomes a Plan::Split. The body's first storages stand for the step's inputs, in order.
+struct Program::Split {
+  Program body;
+  Plan plan;  // of the body
+  int64_t images;
+  std::vector<size_t> strides;
 };
 
 }  // namespace treadle

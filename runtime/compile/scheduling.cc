@@ -61,6 +61,14 @@ std::vector<Plan::Vertex> vertices_of(Program& program, const Thresholds& thresh
   return vertices;
 }
 
+// The threads of a split may meet after any step of its body, so the shortest one counts.
+void schedule_body(Program::Step& step, const Tuning& tuning) {
+  schedule(step.split->body, step.split->plan, /*parallel=*/false, tuning);
+  step.split->body.for_each_step([&](StepId, const Program::Step& inner) {
+    step.time_slices = std::min(step.time_slices, inner.time_slices);
+  });
+}
+
 }  // namespace
 
 void schedule(Program& program, Plan& plan, bool parallel, const Tuning& tuning) {
@@ -82,6 +90,7 @@ void schedule(Program& program, Plan& plan, bool parallel, const Tuning& tuning)
     const int32_t shares = shares_in(shared, thresholds.step_share);
     step.threads = shared >= thresholds.pieces ? std::min(threads, shares) : 1;
     step.time_slices = shares_in(step.traits.cost, thresholds.time_slice);
+    if (step.split) schedule_body(step, tuning);
     if (step.traits.cost >= thresholds.time_slice) ++plan.long_steps;
     unpolled += step.traits.cost;
     step.checkpoint = unpolled >= thresholds.checkpoint;

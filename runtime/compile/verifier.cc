@@ -22,6 +22,7 @@ class Verifier {
       check_order(step);
       check_memory(step);
       if (step.kind == StepKind::kWork) check_work(step);
+      if (step.split) verify(step.split->body, pass_);
     });
     if (program_.phase < Phase::kOrdered) return;
     for_each_conflict(program_, [&](StepId earlier, StepId later) {

@@ -13,6 +13,7 @@ struct Tuning {
   bool share_all_work = false;
   bool take_every_shortcut = false;
   bool make_every_pipeline = false;
+  bool split_every_batch = false;
 #ifdef NDEBUG
   bool verify = false;  // the program, after each pass
 #else

@@ -6,6 +6,7 @@
 
 #include "runtime/execute/device_runner.h"
 #include "runtime/execute/loop.h"
+#include "runtime/execute/split.h"
 #include "runtime/execute/step_pool.h"
 #include "runtime/plan/redzones.h"
 
@@ -115,6 +116,9 @@ void BoundPlan::bind() {
     progress_ = std::vector<Progress>(plan.vertices.size());
   }
   while (loops_.size() < plan.loops.size()) loops_.push_back(std::make_unique<LoopRunner>(run_));
+  while (splits_.size() < plan.splits.size()) {
+    splits_.push_back(std::make_unique<SplitRunner>(run_));
+  }
   relocations_.clear();
   for (size_t i = 0; const Place& place : plan.operands) {
     void*& operand = operands_[i++] = address_of(place);
@@ -208,6 +212,7 @@ void BoundPlan::release(bool keep_small) noexcept {
 
 void BoundPlan::abandon() noexcept {
   for (const auto& loop : loops_) loop->abandon();
+  for (const auto& split : splits_) split->abandon();
   same_invariants_ = false;
   release(/*keep_small=*/false);
   large_.reset();

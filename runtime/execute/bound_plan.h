@@ -12,6 +12,7 @@ namespace treadle {
 
 class DeviceRunner;
 class LoopRunner;
+class SplitRunner;
 
 // Gives the room for a call's result of that index. It may be on the device, at kOperandAlignment,
 // only if the result is made there.
@@ -45,6 +46,7 @@ class BoundPlan {
   // The steps that are no kernels, for the executor. `part` is the step's entry of Plan::parts.
   // False if the loop has yielded: the step is then offered again.
   bool loop(int32_t part, const KernelContext& context);
+  SplitRunner& split(int32_t part) { return *splits_[part]; }
   void branch();
   DeviceRunner& device() { return *device_; }
   BriefRuns& brief_runs() { return brief_runs_; }
@@ -93,6 +95,7 @@ class BoundPlan {
   std::vector<Progress> progress_;
   std::vector<HeapValue> heap_values_;
   std::vector<std::unique_ptr<LoopRunner>> loops_;
+  std::vector<std::unique_ptr<SplitRunner>> splits_;
   BriefRuns brief_runs_;
 };
 

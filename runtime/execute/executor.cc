@@ -1,9 +1,12 @@
 #include "runtime/execute/executor.h"
 
+#include <limits>
+
 #include "kernels/cpu/base/first_error.h"
 #include "kernels/cpu/base/stop_signal.h"
 #include "runtime/execute/bound_plan.h"
 #include "runtime/execute/device_runner.h"
+#include "runtime/execute/split.h"
 #include "runtime/execute/step_pool.h"
 #include "runtime/plan/redzones.h"
 
@@ -15,19 +18,14 @@ struct Steps {
   void* const* operands;
   BoundPlan& bound_plan;
   Run& run;
-  bool shares;  // the steps that are long enough
+  bool shares;                        // the steps that are long enough
+  const SplitImage* image = nullptr;  // if the plan is the body of a split
 
   void bind(const Plan::Step& step, KernelContext& context) const {
     context.step_scratch = operands[step.first];
     context.outputs = operands + step.first + 1;
     context.inputs = context.outputs + step.num_outputs;
-    if constexpr (kRedzoneBytes > 0) {
-      for (size_t i = step.first; i <= step.first + step.num_outputs; ++i) {
-        if (plan.opened_bytes[i] > 0) {
-          open_buffer(static_cast<std::byte*>(operands[i]), plan.opened_bytes[i]);
-        }
-      }
-    }
+    open_written(plan, step, operands);
   }
 
   // With all that a step may need: a stop, a device, the trace. False if a loop has yielded.
@@ -49,14 +47,28 @@ struct Steps {
     } else if (step.kind == StepKind::kFinish) {
       bound_plan.device().finish(plan.parts[index], context);
     } else if (step.threads > 1 && shares) {
-      regions = run_shared(plan, index, run, context);
+      regions = run_shared(plan, index, run, context, image ? image->threads : ThreadGroup());
     } else {
       step.kernel->run(context);
     }
     if (run.trace != nullptr) {
-      run.trace->record(Trace::Event::Kind::kNode, plan, index, start, std::move(regions));
+      run.trace->record(Trace::Event::Kind::kNode, plan, index, start, std::move(regions), image);
     }
     return true;
+  }
+
+  // Works one lane of a split. True if that ends the step; see SplitRunner::work().
+  bool run_lane(size_t index, const KernelContext& context, FunctionRef<void()> offer) const {
+    const auto run_step = [&](const SplitImage& image, size_t step) {
+      const Steps inner{*image.split().body, image.operands, bound_plan, run, shares, &image};
+      try {
+        inner.run_one(step, context);
+      } catch (...) {
+        inner.rethrow_for(step);
+      }
+    };
+    return bound_plan.split(plan.parts[index])
+        .work(plan, index, operands, *context.worker, run_step, offer);
   }
 
   // Call from a catch block.
@@ -72,6 +84,26 @@ struct Steps {
   }
 };
 
+// Even in a serial plan, the lanes of a split run side by side.
+void execute_split(const Steps& steps, size_t index, const KernelContext& context) {
+  Job& job = *steps.run.job;
+  FirstError error;
+  const auto work = [&](int32_t, Job::Member& member) noexcept {
+    KernelContext own = context;
+    own.worker = &member;
+    try {
+      steps.run_lane(index, own, [&] { job.offer(0, 0); });
+    } catch (...) {
+      error.record(0);
+    }
+  };
+  const auto ask = [&] {
+    if (context.stop != nullptr) context.stop->ask();
+  };
+  job.run_steps(0, Job::kMostThreads, 1, work, ask);
+  error.rethrow();
+}
+
 void execute_serially(const Steps& steps, KernelContext context) {
   const bool traced = steps.run.trace != nullptr;
   const size_t count = steps.plan.steps.size();
@@ -79,11 +111,13 @@ void execute_serially(const Steps& steps, KernelContext context) {
   try {
     for (; index < count; ++index) {
       const Plan::Step& step = steps.plan.steps[index];
-      if (step.kind != StepKind::kWork || step.threads > 1 || step.checkpoint || traced) {
-        steps.run_one(index, context);  // only a helper yields
-      } else {
+      if (step.kind == StepKind::kWork && step.threads == 1 && !step.checkpoint && !traced) {
         steps.bind(step, context);
         step.kernel->run(context);
+      } else if (step.kind == StepKind::kSplit) {
+        execute_split(steps, index, context);
+      } else {
+        steps.run_one(index, context);  // only a helper yields
       }
     }
   } catch (...) {
@@ -109,7 +143,8 @@ class ParallelExecution {
     const auto ask = [this] {
       if (context_.stop != nullptr) context_.stop->ask();
     };
-    job_.run_steps(kStart, vertices_.size(), steps_.run.session.inter_op, work, ask);
+    const size_t lanes = steps_.plan.splits.size() * Job::kMostThreads;
+    job_.run_steps(kStart, vertices_.size() + lanes, steps_.run.session.inter_op, work, ask);
     error_.rethrow();
   }
 
@@ -172,6 +207,11 @@ class ParallelExecution {
     context.worker = &member;
     context.stop = &stop;
     try {
+      if (steps_.plan.steps[step].kind == StepKind::kSplit) {
+        // The lanes come first, or other steps would take the places that are made for them.
+        const auto offer = [&] { job_.offer(step, std::numeric_limits<float>::infinity()); };
+        return steps_.run_lane(step, context, offer);
+      }
       try {
         if (steps_.run_one(step, context)) return true;
       } catch (...) {

@@ -8,14 +8,16 @@ namespace {
 class StepPool : public PiecePool {
  public:
   // The work could keep `useful` threads busy.
-  StepPool(Run& run, int useful)
+  StepPool(Run& run, int useful, ThreadGroup group = {})
       : job_(*run.job),
         owner_(job_.own_member()),
-        threads_(threads_for(run, useful)),
-        cap_(run.session.intra_op) {}
+        threads_(threads_for(run, useful, group)),
+        cap_(run.session.intra_op),
+        group_(group) {}
 
-  static int threads_for(const Run& run, int useful) {
-    return std::min({useful, run.session.intra_op, run.job->concurrency(), run.job->width()});
+  static int threads_for(const Run& run, int useful, ThreadGroup group) {
+    const int all = std::min({run.session.intra_op, run.job->concurrency(), run.job->width()});
+    return std::clamp(group.size_among(all), 1, useful);
   }
 
   int NumThreads() const override { return threads_; }
@@ -33,7 +35,7 @@ class StepPool : public PiecePool {
     // Leading in adds at most a quarter to a run of this many pieces.
     const int most_stolen = 1 + static_cast<int>(4 * loop.lead_in);
     job_.run_pieces(owner_, loop.pieces,
-                    {threads, /*exclusive=*/cap_ < job_.concurrency(), most_stolen}, task);
+                    {threads, /*exclusive=*/cap_ < job_.concurrency(), most_stolen, group_}, task);
   }
 
   Worker& worker() override { return job_.own_member(); }
@@ -62,14 +64,18 @@ class StepPool : public PiecePool {
   Job::Member& owner_;
   int threads_;
   int cap_;
+  ThreadGroup group_;
   std::function<void()> task_;
   Interval unshared_;
 };
 
 class TracedPool final : public StepPool {
  public:
-  TracedPool(const Plan& plan, size_t step, Run& run)
-      : StepPool(run, plan.steps[step].threads), plan_(plan), step_(step), trace_(*run.trace) {}
+  TracedPool(const Plan& plan, size_t step, Run& run, ThreadGroup group)
+      : StepPool(run, plan.steps[step].threads, group),
+        plan_(plan),
+        step_(step),
+        trace_(*run.trace) {}
 
   void run_task(const Loop& loop) override {
     const int64_t start = TraceRecorder::now();
@@ -110,20 +116,20 @@ void run_in(StepPool& pool, KernelContext context, FunctionRef<void(const Kernel
 }  // namespace
 
 std::vector<Trace::Region> run_shared(const Plan& plan, size_t step, Run& run,
-                                      KernelContext context) {
+                                      KernelContext context, ThreadGroup group) {
   const auto work = [&kernel = *plan.steps[step].kernel](const KernelContext& shared) {
     kernel.run(shared);
   };
-  const Job::Widening widening(*run.job, plan.steps[step].time_slices);
+  const Job::Widening widening(*run.job, group.count == 1 ? plan.steps[step].time_slices : 0);
   if (run.trace != nullptr) {
-    TracedPool pool(plan, step, run);
+    TracedPool pool(plan, step, run, group);
     run_in(pool, context, work);
     return std::move(pool.regions);
   }
-  if (StepPool::threads_for(run, plan.steps[step].threads) == 1) {
+  if (StepPool::threads_for(run, plan.steps[step].threads, group) == 1) {
     work(context);
   } else {
-    StepPool pool(run, plan.steps[step].threads);
+    StepPool pool(run, plan.steps[step].threads, group);
     run_in(pool, context, work);
   }
   return {};

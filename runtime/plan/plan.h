@@ -21,6 +21,7 @@ enum class StepKind : uint8_t {
   kWork,  // which a kernel does
   kJoin,  // it only stands for the steps that it waits for
   kLoop,
+  kSplit,  // the steps of a batch, which run for one image at a time
   // A segment of a device's steps is queued by the first of these, and awaited by the second.
   kLaunch,
   kFinish,
@@ -85,7 +86,7 @@ struct PlanKey {
 // One stage, ready to run for one set of shapes. Immutable, and shared by all callers.
 struct Plan {
   struct Step {
-    // Whether errors and the trace name its label's node. A device's segment has many nodes.
+    // Whether errors and the trace name its label's node. A segment or a split has many nodes.
     bool has_node() const { return kind == StepKind::kWork || kind == StepKind::kLoop; }
 
     const Kernel* kernel;  // of a kWork
@@ -141,6 +142,14 @@ struct Plan {
     int32_t first_heap_value = 0;  // of those that take the variables' last values
   };
 
+  struct Split {
+    // For one image. Its arguments and results are the step's inputs and outputs, and the step's
+    // scratch is an arena for it.
+    std::shared_ptr<const Plan> body;
+    int64_t images;
+    std::vector<size_t> strides;  // in bytes, of the step's outputs and then its inputs
+  };
+
   struct Block {
     int32_t heap_value;
     size_t bytes;
@@ -163,13 +172,14 @@ struct Plan {
 
   std::vector<Step> steps;  // in a valid serial order
   std::vector<Label> labels;
-  std::vector<int32_t> parts;  // for each step, its index among the loops or the device's queues
+  std::vector<int32_t> parts;  // each step's index among the loops, splits or device's queues
   std::vector<Edge> edges;     // in order of `later`
   std::vector<Place> operands;
   // Under AddressSanitizer, the arena's bytes that are written at each operand; see redzones.h.
   std::vector<size_t> opened_bytes;
   std::vector<Vertex> vertices;  // none if the steps run in a plain loop
   std::vector<Loop> loops;
+  std::vector<Split> splits;
   std::vector<Block> blocks;
 
   std::vector<TensorType> results;  // of a call; its last stage makes them all

@@ -41,6 +41,7 @@ size_t estimate_bytes(const Plan& plan) {
   size_t bytes = sizeof(Plan) + plan.steps.size() * kPerStep +
                  std::span(plan.operands).size_bytes() + std::span(plan.key.inputs).size_bytes() +
                  std::span(plan.exports).size_bytes();
+  for (const Plan::Split& split : plan.splits) bytes += estimate_bytes(*split.body);
   if (plan.device) {
     for (const auto& queue : plan.device->queues) bytes += queue.steps.size() * kPerStep;
   }

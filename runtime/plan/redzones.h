@@ -6,6 +6,7 @@
 #include <cstddef>
 
 #include "graph/base/buffer.h"
+#include "runtime/plan/plan.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -36,6 +37,16 @@ constexpr size_t with_redzones(size_t bytes) {
 inline void open_buffer(const std::byte* buffer, size_t bytes) {
   poison(buffer - kRedzoneBytes, with_redzones(bytes));
   unpoison(buffer, bytes);
+}
+
+// Opens the step's scratch and outputs. `operands` are the plan's.
+inline void open_written(const Plan& plan, const Plan::Step& step, void* const* operands) {
+  if constexpr (kRedzoneBytes == 0) return;
+  for (size_t i = step.first; i <= step.first + step.num_outputs; ++i) {
+    if (plan.opened_bytes[i] > 0) {
+      open_buffer(static_cast<std::byte*>(operands[i]), plan.opened_bytes[i]);
+    }
+  }
 }
 
 }  // namespace treadle

@@ -69,7 +69,7 @@ void Job::run_steps(int32_t first, size_t count, int limit, StepRunner runner,
     const Lock lock(lock_);
     ready_.reserve(count);
     runner_ = runner;
-    limit_ = limit;
+    limit_ = std::min(limit, kMostThreads);
     running_steps_ = 1;
     open_steps_ = 1;
     count_steps();
@@ -100,9 +100,15 @@ void Job::offer(int32_t step, float priority) noexcept {
   caller().changed.notify();
 }
 
+void Job::add_to_limit(int steps) noexcept {
+  const Lock lock(lock_);
+  limit_ += steps;
+  count_steps();
+}
+
 void Job::count_steps() {
   const auto offered =
-      static_cast<int>(std::min<int64_t>(std::ssize(ready_), limit_ - running_steps_));
+      static_cast<int>(std::clamp<int64_t>(limit_ - running_steps_, 0, std::ssize(ready_)));
   step_threads_ = running_steps_ + offered;
   offered_steps_ = offered;
 }

@@ -66,6 +66,9 @@ class Job : public std::enable_shared_from_this<Job> {
   // Follow the last of several with call_for_help().
   void offer(int32_t step, float priority) noexcept;
 
+  // Lets that many more steps run at a time, or fewer, until run_steps() returns.
+  void add_to_limit(int steps) noexcept;
+
   // Shares `count` pieces among a thread for each range, `owner` included, and returns when they
   // have been run. A thread that holds some calls `task`, which gets them from its member's visit
   // and must not throw. Unless that is exclusive, more threads may come if the pieces take long.

@@ -34,7 +34,7 @@ void prefetch_frames_around(const void* closure) {
 }  // namespace
 
 void ParallelRegion::open(Interval pieces, Sharing sharing, FunctionRef<void()> task) {
-  const auto [ranges, exclusive, most_stolen] = sharing;
+  const auto [ranges, exclusive, most_stolen, group] = sharing;
   // Once the epochs have run out, they start again on ranges that bear none of them.
   const bool wraps = (last_epoch_ + 1) >> (64 - kEpochShift) != 0;
   if (wraps) last_epoch_ = 0;
@@ -45,9 +45,10 @@ void ParallelRegion::open(Interval pieces, Sharing sharing, FunctionRef<void()> 
   task_ = task;
   // The epoch is 0 meanwhile, so a visitor that reads any of these too late finds that it changed.
   first_.store(pieces.begin, std::memory_order_release);
-  count_.store(pieces.size(), std::memory_order_release);
+  count_.store(static_cast<int32_t>(pieces.size()), std::memory_order_release);
   lines_.store(tables_.back().data(), std::memory_order_release);
-  ranges_.store(ranges, std::memory_order_release);
+  ranges_.store(static_cast<int16_t>(ranges), std::memory_order_release);
+  group_.store(group, std::memory_order_relaxed);
   exclusive_.store(exclusive, std::memory_order_release);
   most_stolen_.store(static_cast<int16_t>(most_stolen), std::memory_order_relaxed);
   frames_.store(task.object(), std::memory_order_relaxed);
@@ -69,7 +70,7 @@ ParallelRegion::Visit::Visit(ParallelRegion& region, int thread)
       ranges_(region.ranges_) {
   if (region.epoch_ != epoch_) epoch_ = 0;
   if (epoch_ == 0) return;
-  home_ = thread % ranges_;
+  home_ = thread / region.group_.load().count % ranges_;
   prefetch_frames_around(region.frames_);
 }
 

@@ -12,6 +12,15 @@
 
 namespace treadle {
 
+// Where `count` steps of one size run side by side, each counts on every `count`-th thread, from
+// the one of its `index` on. Otherwise the same threads would flock to all of them.
+struct ThreadGroup {
+  int size_among(int threads) const { return (threads - index + count - 1) / count; }
+
+  int16_t index = 0;
+  int16_t count = 1;
+};
+
 // The pieces of one parallel_for after another, which any thread may take without a lock.
 //
 // The pieces are dealt into ranges, one for each thread and each on a cache line of its own. Nobody
@@ -34,6 +43,7 @@ class ParallelRegion {
     int ranges;              // at least two, and at most one for each piece
     bool exclusive = false;  // no more threads than that work at once
     int most_stolen = 1;     // pieces that a thief takes at once, to run them in their order
+    ThreadGroup group;       // whose threads the ranges are for
   };
 
   // For the owner. Starts a loop over `pieces`.
@@ -51,7 +61,10 @@ class ParallelRegion {
   // How many threads besides the owner it could use now.
   int guests_wanted() const { return epoch_ != 0 ? ranges_ - 1 : 0; }
 
-  bool has_range_for(int thread) const { return thread < ranges_; }
+  bool has_range_for(int thread) const {
+    const ThreadGroup group = group_;
+    return thread % group.count == group.index && thread / group.count < ranges_;
+  }
   bool has_vacancy() const { return !exclusive_ || guests_ < ranges_ - 1; }
 
   // A guest must hold one of these during its visit. It is empty if the loop is full.
@@ -84,11 +97,12 @@ class ParallelRegion {
   // All that idle threads poll and that a guest must know.
   alignas(64) std::atomic<uint64_t> epoch_ = 0;
   std::atomic<int64_t> first_ = 0;
-  std::atomic<int64_t> count_ = 0;
   std::atomic<Lines*> lines_ = nullptr;
-  std::atomic<int> ranges_ = 0;
-  std::atomic<bool> exclusive_ = false;
+  std::atomic<int32_t> count_ = 0;
+  std::atomic<ThreadGroup> group_;
+  std::atomic<int16_t> ranges_ = 0;
   std::atomic<int16_t> most_stolen_ = 1;
+  std::atomic<bool> exclusive_ = false;
   std::optional<FunctionRef<void()>> task_;    // for those who hold a piece
   std::atomic<const void*> frames_ = nullptr;  // where the task lies; only to be prefetched
 

@@ -32,7 +32,8 @@ constexpr std::string_view kGraph = R"(
            attr { key: "pieces" value { i: 3 } } attr { key: "sleep_us" value { i: 200 } } }
     node { name: "b" op: "Probe" input: "x" attr { key: "sleep_us" value { i: 200 } } }
     node { name: "c" op: "MatMul" input: "a" input: "w" }
-    node { name: "d" op: "AddV2" input: "c" input: "b" }
+    node { name: "abs" op: "Abs" input: "c" }
+    node { name: "d" op: "AddV2" input: "abs" input: "b" }
     node { name: "where" op: "Where" input: "x" }
     node { name: "y" op: "GatherNd" input: "d" input: "where" })";
 
@@ -119,6 +120,18 @@ TEST(AllocationFailure, ReachesTheCallerAtBudgetsOfFourAndSixtyFour) {
     scenario.attempt_all(settle);
     EXPECT_TRUE(scenario.has_met_tbb(settle));
   }
+}
+
+TEST(AllocationFailure, InALaneOfASplitBatchReachesTheCaller) {
+  constexpr Tuning kSplit{.share_all_work = true, .split_every_batch = true};
+  const Probing probing(4);
+  Scenario scenario;
+  scenario.options.tuning = &kSplit;
+  Trace trace;
+  scenario.compute();
+  scenario.session->run({"y"}, {{"x", scenario.x}}, {.trace = &trace});
+  ASSERT_EQ(std::ranges::count(trace.events, 2, &Trace::Event::images), 4);
+  scenario.attempt_all([] { ScopedNumThreads(1); });
 }
 
 TEST(AllocationFailure, InAStepOfTrainingLeavesTheVariablesAsTheyWere) {

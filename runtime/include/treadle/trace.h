@@ -45,6 +45,10 @@ struct TREADLE_API Trace {
     // The earlier events that this step had to wait for, by index. The steps of a loop have none:
     // they run in order, within the loop's own event.
     std::vector<size_t> after;
+
+    // If its batch is split, the step has an event for each of this many images, and the shape of
+    // one. They run side by side, so each has only its share of the threads.
+    int64_t images = 1;
   };
 
   std::vector<Event> events;

@@ -147,18 +147,18 @@ TEST(Budget, HelpersStayOutWhileCallersFillTheBudget) {
   EXPECT_TRUE(is_sighted(kByHelper));
 }
 
-TEST(Budget, SixteenCallersShareASessionWhileTheBudgetMoves) {
+TEST(Budget, SixtyFourCallersShareASessionWhileTheBudgetMoves) {
   const Probing probing(2);
   const SharingSession session(
       fan_of_probes(4, {{"pieces", int64_t{3}}, {"sleep_us", int64_t{50}}}));
   std::atomic<int> calls = 0;
-  std::vector<std::jthread> callers(16);
+  std::vector<std::jthread> callers(64);
   for (std::jthread& caller : callers) {
     caller = std::jthread([&](const std::stop_token& stop) {
       // With pauses, so that fewer than N callers are often at work and helpers may join.
       for (std::mt19937 random(calls++); !stop.stop_requested(); ++calls) {
         EXPECT_TRUE(fan_is_right(session, 4));
-        std::this_thread::sleep_for(std::chrono::microseconds(random() % 8000));
+        std::this_thread::sleep_for(std::chrono::microseconds(random() % 32000));
       }
     });
   }
@@ -172,7 +172,7 @@ TEST(Budget, SixteenCallersShareASessionWhileTheBudgetMoves) {
       ASSERT_LT(count_helpers(), budget);
     }
   }
-  set_num_threads(32);  // on a busy machine, the callers alone may have filled every budget so far
+  set_num_threads(96);  // on a busy machine, the callers alone may have filled every budget so far
   EXPECT_TRUE(is_sighted(kByHelper));
 }
 

@@ -61,6 +61,21 @@ void add_parts(const Event& event, double time, double work, std::vector<StepGra
   }
 }
 
+// With an image for each thread, a split has one meeting, however many regions its steps have. Its
+// first step is the one whose events all wait for the same.
+int64_t count_meetings(const std::vector<Event>& events) {
+  int64_t meetings = 0;
+  std::map<std::pair<std::string, std::vector<size_t>>, int64_t> alike;
+  for (const Event& event : events) {
+    if (event.images == 1) {
+      meetings += std::ssize(event.regions);
+    } else if (++alike[{event.name, event.after}] == event.images) {
+      ++meetings;
+    }
+  }
+  return meetings;
+}
+
 class Profiler {
  public:
   Profiler() { profile_.clock_time = measure_clock(); }
@@ -143,9 +158,10 @@ class Profiler {
       const double share = samples.times.back() > 0 ? spans[i].own_time / samples.times.back() : 0;
       add_parts(events[i], share * samples.step.time, share * samples.step.work,
                 graph.steps[spans[i].outermost].parts);
-      profile_.meetings += std::ssize(events[i].regions);
       graph.steps[i].after = events[i].after;
+      graph.steps[i].images = events[i].images;
     }
+    profile_.meetings = count_meetings(events);
 
     const StepGraph::Chain chain = graph.critical_path(1);
     profile_.critical_work = chain.time;

@@ -16,15 +16,21 @@ struct Cost {
 
 // The scheduler gives a region all the threads that it may have, whether or not they all pay.
 Cost cost_on(int threads, const StepGraph::Step& step) {
+  const int64_t own_threads = std::max<int64_t>(threads / step.images, 1);
   Cost cost;
   for (const auto& [work, pieces, most_threads, lead_in] : step.parts) {
-    const auto used = static_cast<double>(std::min<int64_t>(threads, most_threads));
+    const auto used = static_cast<double>(std::min(own_threads, most_threads));
     const auto count = static_cast<double>(pieces);
     const double meeting = kSecondsToMeet * std::log2(used);
     cost.time += work * (std::ceil(count / used) + (used > 1 ? lead_in : 0)) / count + meeting;
     cost.meetings += used * meeting;
   }
   return cost;
+}
+
+// How many images each thread has to take through the step, one after another.
+double turns_on(int threads, const StepGraph::Step& step) {
+  return std::max(static_cast<double>(step.images) / threads, 1.0);
 }
 
 }  // namespace
@@ -37,7 +43,7 @@ StepGraph::Chain StepGraph::critical_path(int threads) const {
   };
   for (size_t i = 0; i < steps.size(); ++i) {
     ends.push_back((steps[i].after.empty() ? 0 : ends[last_awaited(i)]) +
-                   cost_on(threads, steps[i]).time);
+                   turns_on(threads, steps[i]) * cost_on(threads, steps[i]).time);
   }
   const auto last = std::ranges::max_element(ends);
   Chain chain{*last, {static_cast<size_t>(last - ends.begin())}};
@@ -52,7 +58,8 @@ double StepGraph::estimate_time(int threads) const {
   double spread = 0;
   for (const Step& step : steps) {
     const double work = cost_on(1, step).time;
-    spread += work < kShortStep ? work : (work + cost_on(threads, step).meetings) / threads;
+    const bool stays = work < kShortStep && step.images == 1;
+    spread += stays ? work : (work + cost_on(threads, step).meetings) / threads;
   }
   return std::max(spread, critical_path(threads).time);
 }
