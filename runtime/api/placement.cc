@@ -38,10 +38,6 @@ std::set<NodeId> nodes_left(const Stage& stage) {
   return left;
 }
 
-bool holds_nodes(const Program::Step& step) {
-  return step.kind == StepKind::kWork || step.loop || step.split;
-}
-
 // Writes a finished program into a Placement.
 class Listing {
  public:
@@ -58,7 +54,7 @@ class Listing {
       index_[id] = static_cast<int>(placement_.plan.size());
       Placement::Step& listed = add_step(step, "cpu");
       for (const StepId earlier : step.after) listed.after.push_back(index_[earlier]);
-      if (holds_nodes(step)) on_cpu.push_back(listed);
+      if (has_node(step.kind)) on_cpu.push_back(listed);
       if (step.loop) add_undecided(program_.node(step.label.node), placement_.undecided);
       if (step.kind == StepKind::kLaunch) add_segment(step);
       if (step.kind == StepKind::kFinish) add_copies(step.outputs, "cpu");
@@ -85,7 +81,7 @@ class Listing {
 
   Placement::Step& add_step(const Program::Step& step, const std::string& device) {
     Placement::Step& listed = placement_.plan.emplace_back(Placement::Step{.device = device});
-    if (holds_nodes(step)) {
+    if (has_node(step.kind)) {
       Trace::Event event = TraceRecorder::event_for(plan_, step.label);
       listed = {std::move(event.name), std::move(event.op), std::move(event.fused), device};
     }

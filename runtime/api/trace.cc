@@ -9,7 +9,7 @@ namespace treadle {
 
 std::string Trace::to_json() const {
   using nlohmann::json;
-  constexpr std::array kCategories{"node", "piece", "copy"};  // by kind
+  constexpr std::array kCategories{"node", "piece", "copy", "image"};  // by kind
   std::string text = R"({"traceEvents": [)";
   // Event by event, as a long trace would take many times its size as one tree.
   const auto append = [&text](const json& event) {

@@ -88,7 +88,7 @@ class Layout {
     split.plan.inner_nodes = plan_.inner_nodes;
     Layout(split.body, split.plan).run();
     plan_.splits.push_back({std::make_shared<const Plan>(std::move(split.plan)), split.images,
-                            std::move(split.strides)});
+                            std::move(split.input_strides), std::move(split.output_strides)});
   }
 
   void lay_out(StepId id, Program::Step& step) {

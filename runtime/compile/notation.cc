@@ -168,8 +168,9 @@ std::string work_text(const Work& work, Terms inputs) {
 std::string split_text(const Program::Split& split, Terms inputs) {
   const Program& body = split.body;
   std::vector<std::string> names(body.storages.size());
-  const auto strides = std::span(split.strides).last(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) names[i] = inputs[i] + (strides[i] > 0 ? "[i]" : "");
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    names[i] = inputs[i] + (split.input_strides[i] > 0 ? "[i]" : "");
+  }
   std::vector<std::string> steps;
   int temporaries = 0;
   body.for_each_step([&](StepId, const Program::Step& step) {

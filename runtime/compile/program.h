@@ -170,7 +170,8 @@ struct Program {
   // join.
   void spread_liveness();
 
-  // A join that nothing waits for has made steps live, and would now only keep them from fusing.
+  // A step that another waits for cannot be fused. Yet all live steps run, so a join that nothing
+  // waits for is of no more use once it has made them live.
   void drop_idle_joins();
 
   // Fills in `readers` and `awaited` from the live steps.
@@ -202,7 +203,8 @@ struct Program::Split {
   Program body;
   Plan plan;  // of the body
   int64_t images;
-  std::vector<size_t> strides;
+  std::vector<size_t> input_strides;
+  std::vector<size_t> output_strides;
 };
 
 }  // namespace treadle

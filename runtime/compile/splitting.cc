@@ -2,6 +2,7 @@
 // image's tensors in its cache. Shapes alone decide what is split, so bits do not depend on the
 // budget.
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <optional>
 
@@ -11,11 +12,18 @@
 namespace treadle {
 namespace {
 
-// Each image reads all the weights, so it must have the rows to repay that. The more they are, the
-// farther off is the memory that they come from.
-constexpr int64_t kFewWeightBytes = 256 << 10;
-constexpr int64_t kWeightBytesPerRow = 32 << 10;
+// Each image reads all the weights, and must have the rows to repay that, and to fill a kernel's
+// tiles. Weights that the shared cache holds need fewer.
 constexpr int64_t kRowsForAnyWeights = 96;
+constexpr int64_t kRowsForCachedWeights = 48;
+constexpr int64_t kCachedWeightBytes = 2 << 20;
+
+// Layers with fewer rows, such as those of a squeeze-and-excite, may add this share to the time.
+constexpr double kMostWaste = 0.03;
+
+// What other steps make for a split all exists at once, where each would soon have been freed. It
+// may take this many times the largest tensor that the split hides.
+constexpr int64_t kMostGathered = 2;
 
 // Smaller images are faster together, and pipelines already keep them in the cache.
 constexpr double kLeastImageCost = 200'000;
@@ -33,6 +41,21 @@ int64_t batch_size(const Program& program) {
   }
   return largest != nullptr ? largest->shape[0] : 1;
 }
+
+// What some steps take for one image, in nanoseconds and bytes.
+struct Totals {
+  void add(const Totals& other) {
+    cost += other.cost;
+    waste += other.waste;
+    gathered += other.gathered;
+    largest = std::max(largest, other.largest);
+  }
+
+  double cost = 0;
+  double waste = 0;      // the time that they take more than in a batch
+  int64_t gathered = 0;  // their inputs that other steps have made
+  int64_t largest = 0;   // of their outputs
+};
 
 class Splitting {
  public:
@@ -52,6 +75,7 @@ class Splitting {
   // group is closed.
   struct Group {
     std::vector<StepId> members;
+    Totals totals;
     bool open = true;
   };
 
@@ -59,16 +83,31 @@ class Splitting {
     return static_cast<int64_t>(program_.values[value].type.bytes());
   }
 
-  bool repays_weights(const Program::Step& step, const ImageWork& image) const {
+  double waste_of(const Program::Step& step, const ImageWork& image, double cost) const {
     const auto* matmul = std::get_if<work::Matmul>(&image.work);
     const auto* conv = std::get_if<work::Convolution>(&image.work);
-    if ((matmul == nullptr && conv == nullptr) || image.moves[1]) return true;
-    // Anything else would be packed anew for each image.
-    if (!program_.storage_of(step.inputs[1]).weights) return false;
+    if ((matmul == nullptr && conv == nullptr) || image.moves[1]) return 0;
+    // Anything but weights would be packed anew for each image.
+    if (!program_.storage_of(step.inputs[1]).weights) return INFINITY;
     const int64_t columns = matmul != nullptr ? matmul->n : conv->geometry.out_channels;
     const int64_t rows = program_.output_type(step).shape.elements() / images_ / columns;
-    return rows >= kRowsForAnyWeights ||
-           bytes_of(step.inputs[1]) <= kFewWeightBytes + rows * kWeightBytesPerRow;
+    const int64_t bytes = bytes_of(step.inputs[1]);
+    const int64_t enough = bytes <= kCachedWeightBytes ? kRowsForCachedWeights : kRowsForAnyWeights;
+    return rows >= enough ? 0 : cost + cost_of_bytes(static_cast<double>(bytes));
+  }
+
+  Totals totals_of(const Program::Step& step, const ImageWork& image) const {
+    Totals totals{.largest = bytes_of(step.outputs[0]) / images_};
+    totals.cost = rough_cost(image.work, static_cast<double>(totals.largest));
+    totals.waste = waste_of(step, image, totals.cost);
+    for (size_t i = 0; const ValueId input : step.inputs) {
+      const int group = group_that_writes(input);
+      const bool is_inner = group != kNone && groups_[group].open;
+      if (image.moves[i++] && !is_inner && program_.storage_of(input).writer != kNone) {
+        totals.gathered += bytes_of(input) / images_;
+      }
+    }
+    return totals;
   }
 
   std::optional<ImageWork> for_one_image(const Program::Step& step) const {
@@ -86,7 +125,6 @@ class Splitting {
       // A kernel could not pack them.
       if (image->moves[i] && program_.storage_of(step.inputs[i]).weights) return std::nullopt;
     }
-    if (!eager_ && !repays_weights(step, *image)) return std::nullopt;
     return image;
   }
 
@@ -95,26 +133,41 @@ class Splitting {
     return writer != kNone ? group_of_[writer] : kNone;
   }
 
-  void visit(StepId id, const Program::Step& step) {
-    std::optional<ImageWork> image = for_one_image(step);
+  // The open groups that the step reads from, each once. Those that it cannot follow are closed.
+  std::vector<int> groups_before(const Program::Step& step, const std::optional<ImageWork>& image) {
+    std::vector<int> groups;
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       const int group = group_that_writes(step.inputs[i]);
-      const bool follows_image = image && image->moves[i] && program_.is_whole(step.inputs[i]);
-      if (group != kNone && !follows_image) groups_[group].open = false;
+      if (group == kNone) continue;
+      groups_[group].open &= image && image->moves[i] && program_.is_whole(step.inputs[i]);
+      if (std::ranges::count(groups, group) == 0) groups.push_back(group);
     }
+    std::erase_if(groups, [&](int group) { return !groups_[group].open; });
+    return groups;
+  }
+
+  // The step joins the groups before it, or else starts one, or else stays as it is.
+  void visit(StepId id, const Program::Step& step) {
+    std::optional<ImageWork> image = for_one_image(step);
+    std::vector<int> before = groups_before(step, image);
     if (!image) return;
+    Totals totals = totals_of(step, *image);
+    for (const int group : before) totals.add(groups_[group].totals);
+    const auto is_wasteful = [&] { return !eager_ && totals.waste > kMostWaste * totals.cost; };
+    if (is_wasteful() || totals.gathered > kMostGathered * totals.largest) {
+      for (const int group : std::exchange(before, {})) groups_[group].open = false;
+      totals = totals_of(step, *image);
+      if (is_wasteful()) return;
+    }
     steps_.emplace(id, *std::move(image));
     group_of_[id] = static_cast<int>(groups_.size());
     groups_.push_back({{id}});
-    for (const ValueId input : step.inputs) {
-      const int group = group_that_writes(input);
-      if (group != kNone && groups_[group].open) unite(group, group_of_[id]);
-    }
+    for (const int group : before) unite(group, group_of_[id]);
+    groups_[group_of_[id]].totals = totals;
   }
 
   // The smaller goes into the larger, which keeps a long chain from taking quadratic time.
   void unite(int a, int b) {
-    if (a == b) return;
     if (groups_[a].members.size() < groups_[b].members.size()) std::swap(a, b);
     for (const StepId member : std::exchange(groups_[b].members, {})) {
       groups_[a].members.push_back(member);
@@ -124,12 +177,8 @@ class Splitting {
 
   bool pays(const Group& group) const {
     const auto steps = static_cast<double>(group.members.size());
-    double cost = 0;
-    for (const StepId member : group.members) {
-      const int64_t bytes = bytes_of(program_.steps[member].outputs[0]) / images_;
-      cost += rough_cost(steps_.at(member).work, static_cast<double>(bytes));
-    }
-    return steps > 1 && (eager_ || cost >= std::max(kLeastImageCost, kLeastMeanStepCost * steps));
+    const double least = std::max(kLeastImageCost, kLeastMeanStepCost * steps);
+    return steps > 1 && (eager_ || group.totals.cost >= least);
   }
 
   TensorType image_type(ValueId value) const {
@@ -144,7 +193,7 @@ class Splitting {
     Program& body = outer.split->body;
     const auto index = static_cast<int32_t>(outer.inputs.size());
     outer.inputs.push_back(value);
-    outer.split->strides.push_back(moves ? bytes_of(value) / images_ : 0);
+    outer.split->input_strides.push_back(moves ? bytes_of(value) / images_ : 0);
     const auto& [type, storage, offset] = program_.values[value];
     if (!program_.storages[storage].weights) {
       return body.add_value(moves ? image_type(value) : type, {Place::Kind::kArgument, index});
@@ -176,7 +225,6 @@ class Splitting {
     }
 
     std::map<StorageId, StorageId> written;
-    std::vector<size_t> strides;
     for (const StepId id : members) {
       Program::Step& step = program_.steps[id];
       Program::Step inner{.label = step.label,
@@ -204,13 +252,12 @@ class Splitting {
       body.steps.push_back(std::move(inner));
       if (leaves) {
         outer.outputs.push_back(output);
-        strides.push_back(bytes_of(output) / images_);
+        outer.split->output_strides.push_back(bytes_of(output) / images_);
       }
       outer.label.fused.insert(outer.label.fused.end(), step.label.fused.begin(),
                                step.label.fused.end());
       outer.inherit(step);
     }
-    outer.split->strides.insert(outer.split->strides.begin(), strides.begin(), strides.end());
     for (const ValueId output : outer.outputs) program_.storage_of(output).writer = members.back();
     program_.steps[members.back()] = std::move(outer);
   }

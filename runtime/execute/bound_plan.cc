@@ -212,7 +212,7 @@ void BoundPlan::release(bool keep_small) noexcept {
 
 void BoundPlan::abandon() noexcept {
   for (const auto& loop : loops_) loop->abandon();
-  for (const auto& split : splits_) split->abandon();
+  for (const auto& split : splits_) split->reset();
   same_invariants_ = false;
   release(/*keep_small=*/false);
   large_.reset();

@@ -1,6 +1,7 @@
 #include "runtime/execute/executor.h"
 
 #include <limits>
+#include <optional>
 
 #include "kernels/cpu/base/first_error.h"
 #include "kernels/cpu/base/stop_signal.h"
@@ -13,13 +14,15 @@
 namespace treadle {
 namespace {
 
+using Kind = Trace::Event::Kind;
+
 struct Steps {
   const Plan& plan;
   void* const* operands;
   BoundPlan& bound_plan;
   Run& run;
-  bool shares;                        // the steps that are long enough
-  const SplitImage* image = nullptr;  // if the plan is the body of a split
+  bool shares;                      // the steps that are long enough
+  std::optional<ThreadGroup> lane;  // if the plan is the body of a split
 
   void bind(const Plan::Step& step, KernelContext& context) const {
     context.step_scratch = operands[step.first];
@@ -47,28 +50,30 @@ struct Steps {
     } else if (step.kind == StepKind::kFinish) {
       bound_plan.device().finish(plan.parts[index], context);
     } else if (step.threads > 1 && shares) {
-      regions = run_shared(plan, index, run, context, image ? image->threads : ThreadGroup());
+      regions = run_shared(plan, index, run, context, lane.value_or(ThreadGroup()));
     } else {
       step.kernel->run(context);
     }
     if (run.trace != nullptr) {
-      run.trace->record(Trace::Event::Kind::kNode, plan, index, start, std::move(regions), image);
+      run.trace->record(lane ? Kind::kImage : Kind::kNode, plan, index, start, std::move(regions));
     }
     return true;
   }
 
   // Works one lane of a split. True if that ends the step; see SplitRunner::work().
   bool run_lane(size_t index, const KernelContext& context, FunctionRef<void()> offer) const {
-    const auto run_step = [&](const SplitImage& image, size_t step) {
-      const Steps inner{*image.split().body, image.operands, bound_plan, run, shares, &image};
-      try {
-        inner.run_one(step, context);
-      } catch (...) {
-        inner.rethrow_for(step);
-      }
+    const int32_t part = plan.parts[index];
+    const auto run_step = [&](size_t step, void* const* own, ThreadGroup threads) {
+      Steps{*plan.splits[part].body, own, bound_plan, run, shares, threads}.run_one(step, context);
     };
-    return bound_plan.split(plan.parts[index])
-        .work(plan, index, operands, *context.worker, run_step, offer);
+    const int64_t start = run.trace != nullptr ? TraceRecorder::now() : 0;
+    SplitRunner& split = bound_plan.split(part);
+    const bool ends = split.work(plan, index, operands, *context.worker, run_step, offer);
+    if (run.trace != nullptr) {
+      run.trace->record(ends ? Kind::kNode : Kind::kPiece, plan, index,
+                        ends ? split.start_ns() : start);
+    }
+    return ends;
   }
 
   // Call from a catch block.
@@ -207,12 +212,12 @@ class ParallelExecution {
     context.worker = &member;
     context.stop = &stop;
     try {
-      if (steps_.plan.steps[step].kind == StepKind::kSplit) {
-        // The lanes come first, or other steps would take the places that are made for them.
-        const auto offer = [&] { job_.offer(step, std::numeric_limits<float>::infinity()); };
-        return steps_.run_lane(step, context, offer);
-      }
       try {
+        if (steps_.plan.steps[step].kind == StepKind::kSplit) {
+          // The lanes come first, or other steps would take the places that are made for them.
+          const auto offer = [&] { job_.offer(step, std::numeric_limits<float>::infinity()); };
+          return steps_.run_lane(step, context, offer);
+        }
         if (steps_.run_one(step, context)) return true;
       } catch (...) {
         steps_.rethrow_for(step);

@@ -10,16 +10,22 @@ namespace treadle {
 namespace {
 
 // `outer` has the split's scratch, its outputs and its inputs.
-void bind_image(const Plan::Split& split, int64_t image, void* const* outer, size_t num_outputs,
-                std::byte* arena, std::vector<void*>& operands) {
-  std::ranges::transform(split.body->operands, operands.begin(), [&](const Place& place) -> void* {
-    using Kind = Place::Kind;
+void* address_of(const Place& place, const Plan::Split& split, void* const* outer, int64_t image,
+                 std::byte* arena) {
+  const auto within = [&](void* batch, size_t stride) {
+    return static_cast<std::byte*>(batch) + image * stride + place.offset;
+  };
+  void* const* outputs = outer + 1;
+  void* const* inputs = outputs + split.output_strides.size();
+  switch (place.kind) {
+    case Place::Kind::kArena: return arena + place.offset;
+    case Place::Kind::kResult:
+      return within(outputs[place.index], split.output_strides[place.index]);
+    case Place::Kind::kArgument:
+      return within(inputs[place.index], split.input_strides[place.index]);
     // NOLINTNEXTLINE(performance-no-int-to-ptr): a constant's offset is its address
-    if (place.kind == Kind::kConstant) return reinterpret_cast<void*>(place.offset);
-    if (place.kind == Kind::kArena) return arena + place.offset;
-    const size_t index = place.index + (place.kind == Kind::kArgument ? num_outputs : 0);
-    return static_cast<std::byte*>(outer[1 + index]) + image * split.strides[index] + place.offset;
-  });
+    default: return reinterpret_cast<void*>(place.offset);
+  }
 }
 
 }  // namespace
@@ -29,6 +35,7 @@ bool SplitRunner::work(const Plan& plan, size_t step, void* const* operands, con
   const Plan::Split& split = plan.splits[plan.parts[step]];
   void* const* outer = operands + plan.steps[step].first;
   if (!started_.exchange(true)) {
+    if (run_.trace != nullptr) start_ns_ = TraceRecorder::now();
     open_written(plan, plan.steps[step], operands);
     widening_.emplace(*run_.job, plan.steps[step].time_slices);
     start(plan, split, static_cast<std::byte*>(outer[0]), offer);
@@ -36,7 +43,9 @@ bool SplitRunner::work(const Plan& plan, size_t step, void* const* operands, con
   Lane& lane = take_lane(worker.index());
   try {
     for (bool more = lane.image != kNone || take_image(lane); more; more = take_image(lane)) {
-      bind_image(split, lane.image, outer, plan.steps[step].num_outputs, lane.arena, lane.operands);
+      std::ranges::transform(split.body->operands, lane.operands.begin(), [&](const Place& place) {
+        return address_of(place, split, outer, lane.image, lane.arena);
+      });
       for (; lane.step < split.body->steps.size(); ++lane.step) {
         if (failed_) return false;
         if (!run_.job->may_stay(worker)) {
@@ -48,7 +57,7 @@ bool SplitRunner::work(const Plan& plan, size_t step, void* const* operands, con
           return false;
         }
         run_.job->call_for_help(1);  // there may be room now for a lane that waits
-        run_step({plan, step, lane.image, lane.operands.data(), lane.threads}, lane.step);
+        run_step(lane.step, lane.operands.data(), lane.threads);
       }
     }
   } catch (...) {
@@ -60,7 +69,8 @@ bool SplitRunner::work(const Plan& plan, size_t step, void* const* operands, con
 
 int SplitRunner::lanes_wanted(const Plan& plan, const Plan::Split& split) const {
   const SessionContext& session = run_.session;
-  const size_t room = session.memory.limit() - plan.bytes();
+  // The run can do without further lanes, so they must leave most of the limit to other runs.
+  const size_t room = std::min(session.memory.limit() / 8, session.memory.limit() - plan.bytes());
   const size_t arenas = 1 + room / std::max<size_t>(split.body->arena_bytes, 1);
   const int threads = std::min({session.intra_op, run_.job->concurrency(), run_.job->width()});
   return static_cast<int>(
@@ -95,7 +105,7 @@ void SplitRunner::start(const Plan& plan, const Plan::Split& split, std::byte* s
   run_.job->call_for_help();
 }
 
-// A thread gets the same lane in each run, and with it the same images and memory.
+// If it can, a thread gets the same lane in each run, and with it the same images and memory.
 SplitRunner::Lane& SplitRunner::take_lane(int thread) {
   const std::scoped_lock lock(lock_);
   int index = thread % num_lanes_;
@@ -138,11 +148,11 @@ bool SplitRunner::end_lane() {
     run_.job->add_to_limit(-1);
     return false;
   }
-  abandon();
+  reset();
   return true;
 }
 
-void SplitRunner::abandon() noexcept {
+void SplitRunner::reset() noexcept {
   if (arenas_bytes_ > 0) {
     unpoison(arenas_, arenas_bytes_);
     run_.memory->deallocate(arenas_, std::exchange(arenas_bytes_, 0));

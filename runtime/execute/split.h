@@ -12,17 +12,6 @@
 
 namespace treadle {
 
-// An image on its way through the body of a split.
-struct SplitImage {
-  const Plan::Split& split() const { return plan.splits[plan.parts[step]]; }
-
-  const Plan& plan;
-  size_t step;  // the split's, in `plan`
-  int64_t index;
-  void* const* operands;  // of the body's steps
-  ThreadGroup threads;    // that may share them
-};
-
 // Runs one split of a bound plan, in *lanes*: as many as there are threads or images, each with an
 // arena and a share of the images. A lane that has done its own takes others' from their end, and
 // threads that have no lane share the steps of those that do.
@@ -31,10 +20,11 @@ struct SplitImage {
 // may open parallel regions, and may give their place up between two steps of the body.
 class SplitRunner {
  public:
-  using StepRunner = FunctionRef<void(const SplitImage& image, size_t step)>;
+  // Runs a step of the body on these operands, and may share it with these threads.
+  using StepRunner = FunctionRef<void(size_t step, void* const* operands, ThreadGroup threads)>;
 
   explicit SplitRunner(Run& run) : run_(run) {}
-  ~SplitRunner() { abandon(); }
+  ~SplitRunner() { reset(); }
 
   // Works a lane until no image is left, or the thread may not stay. Returns whether that has ended
   // the step. `operands` are the plan's. `offer` must have this called once more, on any thread of
@@ -42,8 +32,12 @@ class SplitRunner {
   bool work(const Plan& plan, size_t step, void* const* operands, const Worker& worker,
             StepRunner run_step, FunctionRef<void()> offer);
 
-  // After a run that has failed, once no thread is in it.
-  void abandon() noexcept;
+  // When its latest traced run began.
+  int64_t start_ns() const { return start_ns_; }
+
+  // Gives back the lanes' memory. The last lane does so; call it too after a run that has failed,
+  // once no thread is in it.
+  void reset() noexcept;
 
  private:
   struct alignas(64) Lane {
@@ -72,6 +66,7 @@ class SplitRunner {
   size_t arenas_bytes_ = 0;
   std::deque<Lane> lanes_;  // kept from run to run
   int num_lanes_ = 0;       // how many of them this run has
+  int64_t start_ns_ = 0;
   std::optional<Job::Widening> widening_;
   std::atomic<bool> started_ = false;
   std::atomic<bool> failed_ = false;

@@ -120,6 +120,7 @@ std::vector<Trace::Region> run_shared(const Plan& plan, size_t step, Run& run,
   const auto work = [&kernel = *plan.steps[step].kernel](const KernelContext& shared) {
     kernel.run(shared);
   };
+  // Beside other groups, a step that asked for more threads would only take theirs.
   const Job::Widening widening(*run.job, group.count == 1 ? plan.steps[step].time_slices : 0);
   if (run.trace != nullptr) {
     TracedPool pool(plan, step, run, group);

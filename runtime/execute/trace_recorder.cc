@@ -4,7 +4,6 @@
 #include <chrono>
 #include <mutex>
 
-#include "runtime/execute/split.h"
 #include "runtime/system/thread.h"
 
 namespace treadle {
@@ -13,7 +12,7 @@ namespace {
 // Finds the events that each step waited for, as the steps of one stage after another are added.
 class Waits {
  public:
-  std::vector<size_t> begin(const Plan& plan, size_t step) {
+  std::vector<size_t> add(const Plan& plan, size_t step, size_t event) {
     if (plan_ != &plan) {
       plan_ = &plan;
       earlier_stage_.assign(unawaited_.begin(), unawaited_.end());
@@ -22,13 +21,9 @@ class Waits {
     std::vector<size_t> after = awaited_by(plan.labels[step].id);
     if (after.empty()) after = earlier_stage_;
     for (const size_t earlier : after) unawaited_.erase(earlier);
-    return after;
-  }
-
-  // A split ends with an event for each image.
-  void end(size_t step, size_t event) {
     unawaited_.insert(event);
-    events_[plan_->labels[step].id].push_back(event);
+    events_[plan.labels[step].id] = event;
+    return after;
   }
 
  private:
@@ -43,7 +38,7 @@ class Waits {
       for (const Plan::Edge& edge : edges) {
         if (!seen.insert(edge.earlier).second) continue;
         if (const auto known = events_.find(edge.earlier); known != events_.end()) {
-          found.insert(found.end(), known->second.begin(), known->second.end());
+          found.push_back(known->second);
         } else {
           open.push_back(edge.earlier);
         }
@@ -53,7 +48,7 @@ class Waits {
   }
 
   const Plan* plan_ = nullptr;
-  std::map<int32_t, std::vector<size_t>> events_;  // of this plan, by the step's id
+  std::map<int32_t, size_t> events_;  // of this plan, by the step's id
   std::set<size_t> unawaited_;
   std::vector<size_t> earlier_stage_;  // its last events
 };
@@ -70,15 +65,11 @@ void TraceRecorder::begin(const PlanRef& plan) {
 }
 
 void TraceRecorder::record(Trace::Event::Kind kind, const Plan& plan, size_t step, int64_t start,
-                           std::vector<Trace::Region> regions, const SplitImage* image) {
+                           std::vector<Trace::Region> regions) {
   const int64_t end = now();
   const std::scoped_lock lock(lock_);
   notes_.push_back({kind, thread_number(), &plan, step, start, end, std::move(regions),
                     std::exchange(own_thread().substitutes, {})});
-  if (image == nullptr) return;
-  notes_.back().outer = &image->plan;
-  notes_.back().outer_step = image->step;
-  notes_.back().image = image->index;
 }
 
 void TraceRecorder::substitute(std::vector<Trace::Event> events) {
@@ -94,7 +85,7 @@ TraceRecorder::Thread& TraceRecorder::own_thread() {
 
 void TraceRecorder::finish() {
   Waits waits;
-  std::map<std::pair<const Plan*, int64_t>, size_t> latest;  // the event of each body and image
+  std::map<const Plan*, std::vector<size_t>> images;  // events of bodies whose split has none yet
   for (Note& note : notes_) {
     std::vector<Trace::Event> events = std::move(note.substitutes);
     if (note.plan->steps[note.step].has_node()) events.push_back(event_of(note));
@@ -102,18 +93,17 @@ void TraceRecorder::finish() {
     const size_t first = trace_.events.size();
     const bool has_waits = note.kind == Trace::Event::Kind::kNode && !note.plan->stage->in_loop;
     std::vector<size_t> outside;
-    if (note.outer != nullptr) {
-      const size_t before = std::exchange(latest[{note.plan, note.image}], first);
-      outside = note.step > 0 ? std::vector{before} : waits.begin(*note.outer, note.outer_step);
-      if (note.step + 1 == note.plan->steps.size()) waits.end(note.outer_step, first);
-    } else if (has_waits) {
-      outside = waits.begin(*note.plan, note.step);
-      waits.end(note.step, first + events.size() - 1);
-    }
+    if (has_waits) outside = waits.add(*note.plan, note.step, first + events.size() - 1);
     for (Trace::Event& event : events) {
       for (size_t& earlier : event.after) earlier += first;
       if (!has_waits || event.after.empty()) event.after = outside;
       trace_.events.push_back(std::move(event));
+    }
+    if (note.kind == Trace::Event::Kind::kImage) images[note.plan].push_back(first);
+    if (has_waits && note.plan->steps[note.step].kind == StepKind::kSplit) {
+      const Plan::Split& split = note.plan->splits[note.plan->parts[note.step]];
+      trace_.events[first].images = split.images;
+      for (const size_t image : images[split.body.get()]) trace_.events[image].split = first;
     }
   }
 }
@@ -134,9 +124,6 @@ Trace::Event TraceRecorder::event_of(const Note& note) const {
   event.start_ns = note.start;
   event.duration_ns = note.end - note.start;
   event.regions = note.regions;
-  if (note.outer != nullptr) {
-    event.images = note.outer->splits[note.outer->parts[note.outer_step]].images;
-  }
   for (const Trace::Region& region : note.regions) {
     event.pieces = std::max(event.pieces, region.threads);
   }

@@ -12,8 +12,6 @@
 
 namespace treadle {
 
-struct SplitImage;
-
 // Appends to a trace, from any thread of one run. During the run it only notes numbers, as an event
 // with its names takes far longer to make than a small step takes to run.
 class TraceRecorder {
@@ -27,7 +25,7 @@ class TraceRecorder {
 
   // This thread has worked on the step from `start` until now.
   void record(Trace::Event::Kind kind, const Plan& plan, size_t step, int64_t start,
-              std::vector<Trace::Region> regions = {}, const SplitImage* image = nullptr);
+              std::vector<Trace::Region> regions = {});
 
   // The events of a device, which stand for the next step that this thread records. Their `after`
   // counts from the first of them.
@@ -49,10 +47,6 @@ class TraceRecorder {
     int64_t end;
     std::vector<Trace::Region> regions;
     std::vector<Trace::Event> substitutes;
-    // For a step of a split's body: the split's plan and step, and the image.
-    const Plan* outer = nullptr;
-    size_t outer_step = 0;
-    int64_t image = 0;
   };
 
   struct Thread {

@@ -30,6 +30,11 @@ enum class StepKind : uint8_t {
   kBranch,
 };
 
+// Whether errors and the trace name the node of such a step's label. A device's segment has many.
+constexpr bool has_node(StepKind kind) {
+  return kind == StepKind::kWork || kind == StepKind::kLoop || kind == StepKind::kSplit;
+}
+
 // Where an operand lies during a run.
 struct Place {
   enum class Kind : uint8_t {
@@ -86,8 +91,7 @@ struct PlanKey {
 // One stage, ready to run for one set of shapes. Immutable, and shared by all callers.
 struct Plan {
   struct Step {
-    // Whether errors and the trace name its label's node. A segment or a split has many nodes.
-    bool has_node() const { return kind == StepKind::kWork || kind == StepKind::kLoop; }
+    bool has_node() const { return treadle::has_node(kind); }
 
     const Kernel* kernel;  // of a kWork
     uint32_t first;        // of its operands: the scratch, the outputs, then the inputs
@@ -147,7 +151,8 @@ struct Plan {
     // scratch is an arena for it.
     std::shared_ptr<const Plan> body;
     int64_t images;
-    std::vector<size_t> strides;  // in bytes, of the step's outputs and then its inputs
+    std::vector<size_t> input_strides;  // in bytes; 0 for an input that all images read
+    std::vector<size_t> output_strides;
   };
 
   struct Block {

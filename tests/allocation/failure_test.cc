@@ -130,7 +130,7 @@ TEST(AllocationFailure, InALaneOfASplitBatchReachesTheCaller) {
   Trace trace;
   scenario.compute();
   scenario.session->run({"y"}, {{"x", scenario.x}}, {.trace = &trace});
-  ASSERT_EQ(std::ranges::count(trace.events, 2, &Trace::Event::images), 4);
+  ASSERT_EQ(std::ranges::count(trace.events, 2, &Trace::Event::images), 1);
   scenario.attempt_all([] { ScopedNumThreads(1); });
 }
 

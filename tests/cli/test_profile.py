@@ -64,3 +64,20 @@ def test_the_steps_of_a_loop_count_once(treadle):
 
     # A loop that counted its steps' time would never pass. A busy machine only delays this one.
     assert any(loop_leaves_out_its_steps() for _ in range(100))
+
+
+def test_a_split_batch_meets_once_and_spreads_over_its_images(treadle):
+    graph = save(
+        placeholder("x", shape=[8, 256, 256]),
+        constant("w", 1, [256, 256]),
+        node("first", "BatchMatMulV2", "x", "w"),
+        node("between", "Softmax", "first"),
+        node("y", "BatchMatMulV2", "between", "w"),
+    )
+    profile = profile_of(treadle, graph, "--threads", "1")
+    assert profile["meetings"] == 1
+    assert {step["calls"] for step in profile["steps"]} == {1, 8}
+    assert all(step["critical"] for step in profile["steps"])
+    speedups = {each["threads"]: each["speedup"] for each in profile["estimate"]}
+    assert speedups[8] == pytest.approx(8)
+    assert 8 < speedups[16] < 16

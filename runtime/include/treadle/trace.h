@@ -28,6 +28,7 @@ struct TREADLE_API Trace {
       kNode,   // one step
       kPiece,  // a stretch of a step's pieces that another thread took
       kCopy,   // a node's tensor on its way to or from a GPU; the op is "Upload" or "Download"
+      kImage,  // one of the steps that a split batch holds, for one image
     };
 
     Kind kind = Kind::kNode;
@@ -46,9 +47,9 @@ struct TREADLE_API Trace {
     // they run in order, within the loop's own event.
     std::vector<size_t> after;
 
-    // If its batch is split, the step has an event for each of this many images, and the shape of
-    // one. They run side by side, so each has only its share of the threads.
-    int64_t images = 1;
+    int64_t images = 1;  // of a step that is a split batch
+    // For a kImage, the index of that step's event, unless it has failed.
+    std::optional<size_t> split;
   };
 
   std::vector<Event> events;

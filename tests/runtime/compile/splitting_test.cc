@@ -43,9 +43,27 @@ TEST(SplitBatch, StopsWhereAnImageHasTooFewRowsForTheWeights) {
               ElementsAre(StartsWith("b = split{4 images"), "y = matmul(flat, dense)"));
 }
 
+TEST(SplitBatch, TakesALayerOfFewRowsOnlyIfItIsASmallPartOfTheWork) {
+  for (const int rows : {3, 300}) {
+    const std::string program = fmt::format(R"(
+      x: float32[64,{0},300] = argument
+      w: float32[300,300] = weights
+      flat: float32[{1},300] = view(x)
+      a: float32[{1},300] = matmul(flat, w)
+      b: float32[{1},300] = tanh(a)
+      c: float32[{1},300] = matmul(b, w)
+      images: float32[64,{2}] = view(c)
+      last: float32[{2},1] = weights
+      y: float32[64,1] = matmul(images, last)
+      return y)",
+                                            rows, 64 * rows, 300 * rows);
+    EXPECT_EQ(split(program).size(), rows == 3 ? 4 : 1);
+  }
+}
+
 TEST(SplitBatch, LeavesSmallImagesASingleOneAndFiltersThatAreFed) {
   for (const auto& [batch, size, filter] :
-       {std::tuple(400, 4, "weights"), std::tuple(1, 64, "weights"),
+       {std::tuple(400, 4, "weights"), std::tuple(64, 8, "weights"), std::tuple(1, 64, "weights"),
         std::tuple(8, 64, "argument")}) {
     const std::string program = fmt::format(R"(
       x: float32[{0},{1},{1},64] = argument

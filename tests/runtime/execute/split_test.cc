@@ -1,6 +1,5 @@
 #include <gmock/gmock.h>
 
-#include <set>
 #include <thread>
 
 #include "tests/support/probe.h"
@@ -39,46 +38,54 @@ struct Network {
   Graph graph;
 };
 
+bool is_of_an_image(const Event& event) { return event.kind == Event::Kind::kImage; }
+
+// The lanes of a split are pieces too, of the step that holds the others.
 bool is_piece_of_an_image(const Event& event) {
-  return event.kind == Event::Kind::kPiece && event.op == "Conv2D";
+  return event.kind == Event::Kind::kPiece && event.op == "Conv2D" && event.fused.empty();
 }
 
-size_t threads_of_images(const Trace& trace) {
-  std::set<int64_t> threads;
+int64_t most_at_once(const Trace& trace, Event::Kind kind) {
+  int64_t most = 0;
   for (const Event& event : trace.events) {
-    if (event.images > 1) threads.insert(event.thread);
+    const auto runs_as_it_starts = [&](const Event& other) {
+      return other.kind == kind && other.start_ns <= event.start_ns &&
+             event.start_ns < other.start_ns + other.duration_ns;
+    };
+    most = std::max(most, std::ranges::count_if(trace.events, runs_as_it_starts));
   }
-  return threads.size();
+  return most;
 }
 
-TEST(Split, EachImageIsAChainAndWhatFollowsWaitsForThemAll) {
+TEST(Split, IsOneStepInATraceWithAnEventForEachImageOfItsOwn) {
   const ScopedNumThreads budget(1);
   const Network network(3);
   Trace trace;
   network.run(Session(network.graph), {.trace = &trace});
-  ASSERT_EQ(trace.events.size(), 3 * kLayers + 1);
-  for (size_t i = 0; i + 1 < trace.events.size(); ++i) {
-    EXPECT_EQ(trace.events[i].images, 3);
-    EXPECT_EQ(trace.events[i].shape, Shape({1, 32, 32, 32}));
-    EXPECT_EQ(trace.events[i].after, i % kLayers == 0 ? std::vector<size_t>() : std::vector{i - 1});
+  constexpr size_t kSplit = size_t{3} * kLayers;
+  ASSERT_EQ(trace.events.size(), kSplit + 2);
+  for (const Event& event : std::span(trace.events).first(kSplit)) {
+    EXPECT_TRUE(is_of_an_image(event));
+    EXPECT_EQ(event.split, kSplit);
+    EXPECT_EQ(event.shape, Shape({1, 32, 32, 32}));
   }
-  EXPECT_THAT(trace.events.back().after,
-              testing::ElementsAre(kLayers - 1, 2 * kLayers - 1, 3 * kLayers - 1));
+  EXPECT_EQ(trace.events[kSplit].images, 3);
+  EXPECT_THAT(trace.events[kSplit].fused, testing::SizeIs(kLayers - 1));
+  EXPECT_THAT(trace.events.back().after, testing::ElementsAre(kSplit));
 }
 
 TEST(Split, ThreadsWithAnImageEachDoNotMeetAndThoseWithoutShareOne) {
   const ScopedNumThreads budget(2);
-  const Tuning tuning{.share_all_work = true};  // so that a helper comes on one CPU too
   for (const int images : {2, 3}) {
     const Network network(images);
-    const Session session(network.graph, {.inter_op = 1, .tuning = &tuning});
+    const SharingSession session(network.graph, {.inter_op = 1});
     EXPECT_TRUE(eventually([&] {
       Trace trace;
       network.run(session, {.trace = &trace});
       // A thread that finishes first helps the other, so this looks at the first image to end.
       const auto first_end = std::ranges::find(trace.events, "last", &Event::name);
       EXPECT_TRUE(std::none_of(trace.events.begin(), first_end, is_piece_of_an_image));
-      return threads_of_images(trace) == 2 &&
+      return most_at_once(trace, Event::Kind::kImage) == 2 &&
              (images == 2 || std::ranges::any_of(trace.events, is_piece_of_an_image));
     }));
   }
@@ -92,15 +99,9 @@ TEST(Split, CountsAsOneNodeTowardsTheCaps) {
     EXPECT_TRUE(eventually([&] {
       Trace trace;
       network.run(session, {.trace = &trace});
-      int64_t most = 0;
-      for (const Event& event : trace.events) {
-        most = std::max(most, std::ranges::count_if(trace.events, [&](const Event& other) {
-                          return other.start_ns <= event.start_ns &&
-                                 event.start_ns < other.start_ns + other.duration_ns;
-                        }));
-      }
-      EXPECT_LE(most, intra_op);
-      return most == intra_op;
+      EXPECT_EQ(most_at_once(trace, Event::Kind::kNode), 1);
+      EXPECT_LE(most_at_once(trace, Event::Kind::kImage), intra_op);
+      return most_at_once(trace, Event::Kind::kImage) == intra_op;
     }));
   }
 }
@@ -138,13 +139,33 @@ TEST(Split, AStopEndsEveryLaneAndTheNextRunIsRight) {
   }
 }
 
-TEST(Split, TakesFewerLanesThanPassTheMemoryLimit) {
+TEST(Split, FurtherLanesTakeAnEighthOfTheMemoryLimitAtMost) {
   const ScopedNumThreads budget(8);
   const Network network(8, 128);
   const Tensor want = network.run(Session(network.graph));
-  // The whole batch is 16 MiB in any layer, and the last one is kept for the sum.
-  EXPECT_TRUE(
-      identical(network.run(SharingSession(network.graph, {.memory_limit = 30 << 20})), want));
+  // An image is 2 MiB in any layer. Unsplit, the batch would need 32 MiB.
+  Trace trace;
+  const SharingSession session(network.graph, {.memory_limit = 30 << 20});
+  EXPECT_TRUE(identical(network.run(session, {.trace = &trace}), want));
+  EXPECT_EQ(most_at_once(trace, Event::Kind::kImage), 1);
+}
+
+TEST(Split, DoesNotHoldWhatOtherStepsMakeForAllItsLayersAtOnce) {
+  std::mt19937 random(1);
+  GraphBuilder b;
+  std::string layer = b.placeholder("x", DType::kFloat32);
+  for (int i = 0; i < 24; ++i) {
+    const std::string w = b.constant(random_tensor(random, DType::kFloat32, {3, 3, 32, 32}));
+    const std::string mask = b.add("", "RandomUniform", {b.constant(ints({4, 32, 32, 32}))},
+                                   {{"dtype", DType::kFloat32}});
+    layer = b.add("", "Conv2D", {layer, w}, {{"strides", Ints{1, 1, 1, 1}}, {"padding", "SAME"}});
+    layer = b.add("", "Mul", {layer, mask});
+  }
+  // Each of the 24 masks is 512 KiB.
+  const Session session(b.build(), {.memory_limit = 8 << 20});
+  Trace trace;
+  session.run({layer}, {{"x", Tensor::zeros(DType::kFloat32, {4, 32, 32, 32})}}, {.trace = &trace});
+  EXPECT_TRUE(std::ranges::any_of(trace.events, is_of_an_image));
 }
 
 }  // namespace

@@ -61,21 +61,6 @@ void add_parts(const Event& event, double time, double work, std::vector<StepGra
   }
 }
 
-// With an image for each thread, a split has one meeting, however many regions its steps have. Its
-// first step is the one whose events all wait for the same.
-int64_t count_meetings(const std::vector<Event>& events) {
-  int64_t meetings = 0;
-  std::map<std::pair<std::string, std::vector<size_t>>, int64_t> alike;
-  for (const Event& event : events) {
-    if (event.images == 1) {
-      meetings += std::ssize(event.regions);
-    } else if (++alike[{event.name, event.after}] == event.images) {
-      ++meetings;
-    }
-  }
-  return meetings;
-}
-
 class Profiler {
  public:
   Profiler() { profile_.clock_time = measure_clock(); }
@@ -151,23 +136,28 @@ class Profiler {
   // One run gives the edges, and all of them the times.
   void analyse(const std::vector<Event>& events) {
     const std::vector<Span> spans = unnest(events, profile_.clock_time);
+    const auto step_of = [&](size_t event) {
+      return events[event].split.value_or(spans[event].outermost);
+    };
     StepGraph graph{std::vector<StepGraph::Step>(events.size())};
     for (size_t i = 0; i < events.size(); ++i) {
       if (events[i].kind == Event::Kind::kPiece) continue;
       const Samples& samples = samples_of(events[i]);
       const double share = samples.times.back() > 0 ? spans[i].own_time / samples.times.back() : 0;
       add_parts(events[i], share * samples.step.time, share * samples.step.work,
-                graph.steps[spans[i].outermost].parts);
-      graph.steps[i].after = events[i].after;
+                graph.steps[step_of(i)].parts);
+      // With an image for each thread, those of a split meet only at its end.
+      if (!events[i].split) profile_.meetings += std::ssize(events[i].regions);
+      if (events[i].images > 1) ++profile_.meetings;
       graph.steps[i].images = events[i].images;
+      graph.steps[i].after = events[i].after;
     }
-    profile_.meetings = count_meetings(events);
 
     const StepGraph::Chain chain = graph.critical_path(1);
     profile_.critical_work = chain.time;
     for (const size_t step : chain.steps) profile_.critical_path.push_back(events[step].name);
     for (size_t i = 0; i < events.size(); ++i) {
-      if (std::ranges::binary_search(chain.steps, spans[i].outermost)) {
+      if (std::ranges::binary_search(chain.steps, step_of(i))) {
         samples_of(events[i]).step.critical = true;
       }
     }

@@ -16,21 +16,17 @@ struct Cost {
 
 // The scheduler gives a region all the threads that it may have, whether or not they all pay.
 Cost cost_on(int threads, const StepGraph::Step& step) {
-  const int64_t own_threads = std::max<int64_t>(threads / step.images, 1);
+  const int64_t lanes = std::min<int64_t>(step.images, threads);
   Cost cost;
   for (const auto& [work, pieces, most_threads, lead_in] : step.parts) {
-    const auto used = static_cast<double>(std::min(own_threads, most_threads));
+    const auto used = static_cast<double>(std::min(threads / lanes, most_threads));
     const auto count = static_cast<double>(pieces);
     const double meeting = kSecondsToMeet * std::log2(used);
     cost.time += work * (std::ceil(count / used) + (used > 1 ? lead_in : 0)) / count + meeting;
     cost.meetings += used * meeting;
   }
+  cost.time /= static_cast<double>(lanes);
   return cost;
-}
-
-// How many images each thread has to take through the step, one after another.
-double turns_on(int threads, const StepGraph::Step& step) {
-  return std::max(static_cast<double>(step.images) / threads, 1.0);
 }
 
 }  // namespace
@@ -43,7 +39,7 @@ StepGraph::Chain StepGraph::critical_path(int threads) const {
   };
   for (size_t i = 0; i < steps.size(); ++i) {
     ends.push_back((steps[i].after.empty() ? 0 : ends[last_awaited(i)]) +
-                   turns_on(threads, steps[i]) * cost_on(threads, steps[i]).time);
+                   cost_on(threads, steps[i]).time);
   }
   const auto last = std::ranges::max_element(ends);
   Chain chain{*last, {static_cast<size_t>(last - ends.begin())}};
@@ -58,8 +54,7 @@ double StepGraph::estimate_time(int threads) const {
   double spread = 0;
   for (const Step& step : steps) {
     const double work = cost_on(1, step).time;
-    const bool stays = work < kShortStep && step.images == 1;
-    spread += stays ? work : (work + cost_on(threads, step).meetings) / threads;
+    spread += work < kShortStep ? work : (work + cost_on(threads, step).meetings) / threads;
   }
   return std::max(spread, critical_path(threads).time);
 }

@@ -19,7 +19,7 @@ struct StepGraph {
     std::vector<Part> parts;    // one after another: its regions, its serial rest and, for a loop,
                                 // those of its steps
     std::vector<size_t> after;  // earlier steps
-    int64_t images = 1;         // it is one of this many alike, which share the threads
+    int64_t images = 1;  // of a split batch: `parts` has those of all, which run side by side
   };
 
   struct Chain {
