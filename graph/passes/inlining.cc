@@ -51,7 +51,7 @@ class Inliner {
     }
     for (Node& node : function_.nodes) redirect(node.inputs);
     redirect(function_.results);
-    return prune(function_);
+    return prune(std::move(function_));
   }
 
  private:

@@ -99,7 +99,7 @@ class Recovery {
     std::ranges::sort(frames, std::greater(),
                       [](const Frame* frame) { return std::tie(frame->depth, frame->name); });
     for (Frame* frame : frames) replace(*frame);
-    return prune(function_);
+    return prune(std::move(function_));
   }
 
  private:
@@ -294,7 +294,7 @@ class Recovery {
     body.results.insert(body.results.end(), later.begin(), later.end());
 
     const Boundary condition{widened.num_arguments, widened.feeds, {head.results[0]}};
-    loop.loop = std::make_shared<Loop>(Loop{prune(function_, condition), prune(body)});
+    loop.loop = std::make_shared<Loop>(Loop{prune(function_, condition), prune(std::move(body))});
     const std::vector<Edge> first = append_call(function_, test, loop.inputs, loop.controls);
     loop.inputs.insert(loop.inputs.begin() + num_variables, first.begin(), first.end());
   }

@@ -1,56 +1,70 @@
 #include "graph/passes/prune.h"
 
 #include <algorithm>
-#include <memory_resource>
 #include <optional>
-#include <unordered_map>
+#include <utility>
 
 namespace treadle {
 namespace {
 
 class Pruner {
  public:
-  Pruner(const Function& source, const Boundary& boundary) : source_(source), boundary_(boundary) {}
+  Pruner(const Function& source, const Boundary& boundary)
+      : source_(source), boundary_(boundary), marks_(source.nodes.size()) {}
 
-  Function run() {
-    pruned_.num_arguments = boundary_.num_arguments;
-    pruned_.nodes.resize(boundary_.num_arguments, Node{.op = std::string(kArgumentOp)});
+  // `take` gives a node of the source, which is then not looked at again.
+  template <class Take>
+  Function run(const Take& take) {
+    Function pruned{.num_arguments = boundary_.num_arguments,
+                    .results = boundary_.results,
+                    .targets = boundary_.targets};
     for (const auto& [edge, argument] : boundary_.feeds) {
-      pruned_.nodes[argument].name = source_.nodes[edge.node].name;
+      marks_[edge.node].is_fed = true;
+      marks_[edge.node].is_replaced = only_brings_in(source_.nodes[edge.node].op);
     }
-    const std::vector<NodeId> needed = find_needed();
-    pruned_.nodes.reserve(boundary_.num_arguments + needed.size());
-    for (const NodeId node : needed) place(node);
+    for (const NodeId node : find_needed()) place(node);
 
-    for (Node& node : pruned_.nodes) renumber(node.inputs, node.controls);
-    pruned_.results = boundary_.results;
-    pruned_.targets = boundary_.targets;
-    renumber(pruned_.results, pruned_.targets);
-    return std::move(pruned_);
+    pruned.nodes.reserve(boundary_.num_arguments + order_.size());
+    pruned.nodes.resize(boundary_.num_arguments, Node{.op = std::string(kArgumentOp)});
+    for (const auto& [edge, argument] : boundary_.feeds) {
+      pruned.nodes[argument].name = source_.nodes[edge.node].name;
+    }
+    for (const NodeId id : order_) {
+      Node& node = pruned.nodes.emplace_back(take(id));
+      renumber(node.inputs, node.controls);
+    }
+    renumber(pruned.results, pruned.targets);
+    return pruned;
   }
 
  private:
-  static constexpr NodeId kUnplaced = -1;
-  static constexpr NodeId kPlacing = -2;
+  enum class State : uint8_t { kUnneeded, kNeeded, kPlacing, kPlaced };
 
-  // Whether the node exists only to bring in a tensor that is now fed.
-  bool is_replaced(NodeId node) const {
-    const auto feed = boundary_.feeds.lower_bound({node, 0});
-    if (feed == boundary_.feeds.end() || feed->first.node != node) return false;
-    const std::string& op = source_.nodes[node].op;
+  struct Mark {
+    NodeId id = 0;  // in the pruned function
+    State state = State::kUnneeded;
+    bool is_fed = false;       // some output of it is
+    bool is_replaced = false;  // and it exists only to bring that in
+  };
+
+  static bool only_brings_in(std::string_view op) {
     return op.starts_with("Placeholder") || op == kArgumentOp || op == "Enter" || op == "Merge" ||
            op == "Switch";
+  }
+
+  bool is_fed(Edge edge) const {
+    return marks_[edge.node].is_fed && boundary_.feeds.contains(edge);
   }
 
   // The node behind entry `index` of `inputs` followed by `controls`, unless it is cut off.
   std::optional<NodeId> source_of(const std::vector<Edge>& inputs,
                                   const std::vector<NodeId>& controls, size_t index) const {
     if (index < inputs.size()) {
-      if (boundary_.feeds.contains(inputs[index])) return std::nullopt;
+      if (is_fed(inputs[index])) return std::nullopt;
       return inputs[index].node;
     }
     const NodeId control = controls[index - inputs.size()];
-    return is_replaced(control) ? std::nullopt : std::optional(control);
+    return marks_[control].is_replaced ? std::nullopt : std::optional(control);
   }
 
   std::vector<NodeId> find_needed() {
@@ -58,7 +72,9 @@ class Pruner {
     const auto need = [&](const std::vector<Edge>& inputs, const std::vector<NodeId>& controls) {
       for (size_t i = 0; i < inputs.size() + controls.size(); ++i) {
         const auto node = source_of(inputs, controls, i);
-        if (node && ids_.emplace(*node, kUnplaced).second) needed.push_back(*node);
+        if (!node || marks_[*node].state != State::kUnneeded) continue;
+        marks_[*node].state = State::kNeeded;
+        needed.push_back(*node);
       }
     };
     need(boundary_.results, boundary_.targets);
@@ -72,57 +88,61 @@ class Pruner {
 
   // Appends `root` after its inputs, depth first, with a stack of our own: graphs can be long.
   void place(NodeId root) {
-    if (ids_[root] != kUnplaced) return;
-    ids_[root] = kPlacing;
+    if (marks_[root].state != State::kNeeded) return;
+    marks_[root].state = State::kPlacing;
     path_.emplace_back(root, 0);
     while (!path_.empty()) {
       auto& [id, next] = path_.back();
       const Node& node = source_.nodes[id];
       if (next == node.inputs.size() + node.controls.size()) {
-        ids_[id] = add_node(pruned_, node);
+        marks_[id].id = boundary_.num_arguments + static_cast<NodeId>(order_.size());
+        marks_[id].state = State::kPlaced;
+        order_.push_back(id);
         path_.pop_back();
         continue;
       }
       const auto input = source_of(node.inputs, node.controls, next++);
-      if (!input || (node.op == "Merge" && source_.nodes[*input].op == "NextIteration")) continue;
-      NodeId& state = ids_[*input];
-      if (state == kPlacing) fail_at(node, "it is part of a cycle, so it would wait for itself");
-      if (state == kUnplaced) {
-        state = kPlacing;
-        path_.emplace_back(*input, 0);
+      if (!input || marks_[*input].state == State::kPlaced) continue;
+      if (node.op == "Merge" && source_.nodes[*input].op == "NextIteration") continue;
+      if (std::exchange(marks_[*input].state, State::kPlacing) == State::kPlacing) {
+        fail_at(node, "it is part of a cycle, so it would wait for itself");
       }
+      path_.emplace_back(*input, 0);
     }
   }
 
-  void renumber(std::vector<Edge>& inputs, std::vector<NodeId>& controls) {
+  void renumber(std::vector<Edge>& inputs, std::vector<NodeId>& controls) const {
     for (Edge& edge : inputs) {
-      const auto feed = boundary_.feeds.find(edge);
       edge =
-          feed != boundary_.feeds.end() ? Edge{feed->second, 0} : Edge{ids_[edge.node], edge.port};
+          is_fed(edge) ? Edge{boundary_.feeds.at(edge), 0} : Edge{marks_[edge.node].id, edge.port};
     }
-    std::erase_if(controls, [&](NodeId control) { return is_replaced(control); });
-    for (NodeId& control : controls) control = ids_[control];
+    std::erase_if(controls, [&](NodeId control) { return marks_[control].is_replaced; });
+    for (NodeId& control : controls) control = marks_[control].id;
   }
 
   const Function& source_;
   const Boundary& boundary_;
-  Function pruned_;
-  // A map, so that cutting a small loop body out of a large graph is quick.
-  std::pmr::monotonic_buffer_resource memory_;
-  std::pmr::unordered_map<NodeId, NodeId> ids_{&memory_};
+  std::vector<Mark> marks_;
+  std::vector<NodeId> order_;
   std::vector<std::pair<NodeId, size_t>> path_;  // nodes, and the next input of each to visit
 };
 
 }  // namespace
 
 Function prune(const Function& function, const Boundary& boundary) {
-  return Pruner(function, boundary).run();
+  return Pruner(function, boundary).run([&](NodeId id) -> auto& { return function.nodes[id]; });
 }
 
-Function prune(const Function& function) {
+Function prune(Function&& function, const Boundary& boundary) {
+  return Pruner(function, boundary).run([&](NodeId id) -> auto&& {
+    return std::move(function.nodes[id]);
+  });
+}
+
+Function prune(Function function) {
   Boundary boundary{function.num_arguments, {}, function.results, function.targets};
   for (int i = 0; i < function.num_arguments; ++i) boundary.feeds[{i, 0}] = i;
-  return prune(function, boundary);
+  return prune(std::move(function), boundary);
 }
 
 }  // namespace treadle

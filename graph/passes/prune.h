@@ -20,8 +20,9 @@ struct Boundary {
 // nodes aside, and otherwise in the order it had. Throws Error if there is a cycle without a
 // NextIteration.
 Function prune(const Function& function, const Boundary& boundary);
+Function prune(Function&& function, const Boundary& boundary);
 
 // The same, keeping the function's own arguments, results and targets.
-Function prune(const Function& function);
+Function prune(Function function);
 
 }  // namespace treadle

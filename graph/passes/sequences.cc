@@ -33,7 +33,7 @@ void add_argument(Function& function, std::optional<NodeId> placeholder) {
   Boundary boundary{function.num_arguments + 1, {}, function.results, function.targets};
   for (int i = 0; i < function.num_arguments; ++i) boundary.feeds[{i, 0}] = i;
   if (placeholder) boundary.feeds[{*placeholder, 0}] = function.num_arguments;
-  function = prune(function, boundary);
+  function = prune(std::move(function), boundary);
 }
 
 class Unstacker {

@@ -50,7 +50,7 @@ class Binding {
     for (Edge& result : function_.results) result = value_of(result);
     boundary.results = function_.results;
     boundary.targets = function_.targets;
-    function_ = prune(function_, boundary);
+    function_ = prune(std::move(function_), boundary);
     return std::move(uses_);
   }
 

@@ -178,7 +178,7 @@ void thread_variables(Function& function, std::span<const VariableUse> uses, OpL
   for (Use use = 0; use < std::ssize(uses); ++use) {
     if (uses[use].is_written) function.results.push_back(values.at(use));
   }
-  function = prune(function);
+  function = prune(std::move(function));
 }
 
 }  // namespace treadle

@@ -77,8 +77,8 @@ void append(Trace& trace, const Trace& more) {
 
 Call::Call(const Session& session, const std::vector<std::string>& fetches,
            const std::vector<std::string>& feeds, const std::vector<std::string>& targets,
-           bool single)
-    : prepared_(without_gil([&] { return session.prepare(fetches, feeds, targets); })),
+           bool single, bool plan_ahead)
+    : prepared_(without_gil([&] { return session.prepare(fetches, feeds, targets, plan_ahead); })),
       num_fetches_(std::ssize(fetches)),
       single_(single),
       on_gpu_(session.device().name != "cpu"),

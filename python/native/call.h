@@ -26,7 +26,8 @@ class Call {
  public:
   // `single`: there is one fetch, and its array is returned without a list.
   Call(const Session& session, const std::vector<std::string>& fetches,
-       const std::vector<std::string>& feeds, const std::vector<std::string>& targets, bool single);
+       const std::vector<std::string>& feeds, const std::vector<std::string>& targets, bool single,
+       bool plan_ahead);
 
   // The array that each fetch was last written to, or null.
   using Written = std::vector<nb::object>;

@@ -14,6 +14,13 @@
 namespace treadle::python {
 namespace {
 
+// One call maps pages in half the time of a fault for each. It is only advice.
+void populate(char* data, size_t size) {
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack
+  const size_t before = reinterpret_cast<uintptr_t>(data) % getpagesize();
+  madvise(data - before, size + before, kPopulateWrite);
+}
+
 uint64_t checksum(uint64_t so_far, const char* data, size_t size) {
   return crc64_ecma_refl(so_far, reinterpret_cast<const unsigned char*>(data), size);
 }
@@ -62,8 +69,9 @@ Tensor MappedFile::read_and_remember(int descriptor) {
   auto* bytes = static_cast<char*>(content.data());
   constexpr size_t kCachedBytes = 256 << 10;
   for (size_t done = 0; done < size_;) {
-    const ssize_t part = pread(descriptor, bytes + done, std::min(size_ - done, kCachedBytes),
-                               static_cast<off_t>(done));
+    const size_t wanted = std::min(size_ - done, kCachedBytes);
+    populate(bytes + done, wanted);
+    const ssize_t part = pread(descriptor, bytes + done, wanted, static_cast<off_t>(done));
     if (part <= 0) throw Error("cannot read the graph's file to its end");
     checksum_ = checksum(checksum_, bytes + done, part);
     done += part;

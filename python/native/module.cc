@@ -253,7 +253,8 @@ void bind_call(nb::module_& module) {
           "__init__",
           [](Call* self, const CachingSession& session, nb::handle fetches, nb::handle feeds,
              nb::handle targets, nb::handle signature) {
-            new (self) Call(session.prepare(fetches, feeds, targets, signature));
+            new (self)
+                Call(session.prepare(fetches, feeds, targets, signature, /*plan_ahead=*/true));
           },
           "session"_a, "fetches"_a.none(), "feeds"_a, "targets"_a, "signature"_a.none())
       .def("bind", [](nb::object self,

@@ -112,8 +112,8 @@ nb::object CachingSession::run(nb::handle fetches, nb::handle feeds, nb::handle 
   });
   if (found == nullptr) {
     Entry entry{frozen(fetches), nb::tuple(feeds), frozen(targets), nb::borrow(signature)};
-    entry.call =
-        std::make_shared<Call>(prepare(entry.fetches, entry.feeds, entry.targets, signature));
+    entry.call = std::make_shared<Call>(
+        prepare(entry.fetches, entry.feeds, entry.targets, signature, /*plan_ahead=*/false));
     entries_.insert(std::move(entry));
     // It searches again, as other threads have run meanwhile.
     return run(fetches, feeds, targets, signature, keywords);
@@ -129,14 +129,15 @@ nb::object CachingSession::run(nb::handle fetches, nb::handle feeds, nb::handle 
 }
 
 Call CachingSession::prepare(nb::handle fetches, nb::handle feeds, nb::handle targets,
-                             nb::handle signature) const {
+                             nb::handle signature, bool plan_ahead) const {
   const Session session = for_signature(session_, signature);
   const auto listed = [](nb::handle names) {
     return names.is_none() ? std::vector<std::string>() : to_names(names);
   };
   const bool takes_outputs = fetches.is_none() && listed(targets).empty();
-  return {session, takes_outputs ? outputs_of(session.graph()) : listed(fetches), to_names(feeds),
-          listed(targets), is_name(fetches)};
+  return {session,          takes_outputs ? outputs_of(session.graph()) : listed(fetches),
+          to_names(feeds),  listed(targets),
+          is_name(fetches), plan_ahead};
 }
 
 void CachingSession::set_variables(const nb::dict& values) const {

@@ -21,8 +21,8 @@ class CachingSession {
 
   // `fetches` is a name, names, or None for the graph's outputs. `targets` is the same, with None
   // for none, and `signature` is a key, or None for the session's.
-  Call prepare(nb::handle fetches, nb::handle feeds, nb::handle targets,
-               nb::handle signature) const;
+  Call prepare(nb::handle fetches, nb::handle feeds, nb::handle targets, nb::handle signature,
+               bool plan_ahead) const;
 
   void set_variables(const nb::dict& values) const;
 

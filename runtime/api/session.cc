@@ -55,10 +55,10 @@ std::vector<Tensor> Session::run(const std::vector<std::string>& fetches, const 
 
 PreparedCall Session::prepare(const std::vector<std::string>& fetches,
                               const std::vector<std::string>& feeds,
-                              const std::vector<std::string>& targets) const {
+                              const std::vector<std::string>& targets, bool plan_ahead) const {
   PreparedCall::State prepared{{state_, &state_->core},
                                state_->calls.find({graph_, fetches, feeds, targets})};
-  state_->core.plan_ahead(*prepared.call);
+  if (plan_ahead) state_->core.plan_ahead(*prepared.call);
   return PreparedCall(std::make_shared<const PreparedCall::State>(std::move(prepared)));
 }
 

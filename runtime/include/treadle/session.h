@@ -144,10 +144,12 @@ class TREADLE_API Session {
   // Does at once the work that needs no inputs: finding names, pruning, checking nodes and, where
   // the graph declares the feeds' shapes, planning and packing weights up to the first loop or
   // shape that depends on data. Throws Error for an unknown name or a node that cannot run; a fault
-  // of type or shape is left for the call to report.
+  // of type or shape is left for the call to report. An open first size is planned for as 1; if
+  // the calls will have another, `plan_ahead = false` spares that plan and its forms of the
+  // weights.
   PreparedCall prepare(const std::vector<std::string>& fetches,
                        const std::vector<std::string>& feeds = {},
-                       const std::vector<std::string>& targets = {}) const;
+                       const std::vector<std::string>& targets = {}, bool plan_ahead = true) const;
 
   // Another handle of this session, whose graph() has that signature. Throws Error if there is
   // none.
