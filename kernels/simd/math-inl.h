@@ -77,12 +77,12 @@ HWY_INLINE hn::Vec<D> exp_of_reduced(D d, hn::Vec<D> n, hn::Vec<D> r) {
   return times_power_of_two(d, expm1_near_zero(d, r) + hn::Set(d, 1), n);
 }
 
-// Returns the n that is nearest to x / ln(2), and sets `power` to 2^n. For |x| <= 88.4, at whose
-// ends the power is 0 or infinite.
+// Returns the n that is nearest to `scale` * x / ln(2), and sets `power` to 2^n. For
+// |scale * x| <= 88.4, at whose ends the power is 0 or infinite.
 template <class D>
-HWY_INLINE hn::Vec<D> nearest_power(D d, hn::Vec<D> x, hn::Vec<D>& power) {
+HWY_INLINE hn::Vec<D> nearest_power(D d, hn::Vec<D> x, hn::Vec<D>& power, float scale = 1) {
   const auto rounder = hn::Set(d, kRounder + 127);  // leaves the exponent of 2^n
-  const auto biased = hn::MulAdd(x, hn::Set(d, std::numbers::log2e_v<float>), rounder);
+  const auto biased = hn::MulAdd(x, hn::Set(d, scale * std::numbers::log2e_v<float>), rounder);
   power = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), biased)));
   return biased - rounder;
 }
@@ -102,18 +102,11 @@ HWY_INLINE hn::Vec<D> minus_square([[maybe_unused]] D d, hn::Vec<D> y, hn::Vec<D
   return (y - high * high) + (high - x) * (high + x);
 }
 
-// exp(r), for |r| <= ln(2) / 2.
+// exp(sign * r), for |r| <= ln(2) / 2.
 template <class D>
-HWY_INLINE hn::Vec<D> exp_near_zero(D d, hn::Vec<D> r) {
-  return polynomial(d, r, 1, 0.9999997f, 0.49999142f, 0.16667646f, 0.041899163f, 0.008290087f);
-}
-
-// exp(x) - 1, for |x| <= 80.
-template <class D>
-HWY_INLINE hn::Vec<D> expm1_in_range(D d, hn::Vec<D> x) {
-  hn::Vec<D> power;
-  const auto r = reduce_in_range(d, x, power);
-  return hn::MulAdd(power, expm1_near_zero(d, r), power - hn::Set(d, 1));
+HWY_INLINE hn::Vec<D> exp_near_zero(D d, hn::Vec<D> r, float sign = 1) {
+  return polynomial(d, r, 1, sign * 0.9999997f, 0.49999142f, sign * 0.16667646f, 0.041899163f,
+                    sign * 0.008290087f);
 }
 
 // Returns m in [sqrt(1/2), sqrt(2)) and sets e, so that x = m * 2^e. Where the logarithm of x is
@@ -168,16 +161,23 @@ HWY_INLINE hn::Vec<D> exp_of_negative(D d, hn::Vec<D> x) {
   return math::exp_near_zero(d, r) * power;
 }
 
-// exp(x) - 1, for x <= 0.
+// exp(x) - 1, for x <= 0. The larger n is, the less of the result is left to r, so one part of ln 2
+// will do.
 template <class D>
 HWY_INLINE hn::Vec<D> expm1_of_negative(D d, hn::Vec<D> x) {
-  return math::expm1_in_range(d, at_least(x, hn::Set(d, -20)));
+  hn::Vec<D> power;
+  x = at_least(x, hn::Set(d, -20));
+  const auto n = math::nearest_power(d, x, power);
+  const auto r = hn::NegMulAdd(n, hn::Set(d, std::numbers::ln2_v<float>), x);
+  return hn::MulAdd(power, math::expm1_near_zero(d, r), power - hn::Set(d, 1));
 }
 
 template <class D>
 HWY_INLINE hn::Vec<D> expm1(D d, hn::Vec<D> x) {
-  const auto moderate = hn::CopySign(expm1_of_negative(d, x), x);
-  return hn::IfThenElse(x > hn::Set(d, 20), exp(d, x), moderate);
+  hn::Vec<D> power;
+  const auto r = math::reduce_in_range(d, at_least(x, hn::Set(d, -20)), power);
+  const auto moderate = hn::MulAdd(power, math::expm1_near_zero(d, r), power - hn::Set(d, 1));
+  return hn::IfThenElse(x > hn::Set(d, 20), exp(d, x), hn::CopySign(moderate, x));
 }
 
 template <class D>
@@ -199,19 +199,30 @@ HWY_INLINE hn::Vec<D> log1p(D d, hn::Vec<D> x) {
   return hn::IfThenElse(is_x, x, log(d, sum) * (x / (sum - one)));
 }
 
+// By the theorem of addition, from x = n * ln(2) / 2 + r, as the first part has a tanh of
+// (2^n - 1) / (2^n + 1).
 template <class D>
 HWY_INLINE hn::Vec<D> tanh(D d, hn::Vec<D> x) {
-  const auto t = math::expm1_in_range(d, at_most(hn::Abs(x + x), hn::Set(d, 20)));
-  return hn::CopySignToAbs(t / (t + hn::Set(d, 2)), x);
+  const auto one = hn::Set(d, 1);
+  hn::Vec<D> power;
+  x = at_most(at_least(x, hn::Set(d, -10)), hn::Set(d, 10));
+  const auto n = math::nearest_power(d, x, power, 2);
+  const auto r = hn::NegMulAdd(n, hn::Set(d, std::numbers::ln2_v<float> / 2), x);
+  const auto t = r * polynomial(d, r * r, 1, -0.33331266f, 0.13110234f);
+  const auto less = one - power;  // this way round, -0 stays -0
+  const auto more = one + power;
+  return hn::MulSub(more, t, less) / hn::NegMulAdd(less, t, more);
 }
 
 template <class D>
 HWY_INLINE hn::Vec<D> sigmoid(D d, hn::Vec<D> x) {
   const auto one = hn::Set(d, 1);
   hn::Vec<D> power;
-  const auto exponent = hn::Neg(at_most(at_least(x, hn::Set(d, -88.4f)), hn::Set(d, 80)));
-  const auto r = math::reduce_in_range(d, exponent, power);
-  return one / hn::MulAdd(power, math::exp_near_zero(d, r), one);
+  x = at_most(at_least(x, hn::Set(d, -88.4f)), hn::Set(d, 80));
+  const auto n = math::nearest_power(d, x, power, -1);
+  const auto r =
+      hn::MulAdd(n, hn::Set(d, math::kLn2Low), hn::MulAdd(n, hn::Set(d, math::kLn2High), x));
+  return one / hn::MulAdd(power, math::exp_near_zero(d, r, -1), one);
 }
 
 template <class D>

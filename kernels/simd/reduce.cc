@@ -5,6 +5,8 @@
 #include <cstring>
 #include <limits>
 
+#include "graph/base/interval.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/reduce.cc"
 #include <hwy/cache_control.h>
@@ -66,7 +68,8 @@ class Reduction {
   static constexpr int64_t kMaxWidth = kMaxReduceBytes / sizeof(T);
   static constexpr int64_t kMaxNarrow = 32;
   static constexpr int64_t kJoined = std::max<int64_t>(kWidth, 16);
-  static constexpr int64_t kBand = 8;  // rows read side by side
+  static constexpr int64_t kShortRow = 32 * kWidth;  // one chain of additions is accurate enough
+  static constexpr int64_t kBand = 8;                // rows read side by side
 
   static HWY_INLINE V identity() {
     constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
@@ -116,6 +119,24 @@ class Reduction {
     return partial;
   }
 
+  // Up to four short rows, side by side in one vector. They are read at once, as each alone would
+  // wait for its own sum. Unless they are a vector long, as much must be readable from each.
+  static HWY_INLINE V reduce_four(const T* first, int64_t count, int64_t length) {
+    const int64_t rest = (length - 1) % kWidth + 1;
+    const auto in_front = hn::FirstN(D(), rest);
+    const T* rows[4];
+    V sums[4];
+    unroll<4>([&](int r) TREADLE_INLINE {
+      rows[r] = first + std::min<int64_t>(r, count - 1) * length;
+      sums[r] = hn::IfThenElse(in_front, hn::LoadU(D(), rows[r]), identity());
+    });
+    for (int64_t i = rest; i < length; i += kWidth) {
+      unroll<4>([&](int r)
+                    TREADLE_INLINE { sums[r] = combine(sums[r], hn::LoadU(D(), rows[r] + i)); });
+    }
+    return merge(merge(sums[0], sums[1]), merge(sums[2], sums[3]));
+  }
+
   // Rows on their way to one lane each: they lie side by side in `live` vectors, `lanes` wide.
   struct Progress {
     int64_t live;
@@ -132,17 +153,11 @@ class Reduction {
       for (int64_t i = 0; i < length; ++i) partials[i] = hn::LoadU(D(), row + i * kWidth);
       return {length, length};
     }
-    if (roomy && length <= 2 * kWidth &&
-        kWidth >= 4) {  // short enough for the first merges to matter
-      const auto at = [&](int64_t r) TREADLE_INLINE {
-        const V tail =
-            hn::IfThenElse(in_tail, hn::LoadU(D(), row + r * length + whole), identity());
-        return whole == 0 ? tail : combine(tail, hn::LoadU(D(), row + r * length));
-      };
-      for (int64_t r = 0; r < kWidth; r += 4) {
-        partials[r / 4] = merge(merge(at(r), at(r + 1)), merge(at(r + 2), at(r + 3)));
+    if (length <= kShortRow && kWidth >= 4 && (roomy || length >= kWidth)) {
+      for (int64_t r = 0; r < count; r += 4) {
+        partials[r / 4] = reduce_four(row + r * length, std::min<int64_t>(count - r, 4), length);
       }
-      return {kWidth / 4, kWidth / 4};
+      return {ceil_div(count, 4), kWidth / 4};
     }
     for (int64_t r = 0; r < count; ++r, row += length) {
       const V tail = hn::IfThenElse(in_tail, load_before(D(), row + whole, end), identity());
