@@ -8,6 +8,7 @@
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
 #include "kernels/ops/lowering/matmul.h"
+#include "kernels/ops/lowering/rearrange.h"
 #include "kernels/ops/lowering/window.h"
 
 namespace treadle {
@@ -55,6 +56,33 @@ std::optional<Matrices> as_matrices(const Layer& layer) {
   return Matrices{{rows, terms}, {terms, columns}, {rows, columns}};
 }
 
+// Windows that neither overlap nor meet padding, such as a vision transformer's patches, copy to a
+// matrix no larger than the input. That pays for a wide layer, whose product has faster kernels.
+std::optional<Value> gather_patches(Lowering& op, const Layer& layer, Value input) {
+  constexpr int64_t kWide = 192;
+  const auto& [batch, window, channels, columns, groups] = layer.geometry;
+  const auto is_patch = [](const WindowAxis& axis) {
+    return axis.pad == 0 && axis.source(axis.output - 1, axis.taps - 1) < axis.input &&
+           (axis.taps <= axis.stride || axis.output == 1);
+  };
+  const int64_t terms = layer.filter.elements() / columns;
+  if (groups > 1 || std::min(terms, columns) < kWide || !std::ranges::all_of(window, is_patch)) {
+    return std::nullopt;
+  }
+  const auto& [d, h, w] = window;
+  const Strides at = strides_of({batch, d.input, h.input, w.input, channels});
+  const Shape patches{batch, d.output, h.output, w.output, d.taps, h.taps, w.taps, channels};
+  Strides strides{at[0]};
+  for (int i = 0; i < kWindowAxes; ++i) {
+    // A step that is never taken may be too long to multiply.
+    strides[1 + i] = at[1 + i] * std::min(window[i].stride, window[i].input);
+    strides[4 + i] = at[1 + i] * std::min(window[i].dilation, window[i].input);
+  }
+  strides[7] = 1;
+  return op.reshape(strided(op, input, patches, std::span(strides).first(patches.rank()), 0),
+                    {patches.elements() / terms, terms});
+}
+
 // The kernels' tables grow with the taps, and backward with the phases of the strides. A few wrong
 // bytes in a graph could make either take all memory before the plan's size has been judged.
 void require_plannable(const Layer& layer, Direction direction) {
@@ -91,6 +119,10 @@ Value convolve(Lowering& op, const Layer& layer, Direction direction, Value sour
     return op.reshape(matmul(op, op.reshape(source, forward ? matrices->input : matrices->output),
                              op.reshape(filter, matrices->filter), false, !forward),
                       target);
+  }
+  if (const auto patches = forward ? gather_patches(op, layer, source) : std::nullopt) {
+    const Shape weights{patches->shape()[1], layer.geometry.out_channels};
+    return op.reshape(matmul(op, *patches, op.reshape(filter, weights), false, false), target);
   }
   require_plannable(layer, direction);
   return op.emit(

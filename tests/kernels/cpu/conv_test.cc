@@ -115,6 +115,17 @@ TEST(Conv, MatrixProductsMatchTheReference) {
   }
 }
 
+TEST(Conv, WideLayersOnPatchesMatchTheReference) {
+  std::mt19937 random(3);
+  for (const ConvProblem& problem : std::vector<ConvProblem>{
+           {2, {{17, 8, 8}, {24, 8, 8}}, 3, 192, 1, "VALID"},  // a last row that no patch has
+           {2, {{5, 1, 2}, {4, 1, 2}}, 192, 200},              // gaps between them
+           {1, {{4, 2, 2}, {5, 2, 3}, {7, 2, 4, 2}}, 24, 192, 1, "VALID"},
+           {1, {{5, 2, 2}, {4, 2, 2}}, 48, 192}}) {  // the last ones reach into the padding
+    expect_reference(problem, problem.random_tensors(random));
+  }
+}
+
 TEST(Conv, GradientsAreAdjointToTheConvolution) {
   std::mt19937 random(4);
   for (int round = 0; round < 50; ++round) {
