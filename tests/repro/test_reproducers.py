@@ -96,6 +96,15 @@ def test_all_pass_whatever_limits_the_users_variables_set(treadle, monkeypatch, 
     assert_measured_as_documented(output, root)
 
 
+def test_all_pass_at_a_budget_of_64(treadle, one_cpu):
+    output = treadle.json("repro", "all", "--quick", "--threads", "64")
+    assert results(output) == expected_results(one_cpu), checks(output, "SKIP")
+    passed = checks(output, "PASS")
+    for evidence in ["holds 64 threads at most", "budget 64,", "the host has 64", "64 products"]:
+        assert evidence in passed
+    assert "2" in treadle("repro", "all", "--threads", "1", status=2).stderr
+
+
 def test_the_text_has_the_link_the_evidence_and_the_result(treadle):
     text = treadle("repro", "thread-limit", "--quick").stdout
     assert "issues/48772" in text
@@ -172,7 +181,7 @@ def test_tensorflows_scripts_skip_without_tensorflow(treadle, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "fault", "finding"),
     [
-        ("thread-limit", "stray-thread", "holds 2 threads: at most 3"),
+        ("thread-limit", "stray-thread", "holds 2 threads at most: at most 3"),
         ("thread-limit", "bits-follow-budget", "they differ"),
         ("thread-starved", "abort-on-refusal", "it died"),
         ("threadpoolctl", "ignored-limit", "works alone"),

@@ -352,10 +352,16 @@ void define_repro(CLI::App& app, Arguments& arguments) {
              [&](const std::string& name) { words.front() = name; })
       ->required();
   const auto pass_on = [&](const char* flag, const char* help) {
-    command.add_flag_callback(flag, [&words, flag] { words.emplace_back(flag); }, help);
+    return command.add_flag_callback(flag, [&words, flag] { words.emplace_back(flag); }, help);
   };
   pass_on("--quick", "Use small sizes, and judge counts and results but no times");
-  pass_on("--tensorflow", "Try TensorFlow instead, in TREADLE_PYTHON or else python3");
+  CLI::Option* tensorflow =
+      pass_on("--tensorflow", "Try TensorFlow instead, in TREADLE_PYTHON or else python3");
+  add_option(command, "--threads", "N", "The budget to try (default: each report's own)",
+             [&words](const std::string& value) {
+               words.insert(words.end(), {"--threads", std::to_string(parse_at_least(2, value))});
+             })
+      ->excludes(tensorflow);
   pass_on("--json", "Print JSON");
   command.footer("Examples:\n  treadle repro all\n  treadle repro thread-limit --tensorflow");
   command.callback([&] { repro_command(words); });

@@ -20,7 +20,7 @@ struct Reproducer {
   const char* name;
   const char* link;
   const char* problem;
-  Checks (*run)(bool quick);
+  Checks (*run)(const Settings& settings);
   const char* tensorflow_script;
 };
 
@@ -43,7 +43,7 @@ constexpr std::array<Reproducer, 5> kReproducers = {{
 }};
 
 struct Options {
-  bool quick;
+  Settings settings;
   bool json;
   bool tensorflow;
 };
@@ -70,8 +70,8 @@ Checks run_in_tensorflow(const Reproducer& reproducer, bool quick) {
 
 Checks attempt(const Reproducer& reproducer, const Options& options) {
   try {
-    return options.tensorflow ? run_in_tensorflow(reproducer, options.quick)
-                              : reproducer.run(options.quick);
+    return options.tensorflow ? run_in_tensorflow(reproducer, options.settings.quick)
+                              : reproducer.run(options.settings);
   } catch (const Skip& reason) {
     return {{Result::kSkip, "runs", "it can be tried here", reason.what()}};
   } catch (const std::exception& error) {
@@ -129,7 +129,10 @@ bool reproduce(std::span<const Reproducer> reproducers, const Options& options) 
 
 int run(std::span<const std::string_view> words) {
   const auto has = [&](std::string_view flag) { return std::ranges::count(words, flag) > 0; };
-  const Options options{has("--quick"), has("--json"), has("--tensorflow")};
+  Options options{{has("--quick")}, has("--json"), has("--tensorflow")};
+  if (const auto flag = std::ranges::find(words, "--threads"); words.end() - flag > 1) {
+    options.settings.threads = std::stoi(std::string(flag[1]));
+  }
   const std::string_view name = words.empty() ? "" : words.front();
   if (name == "list") {
     list(options);

@@ -25,8 +25,8 @@
 namespace treadle::repro {
 namespace {
 
-constexpr int kTasks = 3;                 // in the report, one failed and two waited for it
-constexpr int kHostThreads = kTasks + 1;  // one is free to help
+constexpr int kTasks = 3;                  // in the report, one failed and two waited for it
+constexpr int kLeastThreads = kTasks + 1;  // one is free to help
 constexpr int kInputs = 29;
 constexpr int kBatch = 4096;                   // enough to be worth sharing
 constexpr std::chrono::seconds kPatience{10};  // a round takes milliseconds
@@ -57,9 +57,9 @@ GraphBuilder trigger_network(const std::vector<int64_t>& layers) {
 }
 
 // TBB ends the process if it cannot start a worker.
-void require_room_for_workers() try {
+void require_room_for_workers(int threads) try {
   std::mutex all_started;
-  std::array<std::jthread, kHostThreads - 1> workers;
+  std::vector<std::jthread> workers(threads - 1);
   const std::scoped_lock lock(all_started);
   for (std::jthread& worker : workers) {
     worker = std::jthread([&] { const std::scoped_lock wait(all_started); });
@@ -143,20 +143,20 @@ class AddressSpaceLimit final : public Shortage {
 // The host program. Its own code allocates nothing while memory is short.
 class Host {
  public:
-  Host(const std::vector<int64_t>& layers, Shortage& shortage)
-      : network_(trigger_network(layers)), shortage_(shortage) {
+  Host(const std::vector<int64_t>& layers, Shortage& shortage, int threads)
+      : network_(trigger_network(layers)), shortage_(shortage), threads_(threads) {
     std::mt19937 random(2);
     feeds_ = {{"x", normal({kBatch, kInputs}, 1, random)}};
     set_num_threads(1);
     expected_ = digest(Session(network_.build()).run(fetches_, feeds_));
-    set_num_threads(kHostThreads);  // helpers are allowed, and only the arena keeps them away
+    set_num_threads(threads_);  // helpers are allowed, and only the arena keeps them away
   }
 
   Json run() {
-    std::latch all_up(kHostThreads);
+    std::latch all_up(threads_);
     arena_.execute([&] {
       tbb::task_group group;
-      for (int task = 0; task < kHostThreads; ++task) {
+      for (int task = 0; task < threads_; ++task) {
         group.run([&, task] {
           all_up.arrive_and_wait();
           if (task < kTasks) work(task);
@@ -219,10 +219,12 @@ class Host {
   Session::Feeds feeds_;
   size_t expected_ = 0;
   Shortage& shortage_;
+  const int threads_;
 
-  const tbb::global_control control_{tbb::global_control::max_allowed_parallelism, kHostThreads};
-  tbb::task_arena arena_{kHostThreads};
-  const SessionOptions options_{kHostThreads, kHostThreads, 0, share_arena(arena_)};
+  const tbb::global_control control_{tbb::global_control::max_allowed_parallelism,
+                                     static_cast<size_t>(threads_)};
+  tbb::task_arena arena_{threads_};
+  const SessionOptions options_{threads_, threads_, 0, share_arena(arena_)};
 
   std::barrier<> barrier_{kTasks};
   std::optional<Graph> graph_;
@@ -236,10 +238,13 @@ class Host {
 
 // Adds the checks of one shortage. False if the host did not come through it.
 template <class SomeShortage>
-bool check_host(const std::string& name, const std::string& when, bool quick, Checks& checks) {
-  const Watched host = watch([quick] {
+bool check_host(const std::string& name, const std::string& when, bool quick, int threads,
+                Checks& checks) {
+  const Watched host = watch([=] {
     SomeShortage shortage;
-    return Host(quick ? std::vector<int64_t>{20} : std::vector<int64_t>{20, 16, 2}, shortage).run();
+    return Host(quick ? std::vector<int64_t>{20} : std::vector<int64_t>{20, 16, 2}, shortage,
+                threads)
+        .run();
   });
   const std::string finishes = when + ", each call is right or throws bad_alloc";
   if (!host.finished()) {
@@ -268,26 +273,29 @@ bool check_host(const std::string& name, const std::string& when, bool quick, Ch
         "after each throw, the next call works",
         fmt::format("{} of {}", count("threw") - count("wrong_retries"), count("threw")),
         {{"calls", count("threw")}, {"wrong", count("wrong_retries")}}},
-       {judge(host.peak_threads <= kHostThreads),
+       {judge(host.peak_threads <= threads),
         name + "-threads",
         "Treadle adds no thread to the host",
-        fmt::format("at most {} threads, and the host has {}", host.peak_threads, kHostThreads),
-        {{"host_threads", kHostThreads}, {"peak_threads", host.peak_threads}}}});
+        fmt::format("at most {} threads, and the host has {}", host.peak_threads, threads),
+        {{"host_threads", threads}, {"peak_threads", host.peak_threads}}}});
   return true;
 }
 
 }  // namespace
 
-Checks oom_deadlock(bool quick) {
+Checks oom_deadlock(const Settings& settings) {
+  const bool quick = settings.quick;
+  const int threads = std::max(settings.threads.value_or(0), kLeastThreads);
   // In a process of its own, as these threads must not be counted among the host's.
-  watch([] {
-    require_room_for_workers();
+  watch([=] {
+    require_room_for_workers(threads);
     return Json();
   });
   Checks checks;
   if (check_host<EachAllocationInTurn>("each-allocation", "as each allocation fails in turn", quick,
-                                       checks)) {
-    check_host<AddressSpaceLimit>("address-limit", "under a real RLIMIT_AS", quick, checks);
+                                       threads, checks)) {
+    check_host<AddressSpaceLimit>("address-limit", "under a real RLIMIT_AS", quick, threads,
+                                  checks);
   }
   return checks;
 }

@@ -1,4 +1,4 @@
-// Trains the 3-D network at budget 2 with tracing on, and compares what the library says of its
+// Trains the 3-D network with tracing on, and compares what the library says of its
 // threads with what /proc shows. Where the Python package is installed, eeg_fit.py then does the
 // report's whole job with Model.fit.
 
@@ -19,19 +19,19 @@
 namespace treadle::repro {
 namespace {
 
-constexpr int kBudget = 2;
+constexpr int kReportsBudget = 2;
 constexpr int kMostRepeats = 20;
 constexpr int kFilterGradients = 12;  // three branches of four convolutions
 
-Json train_traced(const EegJob& job) {
+Json train_traced(const EegJob& job, int budget) {
   Trace trace;
-  const EegJob::Training training = job.train(kBudget, &trace);
+  const EegJob::Training training = job.train(budget, &trace);
   // On a busy machine the caller may finish before the helper first gets a CPU.
   const auto by_helper = [](const Trace::Event& event) {
     return event.thread != syscall(SYS_gettid);
   };
   for (int i = 0; i < kMostRepeats && std::ranges::none_of(trace.events, by_helper); ++i) {
-    job.train(kBudget, &trace);
+    job.train(budget, &trace);
   }
 
   const ThreadReport report = thread_report();
@@ -59,18 +59,17 @@ Json train_traced(const EegJob& job) {
           {"traced", traced},          {"filter_gradients", filter_gradients.size()}};
 }
 
-Check check_fit(int batch) {
-  const std::string fits = "Model.fit lowers the loss within 2 threads, with the bits of budget 1";
+Check check_fit(int batch, int budget) {
+  const std::string fits =
+      fmt::format("Model.fit lowers the loss within {} threads, with the bits of budget 1", budget);
   try {
-    const Watched run =
-        watch_script("eeg_fit.py", {std::to_string(batch), std::to_string(kBudget)});
+    const Watched run = watch_script("eeg_fit.py", {std::to_string(batch), std::to_string(budget)});
     if (!run.finished()) return unfinished(fits, run.fault);
     const Json& shared = run.answer.at("shared");
     const std::vector<float> losses = shared.at("losses");
     const int threads = std::max(run.peak_threads, shared.at("threads").get<int>());
     const bool same_bits = shared.at("digest") == run.answer.at("alone").at("digest");
-    const bool holds_budget =
-        threads <= kBudget && threads >= std::min(kBudget, cpus_in_affinity());
+    const bool holds_budget = threads <= budget && threads >= std::min(2, cpus_in_affinity());
     return {judge(losses.back() < losses.front() && holds_budget && same_bits), "fit", fits,
             fmt::format("from {:.4f} to {:.4f}, on at most {} threads, with {} bits",
                         losses.front(), losses.back(), threads, same_bits ? "the same" : "other")};
@@ -81,12 +80,13 @@ Check check_fit(int batch) {
 
 }  // namespace
 
-Checks thread_limit(bool quick) {
-  const int batch = quick ? 8 : 50;
+Checks thread_limit(const Settings& settings) {
+  const int budget = settings.threads.value_or(kReportsBudget);
+  const int batch = settings.quick ? 8 : 50;
   const EegJob job(batch);
   const std::string trains =
       fmt::format("{} traced steps on {} x 7 x 6 x 240 x 1 lower the loss", EegJob::kSteps, batch);
-  const Watched run = watch([&] { return train_traced(job); });
+  const Watched run = watch([&] { return train_traced(job, budget); });
   if (!run.finished()) return {unfinished(trains, run.fault)};
   const Watched alone = watch([&] { return job.train(1).digest; });
 
@@ -106,19 +106,19 @@ Checks thread_limit(bool quick) {
        same_bits          ? "the same"
        : alone.finished() ? "they differ"
                           : alone.fault},
-      {judge(run.peak_threads == kBudget),
+      {judge(run.peak_threads > 1 && run.peak_threads <= budget),
        "threads-held",
-       "at budget 2, the process holds 2 threads",
+       fmt::format("at budget {0}, the process has help and holds {0} threads at most", budget),
        fmt::format("at most {}: {}", run.peak_threads, describe(run.threads)),
-       {{"budget", kBudget}, {"peak_threads", run.peak_threads}}},
+       {{"budget", budget}, {"peak_threads", run.peak_threads}}},
       {judge(reported == run.threads && helpers == std::ssize(reported) - 1),
        "threads-reported",
        "the thread report accounts for each one",
        fmt::format("{}; {} Treadle's", describe(reported), helpers),
        {{"threads", reported.size()}, {"helpers", helpers}}},
-      {judge(traced == run.threads),
+      {judge(traced.size() > 1 && std::ranges::includes(run.threads, traced)),
        "threads-traced",
-       "the trace names each one",
+       "the trace names those that worked",
        describe(traced),
        {{"threads", traced.size()}}},
       {judge(filter_gradients == kFilterGradients),
@@ -126,7 +126,7 @@ Checks thread_limit(bool quick) {
        "the trace holds every Conv3DBackpropFilter",
        fmt::format("{} of {}", filter_gradients, kFilterGradients),
        {{"in_graph", kFilterGradients}, {"in_trace", filter_gradients}}},
-      check_fit(batch),
+      check_fit(batch, budget),
   };
 }
 

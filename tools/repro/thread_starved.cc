@@ -116,8 +116,8 @@ Check check_refusals(const Json& processes, int room) {
 
 }  // namespace
 
-Checks thread_starved(bool quick) {
-  const Sizes sizes = quick ? kQuick : kFull;
+Checks thread_starved(const Settings& settings) {
+  const Sizes sizes = settings.quick ? kQuick : kFull;
   const EegJob job(sizes.batch);
   const std::string limited = fmt::format(
       "two processes with budgets of {} have room for {} threads in all", sizes.budget, sizes.room);

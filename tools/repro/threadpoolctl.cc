@@ -115,9 +115,9 @@ Check check_cpu_time(const Json& run, bool quick) {
 
 }  // namespace
 
-Checks threadpoolctl(bool quick) {
-  const int size = quick ? kQuickSize : kFullSize;
-  const int budget = threads_to_use();
+Checks threadpoolctl(const Settings& settings) {
+  const int size = settings.quick ? kQuickSize : kFullSize;
+  const int budget = settings.threads.value_or(threads_to_use());
   const std::string right = fmt::format("the {0} x {0} int32 product is right, and wraps", size);
   Checks checks;
   const Watched run = square_somehow(size, budget, checks);
@@ -145,7 +145,7 @@ Checks threadpoolctl(bool quick) {
                   cli::count_of(before.at("threads"), "thread"),
                   {{"threads", before.at("threads")}}},
                  check_caller_works_alone(limited),
-                 check_cpu_time(limited, quick),
+                 check_cpu_time(limited, settings.quick),
                  {judge(after.at("budget") == budget && after.at("threads") > 1),
                   "limit-lifted",
                   "afterwards the limit is lifted",

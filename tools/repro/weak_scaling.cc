@@ -138,9 +138,10 @@ Check check_wall_time(const Series& one, const Series& all, const Series& apart,
 
 }  // namespace
 
-Checks weak_scaling(bool quick) {
+Checks weak_scaling(const Settings& settings) {
+  const bool quick = settings.quick;
   const int size = quick ? 1024 : 2048;
-  const int products = quick ? 2 : threads_to_use();
+  const int products = settings.threads.value_or(quick ? 2 : threads_to_use());
   std::mt19937 random(1);
   const Tensor left = whole_numbers(size, random);
   const Tensor right = whole_numbers(size, random);
