@@ -8,6 +8,7 @@
 
 #include "kernels/work/images.h"
 #include "runtime/compile/passes.h"
+#include "runtime/compile/split_body.h"
 
 namespace treadle {
 namespace {
@@ -64,9 +65,11 @@ class Splitting {
 
   void run() {
     program_.for_each_step([&](StepId id, const Program::Step& step) { visit(id, step); });
-    for (Group& group : groups_) {
-      std::ranges::sort(group.members);
-      if (pays(group)) split(group.members);
+    for (const Group& group : groups_) {
+      if (!pays(group)) continue;
+      std::map<StepId, ImageWork> members;
+      for (const StepId member : group.members) members.insert(steps_.extract(member));
+      merge_into_split(program_, std::move(members), images_);
     }
   }
 
@@ -179,87 +182,6 @@ class Splitting {
     const auto steps = static_cast<double>(group.members.size());
     const double least = std::max(kLeastImageCost, kLeastMeanStepCost * steps);
     return steps > 1 && (eager_ || group.totals.cost >= least);
-  }
-
-  TensorType image_type(ValueId value) const {
-    TensorType type = program_.values[value].type;
-    if (type.shape[0] % images_ != 0) type.shape = {type.shape.elements()};
-    type.shape.set(0, type.shape[0] / images_);
-    return type;
-  }
-
-  // The body's value for an input of the split.
-  ValueId add_input(Program::Step& outer, ValueId value, bool moves) const {
-    Program& body = outer.split->body;
-    const auto index = static_cast<int32_t>(outer.inputs.size());
-    outer.inputs.push_back(value);
-    outer.split->input_strides.push_back(moves ? bytes_of(value) / images_ : 0);
-    const auto& [type, storage, offset] = program_.values[value];
-    if (!program_.storages[storage].weights) {
-      return body.add_value(moves ? image_type(value) : type, {Place::Kind::kArgument, index});
-    }
-    body.storages.push_back(program_.storages[storage]);  // so that kernels may pack them
-    return body.add_view(type, index, offset);
-  }
-
-  void split(const std::vector<StepId>& members) {
-    const int group = group_of_[members.front()];
-    Program::Step outer{.label = {program_.steps[members.front()].label.node},
-                        .kind = StepKind::kSplit,
-                        .split = std::make_unique<Program::Split>(),
-                        .live = true};
-    Program& body = outer.split->body;
-    body.routine = program_.routine;
-    body.inner_nodes = program_.inner_nodes;
-    body.weights = program_.weights;
-    body.phase = program_.phase;
-    outer.split->images = images_;
-
-    std::map<std::pair<ValueId, bool>, ValueId> inputs;
-    for (const StepId id : members) {
-      for (size_t i = 0; const ValueId value : program_.steps[id].inputs) {
-        const std::pair<ValueId, bool> key(value, steps_.at(id).moves[i++]);
-        if (group_that_writes(value) == group || inputs.contains(key)) continue;
-        inputs[key] = add_input(outer, value, key.second);
-      }
-    }
-
-    std::map<StorageId, StorageId> written;
-    for (const StepId id : members) {
-      Program::Step& step = program_.steps[id];
-      Program::Step inner{.label = step.label,
-                          .kind = StepKind::kWork,
-                          .work = std::move(steps_.at(id).work),
-                          .live = true};
-      for (size_t i = 0; const ValueId value : step.inputs) {
-        const bool moves = steps_.at(id).moves[i++];
-        inner.inputs.push_back(
-            group_that_writes(value) == group
-                ? body.add_view(image_type(value), written.at(program_.values[value].storage), 0)
-                : inputs.at({value, moves}));
-      }
-      const ValueId output = step.outputs[0];
-      const Program::Storage& storage = program_.storage_of(output);
-      const auto is_outside = [&](StepId reader) { return group_of_[reader] != group; };
-      const bool leaves = storage.kept || std::ranges::any_of(storage.readers, is_outside);
-      const Place place =
-          leaves ? Place{Place::Kind::kResult, static_cast<int32_t>(outer.outputs.size())}
-                 : Place{Place::Kind::kArena};
-      inner.outputs = {
-          body.add_value(image_type(output), place, static_cast<StepId>(body.steps.size()))};
-      body.storages.back().kept = leaves;
-      written[program_.values[output].storage] = body.values.back().storage;
-      body.steps.push_back(std::move(inner));
-      if (leaves) {
-        outer.outputs.push_back(output);
-        outer.split->output_strides.push_back(bytes_of(output) / images_);
-      }
-      outer.label.fused.insert(outer.label.fused.end(), step.label.fused.begin(),
-                               step.label.fused.end());
-      outer.inherit(step);
-    }
-    for (const ValueId output : outer.outputs) program_.storage_of(output).writer = members.back();
-    program_.steps[members.back()] = std::move(outer);
   }
 
   Program& program_;
