@@ -14,9 +14,9 @@
 namespace treadle {
 namespace {
 
-using Kind = Trace::Event::Kind;
-
 struct Steps {
+  using Kind = Trace::Event::Kind;
+
   const Plan& plan;
   void* const* operands;
   BoundPlan& bound_plan;
