@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <sched.h>
 
 #include <thread>
 
@@ -38,6 +39,11 @@ struct Network {
   Graph graph;
 };
 
+bool has_one_cpu() {
+  cpu_set_t cpus;
+  return sched_getaffinity(0, sizeof(cpus), &cpus) == 0 && CPU_COUNT(&cpus) == 1;
+}
+
 bool is_of_an_image(const Event& event) { return event.kind == Event::Kind::kImage; }
 
 // The lanes of a split are pieces too, of the step that holds the others.
@@ -75,6 +81,7 @@ TEST(Split, IsOneStepInATraceWithAnEventForEachImageOfItsOwn) {
 }
 
 TEST(Split, ThreadsWithAnImageEachDoNotMeetAndThoseWithoutShareOne) {
+  if (has_one_cpu()) GTEST_SKIP() << "on one CPU, steps this short seldom overlap";
   const ScopedNumThreads budget(2);
   for (const int images : {2, 3}) {
     const Network network(images);
@@ -92,6 +99,7 @@ TEST(Split, ThreadsWithAnImageEachDoNotMeetAndThoseWithoutShareOne) {
 }
 
 TEST(Split, CountsAsOneNodeTowardsTheCaps) {
+  if (has_one_cpu()) GTEST_SKIP() << "on one CPU, steps this short seldom overlap";
   const ScopedNumThreads budget(8);
   const Network network(8);
   for (const auto& [inter_op, intra_op] : {std::pair(3, 1), std::pair(1, 3), std::pair(2, 2)}) {
