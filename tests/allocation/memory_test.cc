@@ -57,6 +57,19 @@ TEST(WarmCall, OfEmtfAllocatesNothing) {
   EXPECT_EQ(allocations_when_warm(call, batch_of(1)), 0);
 }
 
+TEST(WarmCall, OfASplitBatchAllocatesNothing) {
+  const ScopedNumThreads budget(1);
+  GraphBuilder b;
+  b.add("y", "Softmax", {b.add("", "Softmax", {b.placeholder("x", DType::kFloat32)})});
+  constexpr Tuning kSplit{.split_every_batch = true};
+  const Session session(b.build(), {.tuning = &kSplit});
+  const Tensor x = Tensor::zeros(DType::kFloat32, {3, 8, 8});
+  Trace trace;
+  session.run({"y"}, {{"x", x}}, {.trace = &trace});
+  ASSERT_EQ(trace.events.back().images, 3);
+  EXPECT_EQ(allocations_when_warm(session.prepare({"y"}, {"x"}), x), 0);
+}
+
 TEST(WarmCall, OfALoopAllocatesNothingPerPass) {
   const ScopedNumThreads budget(1);
   const auto call = Session(recurrent_graph()).prepare({"states"}, {"rows"});
