@@ -21,9 +21,11 @@ constexpr int kDecidingBatches = 2;
 constexpr std::chrono::milliseconds kLongestTrial{120};
 constexpr std::chrono::milliseconds kMostLost{12};
 
-// From one trial to the next. One that fails has taken long, and a core for nothing.
+// From one trial to the next. One that fails has taken long, and a core for nothing. But that core
+// may have been busy only for a moment, so the time alone grows with each failure in a row.
 constexpr std::chrono::milliseconds kTimeTogether{50};
-constexpr std::chrono::milliseconds kTimeAlone{2000};
+constexpr std::chrono::milliseconds kLeastTimeAlone{30};
+constexpr std::chrono::milliseconds kMostTimeAlone{2000};
 
 }  // namespace
 
@@ -50,15 +52,19 @@ void BriefRuns::end(Clock::time_point now) {
     case Phase::kTryingTogether:
       // For less than a tenth, another core is not worth taking.
       decided_ = 10 * batch < 9 * alone_ ? decided_ + 1 : 0;
-      if (decided_ == kDecidingBatches) return enter(Phase::kTogether);
+      if (decided_ == kDecidingBatches) {
+        time_alone_ = {};
+        return enter(Phase::kTogether);
+      }
       if (spent_ >
           std::min<Clock::duration>(kLongestTrial, runs_ / kBatchRuns * alone_ + kMostLost)) {
+        time_alone_ = std::clamp<Clock::duration>(4 * time_alone_, kLeastTimeAlone, kMostTimeAlone);
         enter(Phase::kAlone);
       }
       return;
     case Phase::kAlone:
     case Phase::kTogether:
-      if (spent_ > (phase_ == Phase::kAlone ? kTimeAlone : kTimeTogether)) {
+      if (spent_ > (phase_ == Phase::kAlone ? time_alone_ : kTimeTogether)) {
         enter(Phase::kTryingAlone);
       }
       return;

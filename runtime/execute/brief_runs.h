@@ -29,11 +29,12 @@ class BriefRuns {
   Clock::time_point end_;
   bool in_streak_ = false;
   Phase phase_ = Phase::kTryingAlone;
-  int runs_ = 0;             // of this phase, in streaks
-  int decided_ = 0;          // batches that count towards this trial's verdict
-  Clock::duration spent_{};  // on those runs
-  Clock::duration batch_{};  // on the last few of them
-  Clock::duration alone_{};  // on the best batch of the trial alone
+  int runs_ = 0;                  // of this phase, in streaks
+  int decided_ = 0;               // batches that count towards this trial's verdict
+  Clock::duration spent_{};       // on those runs
+  Clock::duration batch_{};       // on the last few of them
+  Clock::duration alone_{};       // on the best batch of the trial alone
+  Clock::duration time_alone_{};  // after the latest trial, if it failed
 };
 
 }  // namespace treadle
