@@ -60,7 +60,9 @@ std::shared_ptr<Team> SessionCore::team() const {
 
 std::unique_ptr<RunState> SessionCore::take_state() {
   std::unique_ptr<RunState> state = states_.take();
-  return state ? std::move(state) : std::make_unique<RunState>(session_, team());
+  if (!state) state = std::make_unique<RunState>(session_, team());
+  state->run.job->begin();
+  return state;
 }
 
 void SessionCore::give_back(std::unique_ptr<RunState> state) noexcept {

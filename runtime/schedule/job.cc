@@ -57,6 +57,7 @@ void Job::recruit(int count) noexcept {
 }
 
 void Job::end() noexcept {
+  running_.store(false, std::memory_order_relaxed);
   if (posted_) {
     team_->withdraw(*this);
     posted_ = false;
@@ -242,10 +243,13 @@ void Job::work_while_wanted(Member& member) noexcept {
   for (uint32_t posts = team_->posts();;) {
     ParallelRegion* region = nullptr;
     bool has_work = false;
-    spin_until([&] {
+    const auto is_called = [&] {
       has_work = offered_steps_ > 0 || (region = find_region(member)) != nullptr;
       return has_work || team_->has_new_shortage(posts);
-    });
+    };
+    for (int spins = 1; !spin_until(is_called); ++spins) {
+      if (spins == kSpinsInRun || !running_ || !may_stay(member)) break;
+    }
     if (!has_work || !may_stay(member)) return;
     if (region != nullptr) {
       join(*region, member);

@@ -51,6 +51,7 @@ class Job : public std::enable_shared_from_this<Job> {
 
   // For the caller.
 
+  void begin() noexcept { running_.store(true, std::memory_order_relaxed); }
   // Ends a run. The team knows of the job from the run's first call for help until then.
   void end() noexcept;
   Member& caller() { return *caller_; }
@@ -153,6 +154,7 @@ class Job : public std::enable_shared_from_this<Job> {
   std::optional<StepRunner> runner_;
 
   alignas(64) std::atomic<Clock::time_point> quiet_until_;  // as the team has had no room
+  std::atomic<bool> running_ = false;  // only a hint to idle helpers, so it needs no order
 
   // A bit for each helper that runs a step, and so may have pieces to share.
   alignas(64) std::array<std::atomic<uint64_t>, kMostThreads / 64> owners_{};

@@ -45,7 +45,10 @@ bool spin_until(FunctionRef<bool()> ready) {
 
 void Signal::wait_until(FunctionRef<bool()> ready) {
   constexpr timespec kInterval{.tv_nsec = 50'000'000};
-  if (!spin_until(ready)) sleep(ready, &kInterval);
+  for (int spin = 0; spin < kSpinsInRun; ++spin) {
+    if (spin_until(ready)) return;
+  }
+  sleep(ready, &kInterval);
 }
 
 void Signal::sleep(FunctionRef<bool()> ready, const timespec* interval) {
