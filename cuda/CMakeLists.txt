@@ -15,7 +15,7 @@ endforeach()
 target_compile_options(treadle_cuda_lint PRIVATE --Werror=all-warnings -Xcompiler=-Werror)
 
 # NVRTC gets the headers of generated kernels from the plug-in itself.
-foreach(header IN ITEMS task block arithmetic sine generated)
+foreach(header IN ITEMS task block vector arithmetic sine patches products tiled direct recurrence generated)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tasks/${header}.h)
   file(READ tasks/${header}.h text)
   string(APPEND header_names "\"cuda/tasks/${header}.h\", ")
@@ -25,6 +25,7 @@ configure_file(jit/embedded_headers.h.in embedded_headers.h @ONLY)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(treadle_cuda MODULE ${sources} $<TARGET_OBJECTS:treadle_cuda_tasks>)
+target_compile_options(treadle_cuda PRIVATE -Wno-unknown-pragmas) # the tasks' are for nvcc
 target_link_libraries(treadle_cuda PRIVATE treadle_nvidia fmt::fmt ${CMAKE_DL_LIBS})
 target_include_directories(treadle_cuda PRIVATE
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/graph/include ${CMAKE_CURRENT_BINARY_DIR})

@@ -20,9 +20,10 @@ struct Memory final : DeviceMemory {
 
 class Gpu final : public Device {
  public:
-  Gpu(int index, std::string model, int capability)
+  Gpu(int index, std::string model, int capability, int multiprocessors)
       : model_(std::move(model)),
         capability_(capability),
+        multiprocessors_(multiprocessors),
         context_(index),
         engines_(context_),
         compiler_(context_, capability) {
@@ -41,7 +42,7 @@ class Gpu final : public Device {
   std::unique_ptr<DeviceKernel> make_kernel(const Work& work,
                                             const KernelOptions& options) override {
     const Context::Scope scope(context_);
-    const Setting setting{options, engines_, compiler_};
+    const Setting setting{options, engines_, compiler_, multiprocessors_};
     return std::visit(
         [&](const auto& what) -> KernelPtr {
           if constexpr (requires { kernel_for(what, setting); }) return kernel_for(what, setting);
@@ -81,6 +82,7 @@ class Gpu final : public Device {
 
   std::string model_;
   int capability_;
+  int multiprocessors_;
   Context context_;
   EngineFinder engines_;
   Compiler compiler_;
@@ -155,14 +157,14 @@ class Plugin final : public DevicePlugin {
           gpu.name, gpu.major, gpu.minor, kOldestCapability / 10, kOldestCapability % 10));
     }
     load_library_parts();
-    return std::make_unique<Gpu>(index, gpu.name, capability);
+    return std::make_unique<Gpu>(index, gpu.name, capability, gpu.multiProcessorCount);
   }
 };
 
 }  // namespace
 }  // namespace treadle::cuda
 
-extern "C" [[gnu::visibility("default")]] const treadle::DevicePlugin* treadle_device_plugin_7() {
+extern "C" [[gnu::visibility("default")]] const treadle::DevicePlugin* treadle_device_plugin_8() {
   static constinit treadle::cuda::Plugin plugin;
   return &plugin;
 }

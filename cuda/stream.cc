@@ -1,6 +1,8 @@
 #include "cuda/stream.h"
 
+#include <chrono>
 #include <cmath>
+#include <thread>
 
 #include "graph/base/interval.h"
 
@@ -24,8 +26,17 @@ Event::Event(const Context& context, bool timed) : event_(context) {
   });
 }
 
+// Waking takes 40 to 100 us, which is more than a small network does. So the thread first polls for
+// as long as that would still be felt.
 void Event::wait() {
+  using Clock = std::chrono::steady_clock;
+  constexpr auto kPolling = std::chrono::milliseconds(2);
   const Context::Scope scope(event_.context());
+  for (const auto end = Clock::now() + kPolling; Clock::now() < end; std::this_thread::yield()) {
+    const cudaError_t status = cudaEventQuery(get());
+    if (succeeded(status)) return;
+    if (status != cudaErrorNotReady) check(status, "cudaEventQuery");
+  }
   TREADLE_CHECKED(cudaEventSynchronize, get());
 }
 

@@ -147,6 +147,22 @@ std::string expression(Elementwise function, DType from, DType to,
   return fmt::format("{}({})", value_type(to), text);
 }
 
+std::string write_statements(std::string& source, std::vector<Named> operands,
+                             std::span<const Formula::Instruction> instructions,
+                             std::string_view prefix, std::string_view position) {
+  for (int number = 0; const auto& [function, dtype, chosen] : instructions) {
+    std::vector<std::string> arguments;
+    for (const int operand : chosen) {
+      if (operand >= 0) arguments.push_back(operands[operand].name);
+    }
+    const std::string value =
+        expression(function, operands[chosen[0]].dtype, dtype, arguments, position);
+    operands.push_back({fmt::format("{}{}", prefix, number++), dtype});
+    source += fmt::format("const auto {} = {};\n", operands.back().name, value);
+  }
+  return operands.back().name;
+}
+
 Elementwise function_of(Reducer reducer, DType dtype) {
   const bool rises = reducer == Reducer::kAdd || reducer == Reducer::kMax;
   if (dtype == DType::kBool) return rises ? kLogicalOr : kLogicalAnd;

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "kernels/work/elementwise.h"
 #include "kernels/work/reductions.h"
@@ -21,6 +22,17 @@ bool has_expression(Elementwise function, DType from, DType to);
 // `operands` are names. One that can fail uses `p`, the kernel's parameters, and `position`.
 std::string expression(Elementwise function, DType from, DType to,
                        std::span<const std::string> operands, std::string_view position);
+
+struct Named {
+  std::string name;
+  DType dtype;
+};
+
+// Appends a statement for each instruction, whose result is called `prefix` and its number. Returns
+// the name of the last.
+std::string write_statements(std::string& source, std::vector<Named> operands,
+                             std::span<const Formula::Instruction> instructions,
+                             std::string_view prefix, std::string_view position);
 
 Elementwise function_of(Reducer reducer, DType dtype);
 std::string identity_of(Reducer reducer, DType dtype);

@@ -80,42 +80,31 @@ class Builder {
   }
 
   bool add(const work::Matmul& matmul, const Inputs& /*inputs*/) {
-    return takes(matmul) &&
-           add_product(Kind::kProduct, matmul.dtype, matmul.batch * matmul.m * matmul.n);
+    return takes(matmul) && add_product(matmul.dtype, matmul.batch * matmul.m * matmul.n);
   }
 
   bool add(const work::Convolution& convolution, const Inputs& /*inputs*/) {
     using Result = work::Convolution::Result;
-    constexpr int64_t kMostTaps = 256;  // which one thread sums in their order
     const ConvGeometry& g = convolution.geometry;
     if (!takes(convolution) || convolution.result == Result::kFilterGradient) return false;
     const bool forward = convolution.result == Result::kOutput;
-    const bool is_depthwise = forward && g.groups > 1 && g.in_channels == g.groups &&
-                              g.out_channels == g.groups &&
-                              product_of(g.window, &WindowAxis::taps) <= kMostTaps;
-    if (is_depthwise) fusion_.depthwise = g;
-    return add_product(
-        is_depthwise ? Kind::kDepthwise : Kind::kProduct, DType::kFloat32,
-        g.batch * (forward ? g.out_channels : g.in_channels) *
-            product_of(g.window, forward ? &WindowAxis::output : &WindowAxis::input));
+    return add_product(DType::kFloat32, g.batch * (forward ? g.out_channels : g.in_channels) *
+                                            product_of(g.window, forward ? &WindowAxis::output
+                                                                         : &WindowAxis::input));
   }
 
   static bool add(const auto& /*other*/, const Inputs& /*inputs*/) { return false; }
 
   std::optional<Fusion> finish() {
-    const Kind first = fusion_.stages[0].kind;
     if (!fusion_.has_rows()) fusion_.rows = fusion_.stages.back().elements;
-    // Each pass over a row would convolve it again.
-    const bool pays =
-        first == Kind::kDepthwise ? !fusion_.has_rows() : first != Kind::kProduct || !is_alone_;
     const auto is_in_step = [&](const Fusion::Stage& stage) { return fits_in(stage); };
-    if (!pays || !std::ranges::all_of(fusion_.stages, is_in_step)) return std::nullopt;
+    if (!std::ranges::all_of(fusion_.stages, is_in_step)) return std::nullopt;
     return std::move(fusion_);
   }
 
  private:
-  bool add_product(Kind kind, DType dtype, int64_t elements) {
-    return fusion_.stages.empty() && push({kind, dtype, elements});
+  bool add_product(DType dtype, int64_t elements) {
+    return fusion_.stages.empty() && push({Kind::kProduct, dtype, elements});
   }
 
   bool push(Fusion::Stage stage) {

@@ -27,7 +27,7 @@ struct Fusion {
   };
 
   struct Stage {
-    enum class Kind : uint8_t { kProduct, kDepthwise, kFormula, kReduce };
+    enum class Kind : uint8_t { kProduct, kFormula, kReduce };
 
     bool is_whole(const Operand& operand) const {
       return operand.runs.empty() ? elements == 1 : operand.runs[0].size == elements;
@@ -53,10 +53,9 @@ struct Fusion {
   std::vector<Stage> stages;  // the last gives the output
   int64_t rows = 0;           // without a reduction, each element is one
   int64_t length = 1;
-  ConvGeometry depthwise;
 };
 
-// Nothing if no generated kernel can do it, or if others would do it faster.
+// Nothing if no generated kernel can do it.
 std::optional<Fusion> fusion_of(const work::Pipeline& pipeline);
 std::optional<Fusion> fusion_of(const Work& work);
 Fusion fusion_of(const work::Softmax& softmax);

@@ -14,13 +14,13 @@
 namespace treadle::cuda {
 namespace {
 
-int widest_vector(const Fusion& fusion, size_t alignment) {
+int widest_vector(const Fusion& fusion, size_t alignment, const OwnProduct* own) {
   using Kind = Fusion::Stage::Kind;
   size_t widest = 1;
   int64_t sizes =
       fusion.has_rows() ? fusion.length : fusion.rows;  // or-ed, for the lanes to divide
+  if (own != nullptr) sizes |= own->width;
   for (const Fusion::Stage& stage : fusion.stages) {
-    if (stage.kind == Kind::kDepthwise) sizes |= fusion.depthwise.groups;
     if (stage.kind == Kind::kFormula && fusion.is_per_row(stage)) continue;
     widest = std::max(widest, size_of(stage.dtype));
     for (const auto& [source, dtype, runs] : stage.operands) {
@@ -33,27 +33,20 @@ int widest_vector(const Fusion& fusion, size_t alignment) {
   return sizes % lanes == 0 && alignment >= lanes * widest ? static_cast<int>(lanes) : 1;
 }
 
-Depthwise depthwise_of(const ConvGeometry& geometry) {
-  const auto axis = [&](int index) {
-    const auto [input, taps, stride, dilation, pad, output] = geometry.window[index];
-    return Depthwise::Axis{static_cast<int>(input),  static_cast<int>(taps),
-                           static_cast<int>(stride), static_cast<int>(dilation),
-                           static_cast<int>(pad),    Divisor(output)};
-  };
-  return {axis(0), axis(1), axis(2), Divisor(geometry.groups)};
-}
-
 class Writer {
  public:
-  Writer(const Fusion& fusion, size_t alignment)
-      : fusion_(fusion), stages_(fusion.stages), lanes_(widest_vector(fusion, alignment)) {}
+  Writer(const Fusion& fusion, size_t alignment, const OwnProduct* own)
+      : fusion_(fusion),
+        stages_(fusion.stages),
+        own_(own),
+        lanes_(widest_vector(fusion, alignment, own)) {}
 
   Generated write() {
     Parameters& parameters = result_.parameters;
-    if (stages_[0].kind == Kind::kDepthwise) parameters.depthwise = depthwise_of(fusion_.depthwise);
-    line("#include \"cuda/tasks/generated.h\"\nusing namespace treadle::cuda;");
-    line("TREADLE_KERNEL void {}(const Parameters p) {{", kKernelName);
-    if (fusion_.has_rows()) {
+    result_.source = kernel_head(own_ != nullptr ? own_->header : "generated.h");
+    if (own_ != nullptr) {
+      write_epilogue();
+    } else if (fusion_.has_rows()) {
       parameters.rows = rows_for(fusion_.rows, fusion_.length, lanes_);
       result_.threads = threads_of(parameters.rows);
       write_rows();
@@ -81,6 +74,16 @@ class Writer {
 
   int last() const { return static_cast<int>(stages_.size()) - 1; }
 
+  void write_epilogue() {
+    result_.parameters.products = own_->products;
+    result_.parameters.patches = own_->patches;
+    result_.threads = own_->blocks > 0 ? own_->blocks * kBlockThreads : fusion_.rows / lanes_;
+    line("{}(p.products, p.patches, p.inputs[0], p.inputs[1], TREADLE_THREAD)", own_->type);
+    line(".multiply<{0}>([&](Index i, Vector<float, {0}> product) {{", lanes_);
+    write_output();
+    line("}});");
+  }
+
   void write_rows() {
     line("const RowShare row(p.rows, TREADLE_THREAD, {});", lanes_);
     for (int s = 0; s <= last(); ++s) {
@@ -96,7 +99,7 @@ class Writer {
       line("}}");
     }
     if (fusion_.is_per_row(stages_.back())) {
-      return line("if (row.is_first) static_cast<{}*>(p.output)[row.number] = v{};",
+      return line("if (row.is_first) static_cast<{}*>(p.outputs[0])[row.number] = v{};",
                   stored_type(stages_.back().dtype), last());
     }
     line("{}", kPass);
@@ -127,7 +130,7 @@ class Writer {
   void write_output() {
     line("Vector<{}, {}> result;", stored_type(stages_.back().dtype), lanes_);
     open_lanes(last());
-    line("result[lane] = v{};\n}}\nstore(p.output, i, result);", last());
+    line("result[lane] = v{};\n}}\nstore(p.outputs[0], i, result);", last());
   }
 
   // Loads what stage `root` needs of the elements from `i` on, and computes it for each lane.
@@ -152,10 +155,8 @@ class Writer {
 
   void write_loads(int s, std::string_view position, int lanes) {
     const Fusion::Stage& stage = stages_[s];
-    if (stage.kind == Kind::kProduct) {
+    if (stage.kind == Kind::kProduct && own_ == nullptr) {
       line("auto product = load<{}, {}>(p.product, i);", stored_type(stage.dtype), lanes);
-    } else if (stage.kind == Kind::kDepthwise) {
-      line("auto product = p.depthwise.sums<{}>(p.inputs[0], p.inputs[1], i);", lanes);
     }
     const int64_t elements =
         stage.kind == Kind::kReduce ? fusion_.rows * fusion_.length : stage.elements;
@@ -199,22 +200,17 @@ class Writer {
   std::string write_instructions(int s) {
     const Fusion::Stage& stage = stages_[s];
     if (stage.kind != Kind::kFormula) return "product[lane]";
-    std::vector<std::string> names;
-    std::ranges::transform(stage.operands, std::back_inserter(names), name_of);
-    for (const auto& [function, dtype, operands] : stage.instructions) {
-      std::vector<std::string> arguments;
-      for (const int operand : operands) {
-        if (operand >= 0) arguments.push_back(names[operand]);
-      }
-      names.push_back(fmt::format("v{}_{}", s, names.size() - stage.operands.size()));
-      line("const auto {} = {};", names.back(),
-           expression(function, stage.type_of(operands[0]), dtype, arguments, "i + lane"));
+    std::vector<Named> operands;
+    for (const Fusion::Operand& operand : stage.operands) {
+      operands.push_back({name_of(operand), operand.dtype});
     }
-    return names.back();
+    return write_statements(result_.source, std::move(operands), stage.instructions,
+                            fmt::format("v{}_", s), "i + lane");
   }
 
   const Fusion& fusion_;
   const std::vector<Fusion::Stage>& stages_;
+  const OwnProduct* own_;
   int lanes_;
   std::vector<int64_t> divisors_;
   Generated result_;
@@ -222,8 +218,15 @@ class Writer {
 
 }  // namespace
 
-Generated generate(const Fusion& fusion, size_t alignment) {
-  return Writer(fusion, alignment).write();
+Generated generate(const Fusion& fusion, size_t alignment, const OwnProduct* own) {
+  return Writer(fusion, alignment, own).write();
+}
+
+std::string kernel_head(std::string_view header) {
+  return fmt::format(
+      "#include \"cuda/tasks/generated.h\"\n#include \"cuda/tasks/{}\"\n"
+      "using namespace treadle::cuda;\nTREADLE_KERNEL void {}(TREADLE_PARAMETERS p) {{\n",
+      header, kKernelName);
 }
 
 // Threads take four turns each if there are rows enough to fill a GPU even so, and else one.

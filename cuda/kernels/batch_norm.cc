@@ -27,11 +27,7 @@ class BatchNorm {
     const std::span in = operands.inputs;
     const std::span out = operands.outputs;
     cudnnTensorDescriptor_t tensor = tensor_.get();
-    if (work_.form == Form::kInfer) {
-      TREADLE_CHECKED(cudnnBatchNormalizationForwardInference, stream.cudnn(), kMode, &kOne, &kZero,
-                      tensor, in[0], tensor, out[0], vector_.get(), in[1], in[2], in[3], in[4],
-                      work_.epsilon);
-    } else if (work_.form == Form::kTrain) {
+    if (work_.form == Form::kTrain) {
       // The statistics are running averages that give the past no weight, but 0 * NaN is NaN.
       for (void* average : out.subspan(1)) {
         stream.fill(average, 0, work_.view.length * sizeof(float));
@@ -59,7 +55,7 @@ bool takes(const work::BatchNorm& work) {
   const AxisView& view = work.view;
   return fits({view.outer, view.length, view.inner}) &&
          (view.inner == 1 || view.outer <= kMaxImages) && work.epsilon >= CUDNN_BN_MIN_EPSILON &&
-         (work.form == Form::kInfer || view.outer * view.inner > 1);
+         view.outer * view.inner > 1;
 }
 
 KernelPtr kernel_for(const work::BatchNorm& work, const Setting& setting) {

@@ -66,51 +66,63 @@ struct Converted {
 };
 
 template <class SomeTask>
-void run_direct(Stream& stream, SomeTask task, const DeviceOperands& operands, void* result,
-                int64_t threads) {
-  task.first = static_cast<const float*>(operands.inputs[0]);
-  task.second = static_cast<const float*>(operands.inputs[1]);
-  task.result = static_cast<float*>(result);
-  stream.run(task, threads);
-}
-
-KernelPtr direct_filter_gradient(const DirectConvolution& direct, const Sizes& sizes) {
-  constexpr int64_t kThreads = 1 << 18;  // fill the largest GPU
-  constexpr int64_t kLeastShare = 16;    // pixels
-  const int64_t pixels = sizes.output / direct.out_channels;
-  const auto weights = static_cast<Index>(sizes.filter);
-  const auto shares =
-      static_cast<Index>(std::max<int64_t>(std::min(kThreads / weights, pixels / kLeastShare), 1));
-  const FilterGradientTask task{direct, weights, static_cast<Index>(pixels), shares};
-  Workspace workspace;
-  workspace.add(sizeof(float) * shares * weights);
-  const TreeReduction sum({.length = shares, .inner = weights}, 1, workspace);
-  return kernel_of({workspace.bytes()}, [=](Stream& stream, const DeviceOperands& operands) {
-    run_direct(stream, task, operands, operands.workspace, int64_t{shares} * weights);
-    sum.launch(stream, operands.workspace, operands);
+KernelPtr kernel_of_task(const DeviceKernelTraits& traits, const SomeTask& task, int64_t threads) {
+  return kernel_of(traits, [=](Stream& stream, const DeviceOperands& operands) {
+    SomeTask bound = task;
+    bound.first = static_cast<const float*>(operands.inputs[0]);
+    bound.second = static_cast<const float*>(operands.inputs[1]);
+    bound.result = static_cast<float*>(operands.outputs[0]);
+    stream.run(bound, threads);
   });
 }
 
-// With `is_turned`, it takes the filter in cuDNN's layout.
-KernelPtr direct_kernel(const ConvGeometry& g, Result result, bool is_turned) {
+// `parts` gives a filter's gradient for each share of the pixels.
+KernelPtr sum_of_shares(KernelPtr parts, Index shares, Index weights) {
+  if (shares == 1) return parts;
+  Workspace workspace;
+  workspace.add(sizeof(float) * shares * weights);
+  const TreeReduction sum({1, shares, weights}, {}, workspace);
+  return kernel_of({workspace.bytes()},
+                   [sum, parts = std::move(parts)](Stream& stream, const DeviceOperands& operands) {
+                     parts->launch(stream, {operands.inputs, {&operands.workspace, 1}});
+                     sum.launch(stream, operands.workspace, operands);
+                   });
+}
+
+KernelPtr direct_filter_gradient(const ConvGeometry& g) {
+  constexpr int64_t kThreads = 1 << 18;  // fill the largest GPU
+  constexpr int64_t kLeastShare = 16;    // pixels
   const Sizes sizes(g);
-  const DirectConvolution direct{walk_of(g.window),
-                                 static_cast<Index>(g.in_channels),
-                                 static_cast<Index>(g.out_channels),
-                                 static_cast<Index>(g.in_channels / g.groups),
-                                 static_cast<Index>(g.out_channels / g.groups),
-                                 static_cast<Index>(is_turned ? 1 : g.out_channels),
-                                 static_cast<Index>(is_turned ? sizes.terms : 1)};
-  if (result == Result::kFilterGradient) return direct_filter_gradient(direct, sizes);
-  return kernel_of(
-      {.transposed_rows = is_turned ? sizes.terms : 0},
-      [=](Stream& stream, const DeviceOperands& operands) {
-        if (result == Result::kOutput) {
-          run_direct(stream, ConvolveTask{direct}, operands, operands.outputs[0], sizes.output);
-        } else {
-          run_direct(stream, InputGradientTask{direct}, operands, operands.outputs[0], sizes.input);
-        }
-      });
+  const int64_t pixels = sizes.output / g.out_channels;
+  const auto weights = static_cast<Index>(sizes.filter);
+  const auto shares =
+      static_cast<Index>(std::max<int64_t>(std::min(kThreads / weights, pixels / kLeastShare), 1));
+  const FilterGradientTask task{patches_of(g), Divisor(weights), static_cast<Index>(pixels),
+                                shares};
+  return sum_of_shares(kernel_of_task({}, task, int64_t{shares} * weights), shares, weights);
+}
+
+// With `is_turned`, it takes the filter in cuDNN's layout.
+KernelPtr direct_kernel(const ConvGeometry& g, Result result, bool is_turned,
+                        const Setting& setting) {
+  if (result == Result::kOutput) return generated_kernel(direct_product(g, is_turned), setting);
+  if (result == Result::kFilterGradient) return direct_filter_gradient(g);
+  const Sizes sizes(g);
+  const InputGradientTask task{walk_of(g.window),
+                               Divisor(g.in_channels),
+                               Divisor(g.in_channels / g.groups),
+                               static_cast<Index>(g.out_channels),
+                               static_cast<Index>(g.out_channels / g.groups),
+                               static_cast<Index>(is_turned ? 1 : g.out_channels),
+                               static_cast<Index>(is_turned ? sizes.terms : 1)};
+  return kernel_of_task({.transposed_rows = is_turned ? sizes.terms : 0}, task, sizes.input);
+}
+
+// cuDNN launches a kernel for each group, and its tiles have 32 channels or more.
+bool is_too_narrow_for_cudnn(const ConvGeometry& g, Result result) {
+  if (result == Result::kFilterGradient) return g.out_channels / g.groups < kNarrowGroup;
+  return result == Result::kInputGradient && g.groups > 1 &&
+         std::max(g.in_channels, g.out_channels) / g.groups <= 2 * kNarrowGroup;
 }
 
 // Null if cuDNN has no fit engine.
@@ -163,11 +175,11 @@ KernelPtr cudnn_kernel(const ConvGeometry& g, Result result, const Setting& sett
     if (turned && filter == target) turned->move.launch(stream, w, filter);
     return true;
   };
-  return with_aligned_inputs(
-      with_fallback(workspace.bytes(), std::move(attempt), direct_kernel(g, result, comes_turned)),
-      setting,
-      {result == Result::kInputGradient ? sizes.output : sizes.input,
-       result == Result::kFilterGradient ? sizes.output : sizes.filter});
+  return with_aligned_inputs(with_fallback(workspace.bytes(), std::move(attempt),
+                                           direct_kernel(g, result, comes_turned, setting)),
+                             setting,
+                             {result == Result::kInputGradient ? sizes.output : sizes.input,
+                              result == Result::kFilterGradient ? sizes.output : sizes.filter});
 }
 
 }  // namespace
@@ -178,9 +190,15 @@ bool takes(const work::Convolution& work) {
 }
 
 KernelPtr kernel_for(const work::Convolution& work, const Setting& setting) {
-  if (const auto depthwise = fusion_of(Work(work))) return generated_kernel(*depthwise, setting);
-  KernelPtr kernel = cudnn_kernel(flattened(work.geometry), work.result, setting);
-  return kernel ? std::move(kernel) : direct_kernel(work.geometry, work.result, false);
+  const ConvGeometry& g = work.geometry;
+  if (const auto own = own_product(work, setting, setting.multiprocessors)) {
+    return sum_of_shares(generated_kernel(*own, setting), own->products.shares.value(),
+                         static_cast<Index>(Sizes(g).filter));
+  }
+  KernelPtr kernel = is_too_narrow_for_cudnn(g, work.result)
+                         ? nullptr
+                         : cudnn_kernel(flattened(g), work.result, setting);
+  return kernel ? std::move(kernel) : direct_kernel(g, work.result, false, setting);
 }
 
 }  // namespace treadle::cuda

@@ -19,6 +19,7 @@ namespace treadle::cuda {
 struct Setting : KernelOptions {
   EngineFinder& engines;
   Compiler& compiler;
+  int multiprocessors;
 };
 
 using KernelPtr = std::unique_ptr<DeviceKernel>;
@@ -35,6 +36,7 @@ bool takes(const work::Copies& work);
 bool takes(const work::Concatenation& work);
 bool takes(const work::Gather& work);
 bool takes(const work::Pipeline& work);
+bool takes(const work::Scan& work);
 bool takes(const work::Locate& work);
 bool takes(const work::OneHot& work);
 bool takes(const work::Scatter& work);
@@ -56,6 +58,7 @@ KernelPtr kernel_for(const work::Copies& work, const Setting& setting);
 KernelPtr kernel_for(const work::Concatenation& work, const Setting& setting);
 KernelPtr kernel_for(const work::Gather& work, const Setting& setting);
 KernelPtr kernel_for(const work::Pipeline& work, const Setting& setting);
+KernelPtr kernel_for(const work::Scan& work, const Setting& setting);
 KernelPtr kernel_for(const work::Locate& work, const Setting& setting);
 KernelPtr kernel_for(const work::OneHot& work, const Setting& setting);
 KernelPtr kernel_for(const work::Scatter& work, const Setting& setting);

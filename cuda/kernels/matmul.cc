@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "cuda/kernels/kernels.h"
+#include "cuda/kernels/fused.h"
 #include "graph/base/interval.h"
 
 namespace treadle::cuda {
@@ -71,6 +71,9 @@ bool takes(const work::Matmul& work) {
 }
 
 KernelPtr kernel_for(const work::Matmul& work, const Setting& setting) {
+  if (const auto own = own_product(work, setting, setting.multiprocessors)) {
+    return generated_kernel(*own, setting);
+  }
   if (suits_cublas(work, setting.alignment)) {
     if (work.dtype == DType::kFloat64) {
       return cublas_kernel<double>(work, CUDA_R_64F, CUBLAS_COMPUTE_64F);

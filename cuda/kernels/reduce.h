@@ -9,8 +9,12 @@ namespace treadle::cuda {
 // A reduction as a tree of passes that the shape alone decides, so that its bits are repeatable.
 class TreeReduction {
  public:
-  // `task` gives the function, the type, the divisor, `length` and `inner`.
-  TreeReduction(ReduceTask task, int64_t outer, Workspace& workspace);
+  struct View {
+    int64_t outer, length, inner;
+  };
+
+  // `task` gives the function, the type and the divisor.
+  TreeReduction(View view, ReduceTask task, Workspace& workspace);
 
   void launch(Stream& stream, const void* input, const DeviceOperands& operands) const;
 

@@ -1,72 +1,62 @@
-// Convolution straight from its definition, for shapes that cuDNN has no fit engine for.
+// A convolution's gradients straight from their definition, for narrow groups, and for shapes that
+// cuDNN has no fit engine for.
 #pragma once
 
+#include "cuda/tasks/patches.h"
 #include "cuda/tasks/window.h"
 
 namespace treadle::cuda {
 
-struct DirectConvolution {
-  Walk walk;
-  Index in_channels;
-  Index out_channels;
-  Index group_in;  // channels
-  Index group_out;
-  Index term_stride;  // in the filter
-  Index channel_stride;
-  const float* first = nullptr;  // the operands of work::Convolution
-  const float* second = nullptr;
-  float* result = nullptr;
-};
-
-// A thread for each element of the output.
-struct ConvolveTask : DirectConvolution {
-  TREADLE_TASK void operator()(Index i) const {
-    const Index channel = i % out_channels;
-    const float* group = first + channel / group_out * group_in;
-    float sum = 0;
-    walk.for_each_input(i / out_channels, [&](Index pixel, Index tap) {
-      const float* x = group + pixel * in_channels;
-      const float* weights = second + tap * group_in * term_stride + channel * channel_stride;
-      for (Index c = 0; c < group_in; ++c) sum = fmaf(x[c], weights[c * term_stride], sum);
-    });
-    result[i] = sum;
-  }
-};
-
 // A thread for each element of the input.
-struct InputGradientTask : DirectConvolution {
+struct InputGradientTask {
   TREADLE_TASK void operator()(Index i) const {
+    const Index pixel = i / in_channels;
     const Index channel = i % in_channels;
     const Index group = channel / group_in * group_out;
     float sum = 0;
-    walk.for_each_output(i / in_channels, [&](Index pixel, Index tap) {
-      const float* dy = first + pixel * out_channels + group;
-      const float* weights =
-          second + (tap * group_in + channel % group_in) * term_stride + group * channel_stride;
+    walk.for_each_output(pixel, [&](Index target, Index tap) {
+      const float* dy = first + target * out_channels + group;
+      const float* weights = second + (tap * group_in.value() + channel % group_in) * term_stride +
+                             group * channel_stride;
       for (Index c = 0; c < group_out; ++c) sum = fmaf(dy[c], weights[c * channel_stride], sum);
     });
     result[i] = sum;
   }
+
+  Walk walk;
+  Divisor in_channels, group_in;
+  Index out_channels, group_out;
+  Index term_stride, channel_stride;  // in the filter
+  const float* first = nullptr;       // the operands of work::Convolution
+  const float* second = nullptr;
+  float* result = nullptr;
 };
 
 // A thread for each element of [shares, weights]. The shares take the output's pixels in turn.
-struct FilterGradientTask : DirectConvolution {
+struct FilterGradientTask {
   TREADLE_TASK void operator()(Index i) const {
-    const Index channel = i % out_channels;
-    const Index term = i % weights / out_channels;
-    const float* x = first + channel / group_out * group_in + term % group_in;
+    const Index channel = i % patches.out_channels;
+    Patches::Place term = patches.of_term(i % weights / patches.out_channels);
+    term.offset += channel / patches.group_out * patches.group_in.value();
     float sum = 0;
+#pragma unroll 4
     for (Index pixel = i / weights; pixel < pixels; pixel += shares) {
-      const int source = walk.source(pixel, static_cast<int>(term / group_in));
-      if (source < 0) continue;
-      sum = fmaf(x[source * in_channels], second[pixel * out_channels + channel], sum);
+      const Patches::Place place = patches.of_pixel(pixel) + term;
+      const bool is_there = patches.has(place);
+      const float more = fmaf(first[is_there ? place.offset : 0],
+                              second[pixel * patches.out_channels.value() + channel], sum);
+      sum = is_there ? more : sum;
     }
     result[i] = sum;
   }
 
-  Index weights;
+  Patches patches;
+  Divisor weights;
   Index pixels;
   Index shares;
+  const float* first = nullptr;
+  const float* second = nullptr;
+  float* result = nullptr;
 };
 
 }  // namespace treadle::cuda

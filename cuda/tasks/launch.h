@@ -19,8 +19,8 @@ namespace treadle::cuda {
 using Task =
     std::variant<CopyTask, TransposeTask, JoinTask, OneHotTask, GatherTask, TargetTask, LinkTask,
                  CombineTask, ReduceTask, LocateTask, ResizeTask, KeyTask, RandomTask<float>,
-                 RandomTask<double>, AddressTask, PoolTask, ConvolveTask, InputGradientTask,
-                 FilterGradientTask, MatmulTask, SparseLossTask<float>, SparseLossTask<double>>;
+                 RandomTask<double>, AddressTask, PoolTask, InputGradientTask, FilterGradientTask,
+                 MatmulTask, SparseLossTask<float>, SparseLossTask<double>>;
 
 // Queues threads 0 to `threads` - 1 of a copy of `task`. There is at least one, and
 // a task whose threads work together has whole blocks of them.

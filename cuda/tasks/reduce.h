@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <limits>
 #include <type_traits>
 
@@ -9,8 +10,9 @@
 
 namespace treadle::cuda {
 
-// [outer, length, inner] -> [outer, lanes, inner], with a thread for each result. The lanes
-// take the rows in turn, so that neighbouring threads read neighbouring elements.
+// [outer, length, inner] -> [outer, parts, inner], where a part is `span` rows. Each result has
+// threads of one block, which take its rows in turn. Neighbouring threads have neighbouring
+// results, so that they read neighbouring elements.
 struct ReduceTask {
   TREADLE_TASK void operator()(Index i) const {
     switch (dtype) {
@@ -26,10 +28,11 @@ struct ReduceTask {
   void* output = nullptr;
   Reducer reducer = Reducer::kAdd;
   DType dtype = DType::kFloat32;
-  Index length = 1;
-  Index inner = 1;
-  Index lanes = 1;
   double divisor = 1;
+  Index length = 1, span = 1;
+  Divisor inner, parts;
+  Index results = 1;
+  Divisor block_results;  // a power of two
 
  private:
   template <class T>
@@ -38,28 +41,51 @@ struct ReduceTask {
     using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
     constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
     constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-    T result;
     switch (reducer) {
       case Reducer::kAdd:
-        result = over<T>(i, 0, [](Wrapping a, Wrapping b) { return static_cast<T>(a + b); });
-        break;
+        return over<T>(i, 0, [](Wrapping a, Wrapping b) { return static_cast<T>(a + b); });
       case Reducer::kMul:
-        result = over<T>(i, 1, [](Wrapping a, Wrapping b) { return static_cast<T>(a * b); });
-        break;
-      case Reducer::kMax: result = over(i, kLowest, [](T a, T b) { return maximum(a, b); }); break;
-      default: result = over(i, kHighest, [](T a, T b) { return minimum(a, b); });
+        return over<T>(i, 1, [](Wrapping a, Wrapping b) { return static_cast<T>(a * b); });
+      case Reducer::kMax: return over(i, kLowest, [](T a, T b) { return maximum(a, b); });
+      default: return over(i, kHighest, [](T a, T b) { return minimum(a, b); });
     }
-    if constexpr (std::is_floating_point_v<T>) result /= static_cast<T>(divisor);
-    static_cast<T*>(output)[i] = result;
   }
 
   template <class T, class Combine>
-  TREADLE_TASK T over(Index i, T result, Combine combine) const {
-    const T* column = static_cast<const T*>(input) + i / inner / lanes * length * inner + i % inner;
-    for (Index row = i / inner % lanes; row < length; row += lanes) {
-      result = combine(result, column[row * inner]);
+  TREADLE_TASK void over(Index thread, T value, Combine combine) const {
+    const Index in_block = thread % kBlockThreads;
+    const Index threads = kBlockThreads / block_results;
+    const Index result = thread / kBlockThreads * block_results.value() + in_block % block_results;
+    const Index part = result / inner;
+    const Index begin = part % parts * span;
+    const Index end = result < results ? at_most(begin + span, length) : 0;
+    const Index column = part / parts * length * inner.value() + result % inner;
+    constexpr Index kAtOnce = 8;  // loads that travel together, as no branch lies between them
+    for (Index row = begin + in_block / block_results; row < end; row += kAtOnce * threads) {
+      std::array<T, kAtOnce> loaded;
+      for (Index k = 0; k < kAtOnce; ++k) {
+        const Index offset = at_most(row + k * threads, end - 1) * inner.value();
+        loaded[k] = static_cast<const T*>(input)[column + offset];
+      }
+      for (Index k = 0; k < kAtOnce; ++k) {
+        value = row + k * threads < end ? combine(value, loaded[k]) : value;
+      }
     }
-    return result;
+    T* const values = block_values<T>();
+    for (Index half = kBlockThreads / 2; half >= block_results.value(); half /= 2) {
+      if (in_block >= half && in_block < 2 * half) values[in_block] = value;
+      sync_block();
+      if (in_block < half) value = combine(value, values[in_block + half]);
+    }
+    if constexpr (std::is_floating_point_v<T>) value /= static_cast<T>(divisor);
+    if (in_block < block_results.value() && result < results)
+      static_cast<T*>(output)[result] = value;
+  }
+
+  template <class T>
+  static TREADLE_TASK T* block_values() {
+    TREADLE_SHARED T values[kBlockThreads];
+    return values;
   }
 };
 

@@ -49,17 +49,6 @@ struct Walk {
     }
   }
 
-  // The input pixel that a tap of an output pixel reads, or -1 for padding.
-  TREADLE_TASK int source(Index output_pixel, int tap) const {
-    const Pixel pixel = split(output_pixel, &Axis::output);
-    const auto& [d, h, w] = axes;
-    const int z = pixel.z * d.stride + tap / w.taps / h.taps * d.dilation - d.pad;
-    const int y = pixel.y * h.stride + tap / w.taps % h.taps * h.dilation - h.pad;
-    const int x = pixel.x * w.stride + tap % w.taps * w.dilation - w.pad;
-    if (z < 0 || z >= d.input || y < 0 || y >= h.input || x < 0 || x >= w.input) return -1;
-    return ((pixel.image * d.input + z) * h.input + y) * w.input + x;
-  }
-
   std::array<Axis, 3> axes;
 
  private:

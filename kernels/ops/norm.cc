@@ -57,7 +57,7 @@ class Channels {
     const work::BatchNorm work{form, {input_, axis_}, epsilon};
     if (input_.elements() == 0 || !op_.supports(work)) return {};
     std::vector<TensorType> types{{DType::kFloat32, input_}};
-    types.resize(form == Form::kInfer ? 1 : 3, {DType::kFloat32, shape_});
+    types.resize(3, {DType::kFloat32, shape_});
     std::vector<Value> outputs(types.size());
     op_.emit(work, inputs, types, outputs);
     return outputs;
@@ -120,17 +120,11 @@ class BatchNorm : NormAttributes {
     const Value variance = channels.input(4, "the variance");
     const Value scale = channels.input(1, "the scale");
     const Value offset = channels.input(2, "the offset");
-    const auto whole =
-        channels.in_one_step(Form::kInfer, epsilon, {x, scale, offset, mean, variance});
-    if (whole.empty()) {
-      // Folded into the offset, a large mean would cancel the digits of the scaled input. Adding
-      // its negative rounds as subtracting does, and the producer can take that as an epilogue.
-      const Value factor = map(op, kMul, {scale, inverse_deviation(op, variance)});
-      const Value centred = map(op, kAdd, {x, map(op, kNeg, {mean})});
-      op.output(map(op, kAdd, {map(op, kMul, {centred, factor}), offset}));
-    } else {
-      op.output(whole[0]);
-    }
+    // Folded into the offset, a large mean would cancel the digits of the scaled input. Adding
+    // its negative rounds as subtracting does, and the producer can take that as an epilogue.
+    const Value factor = map(op, kMul, {scale, inverse_deviation(op, variance)});
+    const Value centred = map(op, kAdd, {x, map(op, kNeg, {mean})});
+    op.output(map(op, kAdd, {map(op, kMul, {centred, factor}), offset}));
     for (const int input : {3, 4}) {
       const Value given = op.input(input);
       op.output(x.elements() > 0 ? given

@@ -128,7 +128,6 @@ Rules rules(const Shuffle& w) { return unary({kUInt32, w.size - 1}, {kInt64, w.s
 Rules rules(const BatchNorm& w) {
   const Rule x{kFloat32, size(w.view)};
   const Rule c{kFloat32, w.view.length};
-  if (w.form == BatchNorm::Form::kInfer) return {{x, c, c, c, c}, {x}};
   return {w.form == BatchNorm::Form::kTrain ? std::vector{x, c, c} : std::vector{x, x, c, c, c},
           {x, c, c}};
 }

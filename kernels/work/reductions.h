@@ -55,7 +55,6 @@ struct SparseLoss {
 // Of float32, with the channels as the view's `length`.
 struct BatchNorm {
   enum class Form : uint8_t {
-    kInfer,     // x, scale, offset, mean, variance -> y
     kTrain,     // x, scale, offset -> y, mean, unbiased variance
     kGradient,  // dy, x, scale, mean, 1 / deviation -> dx, dscale, doffset; of kTrain
   };

@@ -37,10 +37,14 @@ class CellLowering {
     program_ = lower(*first_stage(loop_.cell, false), arguments, *outer_.weights, memory_limit);
     if (program_.next || program_.results.empty() || !add_outputs()) return std::nullopt;
     absorb_padding(program_);
-    fuse_epilogues(program_);
+    // A device makes one kernel of the whole cell.
+    const bool is_for_cpu = outer_.device == nullptr;
+    if (is_for_cpu) fuse_epilogues(program_);
     fuse_formulas(program_);
-    mark_sparse_inputs(program_);
-    fuse_pipelines(program_, /*eager=*/false);
+    if (is_for_cpu) {
+      mark_sparse_inputs(program_);
+      fuse_pipelines(program_, /*eager=*/false);
+    }
     place_results(program_);
     size_t bytes = 0;
     for (const Program::Step& step : program_.steps) {

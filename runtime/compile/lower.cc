@@ -250,13 +250,13 @@ class StageLowering {
 
   void lower_loop(NodeId id, std::span<const ValueId> inputs, StepId after) {
     const Routine::Entry& entry = stage_.routine->entries[id];
-    const auto outputs = program_.device != nullptr
-                             ? unrolling_.unroll(entry, inputs, after)
-                             : lower_as_scan(program_, op_, id, inputs, awaited_);
+    auto outputs = lower_as_scan(program_, op_, id, inputs, awaited_);
+    const bool is_scan = outputs.has_value();
+    if (!is_scan && program_.device != nullptr) outputs = unrolling_.unroll(entry, inputs, after);
     op_.begin(id, inputs, after);
     if (outputs) {
       for (const ValueId output : *outputs) op_.output(op_.handle(output));
-      if (program_.device == nullptr) await(after);  // which a scan leaves to its readers
+      if (is_scan) await(after);  // which a scan leaves to its readers
       return;
     }
     const auto variables = static_cast<SlotId>(entry.body->function->results.size());

@@ -20,6 +20,10 @@ namespace {
 constexpr int64_t kMostChunks = 20;
 constexpr double kLeastChunkCost = 25'000;
 
+// On a device, each chunk costs as much as several passes, for its launch and to load its weights.
+constexpr int64_t kMostDeviceChunks = 5;
+constexpr int64_t kLeastDevicePasses = 20;
+
 // A product should have whole tiles. It needs many rows if its weights have to come from far away
 // for each chunk.
 constexpr int64_t kTileRows = simd::MatmulMicrokernels::kTileRows;
@@ -53,10 +57,12 @@ class Scanning {
     if (!count_passes() || !has_all_items()) return std::nullopt;
     std::optional<Cell> cell = lower_cell(program_, loop_, inputs_, op_);
     if (!cell || !fills_its_lists(*cell)) return std::nullopt;
+    cell->scan.passes = passes_;
+    if (program_.device != nullptr && !program_.device->supports(cell->scan)) return std::nullopt;
     // An input that no chunk reads may have a fault to report, or control edges of its own.
     for (const ValueId input : inputs_) {
       const StepId writer = program_.storage_of(input).writer;
-      if (writer != kNone) awaited_.push_back(writer);
+      if (writer != kNone && !is_known_to_be_empty(input)) awaited_.push_back(writer);
     }
     const NodeId first_node = program_.number_nodes_of(*loop_.cell);
     for (NodeId& node : cell->nodes) node += first_node;
@@ -86,6 +92,12 @@ class Scanning {
     const StepId writer = program_.storage_of(value.id()).writer;
     if (writer == kNone || !program_.is_whole(value.id())) return nullptr;
     return program_.steps[writer].does<What>() != nullptr ? &program_.steps[writer] : nullptr;
+  }
+
+  // Making such a list cannot fail, and its control edges do without its step.
+  bool is_known_to_be_empty(ValueId list) const {
+    const KnownLists& lists = op_.known_lists();
+    return lists.knows(list) && std::ranges::all_of(lists.items_of(list), &Value::dead);
   }
 
   // The matmul that has multiplied all the items ahead, if `sequence` is its result.
@@ -159,6 +171,9 @@ class Scanning {
   }
 
   int64_t chunk_length(Cell& cell) const {
+    if (program_.device != nullptr) {
+      return std::max(ceil_div(passes_, kMostDeviceChunks), kLeastDevicePasses);
+    }
     cell.scan.passes = 1;
     const double pass_cost = std::max(rough_cost(cell.scan, 0), 1.0);
     int64_t length = std::max(ceil_div(passes_, kMostChunks),

@@ -9,7 +9,8 @@
 namespace treadle {
 
 // Lowers a loop of the form in graph/passes/scans.h to work::Scan, if constants and shapes settle
-// how many passes it has. Its results then have static shapes, and end no stage.
+// how many passes it has, and the program's device, if any, has a kernel for it. Its results then
+// have static shapes, and end no stage.
 //
 // A long scan is cut into *chunks* of passes, each a step with the product of its own items. So
 // the products stay in the cache, and a layer that reads another's results needs only the chunk in

@@ -40,7 +40,8 @@ class DeviceEvent {
  public:
   virtual ~DeviceEvent() = default;
 
-  // Sleeps, without spinning, until all the work before it is done. Throws if some of it failed.
+  // Returns once all the work before it is done. It may poll for a moment, and then sleeps. Throws
+  // if some of the work failed.
   virtual void wait() = 0;
 
   // Both are timed, and done.
@@ -148,7 +149,7 @@ class DevicePlugin : public WorkSupport {
 
 // The one symbol that a plug-in exports, as an extern "C" function of this type. Raise its number
 // with any change to this file or to Work.
-inline constexpr const char* kDevicePluginEntry = "treadle_device_plugin_7";
+inline constexpr const char* kDevicePluginEntry = "treadle_device_plugin_8";
 using DevicePluginEntry = const DevicePlugin*();
 
 }  // namespace treadle

@@ -6,6 +6,7 @@ target_compile_definitions(gpu_simulator PRIVATE
 target_include_directories(gpu_simulator PRIVATE
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/graph/include)
 target_link_options(gpu_simulator PRIVATE LINKER:--enable-new-dtags) # as the plug-in has
+target_compile_options(gpu_simulator PRIVATE -Wno-unknown-pragmas) # the tasks' are for nvcc
 # A GPU refuses a misaligned address, which the host would let pass.
 target_compile_options(gpu_simulator PRIVATE -fsanitize=alignment -fsanitize-undefined-trap-on-error)
 

@@ -123,17 +123,8 @@ def test_cudnn_accepts_the_windows_of_every_model_and_workload(cases, shared, bu
                     assert runner.ask(words, SECONDS) == "", (case.folder, run["name"])
 
 
-def test_windows_go_to_cudnn_but_for_those_that_the_docs_name(windows, cases, runner):
+def test_pooling_goes_to_cudnn_but_for_what_the_docs_name(windows):
     def is_excused(each, node):
-        if "Pool" not in node.op and not each.libraries:  # a filter for each channel
-            channels = node.in_cudnns_order(each.run["shapes"][0])[1]
-            run = each.run | {"fetches": node.inputs[:1]}
-            assert runner.ask(cases.run_arguments(each.case, run, runner.folder), SECONDS) == ""
-            with np.load(runner.output) as results:
-                given = results[node.inputs[0]]
-            return "Backprop" not in node.op and node.in_cudnns_order(given.shape)[1] == channels
-        if "Pool" not in node.op:
-            return each.libraries == {"cuBLAS"}
         is_one_window = set(node.in_cudnns_order(each.run["shapes"][0])[2:]) == {1}
         return (
             re.fullmatch("MaxPool(3D)?Grad", node.op)
@@ -142,6 +133,7 @@ def test_windows_go_to_cudnn_but_for_those_that_the_docs_name(windows, cases, ru
         )
 
     others = [(each, node) for each, node in windows if "cuDNN" not in each.libraries]
+    others = [(each, node) for each, node in others if "Pool" in node.op]
     assert [str(each) for each, node in others if not is_excused(each, node)] == []
 
 

@@ -87,15 +87,20 @@ def test_a_warm_resnet50_is_one_launch_and_copies_only_what_the_host_has(script,
     script(text, case.graph, trouble="no work")
 
 
-def test_another_batch_size_compiles_nothing(script, root):
+def test_other_batch_sizes_seldom_compile_and_other_sessions_never(script, root):
     text = """
-        session = treadle.Session(sys.argv[1], device="cuda")
-        images = np.load(sys.argv[2]).repeat(9, 0)
-        assert calls_of(lambda: session.run(None, {"images": images[:4]}))["compile"] > 0
-        for batch in 8, 36:
-            assert "compile" not in calls_of(lambda: session.run(None, {"images": images[:batch]}))
+        images = np.load(sys.argv[2]).repeat(10, 0)
+
+        def compilations():
+            session = treadle.Session(sys.argv[1], device="cuda")
+            runs = [lambda n=n: session.run(None, {"images": images[:n]}) for n in range(2, 41)]
+            return [calls_of(run).get("compile", 0) for run in runs]
+
+        first = compilations()
+        assert first[0] > 0 and sum(first[1:]) <= 2 * first[0], first  # for other sizes of tile
+        assert not any(compilations())
     """
-    script(text, root / "examples/demo/shapes.pb", root / "examples/demo/images.npy")
+    script(text, root / "examples/demo/shapes.pb", root / "examples/demo/images.npy", trouble="no work")
 
 
 @pytest.mark.parametrize("name", ["dense", "convolution", "embedding", "lstm"])

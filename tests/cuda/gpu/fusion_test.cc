@@ -41,8 +41,8 @@ class Fused : public Gpu {
     const Placement placement = placement_of(graph, "cuda", {y}, feeds);
     EXPECT_EQ(placement.steps.size(), count);
     for (const Placement::Step& step : placement.steps) EXPECT_EQ(step.device, "cuda:0") << step.op;
-    EXPECT_TRUE(near(Session(graph, {.device = "cuda"}).run({y}, feeds)[0],
-                     Session(graph).run({y}, feeds)[0], 2e-5));
+    EXPECT_TRUE(
+        near(Session(graph, options).run({y}, feeds)[0], Session(graph).run({y}, feeds)[0], 2e-5));
   }
 
   GraphBuilder b;
@@ -82,17 +82,39 @@ TEST_F(Fused, AProductTakesAnyFormulaAndWhatReducesItsRows) {
 }
 
 TEST_F(Fused, AConvolutionWithConstantWeightsTakesItsEpilogueWhateverCudnnDoes) {
+  use_libraries();
   for (const char* trouble : {"", "choosy cuDNN", "refused launches"}) {
     if (!simulate(trouble) && *trouble != 0) continue;
     const Attrs attributes{{"strides", Ints{1, 2, 1, 1}}, {"padding", "SAME"}};
     const Tensor input = some({2, 8, 7, 6});
-    const std::string grouped = apply("Conv2D", {x, weights({3, 2, 3, 20})}, attributes);
-    expect_steps(1, batch_norm_and_swish(grouped, 20), input);
+    const std::string forward = apply("Conv2D", {x, weights({3, 2, 6, 20})}, attributes);
+    expect_steps(1, batch_norm_and_swish(forward, 20), input);
     const std::string transposed =
         apply("Conv2DBackpropInput", {b.constant(ints({2, 16, 7, 5})), weights({3, 2, 5, 6}), x},
               attributes);
     expect_steps(1, batch_norm_and_swish(transposed, 5), input);
   }
+}
+
+TEST_F(Fused, ASmallLayerAndItsEpilogueNeedNoLibrary) {
+  simulate("failing libraries");
+  const Attrs same{{"strides", Ints(4, 1)}, {"padding", "SAME"}};
+  const Tensor input = some({2, 8, 7, 16});
+  for (const int64_t group : {4, 8, 16}) {
+    const std::string y = apply("Conv2D", {x, weights({3, 3, group, 16})}, same);
+    expect_steps(1, apply("AddV2", {batch_norm_and_swish(y, 16), x}), input);
+  }
+  const std::string doubled =
+      apply("Conv2DBackpropInput", {b.constant(ints({2, 16, 14, 8})), weights({2, 2, 8, 16}), x},
+            {{"strides", Ints{1, 2, 2, 1}}, {"padding", "SAME"}});
+  expect_steps(1, batch_norm_and_swish(doubled, 8), input);
+  const std::string positive = apply("Exp", {weights({16})});
+  expect_steps(1,
+               apply("FusedBatchNormV3",
+                     {apply("Conv2D", {x, weights({1, 1, 16, 16})}, same), weights({16}),
+                      weights({16}), weights({16}), positive},
+                     {{"is_training", false}}),
+               input);
 }
 
 TEST_F(Fused, ADepthwiseConvolutionAndItsEpilogueNeedNoLibrary) {
@@ -102,6 +124,12 @@ TEST_F(Fused, ADepthwiseConvolutionAndItsEpilogueNeedNoLibrary) {
                                    {{"strides", Ints{1, 2, 2, 1}}, {"padding", "SAME"}});
     expect_steps(1, flat, some({2, 8, 9, channels}));
     expect_steps(1, batch_norm_and_swish(flat, channels), some({2, 8, 9, channels}));
+    for (const int64_t side : {3, 5, 7}) {
+      expect_steps(1,
+                   apply("DepthwiseConv2dNative", {x, weights({side, side, channels, 1})},
+                         {{"strides", Ints(4, 1)}, {"padding", "SAME"}}),
+                   some({2, 8, 9, channels}));
+    }
     const std::string deep =
         apply("Conv3D", {x, weights({2, 3, 2, 1, channels})},
               {{"strides", Ints(5, 1)}, {"dilations", Ints{1, 2, 1, 3, 1}}, {"padding", "SAME"}});

@@ -1,6 +1,7 @@
 #include "tests/cuda/gpu/gpu_test.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 namespace treadle::test {
@@ -77,8 +78,16 @@ bool Gpu::simulate(const char* trouble) {
   return the_gpu().model == "Simulated GPU" && setenv("SIMULATED_GPU", trouble, 1) == 0;
 }
 
+Tensor Gpu::some(const Shape& shape, DType dtype) {
+  Tensor drawn = random_tensor(random, dtype, shape);
+  if (options.allow_tf32 && dtype == DType::kFloat32) {
+    for (float& value : drawn.values<float>()) value = std::round(16 * value) / 16;
+  }
+  return drawn;
+}
+
 void Gpu::expect_as_on_cpu(const std::string& op, const std::vector<Tensor>& inputs,
-                           const Attrs& attributes, int outputs, double tolerance) {
+                           const Attrs& attributes, int outputs, double tolerance) const {
   testing::Message what;
   what << op;
   for (const Tensor& input : inputs) {
@@ -89,7 +98,7 @@ void Gpu::expect_as_on_cpu(const std::string& op, const std::vector<Tensor>& inp
   for (const bool shifted : {false, true}) {
     const OneNode node(op, inputs, attributes, outputs, shifted);
     EXPECT_TRUE(node.is_on_gpu());
-    const std::vector<Tensor> got = node.run({.device = "cuda"});
+    const std::vector<Tensor> got = node.run(options);
     for (int port = 0; port < outputs; ++port) {
       const bool rounds = is_floating(want[port].dtype()) && size_of(want[port].dtype()) > 2;
       EXPECT_TRUE(rounds ? near(got[port], want[port], tolerance)

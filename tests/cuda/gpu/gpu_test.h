@@ -34,18 +34,21 @@ class Gpu : public testing::Test {
 
   // The node is placed on the GPU, and gives the CPU's results there, however its inputs are
   // aligned.
-  static void expect_as_on_cpu(const std::string& op, const std::vector<Tensor>& inputs,
-                               const Attrs& attributes = {}, int outputs = 1,
-                               double tolerance = 1e-5);
+  void expect_as_on_cpu(const std::string& op, const std::vector<Tensor>& inputs,
+                        const Attrs& attributes = {}, int outputs = 1,
+                        double tolerance = 1e-5) const;
 
   // The node fails on the GPU in the CPU's words.
   static void expect_the_cpus_error(const std::string& op, const std::vector<Tensor>& inputs);
 
-  Tensor some(const Shape& shape, DType dtype = DType::kFloat32) {
-    return random_tensor(random, dtype, shape);
-  }
+  // Small products go to cuBLAS and cuDNN only for their tensor cores. So this allows TF32, and
+  // some() then draws numbers that it holds exactly.
+  void use_libraries() { options.allow_tf32 = true; }
+
+  Tensor some(const Shape& shape, DType dtype = DType::kFloat32);
   int64_t between(int64_t low, int64_t high) { return random_int(random, low, high); }
 
+  SessionOptions options{.device = "cuda"};
   std::mt19937 random{6};
 };
 

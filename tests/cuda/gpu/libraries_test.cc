@@ -1,4 +1,4 @@
-// What goes to cuBLAS and cuDNN, against the CPU's kernels.
+// Products and windows, in our own kernels and in cuBLAS and cuDNN, against the CPU's kernels.
 #include <algorithm>
 #include <cmath>
 
@@ -15,29 +15,54 @@ Tensor sizes_of(const Tensor& tensor) {
   return ints_of({tensor.shape().begin(), tensor.shape().end()});
 }
 
-TEST_F(Gpu, MultipliesInEveryFormAndBatch) {
-  const std::vector<std::pair<Shape, Shape>> batches{
-      {{}, {}},         {{3}, {3}},          {{3}, {}},        {{}, {3}},
-      {{2, 1}, {1, 3}}, {{2, 1, 2}, {3, 1}}, {{70, 1}, {1, 2}}};
-  for (const DType dtype : {kFloat32, kFloat64, kInt32, kInt64}) {
-    for (const auto& [a_batch, b_batch] : batches) {
-      for (int form = 0; form < 4; ++form) {
-        const int64_t m = between(1, 19), n = between(1, 9), k = between(1, 9);
-        Shape a = a_batch, b = b_batch;
-        a.append(form / 2 == 1 ? Shape{k, m} : Shape{m, k});
-        b.append(form % 2 == 1 ? Shape{n, k} : Shape{k, n});
-        expect_as_on_cpu("BatchMatMulV2", {some(a, dtype), some(b, dtype)},
-                         {{"adj_x", form / 2 == 1}, {"adj_y", form % 2 == 1}});
+class Matrices : public Gpu {
+ protected:
+  void check_forms(std::initializer_list<DType> dtypes) {
+    const std::vector<std::pair<Shape, Shape>> batches{
+        {{}, {}},         {{3}, {3}},          {{3}, {}},        {{}, {3}},
+        {{2, 1}, {1, 3}}, {{2, 1, 2}, {3, 1}}, {{70, 1}, {1, 2}}};
+    for (const DType dtype : dtypes) {
+      for (const auto& [a_batch, b_batch] : batches) {
+        for (int form = 0; form < 4; ++form) {
+          const int64_t m = between(1, 19), n = between(1, 9), k = between(1, 9);
+          Shape a = a_batch, b = b_batch;
+          a.append(form / 2 == 1 ? Shape{k, m} : Shape{m, k});
+          b.append(form % 2 == 1 ? Shape{n, k} : Shape{k, n});
+          expect_as_on_cpu("BatchMatMulV2", {some(a, dtype), some(b, dtype)},
+                           {{"adj_x", form / 2 == 1}, {"adj_y", form % 2 == 1}});
+        }
       }
     }
   }
+};
+
+TEST_F(Matrices, MultiplyInEveryFormAndBatch) {
+  check_forms({kFloat32, kFloat64, kInt32, kInt64});
+  expect_as_on_cpu("MatMul", {ints({1, 2}, {1 << 30, 7}), ints({2, 1}, {6, 1})});
+}
+
+// On an H100, each of these takes another size of tile, and fills neither its last row, its last
+// column nor its last stage.
+TEST_F(Matrices, MultiplyInTilesOfEverySize) {
+  for (const auto [m, k, n] : {std::array<int64_t, 3>{16001, 20, 60},
+                               {16001, 36, 12},
+                               {4001, 36, 60},
+                               {2001, 132, 60},
+                               {499, 260, 60},
+                               {5, 1028, 60}}) {
+    expect_as_on_cpu("MatMul", {some({m, k}), some({k, n})});
+  }
+}
+
+TEST_F(Matrices, MultiplyInCublas) {
+  use_libraries();
+  check_forms({kFloat32});
   for (const int64_t n :
        {3, 4}) {  // results at odd addresses, and at those that cuBLAS may count on
     expect_as_on_cpu("BatchMatMulV2", {some({1, 3, 8}), some({5, 8, n})});
   }
   expect_as_on_cpu("MatMul", {some({20, 40000}), some({40000, 24})}, {}, 1,
                    1e-4);  // the CPU splits it
-  expect_as_on_cpu("MatMul", {ints({1, 2}, {1 << 30, 7}), ints({2, 1}, {6, 1})});
 }
 
 class Windows : public Gpu {
@@ -49,7 +74,7 @@ class Windows : public Gpu {
     return values;
   }
 
-  void check_convolutions(int rounds) {
+  void check_convolutions(int rounds, int64_t most_channels) {
     for (int round = 0; round < rounds; ++round) {
       SCOPED_TRACE(round);
       const int rank = 2 + round % 2;
@@ -60,7 +85,7 @@ class Windows : public Gpu {
         input.push_back((taps[i] - 1) * dilations[i] + (round % 5 == 0 ? 1 : between(1, 6)));
         filter.push_back(taps[i]);
       }
-      filter.append({between(1, 4), groups * between(1, 4)});
+      filter.append({between(1, most_channels), groups * between(1, most_channels)});
       input.push_back(filter[rank] * groups);
       Attrs attributes{{"strides", spatial(rank, 3)}, {"dilations", dilations}};
       if (round % 6 == 2) {
@@ -113,7 +138,40 @@ class Windows : public Gpu {
   }
 };
 
-TEST_F(Windows, ConvolveInAllDirections) { check_convolutions(40); }
+TEST_F(Windows, ConvolveNarrowGroupsInAllDirections) { check_convolutions(30, 4); }
+TEST_F(Windows, ConvolveWideGroupsInAllDirections) { check_convolutions(30, 24); }
+
+TEST_F(Windows, ConvolveInCudnn) {
+  use_libraries();
+  check_convolutions(30, 24);
+  check_all_directions("Conv2D", "", some({2, 4, 4, 192}), some({3, 3, 192, 160}),
+                       {{"strides", Ints{1, 2, 2, 1}}, {"padding", "SAME"}});
+}
+
+TEST_F(Windows, ShareOutTheManyPixelsOfAFiltersGradient) {
+  for (const int64_t channels : {2, 8}) {
+    check_all_directions("Conv2D", "", some({4, 40, 41, 1}), some({2, 5, 1, channels}),
+                         {{"strides", Ints{1, 1, 1, 1}}, {"padding", "SAME"}});
+  }
+}
+
+TEST_F(Windows, UpsampleByWindowsThatDoNotOverlap) {
+  for (const int64_t channels : {3, 8}) {
+    check_all_directions("Conv3D", "V2", some({2, 4, 6, 9, channels}),
+                         some({1, 2, 3, channels, 12}),
+                         {{"strides", Ints{1, 1, 2, 3, 1}}, {"padding", "VALID"}});
+  }
+}
+
+TEST_F(Windows, SpreadNanNoFurtherThanTheyReach) {
+  for (const int64_t channels : {4, 12}) {
+    Tensor x = some({2, 7, 9, 4});
+    x.values<float>().front() = x.values<float>()[333] = NAN;  // padding is read from the first
+    expect_as_on_cpu("Conv2D", {x, some({3, 3, 4, channels})},
+                     {{"strides", Ints{1, 1, 1, 1}}, {"padding", "SAME"}});
+  }
+}
+
 TEST_F(Windows, PoolInBothDirections) { check_pooling(30); }
 
 TEST_F(Windows, HaveTensorflowsMaximumWhereThereIsNoNumber) {
@@ -130,14 +188,14 @@ TEST_F(Windows, HaveTensorflowsMaximumWhereThereIsNoNumber) {
 
 TEST_F(Windows, FallBackOnOurKernelsWhereCudnnHasNone) {
   if (!simulate("choosy cuDNN")) GTEST_SKIP() << "only the simulator can make cuDNN refuse";
-  check_convolutions(30);
-  check_all_directions("Conv2D", "", some({4, 40, 40, 1}), some({2, 2, 1, 2}),
-                       {{"strides", Ints{1, 1, 1, 1}}, {"padding", "SAME"}});
+  use_libraries();
+  check_convolutions(20, 16);
 }
 
 TEST_F(Windows, FallBackOnOurKernelsWhereCudnnRefusesTheLaunch) {
   if (!simulate("refused launches")) GTEST_SKIP() << "only the simulator can make cuDNN refuse";
-  check_convolutions(4);
+  use_libraries();
+  check_convolutions(8, 16);
   check_pooling(6);
 }
 
@@ -185,6 +243,7 @@ TEST_F(Gpu, TakesTheSoftmaxOfLargeAndMaskedLogits) {
 // A grid's y and z end at 65,535, and these calls have no kernel of ours to fall back on.
 TEST_F(Gpu, LibrariesTakeMoreThanAShortGridHolds) {
   constexpr int64_t kMany = 70000;
+  use_libraries();
   expect_as_on_cpu("BatchMatMulV2", {some({kMany, 2, 2}), some({kMany, 2, 2})});
   expect_as_on_cpu("Softmax", {some({kMany, 2})});
   const Tensor x = some({kMany, 1, 1, 2}), vector = floats({2}, {0.5, 2});
@@ -253,8 +312,9 @@ TEST_F(Gpu, Bfloat16RoundsOnlyProductsWithWeights) {
 
 TEST_F(Gpu, AFailedCallIsReportedWithItsNode) {
   if (!simulate("failing libraries")) GTEST_SKIP() << "only the simulator can make a call fail";
-  const auto expect_failure = [](const OneNode& node, const char* call) {
-    EXPECT_THAT(error_of([&] { node.run({.device = "cuda"}); }),
+  use_libraries();
+  const auto expect_failure = [&](const OneNode& node, const char* call) {
+    EXPECT_THAT(error_of([&] { node.run(options); }),
                 AllOf(HasSubstr("node 'node'"), HasSubstr(call)));
   };
   const Tensor x = some({2, 16, 16, 32}), vector = some({32});

@@ -59,6 +59,11 @@ TEST_F(GpuSession, WorkThatCannotBeCapturedIsLaunchedAfresh) {
   expect_warm_runs_to_be_right();
 }
 
+TEST_F(GpuSession, SleepsOnceItHasPolledInVain) {
+  if (!simulate("slow GPU")) GTEST_SKIP() << "only the simulator can keep a GPU busy at will";
+  expect_warm_runs_to_be_right();
+}
+
 TEST_F(GpuSession, CopiesFromOrdinaryMemoryIfNoneCanBePinned) {
   if (!simulate("no pinned memory")) GTEST_SKIP() << "only the simulator can refuse to pin";
   expect_warm_runs_to_be_right();

@@ -194,6 +194,7 @@ SIMULATED cudaError_t cudaGetDeviceCount(int* count) {
 
 SIMULATED cudaError_t cudaGetDeviceProperties(cudaDeviceProp* gpu, int /*index*/) {
   *gpu = {.name = "Simulated GPU"};
+  gpu->multiProcessorCount = 132;
   gpu->major = is_simulating("old GPU") ? 7 : is_simulating("future GPU") ? 99 : 9;
   return cudaSuccess;
 }
@@ -312,6 +313,12 @@ SIMULATED cudaError_t cudaStreamWaitEvent(cudaStream_t /*stream*/, cudaEvent_t e
                                           unsigned /*flags*/) {
   require(event->recorded, "an event is recorded before it is waited for");
   return cudaSuccess;
+}
+
+SIMULATED cudaError_t cudaEventQuery(cudaEvent_t event) {
+  require_no_capture();
+  require(event->recorded, "an event is recorded before it is polled");
+  return is_simulating("slow GPU") ? cudaErrorNotReady : cudaSuccess;
 }
 
 SIMULATED cudaError_t cudaEventSynchronize(cudaEvent_t event) {

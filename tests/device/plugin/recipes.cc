@@ -121,17 +121,14 @@ Recipe recipe(const work::BatchNorm& work) {
     const auto times = [&](Value x, double factor) {
       return map(op, kMul, {x, scalar(op, DType::kFloat32, factor)});
     };
-    const auto normalize = [&](Value mean, Value variance) {
-      const Value inverse =
-          map(op, kRsqrt, {map(op, kAdd, {variance, scalar(op, DType::kFloat32, work.epsilon)})});
-      const Value normal = map(op, kMul, {map(op, kSub, {op.input(0), mean}), inverse});
-      return map(op, kAdd, {map(op, kMul, {normal, op.input(1)}), op.input(2)});
-    };
-    if (work.form == kInfer) return {normalize(op.input(3), op.input(4))};
     if (work.form == kTrain) {
       const Value mean = times(sum(op.input(0)), 1 / samples);
       const Value squares = sum(map(op, kSquaredDifference, {op.input(0), mean}));
-      return {normalize(mean, times(squares, 1 / samples)), mean,
+      const Value epsilon = scalar(op, DType::kFloat32, work.epsilon);
+      const Value inverse =
+          map(op, kRsqrt, {map(op, kAdd, {times(squares, 1 / samples), epsilon})});
+      const Value normal = map(op, kMul, {map(op, kSub, {op.input(0), mean}), inverse});
+      return {map(op, kAdd, {map(op, kMul, {normal, op.input(1)}), op.input(2)}), mean,
               times(squares, 1 / std::max(samples - 1, 1.0))};
     }
     const Value dy = op.input(0);
@@ -146,7 +143,7 @@ Recipe recipe(const work::BatchNorm& work) {
   Recipe recipe{{whole}, {whole}, compute};
   if (work.form == kGradient) recipe.inputs.push_back(whole);
   recipe.inputs.resize(work.form == kTrain ? 3 : 5, channels);
-  recipe.outputs.resize(work.form == kInfer ? 1 : 3, channels);
+  recipe.outputs.resize(3, channels);
   return recipe;
 }
 
