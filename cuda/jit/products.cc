@@ -14,6 +14,12 @@ namespace treadle::cuda {
 namespace {
 
 struct Tiling {
+  // Of the depth that one block may sum.
+  int64_t longest_share() const {
+    const int slices = static_cast<int>(kBlockThreads) / (rows / thread_rows * (columns / 4));
+    return slices >= kSlicesForAnyDepth ? kMaxElements : int64_t{kLongestSum} * slices;
+  }
+
   int rows, columns, thread_rows, depth;
 };
 
@@ -66,13 +72,12 @@ class Tiler {
 
   // A filter's gradient has few tiles and a great depth, so only shares of that can fill a GPU.
   Products cut(const Tiling& tiling, int multiprocessors) const {
-    constexpr int64_t kLongestShare = 16384;  // a float32 that took more terms would lose digits
     Products p = products_;
     p.row_tiles = Divisor(ceil_div(p.rows, tiling.rows));
     p.column_tiles = Divisor(ceil_div(p.columns, tiling.columns));
     const int64_t shares = windowed_ == Windowed::kTransposedLeft
                                ? std::max(int64_t{4} * multiprocessors / blocks_of(p),
-                                          ceil_div(p.depth, kLongestShare))
+                                          ceil_div(p.depth, tiling.longest_share()))
                                : 1;
     p.share_length = static_cast<Index>(round_up(ceil_div(p.depth, shares), tiling.depth));
     p.shares = Divisor(ceil_div(p.depth, p.share_length));
@@ -88,6 +93,7 @@ class Tiler {
                         tiling.rows * load(left_lanes_, products_.left.column) +
                         tiling.columns * load(right_lanes_, products_.right.column);
     const Products p = cut(tiling, multiprocessors);
+    if (p.share_length > tiling.longest_share()) return INFINITY;
     const auto waves = static_cast<double>(ceil_div(blocks_of(p), multiprocessors));
     return 1.3 + waves * (1e-6 * term * p.share_length + 0.11 * tiling.thread_rows) +
            0.19 * p.share_length / tiling.depth;
@@ -101,7 +107,8 @@ class Tiler {
 
 Index narrow(int64_t size) { return static_cast<Index>(size); }
 
-// With the kernel for its epilogue. `rate` is in multiply-adds for a multiprocessor.
+// What a library would take, with the second kernel that does the epilogue. `start` is the time
+// of the smallest product, and `rate` the multiply-adds of a multiprocessor in a microsecond.
 double library_time(const Products& p, double start, double rate, int multiprocessors) {
   const double results = 1.0 * p.batch * p.rows * p.columns;
   return start + results * (p.depth / rate + 5e-4) / multiprocessors;
@@ -126,10 +133,16 @@ Products forward_products(const ConvGeometry& g) {
 
 std::optional<OwnProduct> forward(const ConvGeometry& g, const KernelOptions& options,
                                   int multiprocessors) {
-  constexpr int64_t kMostTerms = 256;  // which one thread sums in their order
+  constexpr int64_t kFewTerms = 256;
   const Products p = forward_products(g);
-  if (p.columns < kNarrowGroup && p.depth <= kMostTerms) return direct_product(g, false);
-  // cuDNN launches a kernel for each group, and has no tiles for few outputs.
+  // With more terms a tile's slices repay its empty columns, unless it has to pick a group's few
+  // channels out of each pixel.
+  const int64_t row = g.window[2].taps;
+  const bool suits_one_thread =
+      p.depth <= kFewTerms ||
+      (p.left.batch < kNarrowGroup && p.batch > 1 && std::max(row, p.depth / row) <= kLongestSum);
+  if (p.columns < kNarrowGroup && suits_one_thread) return direct_product(g, false);
+  // cuDNN launches a kernel for each group, and is the faster only with its widest tiles.
   const bool suits_cudnn = p.batch == 1 && p.columns >= 64;
   if (p.batch == 1 && wants_tensor_cores(options)) return std::nullopt;
   return Tiler(p, patches_of(g), Windowed::kLeft, options.alignment)
@@ -163,7 +176,7 @@ std::optional<OwnProduct> input_gradient(const ConvGeometry& g, const KernelOpti
 // only with a large filter.
 std::optional<OwnProduct> filter_gradient(const ConvGeometry& g, const KernelOptions& options,
                                           int multiprocessors) {
-  constexpr int64_t kWeightsToFill = 2048;  // a multiprocessor
+  constexpr int64_t kWeightsToFill = 2048;  // for each multiprocessor
   Products p = forward_products(g);
   if (p.columns < kNarrowGroup || int64_t{p.depth} * p.columns > kWeightsToFill * multiprocessors) {
     return std::nullopt;

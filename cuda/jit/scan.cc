@@ -267,9 +267,9 @@ class ScanWriter {
   int64_t shared_bytes_ = 0;
   int64_t weights_ = 0;
   int64_t registers_left_ = 128;  // of a thread, for weights
-  std::string before_;            // the first pass
-  std::string steps_;
-  std::string after_;  // the steps of each pass
+  std::string before_;            // the code before the loop,
+  std::string steps_;             // that of a pass,
+  std::string after_;             // and that which ends a pass
 };
 
 }  // namespace

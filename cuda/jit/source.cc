@@ -201,6 +201,7 @@ class Writer {
     const Fusion::Stage& stage = stages_[s];
     if (stage.kind != Kind::kFormula) return "product[lane]";
     std::vector<Named> operands;
+    operands.reserve(stage.operands.size());
     for (const Fusion::Operand& operand : stage.operands) {
       operands.push_back({name_of(operand), operand.dtype});
     }

@@ -118,7 +118,7 @@ KernelPtr direct_kernel(const ConvGeometry& g, Result result, bool is_turned,
   return kernel_of_task({.transposed_rows = is_turned ? sizes.terms : 0}, task, sizes.input);
 }
 
-// cuDNN launches a kernel for each group, and its tiles have 32 channels or more.
+// cuDNN launches a kernel for each group, and its narrowest tiles have 32 channels.
 bool is_too_narrow_for_cudnn(const ConvGeometry& g, Result result) {
   if (result == Result::kFilterGradient) return g.out_channels / g.groups < kNarrowGroup;
   return result == Result::kInputGradient && g.groups > 1 &&

@@ -13,8 +13,8 @@ namespace {
 // Few enough to keep a float32 sum accurate, and a thread's chain of loads short.
 constexpr int64_t kRowsPerThread = 32;
 
-// For each result. They take four rows each, unless there are results enough to fill a GPU, and
-// neighbours still read a whole sector of 32 bytes.
+// How many threads share a result. Each takes four rows, or more if the results alone fill a GPU,
+// but no more than one pass allows. Neighbouring threads still read a whole sector of 32 bytes.
 int64_t threads_for(const TreeReduction::View& view) {
   constexpr int64_t kManyThreads = 1 << 17;
   const int64_t wanted =

@@ -7,20 +7,36 @@
 
 namespace treadle::cuda {
 
+// Sums its terms in blocks, which keeps the digits of millions of them.
+class LongSum {
+ public:
+  TREADLE_TASK void add(float term) {
+    block_ += term;
+    if (++terms_ % 1024 != 0) return;
+    total_ += block_;
+    block_ = 0;
+  }
+  TREADLE_TASK float value() const { return total_ + block_; }
+
+ private:
+  float block_ = 0, total_ = 0;
+  Index terms_ = 0;
+};
+
 // A thread for each element of the input.
 struct InputGradientTask {
   TREADLE_TASK void operator()(Index i) const {
     const Index pixel = i / in_channels;
     const Index channel = i % in_channels;
     const Index group = channel / group_in * group_out;
-    float sum = 0;
+    LongSum sum;
     walk.for_each_output(pixel, [&](Index target, Index tap) {
       const float* dy = first + target * out_channels + group;
       const float* weights = second + (tap * group_in.value() + channel % group_in) * term_stride +
                              group * channel_stride;
-      for (Index c = 0; c < group_out; ++c) sum = fmaf(dy[c], weights[c * channel_stride], sum);
+      for (Index c = 0; c < group_out; ++c) sum.add(dy[c] * weights[c * channel_stride]);
     });
-    result[i] = sum;
+    result[i] = sum.value();
   }
 
   Walk walk;
@@ -38,16 +54,16 @@ struct FilterGradientTask {
     const Index channel = i % patches.out_channels;
     Patches::Place term = patches.of_term(i % weights / patches.out_channels);
     term.offset += channel / patches.group_out * patches.group_in.value();
-    float sum = 0;
+    LongSum sum;
 #pragma unroll 4
     for (Index pixel = i / weights; pixel < pixels; pixel += shares) {
       const Patches::Place place = patches.of_pixel(pixel) + term;
       const bool is_there = patches.has(place);
-      const float more = fmaf(first[is_there ? place.offset : 0],
-                              second[pixel * patches.out_channels.value() + channel], sum);
-      sum = is_there ? more : sum;
+      const float x = first[is_there ? place.offset : 0];
+      const float dy = second[pixel * patches.out_channels.value() + channel];
+      sum.add(is_there ? x * dy : 0);
     }
-    result[i] = sum;
+    result[i] = sum.value();
   }
 
   Patches patches;

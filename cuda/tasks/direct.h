@@ -51,6 +51,7 @@ class Direct {
     for (Index z = 0; z < planes; ++z) {
 #pragma unroll kUnrolledRows
       for (Index y = 0; y < rows; ++y) {
+        Vector<float, kLanes> row{};  // a sum of its own, so that a large window keeps its digits
 #pragma unroll kUnrolledTaps
         for (Index x = 0; x < columns; ++x, weight += tap_stride) {
           // A branch around the loads would make each wait for the one before.
@@ -58,10 +59,11 @@ class Direct {
           const bool is_there = patches_.has(place);
           const auto values =
               load<float, kDepthwise ? kLanes : 1>(images_, is_there ? place.offset : 0);
-          Vector<float, kLanes> more = sums;
+          Vector<float, kLanes> more = row;
           add_product(more, values, load<float, kLanes>(filter_, weight));
-          for (int lane = 0; lane < kLanes; ++lane) sums[lane] = is_there ? more[lane] : sums[lane];
+          for (int lane = 0; lane < kLanes; ++lane) row[lane] = is_there ? more[lane] : row[lane];
         }
+        add(sums, row);
       }
     }
   }

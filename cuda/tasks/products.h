@@ -19,6 +19,12 @@ struct Products {
   Index share_length = 1;
 };
 
+// A float32 that takes more terms one after another can miss the accuracy contract.
+inline constexpr Index kLongestSum = 1536;
+
+// Tiles with this many slices have registers to spare, and set their sums aside before that.
+inline constexpr int kSlicesForAnyDepth = 16;
+
 // Which matrix of a product is the Patches of an image, and so has no strides but the batch's.
 enum class Windowed : uint8_t { kNone, kLeft, kTransposedLeft, kResult };
 

@@ -78,8 +78,9 @@ struct ReduceTask {
       if (in_block < half) value = combine(value, values[in_block + half]);
     }
     if constexpr (std::is_floating_point_v<T>) value /= static_cast<T>(divisor);
-    if (in_block < block_results.value() && result < results)
+    if (in_block < block_results.value() && result < results) {
       static_cast<T*>(output)[result] = value;
+    }
   }
 
   template <class T>

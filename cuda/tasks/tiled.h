@@ -47,6 +47,7 @@ class Tile {
     TREADLE_SHARED Vector<float, 4> memory[kSharedFloats / 4];
     float* const shared = memory[0].lanes;
     Vector<float, 4> sums[kThreadRows] = {};
+    Vector<float, 4> totals[kThreadRows] = {};
     // The first turns only load.
     int loading = 0;
 #pragma unroll 1
@@ -57,7 +58,9 @@ class Tile {
       group_copies();
       loading = loading + 1 < kStages ? loading + 1 : 0;
       if (k >= begin_ + kAhead) add_stage(shared + loading * kStageFloats, sums);
+      if (kHasTotals && (k - begin_) % (512 * kSlices) == 0) set_aside(sums, totals);
     }
+    if (kHasTotals) set_aside(totals, sums);
     sync_block();
 #pragma unroll
     for (int i = 0; i < kThreadRows; ++i) {
@@ -75,6 +78,7 @@ class Tile {
   static constexpr int kThreads = kBlockThreads;
   static constexpr int kSliceThreads = kRows / kThreadRows * (kColumns / 4);
   static constexpr int kSlices = kThreads / kSliceThreads;
+  static constexpr bool kHasTotals = kSlices >= kSlicesForAnyDepth;
   static constexpr int kPitch = kDepth + 4;  // which puts neighbouring rows in different banks
   static constexpr int kStageFloats = kRows * kPitch + kDepth * kColumns;
   static constexpr int kMostFloats = (48 << 10) / 4;  // what any GPU gives a block unasked
@@ -157,6 +161,15 @@ class Tile {
     }
   }
 
+  static TREADLE_TASK void set_aside(Vector<float, 4> (&from)[kThreadRows],
+                                     Vector<float, 4> (&to)[kThreadRows]) {
+#pragma unroll
+    for (int i = 0; i < kThreadRows; ++i) {
+      add(to[i], from[i]);
+      from[i] = {};
+    }
+  }
+
   template <int kLanes, class Finish>
   TREADLE_TASK void add_slices(const float* sums, Finish finish) const {
 #pragma unroll 1
@@ -167,8 +180,7 @@ class Tile {
       auto sum = load<float, kLanes>(sums, i);
 #pragma unroll 8
       for (int other = 1; other < kSlices; ++other) {
-        auto part = load<float, kLanes>(sums, other * kRows * kColumns + i);
-        for (int lane = 0; lane < kLanes; ++lane) sum[lane] += part[lane];
+        add(sum, load<float, kLanes>(sums, other * kRows * kColumns + i));
       }
       finish(index_of(row, column), sum);
     }

@@ -23,6 +23,11 @@ TREADLE_TASK void store(void* data, Index first, Vector<T, kLanes> vector) {
   *reinterpret_cast<Vector<T, kLanes>*>(static_cast<T*>(data) + first) = vector;
 }
 
+template <int kLanes>
+TREADLE_TASK void add(Vector<float, kLanes>& sums, Vector<float, kLanes> terms) {
+  for (int lane = 0; lane < kLanes; ++lane) sums[lane] += terms[lane];
+}
+
 template <int kLanes, int kFactorLanes>
 TREADLE_TASK void add_product(Vector<float, kLanes>& sums, Vector<float, kFactorLanes> factors,
                               Vector<float, kLanes> others) {

@@ -89,10 +89,8 @@ void add_ops<OpFamily::kControl>(OpTable& table) {
         .with(kCpuOnly);
   }
   for (const char* name : {"While", "StatelessWhile"}) {
-    table
-        .add<Rewritten>(name,
-                        "any:T... -> T... (output); cond, body, output_shapes, parallel_iterations")
-        .with(kCpuOnly);
+    table.add<Rewritten>(
+        name, "any:T... -> T... (output); cond, body, output_shapes, parallel_iterations");
   }
   for (const char* name : {"PartitionedCall", "StatefulPartitionedCall"}) {
     table.add<Rewritten>(name,

@@ -11,6 +11,7 @@
 #include "kernels/simd/matmul.h"
 #include "kernels/work/rows.h"
 #include "runtime/compile/cell.h"
+#include "runtime/device/device.h"
 
 namespace treadle {
 namespace {
@@ -172,7 +173,11 @@ class Scanning {
 
   int64_t chunk_length(Cell& cell) const {
     if (program_.device != nullptr) {
-      return std::max(ceil_div(passes_, kMostDeviceChunks), kLeastDevicePasses);
+      // A chunk that began at an odd address, as in a mask, would have to do without wide loads.
+      int64_t aligned = kOperandAlignment;
+      for (const auto [stride, carried] : cell.scan.inputs) aligned = std::gcd(aligned, stride);
+      return round_up(std::max(ceil_div(passes_, kMostDeviceChunks), kLeastDevicePasses),
+                      int64_t{kOperandAlignment} / aligned);
     }
     cell.scan.passes = 1;
     const double pass_cost = std::max(rough_cost(cell.scan, 0), 1.0);

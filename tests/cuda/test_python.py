@@ -100,7 +100,9 @@ def test_other_batch_sizes_seldom_compile_and_other_sessions_never(script, root)
         assert first[0] > 0 and sum(first[1:]) <= 2 * first[0], first  # for other sizes of tile
         assert not any(compilations())
     """
-    script(text, root / "examples/demo/shapes.pb", root / "examples/demo/images.npy", trouble="no work")
+    script(
+        text, root / "examples/demo/shapes.pb", root / "examples/demo/images.npy", trouble="no work"
+    )
 
 
 @pytest.mark.parametrize("name", ["dense", "convolution", "embedding", "lstm"])

@@ -4,7 +4,7 @@ One process serves many, as PyTorch takes long to start. Each line of the input 
 name, the seconds to time it for, an .npz of its feeds, one to write for its results, and its
 fetches, with tabs between them. The answer is a line: the median in microseconds, or an error.
 
-The path through CUDA graphs has never been run. With `cpu`, the rest can be tried without a GPU.
+With `cpu`, all but the CUDA graphs can be tried without a GPU.
 """
 
 import statistics

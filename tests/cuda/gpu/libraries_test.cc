@@ -155,6 +155,30 @@ TEST_F(Windows, ShareOutTheManyPixelsOfAFiltersGradient) {
   }
 }
 
+TEST_F(Windows, KeepTheDigitsOfLongSumsOfEqualTerms) {
+  const auto filled = [](const Shape& shape, float value) {
+    Tensor tensor = Tensor::uninitialized(kFloat32, shape);
+    std::ranges::fill(tensor.values<float>(), value);
+    return tensor;
+  };
+  const auto expect_terms = [&](double count, const char* op, const std::vector<Tensor>& inputs) {
+    const Attrs valid{{"strides", Ints(4, 1)}, {"padding", "VALID"}};
+    const Tensor got = OneNode(op, inputs, valid).run(options)[0];
+    const auto [least, most] = std::ranges::minmax(got.values<float>());
+    for (const float sum : {least, most}) EXPECT_NEAR(sum / (count * 0.1F), 1, 2e-5) << op << count;
+  };
+  expect_terms(31 * 31 * 256, "Conv2D",
+               {filled({1, 32, 32, 256}, 1), filled({31, 31, 256, 10}, 0.1)});
+  expect_terms(4096, "Conv2D", {filled({1, 1, 17000, 4}, 1), filled({1, 1024, 4, 16}, 0.1)});
+  expect_terms(99 * 99, "DepthwiseConv2dNative",
+               {filled({1, 99, 99, 4}, 1), filled({99, 99, 4, 1}, 0.1)});
+  for (const int64_t outputs : {2, 8}) {
+    expect_terms(1 << 20, "Conv2DBackpropFilter",
+                 {filled({1, 1024, 1025, 1}, 1), ints({1, 2, 1, static_cast<int32_t>(outputs)}),
+                  filled({1, 1024, 1024, outputs}, 0.1)});
+  }
+}
+
 TEST_F(Windows, UpsampleByWindowsThatDoNotOverlap) {
   for (const int64_t channels : {3, 8}) {
     check_all_directions("Conv3D", "V2", some({2, 4, 6, 9, channels}),
