@@ -9,6 +9,9 @@ target_link_options(gpu_simulator PRIVATE LINKER:--enable-new-dtags) # as the pl
 target_compile_options(gpu_simulator PRIVATE -Wno-unknown-pragmas) # the tasks' are for nvcc
 # A GPU refuses a misaligned address, which the host would let pass.
 target_compile_options(gpu_simulator PRIVATE -fsanitize=alignment -fsanitize-undefined-trap-on-error)
+# AddressSanitizer cannot follow a jump to another stack.
+set_source_files_properties(simulator/grid.cc PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -fno-sanitize=address)
 
 # It has the library's code in it, and so looks for the plug-in in its own folder.
 file(GLOB sources CONFIGURE_DEPENDS gpu/*.cc)

@@ -130,10 +130,10 @@ def test_it_reports_every_stage_even_if_some_fail(small, shared, simulated):
         r"FAILED +correctness: .*WRONG: .* some GPU tests and \d+ of the cases failed",
         r"ok +matmul: .* 96\.0%",
         r"FAILED +Conv3D: .* 90\.0%",
-        r"FAILED +race: eeg3d:step_b4: exit 1\n.*cudnnBackendExecute",
+        r"FAILED +race: eeg3d:step_b4: exit 1\n.*cudnnPoolingForward",
         r"FAILED +GPU tests: exit 1\n.*Gpu.Adds",
         r"FAILED +cases: [1-9]\d* of \d+ passed, and 0 were not reached",
-        r"FAILED +cases: eeg3d:step_b4: .*cudnnBackendExecute",
+        r"FAILED +cases: eeg3d:step_b4: .*cudnnPoolingForward",
     )
 
 

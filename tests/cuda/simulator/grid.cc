@@ -8,6 +8,7 @@
 #include <memory>
 #include <ranges>
 #include <span>
+#include <utility>
 
 #include "cuda/tasks/generated.h"
 #include "tests/cuda/simulator/simulator.h"
@@ -18,11 +19,24 @@ namespace {
 using cuda::kBlockThreads;
 using cuda::kWarpThreads;
 
+// swapcontext() makes a system call, and would take most of a tiled kernel's time. The compiler's
+// own jumps save three words.
+using Jump = std::array<void*, 5>;
+
+[[gnu::noinline]] void jump_to(Jump& target) { __builtin_longjmp(target.data(), 1); }
+
+// Returns when something jumps to `back`.
+template <class Leave>
+[[gnu::noinline]] void suspend(Jump& back, Leave leave) {
+  if (__builtin_setjmp(back.data()) == 0) leave();
+}
+
 struct Fiber {
   enum State : uint8_t { kReady, kShuffles, kWaits, kDone };
 
   State state;
-  ucontext_t context;
+  bool has_run = false;  // it then serves one thread after another
+  Jump resumption;
   uint64_t value;  // that it shuffles
   unsigned mask;
   std::array<std::byte, 32 << 10> stack;
@@ -30,7 +44,7 @@ struct Fiber {
 
 struct Block {
   std::array<Fiber, kBlockThreads> fibers;
-  ucontext_t scheduler;
+  Jump scheduler;
   const std::function<void(unsigned)>* body;
 };
 
@@ -45,26 +59,29 @@ Block& own_block() {
 void yield(Fiber::State state) {
   require(fiber != nullptr, "all threads of a kernel work together, or none");
   fiber->state = state;
-  swapcontext(&fiber->context, &own_block().scheduler);
+  suspend(fiber->resumption, [] { jump_to(own_block().scheduler); });
 }
 
-void start(Fiber& own) {
-  own.state = Fiber::kReady;
-  getcontext(&own.context);
-  own.context.uc_stack = {.ss_sp = own.stack.data(), .ss_size = own.stack.size()};
-  makecontext(
-      &own.context,
-      [] {
-        (*own_block().body)(running);
-        yield(Fiber::kDone);
-      },
-      0);
+void serve() {
+  for (;;) {
+    (*own_block().body)(running);
+    yield(Fiber::kDone);
+  }
+}
+
+void enter_fiber() {
+  if (std::exchange(fiber->has_run, true)) jump_to(fiber->resumption);
+  thread_local ucontext_t context;
+  getcontext(&context);
+  context.uc_stack = {.ss_sp = fiber->stack.data(), .ss_size = fiber->stack.size()};
+  makecontext(&context, serve, 0);
+  setcontext(&context);
 }
 
 void resume(unsigned thread) {
   running = thread;
   fiber = &own_block().fibers[thread % kBlockThreads];
-  if (fiber->state == Fiber::kReady) swapcontext(&own_block().scheduler, &fiber->context);
+  if (fiber->state == Fiber::kReady) suspend(own_block().scheduler, enter_fiber);
   fiber = nullptr;
 }
 
@@ -98,7 +115,7 @@ void run_grid(unsigned blocks, const std::function<void(unsigned)>& body) {
   Block& block = own_block();
   block.body = &body;
   const unsigned last = blocks * kBlockThreads - 1;
-  start(block.fibers.back());
+  block.fibers.back().state = Fiber::kReady;
   resume(last);
   if (block.fibers.back().state == Fiber::kDone) {
     for (running = last; running-- > 0;) body(running);
@@ -106,7 +123,7 @@ void run_grid(unsigned blocks, const std::function<void(unsigned)>& body) {
   }
   for (unsigned number = blocks; number-- > 0;) {
     for (Fiber& each : block.fibers | std::views::take(kBlockThreads - (number + 1 == blocks))) {
-      start(each);
+      each.state = Fiber::kReady;
     }
     do {
       for (unsigned first = kBlockThreads; first > 0; first -= kWarpThreads) {
