@@ -157,7 +157,7 @@ def setting(args: argparse.Namespace) -> dict[str, str]:
         facts["instructions"] = who_is_held(args.isa, args.engines)
     if args.bfloat16:
         has = "has" if cpu_has("avx512_bf16") else "lacks"
-        facts["bfloat16"] = f"the CPU {has} AVX-512 BF16"
+        facts["bfloat16"] = f"the CPU {has} AVX-512 BF16, which Treadle uses only on AMD's"
     return facts
 
 

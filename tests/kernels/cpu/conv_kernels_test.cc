@@ -188,7 +188,7 @@ TEST(SparseConvolve, MatchesTheReferenceHoweverManyZerosThereAre) {
 }
 
 TEST(BFloat16Convolve, MatchesTheReferenceOfTheRoundedOperands) {
-  if (!simd::multiplies_bfloat16()) GTEST_SKIP() << "the CPU lacks AVX-512 BF16";
+  if (!simd::multiplies_bfloat16()) GTEST_SKIP() << "it needs AMD's AVX-512 BF16";
   Draw draw;
   for (int round = 0; round < 40; ++round) {
     const ConvProblem problem =
