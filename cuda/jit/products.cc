@@ -172,15 +172,14 @@ std::optional<OwnProduct> input_gradient(const ConvGeometry& g, const KernelOpti
   return own;
 }
 
-// cuDNN's engines that give the same bits in every run leave the depth whole, so they fill a GPU
-// only with a large filter.
+// With few channels, cuDNN's engines that give the same bits in every run leave most of a GPU idle.
+// They were the faster from 64 channels on, and with tensor cores from 32.
 std::optional<OwnProduct> filter_gradient(const ConvGeometry& g, const KernelOptions& options,
                                           int multiprocessors) {
-  constexpr int64_t kWeightsToFill = 2048;  // for each multiprocessor
   Products p = forward_products(g);
-  if (p.columns < kNarrowGroup || int64_t{p.depth} * p.columns > kWeightsToFill * multiprocessors) {
-    return std::nullopt;
-  }
+  const Index wide = wants_tensor_cores(options) ? 32 : 64;
+  const bool suits_cudnn = p.batch == 1 && std::min(p.left.batch, p.columns) >= wide;
+  if (p.columns < kNarrowGroup || suits_cudnn) return std::nullopt;
   std::swap(p.rows, p.depth);
   // Only the estimate of the time reads this.
   p.left.column = narrow(std::min(g.in_channels * g.window[2].stride, kMaxElements));
