@@ -93,6 +93,18 @@ def test_it_measures_the_cpu_without_a_gpu(folder, tmp_path):
     assert "<svg" in (tmp_path / "cpu.svg").read_text()
 
 
+def test_a_model_that_onnx_runtime_refuses_loses_no_other_figure(small, shared, tmp_path):
+    (small / "rows.txt").write_text("models/emtf:b1\n")
+    (small / "onnx").mkdir()
+    (small / "onnx/emtf_b1.onnx").touch()
+    (small / "onnx/sizes.json").write_text('{"emtf_b1": 1}')
+    (small / "onnxruntime.py").write_text("def SessionOptions(): raise Exception('no such op')")
+    words = [sys.executable, small / "cpu.py", "--seconds=1", "--output", tmp_path / "cpu"]
+    said = subprocess.check_output(words, env=os.environ | {"TREADLE_NUM_THREADS": "1"}, text=True)
+    assert "ONNX Runtime cannot run emtf:b1: no such op" in said
+    assert "emtf:b1" in (tmp_path / "cpu.txt").read_text()
+
+
 def test_without_a_gpu_it_says_so_and_stops(folder, simulated):
     report = report_of(folder, simulated | {"SIMULATED_GPU": "no GPU"})
     assert re.search(r"FAILED +device: .*GPU is missing", report, re.S)

@@ -96,7 +96,11 @@ def strong_scaling(counts: list[int], seconds: float, deadline: float) -> Iterat
             row["efficiency"] = apart / (counts[-1] * ours[counts[-1]])
             if model := onnx_model(name, Path(scratch)):
                 feeds = list(found.case.feeds(found.run).values())
-                row["onnxruntime_us"] = {n: time_onnxruntime(model, feeds, n, each) for n in counts}
+                try:
+                    theirs = {n: time_onnxruntime(model, feeds, n, each) for n in counts}
+                    row["onnxruntime_us"] = theirs
+                except Exception as error:  # its errors have no base class of their own
+                    print(f"ONNX Runtime cannot run {name}: {error}")
             yield row
 
 
