@@ -20,7 +20,7 @@ std::string_view name_of(Isa isa);
 // instruction set, or the CPU is too old for any.
 Isa active_isa();
 
-// Whether that is AVX-512, and the CPU also has its extension BF16.
+// Whether that is AVX-512, and the CPU is one of AMD's that also has its extension BF16.
 bool multiplies_bfloat16();
 
 }  // namespace treadle::simd

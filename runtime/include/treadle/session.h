@@ -46,8 +46,8 @@ struct SessionOptions {
   bool allow_tf32 = false;
 
   // "float32", or "bfloat16": products and convolutions with constant weights may then round their
-  // operands to 8 bits, where that is faster. It needs AVX-512 BF16 or a GPU from Ampere on, and
-  // does nothing elsewhere.
+  // operands to 8 bits, where that is faster. It needs AMD's AVX-512 BF16 or a GPU from Ampere on,
+  // and does nothing elsewhere.
   std::string precision = "float32";
 
   // For Treadle's own tests and reproducers, which alone can make one. It is read as the session is
