@@ -139,12 +139,12 @@ std::optional<OwnProduct> forward(const ConvGeometry& g, const KernelOptions& op
   // channels out of each pixel.
   const int64_t row = g.window[2].taps;
   const bool suits_one_thread =
-      p.depth <= kFewTerms ||
-      (p.left.batch < kNarrowGroup && p.batch > 1 && std::max(row, p.depth / row) <= kLongestSum);
+      p.depth <= kFewTerms || (g.groups > 1 && g.in_channels / g.groups < kNarrowGroup &&
+                               std::max(row, p.depth / row) <= kLongestSum);
   if (p.columns < kNarrowGroup && suits_one_thread) return direct_product(g, false);
   // cuDNN launches a kernel for each group, and is the faster only with its widest tiles.
-  const bool suits_cudnn = p.batch == 1 && p.columns >= 64;
-  if (p.batch == 1 && wants_tensor_cores(options)) return std::nullopt;
+  const bool suits_cudnn = g.groups == 1 && g.out_channels >= 64;
+  if (g.groups == 1 && wants_tensor_cores(options)) return std::nullopt;
   return Tiler(p, patches_of(g), Windowed::kLeft, options.alignment)
       .choose(multiprocessors,
               suits_cudnn ? library_time(p, 60, 1.4e5, multiprocessors) : INFINITY);
@@ -177,8 +177,8 @@ std::optional<OwnProduct> input_gradient(const ConvGeometry& g, const KernelOpti
 std::optional<OwnProduct> filter_gradient(const ConvGeometry& g, const KernelOptions& options,
                                           int multiprocessors) {
   Products p = forward_products(g);
-  const Index wide = wants_tensor_cores(options) ? 32 : 64;
-  const bool suits_cudnn = p.batch == 1 && std::min(p.left.batch, p.columns) >= wide;
+  const int64_t wide = wants_tensor_cores(options) ? 32 : 64;
+  const bool suits_cudnn = g.groups == 1 && std::min(g.in_channels, g.out_channels) >= wide;
   if (p.columns < kNarrowGroup || suits_cudnn) return std::nullopt;
   std::swap(p.rows, p.depth);
   // Only the estimate of the time reads this.
