@@ -109,7 +109,7 @@ struct work::ScanStep {
   Work work;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
-  bool may_round = false;  // to bfloat16, if the session allows it
+  bool has_weights = false;  // as its second input
 };
 
 // What a step does besides computing its outputs from its inputs.

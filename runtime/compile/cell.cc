@@ -102,7 +102,7 @@ class CellLowering {
   }
 
   void add_step(const Program::Step& step) {
-    work::ScanStep added{.work = step.work, .may_round = multiplies_by_weights(program_, step)};
+    work::ScanStep added{.work = step.work, .has_weights = multiplies_by_weights(program_, step)};
     for (const ValueId input : step.inputs) added.inputs.push_back(operand_of(input));
     for (const ValueId output : step.outputs) added.outputs.push_back(operand_of(output));
     cell_.scan.steps.push_back(std::move(added));

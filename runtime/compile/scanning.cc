@@ -190,7 +190,7 @@ class Scanning {
       const int64_t rows = product.k * product.n <= kCachedWeights ? kTileRows : kWantedProductRows;
       length = round_up(length, ceil_div(rows, op_.handle(source).shape()[1]));
     }
-    return length;
+    return passes_ < length + length / 2 ? passes_ : length;
   }
 
   void add_chunk(const Cell& cell, Interval passes, std::vector<std::vector<Value>>& chunks) {

@@ -17,4 +17,6 @@ KernelPtr make_dot_matmul(const MatmulGeometry& geometry,
                           const simd::MatmulMicrokernels& microkernels);
 bool prefers_dots(const MatmulGeometry& geometry, const simd::MatmulMicrokernels& microkernels);
 
+bool gains_from_bfloat16(const work::Matmul& work);
+
 }  // namespace treadle

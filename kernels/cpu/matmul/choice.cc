@@ -18,16 +18,19 @@ KernelPtr as_convolution(const work::Matmul& work, const KernelOptions& options)
   conv.window.back() = {.input = work.m, .output = work.m};
   const double limit = 1.1 * work.cost();  // which counts only the multiply-adds
   KernelPtr sparse = work.sparse_input ? sparse_convolve(conv, work.epilogue, limit) : nullptr;
-  // One row is bound by reading the weights, and gains only if they come from beyond the cache.
-  const bool may_gain = work.m > 1 || work.k * work.n * int64_t{sizeof(float)} > kCachedBytes;
   KernelPtr rounded =
-      options.allow_bfloat16 && may_gain
+      options.allow_bfloat16 && gains_from_bfloat16(work)
           ? bfloat16_convolve(conv, work.epilogue, sparse ? sparse->traits().cost : limit)
           : nullptr;
   return std::move(rounded ? rounded : sparse);
 }
 
 }  // namespace
+
+bool gains_from_bfloat16(const work::Matmul& work) {
+  // One row is bound by reading the weights, and gains only if they come from beyond the cache.
+  return work.m > 1 || work.k * work.n * int64_t{sizeof(float)} > kCachedBytes;
+}
 
 bool takes_epilogue(const work::Matmul& work) {
   const simd::MatmulMicrokernels microkernels = simd::matmul_microkernels(work.dtype);

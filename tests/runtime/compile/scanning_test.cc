@@ -1,6 +1,7 @@
 // Loops that count their passes become scans. Each is compared with the same loop whose count is
 // fed, which no plan can know, and which therefore runs pass by pass.
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "tests/support/recurrent.h"
@@ -94,6 +95,73 @@ TEST_F(Scans, GiveTheResultsOfTheirLoopsWithTheSameBitsAtEveryBudget) {
     const ScopedNumThreads three(3);
     const Tuning eager{.share_all_work = true};
     EXPECT_TRUE(identical(run(/*feeds_count=*/false, {.tuning = &eager})[0], serial));
+  }
+}
+
+std::string constant_in(GraphBuilder& b, const Pass& pass, const Tensor& value) {
+  return b.add("", "Const", {"^" + pass.time}, {{"value", value}});
+}
+
+// Its weights are small, so its products are scaled up until every term counts.
+Names lstm(GraphBuilder& b, const Pass& pass, const std::string& state, const std::string& item) {
+  const std::string sum = b.add(
+      "", "AddV2",
+      {b.add("", "MatMul", {item, pass.kernel}), b.add("", "MatMul", {state, pass.recurrent})});
+  const std::string scaled = b.add("", "Mul", {sum, constant_in(b, pass, Tensor::scalar(4.0F))});
+  const std::string gates = b.add("", "Split", {pass.one, scaled}, {{"num_split", int64_t{4}}});
+  const auto gated = [&](const char* gate, const std::string& x) {
+    return b.add("", "Mul", {b.add("", "Sigmoid", {gates + gate}), x});
+  };
+  const std::string cell =
+      b.add("", "AddV2", {gated(":1", pass.other), gated(":0", b.add("", "Tanh", {gates + ":2"}))});
+  return {gated(":3", b.add("", "Tanh", {cell})), cell};
+}
+
+// Each reaches the state in another way than the one before.
+const std::vector<std::function<Names(GraphBuilder&, const Pass&)>> kGatedCells = {
+    [](GraphBuilder& b, const Pass& pass) { return lstm(b, pass, pass.state, pass.item); },
+    // Keras 2 multiplies by dropout's masks even if they are 1.
+    [](GraphBuilder& b, const Pass& pass) {
+      const std::string half = constant_in(b, pass, Tensor::scalar(0.5F));
+      return lstm(b, pass, b.add("", "Mul", {pass.state, half}),
+                  b.add("", "Mul", {pass.item, half}));
+    },
+    [](GraphBuilder& b, const Pass& pass) {
+      return lstm(b, pass, b.add("", "Sub", {pass.other, pass.state}), pass.item);
+    },
+    // The rest mix units in ways that cannot be skewed.
+    [](GraphBuilder& b, const Pass& pass) {
+      return lstm(b, pass, b.add("", "Softmax", {pass.state}), pass.item);
+    },
+    [](GraphBuilder& b, const Pass& pass) {
+      return lstm(b, pass, lstm(b, pass, pass.state, pass.item)[0], pass.item);
+    },
+    [](GraphBuilder& b, const Pass& pass) {
+      const Names next = lstm(b, pass, pass.state, pass.item);
+      const std::string last_axis = constant_in(b, pass, ints({1}));
+      return Names{b.add("", "ReverseV2", {next[0], last_axis}), next[1]};
+    }};
+
+TEST_F(Scans, OfOneExampleAreSkewedWithTheSameBitsAtEveryBudget) {
+  batch = 1;
+  std::mt19937 random(4);
+  for (size_t round = 0; round < 3 * kGatedCells.size(); ++round) {
+    SCOPED_TRACE(round);
+    // The widest are shared between threads, and summed in several chains.
+    const int64_t units = std::array{128, 79, 290}[round / kGatedCells.size()] + round % 3 * 7;
+    layers = {{.inputs = 5,
+               .units = units,
+               .gates = 4,
+               .last_only = round % 4 == 3,
+               .body = kGatedCells[round % kGatedCells.size()]}};
+    items = passes = static_cast<int32_t>(round < 2 ? round + 1 : random_int(random, 3, 20));
+    const ScopedNumThreads one(1);
+    expect_the_loops_results(/*is_scan=*/true);
+    const std::vector<Tensor> serial = run(/*feeds_count=*/false);
+    const ScopedNumThreads three(3);
+    const Tuning eager{.share_all_work = true};
+    const std::vector<Tensor> shared = run(/*feeds_count=*/false, {.tuning = &eager});
+    for (size_t i = 0; i < serial.size(); ++i) EXPECT_TRUE(identical(shared[i], serial[i]));
   }
 }
 
