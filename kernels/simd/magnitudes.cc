@@ -46,38 +46,47 @@ HWY_INLINE hn::Vec<Quad> sum_lanes_of_four(const V* v) {
   return add_quads(D(), merge(merge(v[0], v[2]), merge(v[1], v[3])));
 }
 
-void sum_runs(const RunSums& runs) {
+template <int kParts>
+HWY_INLINE void sum_runs_of_parts(const RunSums& runs) {
   const RunSums r = runs;  // which no store can change
-  const int64_t whole = r.length - r.length % kWidth;
   for (int64_t first = 0; first < r.count; first += 4) {
-    const float* run[4];
     V sums[4];
     V squares[4];
-    unroll<4>([&](int i) TREADLE_INLINE {
-      run[i] = r.values + std::min(first + i, r.count - 1) * r.length;
-      sums[i] = squares[i] = all(0);
-    });
-    const auto add = [&](int64_t at, const auto& read) TREADLE_INLINE {
-      const V scale = read(r.scales + at);
+    unroll<4>([&](int i) TREADLE_INLINE { sums[i] = squares[i] = all(0); });
+    unroll<kParts>([&](int part) TREADLE_INLINE {
+      const int64_t length = r.parts[part].length;
+      const int64_t whole = length - length % kWidth;
+      const float* const scales = r.scales + part * r.parts[0].length;
+      const float* run[4];
       unroll<4>([&](int i) TREADLE_INLINE {
-        const V magnitude = hn::Abs(read(run[i] + at)) * scale;
-        sums[i] += magnitude;
-        squares[i] = hn::MulAdd(magnitude, magnitude, squares[i]);
+        run[i] = r.parts[part].values + std::min(first + i, r.count - 1) * length;
       });
-    };
-    for (int64_t at = 0; at < whole; at += kWidth) {
-      add(at, [](const float* from) TREADLE_INLINE { return load(from); });
-    }
-    if (whole < r.length) {
-      add(whole, [&](const float* from)
-                     TREADLE_INLINE { return load_first(D(), from, r.length - whole); });
-    }
+      const auto add = [&](int64_t at, const auto& read) TREADLE_INLINE {
+        const V scale = read(scales + at);
+        unroll<4>([&](int i) TREADLE_INLINE {
+          const V magnitude = hn::Abs(read(run[i] + at)) * scale;
+          sums[i] += magnitude;
+          squares[i] = hn::MulAdd(magnitude, magnitude, squares[i]);
+        });
+      };
+      for (int64_t at = 0; at < whole; at += kWidth) {
+        add(at, [](const float* from) TREADLE_INLINE { return load(from); });
+      }
+      if (whole < length) {
+        add(whole, [&](const float* from)
+                       TREADLE_INLINE { return load_first(D(), from, length - whole); });
+      }
+    });
     // This outweighs every square that has underflowed.
     const auto sum = sum_lanes_of_four(sums);
     const auto least = hn::IfThenElseZero(sum > hn::Zero(Quad()), hn::Set(Quad(), 1e-30F));
     hn::StoreU(sum, Quad(), r.sums + first);
     hn::StoreU(sum_lanes_of_four(squares) + least, Quad(), r.squares + first);
   }
+}
+
+void sum_runs(const RunSums& runs) {
+  runs.parts[1].length > 0 ? sum_runs_of_parts<2>(runs) : sum_runs_of_parts<1>(runs);
 }
 
 void mix_lines(std::span<const float* const> lines, const float* weights, int64_t length,

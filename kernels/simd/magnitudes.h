@@ -2,17 +2,23 @@
 // strides count floats. Scratch may be read and written to the end of its last vector.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
 namespace treadle::simd {
 
-// For each of `count` consecutive runs of `length` values, times `scales`: the sum of their
-// magnitudes and that of their squares. The second is 0 only if the first is.
+// For each of `count` runs of values, times `scales`: the sum of their magnitudes and that of their
+// squares. The second is 0 only if the first is.
 struct RunSums {
-  const float* values;
+  // Consecutive runs of this length.
+  struct Part {
+    const float* values;
+    int64_t length;
+  };
+
+  std::array<Part, 2> parts;  // a run goes on in the second, which may be empty
   int64_t count;
-  int64_t length;
   const float* scales;
   float* sums;
   float* squares;

@@ -42,6 +42,9 @@ void split_batch(Program& program, bool eager);
 // that does not pay.
 void fuse_pipelines(Program& program, bool eager);
 
+// Merges a concatenation with the convolution that reads it, if that can read its parts in place.
+void absorb_concatenations(Program& program, const KernelOptions& options);
+
 // Merges a device's step with all its readers, if the device has a kernel for them together.
 void fuse_device_pipelines(Program& program);
 

@@ -11,6 +11,9 @@ Program run_passes(Plan& plan, std::span<const Argument> arguments, bool paralle
                    WeightCache& weights, MemoryAccount& memory, const Target& target,
                    const KernelContext* threads) {
   const Tuning& tuning = target.tuning;
+  const KernelOptions options{
+      .allow_bfloat16 = target.info.precision == "bfloat16" && simd::multiplies_bfloat16(),
+      .take_every_shortcut = tuning.take_every_shortcut};
   Program program = lower(*plan.stage, arguments, weights, memory.limit(), target.plugin);
   plan.inner_nodes = program.inner_nodes;
   if (tuning.verify) verify(program, "lower");
@@ -29,16 +32,14 @@ Program run_passes(Plan& plan, std::span<const Argument> arguments, bool paralle
     run("split_batch", split_batch, tuning.split_every_batch);
   }
   run("fuse_pipelines", fuse_pipelines, tuning.make_every_pipeline);
+  run("absorb_concatenations", absorb_concatenations, options);
   if (target.plugin != nullptr) run("fuse_device_pipelines", fuse_device_pipelines);
   run("place_results", place_results);
   run("place_blocks", place_blocks);
   if (target.plugin != nullptr) run("offload", offload, plan, target, parallel, weights);
   run("add_branch", add_branch);
   program.find_readers();
-  run("make_kernels", make_kernels,
-      KernelOptions{
-          .allow_bfloat16 = target.info.precision == "bfloat16" && simd::multiplies_bfloat16(),
-          .take_every_shortcut = tuning.take_every_shortcut});
+  run("make_kernels", make_kernels, options);
   run("schedule", schedule, plan, parallel, tuning);
   run("prepare_kernels", prepare_kernels, plan, weights, memory, threads);
   run("plan_memory", plan_memory);

@@ -8,9 +8,11 @@
 #include "kernels/cpu/base/kernel_for.h"
 #include "kernels/cpu/conv/bfloat16.h"
 #include "kernels/cpu/conv/direct/convolve.h"
+#include "kernels/cpu/conv/direct/padded.h"
 #include "kernels/cpu/conv/fourier/segmentation.h"
 #include "kernels/cpu/conv/guard/gradient_guard.h"
 #include "kernels/cpu/conv/guard/shortcut.h"
+#include "kernels/cpu/conv/joined.h"
 #include "kernels/cpu/conv/sliding/convolve.h"
 #include "kernels/cpu/conv/sparse/convolve.h"
 
@@ -114,6 +116,9 @@ std::unique_ptr<ConvolveKernel> choose_direct(const ConvGeometry& conv,
   const auto consider = [&](std::unique_ptr<ConvolveKernel> cheaper) {
     if (cheaper) best = std::move(cheaper);
   };
+  if (direction == Direction::kForward) {
+    best = padded_if_cheaper(std::move(best), conv, work.epilogue);
+  }
   consider(sliding_convolve(conv, direction, work.epilogue, best->traits().cost));
   if (work.sparse_input && direction == Direction::kForward) {
     consider(sparse_convolve(conv, work.epilogue, best->traits().cost, density));
@@ -121,18 +126,25 @@ std::unique_ptr<ConvolveKernel> choose_direct(const ConvGeometry& conv,
   return best;
 }
 
-KernelPtr choose_convolve(const ConvGeometry& conv, const work::Convolution& work,
+// Null if the source is in two parts, and no kernel that reads those in place is the best.
+KernelPtr choose_convolve(const ConvGeometry& conv, const work::Convolution& work, int parts,
                           const KernelOptions& options) {
   const Direction direction = direction_of(work);
+  const bool is_whole = parts == 1;
   auto direct = choose_direct(conv, work, kDensityAfterRelu);
   const double limit = cost_to_beat(*direct, options);
-  auto shortcut = winograd_convolve(conv, direction, work.epilogue, limit);
-  if (!shortcut && work.epilogue.size == 0) shortcut = fourier_convolve(conv, direction, limit);
+  if (!is_whole) direct = nullptr;
+  auto shortcut = winograd_convolve(conv, direction, parts, work.epilogue, limit);
+  if (!shortcut && is_whole && work.epilogue.size == 0) {
+    shortcut = fourier_convolve(conv, direction, limit);
+  }
   if (!shortcut) return direct;
-  const TargetGuard guard(conv, direction, shortcut->error_spreads());
+  const TargetGuard guard(conv, direction, parts, shortcut->error_spreads());
   if (shortcut->traits().cost + guard.cost() >= limit) return direct;
   // The windows that a guard fails are mostly those with few values.
-  if (work.sparse_input) direct = choose_direct(conv, work, kDensityAfterRelu / 2);
+  if (work.sparse_input && is_whole) direct = choose_direct(conv, work, kDensityAfterRelu / 2);
+  if (!is_whole)
+    direct = make_convolve_kernel(conv, direction, work.epilogue, simd::Operands::kFloat32, parts);
   return std::make_unique<GuardedConvolve>(guard, std::move(shortcut), std::move(direct));
 }
 
@@ -156,10 +168,18 @@ bool takes_epilogue(const work::Convolution& work) {
          !Segmentation::choose(with_idle_axes_first(work.geometry), direction_of(work));
 }
 
+KernelPtr convolve_halves(const work::Convolution& work, const KernelOptions& options) {
+  const ConvGeometry conv = with_idle_axes_first(work.geometry);
+  KernelPtr exact = choose_convolve(conv, work, /*parts=*/2, options);
+  const bool rounds = exact && options.allow_bfloat16 &&
+                      bfloat16_convolve(conv, work.epilogue, exact->traits().cost);
+  return rounds ? nullptr : std::move(exact);
+}
+
 KernelPtr kernel_for(const work::Convolution& work, const KernelOptions& options) {
   const ConvGeometry conv = with_idle_axes_first(work.geometry);
   if (work.result == Result::kFilterGradient) return choose_filter_gradient(conv, options);
-  KernelPtr exact = choose_convolve(conv, work, options);
+  KernelPtr exact = choose_convolve(conv, work, /*parts=*/1, options);
   if (!options.allow_bfloat16 || work.result != Result::kOutput) return exact;
   KernelPtr rounded = bfloat16_convolve(conv, work.epilogue, exact->traits().cost);
   return std::move(rounded ? rounded : exact);

@@ -8,6 +8,7 @@
 #include "kernels/cpu/backend.h"
 #include "kernels/cpu/base/inner_preparation.h"
 #include "kernels/cpu/base/kernel_for.h"
+#include "kernels/cpu/conv/joined.h"
 #include "kernels/cpu/pipeline/schedule.h"
 
 namespace treadle {
@@ -293,6 +294,7 @@ bool runs_in_bands(const Work& work) {
 }
 
 KernelPtr kernel_for(const work::Pipeline& work, const KernelOptions& options) {
+  if (KernelPtr joined = joined_convolution(work, options)) return joined;
   return std::make_unique<PipelineKernel>(work, options);
 }
 

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "kernels/cpu/conv/bfloat16.h"
+#include "kernels/cpu/conv/direct/padded.h"
 #include "kernels/cpu/conv/direct/tiling.h"
 #include "kernels/cpu/conv/sliding/convolve.h"
 #include "kernels/cpu/conv/sparse/convolve.h"
@@ -168,6 +169,23 @@ TEST(PermutedProduct, MatchesTheReferenceAtEveryEdge) {
     expect_reference(*make_convolve_kernel(conv, direction, kEpilogue), problem,
                      direction == Direction::kForward ? kOutput : kInput, tensors, draw.random,
                      done % 3 == 0 && std::ranges::all_of(conv.window, has_no_stride));
+  }
+}
+
+// A weight that is not finite must not meet the margin.
+TEST(PaddedConvolve, MatchesTheReferenceOnSmallImages) {
+  Draw draw;
+  for (int done = 0; done < 200;) {
+    const ConvProblem problem = draw.problem(draw.one_of({1, 1, 2, 5}), draw.one_of({1, 3, 16, 40}),
+                                             draw.one_of({1, 1, 3}));
+    const ConvGeometry conv = problem.geometry();
+    auto plain = make_convolve_kernel(conv, Direction::kForward, kEpilogue);
+    const ConvolveKernel* const unpadded = plain.get();
+    const auto kernel = padded_if_cheaper(std::move(plain), conv, kEpilogue);
+    if (kernel.get() == unpadded) continue;
+    auto tensors = problem.random_tensors(draw.random);
+    if (++done % 3 == 0) spoil(tensors[draw.one_of({kInput, kFilter})], draw.random);
+    expect_reference(*kernel, problem, kOutput, tensors, draw.random);
   }
 }
 

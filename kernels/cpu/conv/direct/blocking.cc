@@ -16,8 +16,11 @@ constexpr int64_t kMinBlockPixels = 24;  // so that a block's last, partial tile
 
 }  // namespace
 
-ConvBlocking::ConvBlocking(const Tiling& tiling, double block_cost, int64_t line_unit)
-    : tiling_(tiling), line_pixels_(tiling.inner().pixels()) {
+ConvBlocking::ConvBlocking(const Tiling& tiling, double block_cost, int64_t line_unit, int parts)
+    : tiling_(tiling),
+      parts_(parts),
+      source_stride_(tiling.source_channels / parts),
+      line_pixels_(tiling.inner().pixels()) {
   regions_.reserve(tiling.axes[0].stretches.size() * tiling.axes[1].stretches.size());
   for (const Stretch& depth : tiling.axes[0].stretches) {
     for (const Stretch& height : tiling.axes[1].stretches) {
@@ -26,16 +29,17 @@ ConvBlocking::ConvBlocking(const Tiling& tiling, double block_cost, int64_t line
           tiling.line_cost(static_cast<double>(depth.taps.size() * height.taps.size()));
       const auto fitting = static_cast<int64_t>(std::clamp(block_cost / cost, 1.0, kMaxBlockLines));
       const int64_t block_lines = std::min(round_up(fitting, line_unit), lines);
-      const int64_t most_parts =
+      const int64_t most_shares =
           std::min(line_pixels_, line_pixels_ * block_lines / kMinBlockPixels);
-      const auto parts = static_cast<int64_t>(
+      const auto shares = static_cast<int64_t>(
           std::max(1.0, std::min(cost * static_cast<double>(block_lines) / block_cost,
-                                 static_cast<double>(most_parts))));
-      regions_.push_back({&depth, &height, lines, block_lines, parts, blocks_, cost_, cost});
+                                 static_cast<double>(most_shares))));
+      regions_.push_back({&depth, &height, lines, block_lines, shares, blocks_, cost_, cost});
       cost_ += cost * static_cast<double>(lines);
-      blocks_ += ceil_div(lines, block_lines) * parts;
+      blocks_ += ceil_div(lines, block_lines) * shares;
       const int64_t taps = depth.taps.size() * height.taps.size();
-      scratch_size_ = std::max(scratch_size_, 2 * block_lines + taps * (1 + tiling.inner().taps()));
+      scratch_size_ =
+          std::max(scratch_size_, 2 * block_lines + taps * (1 + parts * tiling.inner().taps()));
     }
   }
 }
@@ -47,7 +51,7 @@ Interval ConvBlocking::blocks_of(int64_t share, int64_t shares) const {
     const Region& region =
         *(std::ranges::upper_bound(regions_, cost, {}, &Region::cost_before) - 1);
     const double block_cost = region.line_cost * static_cast<double>(region.block_lines) /
-                              static_cast<double>(region.parts);
+                              static_cast<double>(region.shares);
     return region.first_block + std::lround((cost - region.cost_before) / block_cost);
   };
   return {begin_of(share), begin_of(share + 1)};
@@ -56,7 +60,7 @@ Interval ConvBlocking::blocks_of(int64_t share, int64_t shares) const {
 double ConvBlocking::share_before(int64_t block) const {
   const Region& region = region_of(block);
   const auto lines = static_cast<double>((block - region.first_block) * region.block_lines) /
-                     static_cast<double>(region.parts);
+                     static_cast<double>(region.shares);
   return (region.cost_before + lines * region.line_cost) / cost_;
 }
 
@@ -71,8 +75,7 @@ void ConvBlocking::list_lines(const Region& region, int64_t first, std::span<Off
   int64_t h = first % height.pixels;
   int64_t d = first / height.pixels % depth.pixels;
   int64_t image = first / height.pixels / depth.pixels;
-  const Offsets size{inner.sources * tiling_.source_channels,
-                     inner.targets * tiling_.target_channels};
+  const Offsets size{inner.sources * source_stride_, inner.targets * tiling_.target_channels};
   const Offsets step{height.source_step * size.left, height.target_step * size.other};
   for (auto line = lines.begin(); line != lines.end(); h = 0) {
     const int64_t source_plane = image * depth_axis.sources + depth.source + d * depth.source_step;
@@ -100,42 +103,47 @@ int64_t ConvBlocking::list_outer_taps(const Region& region, Interval wanted, Off
       const int64_t tap = (depth.taps.begin + d) * height_taps + height.taps.begin + h;
       if (tap < wanted.begin || tap >= wanted.end) continue;
       const int64_t line = d * depth.tap_step * height_axis.sources + h * height.tap_step;
-      taps[count++] = {line * tiling_.inner().sources * tiling_.source_channels, tap};
+      taps[count++] = {line * tiling_.inner().sources * source_stride_, tap};
     }
   }
   return count;
 }
 
 simd::Grid ConvBlocking::list_weights(const Panel& panel, const Stretch& stretch,
-                                      std::span<const Offsets> outer_taps, Offsets* starts) const {
+                                      std::span<const Offsets> outer_taps, int64_t apart,
+                                      Offsets* starts) const {
   const int64_t taps = stretch.taps.size();
   if (taps == 0) return {};
-  const Offsets tap_step{stretch.tap_step * tiling_.source_channels, panel.rows * panel.row_length};
+  const Offsets tap_step{stretch.tap_step * source_stride_, panel.rows * panel.row_length};
   // One run takes in all the inner taps if their rows are evenly spaced in the source.
-  const bool one_run = panel.rows == 1 || tap_step.left == panel.rows;
+  const bool one_run = panel.rows == 1 || (parts_ == 1 && tap_step.left == panel.rows);
   const int64_t slab_size = tiling_.slab_size(panel);
+  const int64_t rows = parts_ == 1 ? panel.rows : source_stride_;
   size_t count = 0;
   for (const Offsets& outer : outer_taps) {
     for (int64_t tap = 0; tap < (one_run ? 1 : taps); ++tap) {
-      starts[count++] = {
+      const Offsets start{
           outer.left + tap * tap_step.left + panel.sources.begin,
           panel.offset + outer.other * slab_size + (stretch.taps.begin + tap) * tap_step.other};
+      starts[count++] = start;
+      if (parts_ > 1) starts[count++] = {start.left + apart, start.other + rows * panel.row_length};
     }
   }
   return {{starts, count},
-          one_run ? taps * panel.rows : panel.rows,
+          one_run ? taps * rows : rows,
           {panel.rows == 1 ? tap_step.left : 1, panel.row_length}};
 }
 
 void ConvBlocking::for_each_patch(int64_t block, Interval panels, Interval outer_taps,
-                                  Offsets* scratch, FunctionRef<void(const Patch&)> visit) const {
+                                  Offsets* scratch, FunctionRef<void(const Patch&)> visit,
+                                  int64_t apart) const {
   const Region& region = region_of(block);
-  const int64_t first_line = (block - region.first_block) / region.parts * region.block_lines;
+  const int64_t first_line = (block - region.first_block) / region.shares * region.block_lines;
   const int64_t line_count = std::min(region.block_lines, region.lines - first_line);
   // A single line is cut between whole tiles.
   const int64_t unit = line_count == 1 ? tiling_.kernel.tile_rows : 1;
   const Interval units = share_of(ceil_div(line_pixels_, unit),
-                                  (block - region.first_block) % region.parts, region.parts);
+                                  (block - region.first_block) % region.shares, region.shares);
   const Interval wanted{units.begin * unit, units.end * unit};
 
   const AxisWalk& inner = tiling_.inner();
@@ -155,15 +163,15 @@ void ConvBlocking::for_each_patch(int64_t block, Interval panels, Interval outer
       passed += stretch.pixels;
       if (begin >= end) continue;
 
-      const Offsets step{stretch.source_step * tiling_.source_channels,
+      const Offsets step{stretch.source_step * source_stride_,
                          stretch.target_step * tiling_.target_channels};
       const Offsets first{
-          stretch.source * tiling_.source_channels + begin * step.left,
+          stretch.source * source_stride_ + begin * step.left,
           stretch.target * tiling_.target_channels + begin * step.other + panel.targets.begin};
       for (int64_t i = 0; i < line_count; ++i) {
         pixel_starts[i] = {lines[i].left + first.left, lines[i].other + first.other};
       }
-      const simd::Grid weights = list_weights(panel, stretch, tap_list, weight_starts);
+      const simd::Grid weights = list_weights(panel, stretch, tap_list, apart, weight_starts);
       // A stretch of several pixels has no padding, so its first and its last bound it for all.
       const int64_t start = first.left + panel.sources.begin;
       const int64_t last = start + (end - begin - 1) * step.left;
@@ -173,8 +181,8 @@ void ConvBlocking::for_each_patch(int64_t block, Interval panels, Interval outer
              static_cast<int>(stretch.width * panel.targets.size()),
              {tiling_.permuted_lanes.data(),
               weights.starts.size() > tap_list.size() ? stretch.taps.size() : 1,
-              stretch.tap_step * tiling_.source_channels,
-              {-start, inner.sources * tiling_.source_channels - last}}});
+              stretch.tap_step * source_stride_,
+              {-start, inner.sources * source_stride_ - last}}});
     }
   }
 }

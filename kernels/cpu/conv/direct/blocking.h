@@ -26,9 +26,11 @@ struct Patch {
 class ConvBlocking {
  public:
   // Blocks cost about `block_cost` over all panels, and have a multiple of `line_unit` lines where
-  // their region has as many. `tiling` must outlive this.
-  ConvBlocking(const Tiling& tiling, double block_cost, int64_t line_unit);
+  // their region has as many. `tiling` must outlive this. The source's channels are shared evenly
+  // by `parts` tensors.
+  ConvBlocking(const Tiling& tiling, double block_cost, int64_t line_unit, int parts = 1);
 
+  int parts() const { return parts_; }
   int64_t blocks() const { return blocks_; }
 
   // As share_of(), but the shares are nearly equal in cost: blocks at the edges cost less.
@@ -37,9 +39,10 @@ class ConvBlocking {
   // Of the whole cost, what the earlier blocks have.
   double share_before(int64_t block) const;
 
-  // Visits the patches of one block, for some of the panels, with only some of the outer taps.
+  // Visits the patches of one block, for some of the panels, with only some of the outer taps. A
+  // second part of the source lies `apart` from the first.
   void for_each_patch(int64_t block, Interval panels, Interval outer_taps, simd::Offsets* scratch,
-                      FunctionRef<void(const Patch&)> visit) const;
+                      FunctionRef<void(const Patch&)> visit, int64_t apart = 0) const;
   int64_t scratch_size() const { return scratch_size_; }
 
  private:
@@ -48,7 +51,7 @@ class ConvBlocking {
     const Stretch* height;
     int64_t lines;
     int64_t block_lines;
-    int64_t parts;  // the blocks that share the same lines
+    int64_t shares;  // the blocks that share the same lines
     int64_t first_block;
     double cost_before;
     double line_cost;
@@ -58,9 +61,12 @@ class ConvBlocking {
   void list_lines(const Region& region, int64_t first, std::span<simd::Offsets> lines) const;
   int64_t list_outer_taps(const Region& region, Interval wanted, simd::Offsets* taps) const;
   simd::Grid list_weights(const Panel& panel, const Stretch& stretch,
-                          std::span<const simd::Offsets> outer_taps, simd::Offsets* starts) const;
+                          std::span<const simd::Offsets> outer_taps, int64_t apart,
+                          simd::Offsets* starts) const;
 
   const Tiling& tiling_;
+  int parts_;
+  int64_t source_stride_;  // from one position to the next
   int64_t line_pixels_;
   std::vector<Region> regions_;
   int64_t blocks_ = 0;

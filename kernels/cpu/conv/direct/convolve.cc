@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <functional>
 
@@ -9,12 +10,11 @@
 #include "kernels/cpu/conv/direct/blocking.h"
 #include "kernels/cpu/conv/direct/packed_filter.h"
 #include "kernels/cpu/conv/direct/prepared_filter.h"
+#include "kernels/cpu/conv/direct/source_parts.h"
 #include "kernels/cpu/conv/direct/tiling.h"
 
 namespace treadle {
 namespace {
-
-constexpr int kSource = 0;
 
 // Two pieces each for 64 threads, if they are worth handing over, and no piece so long that the
 // others wait for it.
@@ -40,9 +40,10 @@ int64_t count_passes(const Tiling& tiling) {
                   cached ? 1 : std::max<int64_t>(64 / panel.row_length, 1));
 }
 
-Tiling cheapest_tiling(const ConvGeometry& geometry, Direction direction, simd::Operands operands) {
+Tiling cheapest_tiling(const ConvGeometry& geometry, Direction direction, simd::Operands operands,
+                       int parts) {
   Tiling tiling(geometry, direction, operands);
-  if (operands == simd::Operands::kFloat32) tiling.consider_permuting();
+  if (operands == simd::Operands::kFloat32 && parts == 1) tiling.consider_permuting();
   return tiling;
 }
 
@@ -107,12 +108,12 @@ void for_wanted_pixels(const Tiling& tiling, Patch patch, const uint8_t* wanted,
 class Convolve final : public ConvolveKernel {
  public:
   Convolve(const ConvGeometry& geometry, Direction direction, const Epilogue& epilogue,
-           simd::Operands operands)
-      : tiling_(cheapest_tiling(geometry, direction, operands)),
+           simd::Operands operands, int parts)
+      : tiling_(cheapest_tiling(geometry, direction, operands, parts)),
         cost_(tiling_.cost()),
         passes_(count_passes(tiling_)),
         blocking_(tiling_, piece_cost(cost_) * static_cast<double>(passes_),
-                  tiling_.kernel.tile_rows),
+                  tiling_.kernel.tile_rows, parts),
         cached_target_(is_cached(tiling_, &AxisWalk::targets, tiling_.target_channels)),
         epilogue_(epilogue) {}
 
@@ -131,8 +132,14 @@ class Convolve final : public ConvolveKernel {
     const float* filter = filter_.get(context, std::bind_front(pack_filter, std::cref(tiling_)));
     const PixelEpilogue epilogue(epilogue_, context, tiling_);
 
+    const auto* const source = context.input<float>(kSourceParts[0]);
+    const auto address = [&](int part) {
+      return std::bit_cast<intptr_t>(context.inputs[kSourceParts[part]]);
+    };
+    const int64_t apart = (address(blocking_.parts() - 1) - address(0)) / int64_t{sizeof(float)};
+
     const auto multiply = [&](const Patch& patch, simd::Prefetcher* later_weights) {
-      tiling_.kernel.multiply({.left = context.input<float>(kSource),
+      tiling_.kernel.multiply({.left = source,
                                .right = filter,
                                .sums = context.output<float>(),
                                .rows = patch.pixels,
@@ -163,7 +170,8 @@ class Convolve final : public ConvolveKernel {
                               [&](const Patch& some) { multiply(some, nullptr); });
           };
           blocking_.for_each_patch(part.piece % blocks, part.of(pass), {0, tiling_.outer_taps()},
-                                   worker.scratch<simd::Offsets>(blocking_.scratch_size()), visit);
+                                   worker.scratch<simd::Offsets>(blocking_.scratch_size()), visit,
+                                   apart);
         });
   }
 
@@ -199,8 +207,8 @@ class Convolve final : public ConvolveKernel {
 
 std::unique_ptr<ConvolveKernel> make_convolve_kernel(const ConvGeometry& geometry,
                                                      Direction direction, const Epilogue& epilogue,
-                                                     simd::Operands operands) {
-  return std::make_unique<Convolve>(geometry, direction, epilogue, operands);
+                                                     simd::Operands operands, int parts) {
+  return std::make_unique<Convolve>(geometry, direction, epilogue, operands, parts);
 }
 
 }  // namespace treadle

@@ -17,9 +17,10 @@ class ConvolveKernel : public Kernel {
   virtual void run_at(const KernelContext& context, const uint8_t* wanted) const = 0;
 };
 
+// A source in two `parts` is as source_parts.h says. Its convolution goes forward, in one group.
 std::unique_ptr<ConvolveKernel> make_convolve_kernel(
     const ConvGeometry& geometry, Direction direction, const Epilogue& epilogue,
-    simd::Operands operands = simd::Operands::kFloat32);
+    simd::Operands operands = simd::Operands::kFloat32, int parts = 1);
 
 // Computes the filter's gradient, term by term, from the input and the output's gradient.
 KernelPtr make_filter_gradient_kernel(const ConvGeometry& geometry);

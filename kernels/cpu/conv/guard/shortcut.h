@@ -36,8 +36,8 @@ class FilterGradientShortcut {
 };
 
 // Each is null if it does not apply, or would cost `limit` or more.
-std::unique_ptr<ConvolveShortcut> winograd_convolve(const ConvGeometry&, Direction, const Epilogue&,
-                                                    double limit);
+std::unique_ptr<ConvolveShortcut> winograd_convolve(const ConvGeometry&, Direction, int parts,
+                                                    const Epilogue&, double limit);
 std::unique_ptr<ConvolveShortcut> fourier_convolve(const ConvGeometry&, Direction, double limit);
 std::unique_ptr<FilterGradientShortcut> winograd_filter_gradient(const ConvGeometry&, double limit);
 std::unique_ptr<FilterGradientShortcut> fourier_filter_gradient(const ConvGeometry&, double limit);

@@ -7,12 +7,12 @@
 #include <cmath>
 #include <new>
 
+#include "kernels/cpu/conv/direct/source_parts.h"
 #include "kernels/simd/accuracy.h"
 
 namespace treadle {
 namespace {
 
-constexpr int kSource = 0;
 constexpr int kFilter = 1;
 
 constexpr int64_t kChunksInWindow = 8;
@@ -32,14 +32,16 @@ constexpr double kCostPerChunk = 1;
 
 struct TargetGuard::Run {
   const FilterProfile& profile;
-  const float* scales;  // for each value of a chunk
-  const float* source;
+  const float* scales;                // for each value of a chunk
+  std::array<const float*, 2> parts;  // of the source
   float* sums;  // for each line of the source, a line of magnitudes and one of squares
   uint8_t* failed;
 };
 
-TargetGuard::TargetGuard(const ConvGeometry& geometry, Direction direction, const Spreads& spreads)
+TargetGuard::TargetGuard(const ConvGeometry& geometry, Direction direction, int parts,
+                         const Spreads& spreads)
     : direction_(direction),
+      parts_(parts),
       batch_(geometry.batch),
       channels_(direction == Direction::kForward ? geometry.in_channels : geometry.out_channels),
       target_channels_(geometry.in_channels + geometry.out_channels - channels_),
@@ -103,8 +105,12 @@ int64_t TargetGuard::check(const KernelContext& context, uint8_t* failed) const 
   if (profile_ == nullptr) {
     write_profile(context.input<float>(kFilter), context.scratch<float>(), sums);
   }
-  const Run run{*reinterpret_cast<const FilterProfile*>(head), head + kProfileHead,
-                context.input<float>(kSource), sums, failed};
+  const Run run{
+      *reinterpret_cast<const FilterProfile*>(head),
+      head + kProfileHead,
+      {context.input<float>(kSourceParts[0]), context.input<float>(kSourceParts[parts_ - 1])},
+      sums,
+      failed};
   if (!run.profile.allows_shortcut) return positions();
 
   const double line_cost = cost() / static_cast<double>(source_lines());
@@ -136,8 +142,13 @@ void TargetGuard::sum_line(const Run& run, int64_t line) const {
   while (position < end) {
     const int64_t length = std::min((next + 1) * chunk_, end) - position;
     const int64_t count = length == chunk_ ? (end - position) / chunk_ : 1;
-    sum_runs_({run.source + (line * width().sources + position - pad) * channels_, count,
-               length * channels_, run.scales, sums + next, sums + line_size_ + next});
+    simd::RunSums runs{{}, count, run.scales, sums + next, sums + line_size_ + next};
+    for (int i = 0; i < parts_; ++i) {
+      const int64_t channels = channels_ / parts_;
+      runs.parts[i] = {run.parts[i] + (line * width().sources + position - pad) * channels,
+                       length * channels};
+    }
+    sum_runs_(runs);
     position += count * length;
     next += count;
   }

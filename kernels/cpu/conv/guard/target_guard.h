@@ -33,8 +33,9 @@ class TargetGuard {
  public:
   using Spreads = std::array<ErrorSpread, kWindowAxes>;
 
-  // The strides and dilations are 1, and there is one group.
-  TargetGuard(const ConvGeometry& geometry, Direction direction, const Spreads& spreads);
+  // The strides and dilations are 1, and there is one group. A source in two `parts` is as
+  // source_parts.h says, and has a short filter.
+  TargetGuard(const ConvGeometry& geometry, Direction direction, int parts, const Spreads& spreads);
 
   double cost() const;  // rough nanoseconds
   int64_t positions() const {
@@ -73,6 +74,7 @@ class TargetGuard {
   int64_t check_tiles(const Run& run, int64_t row, Worker& worker) const;
 
   Direction direction_;
+  int parts_;
   int64_t batch_;
   int64_t channels_;  // of the source
   int64_t target_channels_;

@@ -1,8 +1,11 @@
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <optional>
 
 #include "graph/base/interval.h"
 #include "kernels/cpu/conv/direct/prepared_filter.h"
+#include "kernels/cpu/conv/direct/source_parts.h"
 #include "kernels/cpu/conv/guard/shortcut.h"
 #include "kernels/cpu/conv/winograd/filter.h"
 #include "kernels/cpu/conv/winograd/input_transform.h"
@@ -10,8 +13,6 @@
 
 namespace treadle {
 namespace {
-
-constexpr int kSource = 0;
 
 // Each share of the panels expands the sources anew, which beside this many columns is a twentieth
 // of its time.
@@ -22,9 +23,10 @@ constexpr int64_t kMinPartTiles = 3;
 
 class WinogradConvolve final : public ConvolveShortcut {
  public:
-  WinogradConvolve(const WinogradTiling& tiling, const Epilogue& epilogue)
+  WinogradConvolve(const WinogradTiling& tiling, int parts, const Epilogue& epilogue)
       : t_(tiling),
-        transform_(t_, InputTransform::kSource),
+        parts_(parts),
+        transform_(t_, InputTransform::kSource, parts),
         filter_(t_),
         shares_(
             std::min(ceil_div(t_.target_channels, kShareColumns), std::ssize(filter_.panels()))),
@@ -110,26 +112,36 @@ class WinogradConvolve final : public ConvolveShortcut {
     const int64_t row = spread_out(width.form.outputs() * plane);
     const int64_t slab = spread_out(depth.form.outputs() * row);
     const int64_t carry = depth.lag * tiles.size() * source_lanes;  // of a point and a vector
+    const int64_t part_channels = t_.source_channels / parts_;
     auto* const carried =
-        worker.scratch<float>(t_.points() * vectors * carry + transform_.scratch_size() +
+        worker.scratch<float>(t_.points() * vectors * carry + parts_ * transform_.scratch_size() +
                               width.form.points * (source_plane + plane) + depth.form.points * row +
                               height.form.points * slab);
     float* const expanded = carried + t_.points() * vectors * carry;
-    float* const sources = expanded + transform_.scratch_size();
+    float* const sources = expanded + parts_ * transform_.scratch_size();
     float* const sums = sources + width.form.points * source_plane;
     float* const rows = sums + width.form.points * plane;
     float* const slabs = rows + depth.form.points * row;
 
-    const InputTransform::Block block(transform_, context.input<float>(kSource), tiles, expanded);
+    std::array<std::optional<InputTransform::Block>, 2> blocks;
     GradualPrefetch ahead;
-    t_.list_memory(WinogradTiling::kSource, context.input<float>(kSource), t_.next(tiles), ahead);
-    t_.list_memory(WinogradTiling::kTarget, context.output<float>(), tiles, ahead);
+    for (int i = 0; i < parts_; ++i) {
+      const float* const source = context.input<float>(kSourceParts[i]);
+      blocks[i].emplace(transform_, source, tiles, expanded + i * transform_.scratch_size());
+      t_.list_memory(WinogradTiling::kSource, source, part_channels, t_.next(tiles), ahead);
+    }
+    t_.list_memory(WinogradTiling::kTarget, context.output<float>(), t_.target_channels, tiles,
+                   ahead);
     ahead.divide(t_.points());
     for (int h = 0; h < height.form.points; ++h) {
-      block.along_depth(h);
+      for (int i = 0; i < parts_; ++i) blocks[i]->along_depth(h);
       float* const to = depth.form.points > 1 ? rows : slabs + h * slab;
       for (int d = 0; d < depth.form.points; ++d) {
-        block.along_width(d, h, sources, {source_plane, tiles.size() * source_lanes, source_lanes});
+        const InputTransform::Layout layout{source_plane, tiles.size() * source_lanes,
+                                            source_lanes};
+        for (int i = 0; i < parts_; ++i) {
+          blocks[i]->along_width(d, h, sources + i * part_channels * tiles.size(), layout);
+        }
         for (int w = 0; w < width.form.points; ++w) {
           ahead.step();
           for (const TransformedFilter::Panel& panel : panels) {
@@ -191,6 +203,7 @@ class WinogradConvolve final : public ConvolveShortcut {
   }
 
   WinogradTiling t_;
+  int parts_;
   InputTransform transform_;
   TransformedFilter filter_;
   int64_t shares_;
@@ -201,11 +214,11 @@ class WinogradConvolve final : public ConvolveShortcut {
 }  // namespace
 
 std::unique_ptr<ConvolveShortcut> winograd_convolve(const ConvGeometry& geometry,
-                                                    Direction direction, const Epilogue& epilogue,
-                                                    double limit) {
+                                                    Direction direction, int parts,
+                                                    const Epilogue& epilogue, double limit) {
   const auto tiling = WinogradTiling::choose(geometry, direction, /*may_carry=*/true);
   if (!tiling || tiling->cost() >= limit) return nullptr;
-  return std::make_unique<WinogradConvolve>(*tiling, epilogue);
+  return std::make_unique<WinogradConvolve>(*tiling, parts, epilogue);
 }
 
 }  // namespace treadle

@@ -125,8 +125,10 @@ class WinogradFilterGradient final : public FilterGradientShortcut {
       const InputTransform::Block x(sources_, context.input<float>(0), tiles, x_rows);
       const InputTransform::Block dy(gradients_, context.input<float>(1), tiles, dy_rows);
       GradualPrefetch ahead;
-      t_.list_memory(WinogradTiling::kSource, context.input<float>(0), t_.next(tiles), ahead);
-      t_.list_memory(WinogradTiling::kTarget, context.input<float>(1), t_.next(tiles), ahead);
+      t_.list_memory(WinogradTiling::kSource, context.input<float>(0), t_.source_channels,
+                     t_.next(tiles), ahead);
+      t_.list_memory(WinogradTiling::kTarget, context.input<float>(1), t_.target_channels,
+                     t_.next(tiles), ahead);
       ahead.divide(points.size());
       for (auto point = static_cast<int>(points.begin); point < points.end; ++point) {
         ahead.step();

@@ -8,8 +8,9 @@ namespace treadle {
 
 using Rows = std::array<const float*, simd::WinogradForm::kMaxPoints>;
 
-InputTransform::InputTransform(const WinogradTiling& tiling, Operand operand)
-    : t_(tiling), channels_(operand == kSource ? t_.source_channels : t_.target_channels) {
+InputTransform::InputTransform(const WinogradTiling& tiling, Operand operand, int parts)
+    : t_(tiling),
+      channels_((operand == kSource ? t_.source_channels : t_.target_channels) / parts) {
   for (int i = 0; i < kWindowAxes; ++i) {
     const TiledAxis& axis = t_.axes[i];
     const int step = axis.form.outputs();

@@ -20,8 +20,8 @@ class InputTransform {
     int64_t point_stride, vector_stride, tile_stride;
   };
 
-  // `tiling` must outlive this.
-  InputTransform(const WinogradTiling& tiling, Operand operand);
+  // `tiling` must outlive this. It takes one of `parts` tensors that share the channels evenly.
+  InputTransform(const WinogradTiling& tiling, Operand operand, int parts = 1);
 
   int64_t scratch_size() const { return (rows() + 1) * row_stride_; }
 

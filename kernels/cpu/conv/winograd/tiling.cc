@@ -102,11 +102,10 @@ void WinogradTiling::for_each_strip(Interval block, FunctionRef<void(const Strip
   }
 }
 
-void WinogradTiling::list_memory(Side side, const float* tensor, Interval block,
+void WinogradTiling::list_memory(Side side, const float* tensor, int64_t channels, Interval block,
                                  GradualPrefetch& to) const {
   const auto size = side == kSource ? &TiledAxis::sources : &TiledAxis::targets;
   const auto part = side == kSource ? &TiledAxis::sources_of : &TiledAxis::targets_of;
-  const int64_t channels = side == kSource ? source_channels : target_channels;
   const int64_t line = axes[2].*size * channels;
   if (!GradualPrefetch::pays_for(batch * axes[0].*size * axes[1].*size * line)) return;
   for_each_strip(block, [&](const Strip& strip) {

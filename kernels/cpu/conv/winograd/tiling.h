@@ -91,7 +91,8 @@ struct WinogradTiling {
 
   // Adds what a block touches of the source or the target, if that tensor is large.
   enum Side : uint8_t { kSource, kTarget };
-  void list_memory(Side side, const float* tensor, Interval block, GradualPrefetch& to) const;
+  void list_memory(Side side, const float* tensor, int64_t channels, Interval block,
+                   GradualPrefetch& to) const;
 
   // Rough nanoseconds.
   double cost() const;

@@ -1,0 +1,29 @@
+#include <array>
+
+#include "kernels/cpu/conv/joined.h"
+#include "runtime/compile/merging.h"
+#include "runtime/compile/passes.h"
+
+namespace treadle {
+
+void absorb_concatenations(Program& program, const KernelOptions& options) {
+  program.for_each_split(
+      [&](Program::Step& step) { absorb_concatenations(step.split->body, options); });
+  program.find_readers();
+  program.for_each_step([&](StepId id, Program::Step& step) {
+    if (step.does<work::Concatenation>() == nullptr || step.on_device ||
+        !program.is_private(step)) {
+      return;
+    }
+    const std::vector<StepId>& readers = program.storage_of(step.outputs[0]).readers;
+    const Program::Step& reader = program.steps[readers[0]];
+    if (readers.size() != 1 || reader.does<work::Convolution>() == nullptr || reader.on_device)
+      return;
+    const std::array members{id, readers[0]};
+    if (joined_convolution(pipeline_of(program, members), options) != nullptr) {
+      merge_into_pipeline(program, members);
+    }
+  });
+}
+
+}  // namespace treadle
