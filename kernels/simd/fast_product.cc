@@ -241,7 +241,19 @@ HWY_INLINE void multiply_add(V x, V y, V& sum) {
   asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(y.raw));
 }
 
-struct FastTile : Tile<float, kRows, kVectors> {
+// A TilePosition whose vectors are known to be whole, so that no load needs a mask.
+struct WholePosition {
+  int64_t offset;
+  int64_t row_stride;
+  int64_t channel;
+  static constexpr int last_lanes = kWidth;  // NOLINT(readability-identifier-naming)
+};
+
+HWY_INLINE int64_t row_offset(const WholePosition& position, int row) {
+  return position.offset + row * position.row_stride;
+}
+
+struct FastTile : Tile<float, kRows, kVectors, WholePosition> {
   template <bool kCrossTermsAdd>
   HWY_INLINE void add_pair(const float* a, const float* b) {
     V first[kVectors];
@@ -281,7 +293,7 @@ struct FastTile : Tile<float, kRows, kVectors> {
 // The tile that begins at `lane` of the group, and at `column` of a panel.
 HWY_INLINE void multiply_tile(const MatmulBlock& block, const RowGroup& group, int64_t lane,
                               const float* panel, const PanelProfile& profile, int64_t column,
-                              const TilePosition& position, float* output, void* const* inputs,
+                              const WholePosition& position, float* output, void* const* inputs,
                               Prefetcher& ahead) {
   const float* a = &group.terms[0][lane];
   const float* b = panel + column;
@@ -317,8 +329,8 @@ HWY_NOINLINE void multiply_tiles(const MatmulBlock& block, const RowGroup* group
   for (int64_t column = 0; column < kColumns; column += kVectors * kWidth) {
     const int64_t at = panel * kColumns + column;
     for (int64_t row = rows.begin; row < rows.end; row += kRows) {
-      const TilePosition position{block.offset + (first + row) * block.row_stride + at,
-                                  block.row_stride, block.channel + at, kWidth};
+      const WholePosition position{block.offset + (first + row) * block.row_stride + at,
+                                   block.row_stride, block.channel + at};
       multiply_tile(block, groups[row / kWidth], row % kWidth, b, profile, column, position, output,
                     inputs, ahead);
     }

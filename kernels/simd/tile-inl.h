@@ -10,7 +10,6 @@
 #include <hwy/highway.h>
 
 #include <cstdint>
-#include <type_traits>
 
 #include "kernels/simd/vector-inl.h"
 #include "kernels/work/epilogue.h"
@@ -28,7 +27,7 @@ HWY_INLINE int64_t row_offset(const TilePosition& position, int row) {
 // post-op might need before the first, and keep them on the stack: a hundred instructions a tile.
 template <class Position>
 HWY_INLINE Position afresh(Position position) {
-  if constexpr (std::is_same_v<Position, TilePosition>) {
+  if constexpr (requires { position.row_stride; }) {
     asm volatile("" : "+r"(position.offset), "+r"(position.row_stride));
   }
   return position;
@@ -70,11 +69,12 @@ struct Tile {
     const Position position = afresh(where);
     constexpr int kLine = 64 / sizeof(T);
     const int columns = (kVectors - 1) * kLanes<T> + position.last_lanes;
-    for (int row = 0; row < kRows; ++row) {
+    unroll<kRows>([&](int row) TREADLE_INLINE {
       const T* first = output + row_offset(position, row);
-      for (int column = 0; column < columns; column += kLine) __builtin_prefetch(first + column);
+      unroll<(kVectors * kLanes<T> - 1) / kLine + 1>(
+          [&](int line) TREADLE_INLINE { __builtin_prefetch(first + line * kLine); });
       __builtin_prefetch(first + columns - 1);
-    }
+    });
   }
 
   // `inputs` are the step's, from KernelContext.
