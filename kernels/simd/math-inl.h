@@ -214,15 +214,18 @@ HWY_INLINE hn::Vec<D> tanh(D d, hn::Vec<D> x) {
   return hn::MulSub(more, t, less) / hn::NegMulAdd(less, t, more);
 }
 
+// exp(-r) is (a - r) / (a + r), where a = r coth(r / 2) has a short series. The one division then
+// serves both quotients.
 template <class D>
 HWY_INLINE hn::Vec<D> sigmoid(D d, hn::Vec<D> x) {
-  const auto one = hn::Set(d, 1);
   hn::Vec<D> power;
   x = at_most(at_least(x, hn::Set(d, -88.4f)), hn::Set(d, 80));
   const auto n = math::nearest_power(d, x, power, -1);
   const auto r =
       hn::MulAdd(n, hn::Set(d, math::kLn2Low), hn::MulAdd(n, hn::Set(d, math::kLn2High), x));
-  return one / hn::MulAdd(power, math::exp_near_zero(d, r, -1), one);
+  const auto a = polynomial(d, r * r, 2, 0.16666626f, -0.0027667333f);
+  const auto above = a + r;
+  return above / hn::MulAdd(power, a - r, above);
 }
 
 template <class D>

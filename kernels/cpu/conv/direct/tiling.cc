@@ -16,6 +16,11 @@ constexpr double kLanewiseCost = 1.7;        // each of its multiply-adds needs 
 constexpr double kPermutedCost = 1.5;        // and here a shuffle
 constexpr int64_t kMaxFoldedTaps = 1 << 17;  // folding multiplies a packed filter's size
 
+// A group reads a sliver of each position. If those lie this many channels apart, they crowd into a
+// few sets of the nearest cache, and push one another out.
+constexpr int64_t kCrowdingChannels = 256;
+constexpr double kCrowdedCost = 1.5;
+
 // Nanoseconds for one pixel of one panel. A term's broadcast is seldom quite free, and finding and
 // storing the pixel takes as long as several terms.
 double pixel_cost(double terms, int64_t columns, int64_t lanes) {
@@ -93,10 +98,12 @@ void Tiling::place_panels() {
 double Tiling::line_cost(double outer_taps) const {
   const Panel& panel = panels.front();
   const double terms = outer_taps * inner().mean_taps() * static_cast<double>(panel.rows);
+  const bool is_crowded = geometry.groups > 1 && source_channels % kCrowdingChannels == 0;
   return static_cast<double>(inner().pixels() * std::ssize(panels)) *
          pixel_cost(terms, panel.row_length, kernel.lanes) *
          (lanewise        ? kLanewiseCost
           : is_permuted() ? kPermutedCost
+          : is_crowded    ? kCrowdedCost
                           : 1);
 }
 
