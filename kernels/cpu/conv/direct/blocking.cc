@@ -14,6 +14,13 @@ using simd::Offsets;
 constexpr double kMaxBlockLines = 1024;
 constexpr int64_t kMinBlockPixels = 24;  // so that a block's last, partial tiles are not most of it
 
+// A few blocks are of one size and even in number, or one of two threads would have far more to do.
+int64_t even_out(int64_t block_lines, int64_t lines) {
+  constexpr int64_t kFewBlocks = 6;
+  if (block_lines == lines || lines > kFewBlocks * block_lines) return block_lines;
+  return ceil_div(lines, (lines + block_lines) / (2 * block_lines) * 2);
+}
+
 }  // namespace
 
 ConvBlocking::ConvBlocking(const Tiling& tiling, double block_cost, int64_t line_unit, int parts)
@@ -28,7 +35,7 @@ ConvBlocking::ConvBlocking(const Tiling& tiling, double block_cost, int64_t line
       const double cost =
           tiling.line_cost(static_cast<double>(depth.taps.size() * height.taps.size()));
       const auto fitting = static_cast<int64_t>(std::clamp(block_cost / cost, 1.0, kMaxBlockLines));
-      const int64_t block_lines = std::min(round_up(fitting, line_unit), lines);
+      const int64_t block_lines = even_out(std::min(round_up(fitting, line_unit), lines), lines);
       const int64_t most_shares =
           std::min(line_pixels_, line_pixels_ * block_lines / kMinBlockPixels);
       const auto shares = static_cast<int64_t>(
