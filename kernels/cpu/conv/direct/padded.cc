@@ -121,9 +121,8 @@ std::unique_ptr<ConvolveKernel> padded_if_cheaper(std::unique_ptr<ConvolveKernel
     return plain;
   }
   const Tiling tiling(geometry, Direction::kForward);
-  size_t patches = 1;
-  for (const AxisWalk& axis : tiling.axes) patches *= axis.stretches.size();
-  const double edges = kPatchCost * static_cast<double>((patches - 1) * tiling.panels.size());
+  const double edges =
+      kPatchCost * static_cast<double>((tiling.patches() - 1) * tiling.panels.size());
   if (edges < cost / 8) return plain;
   auto kernel = std::make_unique<PaddedConvolve>(geometry, epilogue);
   if (kernel->traits().cost >= cost + edges) return plain;

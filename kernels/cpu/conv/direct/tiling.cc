@@ -13,6 +13,7 @@ namespace {
 // A lanewise product takes long runs of channels, as far as a tile's pixels fit the nearest cache.
 constexpr int64_t kLanewiseColumns = 256;
 constexpr double kLanewiseCost = 1.7;        // each of its multiply-adds needs a load
+constexpr double kIdleRows = 2;              // in a patch of a lanewise product
 constexpr double kPermutedCost = 1.5;        // and here a shuffle
 constexpr int64_t kMaxFoldedTaps = 1 << 17;  // folding multiplies a packed filter's size
 
@@ -107,9 +108,16 @@ double Tiling::line_cost(double outer_taps) const {
                           : 1);
 }
 
+size_t Tiling::patches() const {
+  return axes[0].stretches.size() * axes[1].stretches.size() * inner().stretches.size();
+}
+
 double Tiling::cost() const {
-  return static_cast<double>(geometry.batch * axes[0].targets * axes[1].targets) *
-         line_cost(mean_outer_taps());
+  auto lines = static_cast<double>(geometry.batch * axes[0].targets * axes[1].targets);
+  // A small image under a large filter is all edges, and each leaves some rows of a tile idle.
+  if (lanewise)
+    lines += kIdleRows * static_cast<double>(patches()) / static_cast<double>(inner().pixels());
+  return lines * line_cost(mean_outer_taps());
 }
 
 size_t Tiling::table_bytes() const {

@@ -48,6 +48,9 @@ struct Tiling {
   }
   int64_t packed_size() const { return slab_offset(panels.back(), outer_taps()); }
 
+  // The ways in which a window can lie over the edges, for each of which a panel has a product.
+  size_t patches() const;
+
   // Rough nanoseconds: for one row of the target's innermost axis, and for all of the target.
   double line_cost(double outer_taps) const;
   double cost() const;
