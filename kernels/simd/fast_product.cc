@@ -418,8 +418,9 @@ void multiply(const MatmulBlock& block, const void* panel_profiles, const Matmul
   }
 }
 
-// AVX2's tile gains less, so it takes larger products to repay preparing their rows.
-constexpr FastProduct kFastProduct{.least_depth = kPanelStays ? 96 : 48,
+// AVX2's tile gains less, so it takes larger products to repay preparing their rows. A close call
+// goes to the usual tile, which is faster while another thread shares the core.
+constexpr FastProduct kFastProduct{.least_depth = kPanelStays ? 160 : 48,
                                    .least_columns = kPanelStays ? 192 : 128,
                                    .max_depth = kMaxDepth,
 

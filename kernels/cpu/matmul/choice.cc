@@ -16,7 +16,9 @@ KernelPtr as_convolution(const work::Matmul& work, const KernelOptions& options)
   }
   ConvGeometry conv{.in_channels = work.k, .out_channels = work.n};
   conv.window.back() = {.input = work.m, .output = work.m};
-  const double limit = 1.1 * work.cost();  // which counts only the multiply-adds
+  MatmulGeometry in_vectors = work;
+  in_vectors.n = round_up(work.n, simd::matmul_microkernels(work.dtype).lanes);
+  const double limit = 1.1 * in_vectors.cost();  // which counts only the multiply-adds
   KernelPtr sparse = work.sparse_input ? sparse_convolve(conv, work.epilogue, limit) : nullptr;
   KernelPtr rounded =
       options.allow_bfloat16 && gains_from_bfloat16(work)

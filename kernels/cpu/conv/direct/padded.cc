@@ -5,12 +5,10 @@
 
 #include "kernels/cpu/base/composite.h"
 #include "kernels/cpu/conv/direct/sums.h"
-#include "kernels/cpu/conv/direct/tiling.h"
 
 namespace treadle {
 namespace {
 
-constexpr double kPatchCost = 60;     // to list it, and for the idle rows of its last tile
 constexpr double kLineCost = 5;       // to copy it
 constexpr double kMostCost = 30'000;  // beyond which a few patches do not count
 
@@ -120,12 +118,8 @@ std::unique_ptr<ConvolveKernel> padded_if_cheaper(std::unique_ptr<ConvolveKernel
       elements_of(with_margins(geometry)) == elements_of(geometry)) {
     return plain;
   }
-  const Tiling tiling(geometry, Direction::kForward);
-  const double edges =
-      kPatchCost * static_cast<double>((tiling.patches() - 1) * tiling.panels.size());
-  if (edges < cost / 8) return plain;
   auto kernel = std::make_unique<PaddedConvolve>(geometry, epilogue);
-  if (kernel->traits().cost >= cost + edges) return plain;
+  if (kernel->traits().cost >= cost) return plain;
   kernel->fall_back_on(std::move(plain));
   return kernel;
 }

@@ -13,9 +13,12 @@ namespace {
 // A lanewise product takes long runs of channels, as far as a tile's pixels fit the nearest cache.
 constexpr int64_t kLanewiseColumns = 256;
 constexpr double kLanewiseCost = 1.7;        // each of its multiply-adds needs a load
-constexpr double kIdleRows = 2;              // in a patch of a lanewise product
 constexpr double kPermutedCost = 1.5;        // and here a shuffle
 constexpr int64_t kMaxFoldedTaps = 1 << 17;  // folding multiplies a packed filter's size
+
+// Each patch has to be listed, and leaves some rows of its last tile idle.
+constexpr double kPatchCost = 30;
+constexpr double kIdleRows = 2;
 
 // A group reads a sliver of each position. If those lie this many channels apart, they crowd into a
 // few sets of the nearest cache, and push one another out.
@@ -113,11 +116,12 @@ size_t Tiling::patches() const {
 }
 
 double Tiling::cost() const {
-  auto lines = static_cast<double>(geometry.batch * axes[0].targets * axes[1].targets);
-  // A small image under a large filter is all edges, and each leaves some rows of a tile idle.
-  if (lanewise)
-    lines += kIdleRows * static_cast<double>(patches()) / static_cast<double>(inner().pixels());
-  return lines * line_cost(mean_outer_taps());
+  // These count where a small image is mostly edges.
+  const auto edges = static_cast<double>(patches() - 1);
+  const double lines = static_cast<double>(geometry.batch * axes[0].targets * axes[1].targets) +
+                       edges * kIdleRows / static_cast<double>(inner().pixels());
+  return lines * line_cost(mean_outer_taps()) +
+         edges * kPatchCost * static_cast<double>(panels.size());
 }
 
 size_t Tiling::table_bytes() const {

@@ -48,9 +48,6 @@ struct Tiling {
   }
   int64_t packed_size() const { return slab_offset(panels.back(), outer_taps()); }
 
-  // The ways in which a window can lie over the edges, for each of which a panel has a product.
-  size_t patches() const;
-
   // Rough nanoseconds: for one row of the target's innermost axis, and for all of the target.
   double line_cost(double outer_taps) const;
   double cost() const;
@@ -70,6 +67,7 @@ struct Tiling {
   std::vector<int32_t> permuted_lanes;     // empty unless the product is permuted
 
  private:
+  size_t patches() const;  // of a panel: the ways in which a window can lie over the edges
   double mean_outer_taps() const;
   std::vector<Panel> cut_panels() const;
   void place_panels();
