@@ -102,11 +102,10 @@ HWY_INLINE hn::Vec<D> minus_square([[maybe_unused]] D d, hn::Vec<D> y, hn::Vec<D
   return (y - high * high) + (high - x) * (high + x);
 }
 
-// exp(sign * r), for |r| <= ln(2) / 2.
+// exp(r), for |r| <= ln(2) / 2.
 template <class D>
-HWY_INLINE hn::Vec<D> exp_near_zero(D d, hn::Vec<D> r, float sign = 1) {
-  return polynomial(d, r, 1, sign * 0.9999997f, 0.49999142f, sign * 0.16667646f, 0.041899163f,
-                    sign * 0.008290087f);
+HWY_INLINE hn::Vec<D> exp_near_zero(D d, hn::Vec<D> r) {
+  return polynomial(d, r, 1, 0.9999997f, 0.49999142f, 0.16667646f, 0.041899163f, 0.008290087f);
 }
 
 // Returns m in [sqrt(1/2), sqrt(2)) and sets e, so that x = m * 2^e. Where the logarithm of x is

@@ -109,7 +109,7 @@ struct work::ScanStep {
   Work work;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
-  bool has_weights = false;  // as its second input
+  bool has_weights = false;  // as its second input, or in a pipeline perhaps as any
 };
 
 // What a step does besides computing its outputs from its inputs.

@@ -16,13 +16,15 @@ void absorb_concatenations(Program& program, const KernelOptions& options) {
       return;
     }
     const std::vector<StepId>& readers = program.storage_of(step.outputs[0]).readers;
+    if (readers.size() != 1) return;
     const Program::Step& reader = program.steps[readers[0]];
-    if (readers.size() != 1 || reader.does<work::Convolution>() == nullptr || reader.on_device)
-      return;
+    if (reader.does<work::Convolution>() == nullptr || reader.on_device) return;
     const std::array members{id, readers[0]};
-    if (joined_convolution(pipeline_of(program, members), options) != nullptr) {
-      merge_into_pipeline(program, members);
-    }
+    bool has_kernel = false;
+    program.on_behalf_of(reader, [&] {
+      has_kernel = joined_convolution(pipeline_of(program, members), options) != nullptr;
+    });
+    if (has_kernel) merge_into_pipeline(program, members);
   });
 }
 

@@ -126,25 +126,18 @@ std::unique_ptr<ConvolveKernel> choose_direct(const ConvGeometry& conv,
   return best;
 }
 
-// Null if the source is in two parts, and no kernel that reads those in place is the best.
-KernelPtr choose_convolve(const ConvGeometry& conv, const work::Convolution& work, int parts,
+KernelPtr choose_convolve(const ConvGeometry& conv, const work::Convolution& work,
                           const KernelOptions& options) {
   const Direction direction = direction_of(work);
-  const bool is_whole = parts == 1;
   auto direct = choose_direct(conv, work, kDensityAfterRelu);
   const double limit = cost_to_beat(*direct, options);
-  if (!is_whole) direct = nullptr;
-  auto shortcut = winograd_convolve(conv, direction, parts, work.epilogue, limit);
-  if (!shortcut && is_whole && work.epilogue.size == 0) {
-    shortcut = fourier_convolve(conv, direction, limit);
-  }
+  auto shortcut = winograd_convolve(conv, direction, /*parts=*/1, work.epilogue, limit);
+  if (!shortcut && work.epilogue.size == 0) shortcut = fourier_convolve(conv, direction, limit);
   if (!shortcut) return direct;
-  const TargetGuard guard(conv, direction, parts, shortcut->error_spreads());
+  const TargetGuard guard(conv, direction, /*parts=*/1, shortcut->error_spreads());
   if (shortcut->traits().cost + guard.cost() >= limit) return direct;
   // The windows that a guard fails are mostly those with few values.
-  if (work.sparse_input && is_whole) direct = choose_direct(conv, work, kDensityAfterRelu / 2);
-  if (!is_whole)
-    direct = make_convolve_kernel(conv, direction, work.epilogue, simd::Operands::kFloat32, parts);
+  if (work.sparse_input) direct = choose_direct(conv, work, kDensityAfterRelu / 2);
   return std::make_unique<GuardedConvolve>(guard, std::move(shortcut), std::move(direct));
 }
 
@@ -169,17 +162,26 @@ bool takes_epilogue(const work::Convolution& work) {
 }
 
 KernelPtr convolve_halves(const work::Convolution& work, const KernelOptions& options) {
+  constexpr int kParts = 2;
+  constexpr Direction kForward = Direction::kForward;
   const ConvGeometry conv = with_idle_axes_first(work.geometry);
-  KernelPtr exact = choose_convolve(conv, work, /*parts=*/2, options);
-  const bool rounds = exact && options.allow_bfloat16 &&
-                      bfloat16_convolve(conv, work.epilogue, exact->traits().cost);
-  return rounds ? nullptr : std::move(exact);
+  const double limit = cost_to_beat(*choose_direct(conv, work, kDensityAfterRelu), options);
+  auto shortcut = winograd_convolve(conv, kForward, kParts, work.epilogue, limit);
+  if (!shortcut) return nullptr;
+  const TargetGuard guard(conv, kForward, kParts, shortcut->error_spreads());
+  const double cost = shortcut->traits().cost + guard.cost();
+  if (cost >= limit || (options.allow_bfloat16 && bfloat16_convolve(conv, work.epilogue, cost))) {
+    return nullptr;
+  }
+  return std::make_unique<GuardedConvolve>(
+      guard, std::move(shortcut),
+      make_convolve_kernel(conv, kForward, work.epilogue, simd::Operands::kFloat32, kParts));
 }
 
 KernelPtr kernel_for(const work::Convolution& work, const KernelOptions& options) {
   const ConvGeometry conv = with_idle_axes_first(work.geometry);
   if (work.result == Result::kFilterGradient) return choose_filter_gradient(conv, options);
-  KernelPtr exact = choose_convolve(conv, work, /*parts=*/1, options);
+  KernelPtr exact = choose_convolve(conv, work, options);
   if (!options.allow_bfloat16 || work.result != Result::kOutput) return exact;
   KernelPtr rounded = bfloat16_convolve(conv, work.epilogue, exact->traits().cost);
   return std::move(rounded ? rounded : exact);

@@ -1,146 +1,20 @@
 // Runs a cell strip by strip, as skewing.h explains.
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <variant>
 
-#include "graph/base/pages.h"
 #include "kernels/cpu/backend.h"
 #include "kernels/cpu/base/inner_preparation.h"
 #include "kernels/cpu/base/stop_signal.h"
 #include "kernels/cpu/elementwise/compiled_formula.h"
 #include "kernels/cpu/scan/addresses.h"
 #include "kernels/cpu/scan/skewing.h"
-#include "kernels/simd/matmul.h"
-#include "kernels/simd/skewed_product.h"
+#include "kernels/cpu/scan/strip_product.h"
 
 namespace treadle {
 namespace {
 
 using Role = Skewing::Role;
-
-// Where a pass has come to.
-struct Turn {
-  std::byte* const* bases;
-  std::byte* const* next_bases;  // null in the last pass
-  Interval strip;
-  bool first_pass;
-  bool backwards;
-  bool shared;  // whether other strips of the pass may be running
-};
-
-// Weights as [strip][gate][depth][the strip's units, up to a whole vector].
-struct StripLayout {
-  int64_t floats() const { return gates * depth * round_up(units, microkernels.lanes); }
-  int64_t strip_at(int64_t unit) const { return gates * depth * unit; }
-
-  // Calls visit(offset in the plain weights, offset in the packed, columns, packed row's length).
-  template <class Visit>
-  void for_each_block(const Visit& visit) const {
-    for (int64_t unit = 0; unit < units; unit += microkernels.columns) {
-      const int64_t columns = std::min(microkernels.columns, units - unit);
-      const int64_t width = round_up(columns, microkernels.lanes);
-      for (int64_t gate = 0; gate < gates; ++gate) {
-        visit(gate * units + unit, strip_at(unit) + gate * depth * width, columns, width);
-      }
-    }
-  }
-
-  void pack(const float* weights, float* packed) const {
-    for_each_block([&](int64_t plain, int64_t block, int64_t columns, int64_t width) {
-      if (columns < width) std::fill_n(packed + block, depth * width, 0);
-      copy({weights + plain, gates * units, 1}, depth, columns, packed + block, width);
-    });
-  }
-
-  void unpack(const float* packed, float* weights) const {
-    for_each_block([&](int64_t plain, int64_t block, int64_t columns, int64_t width) {
-      copy({packed + block, width, 1}, depth, columns, weights + plain, gates * units);
-    });
-  }
-
-  int64_t depth;
-  int64_t gates;
-  int64_t units;
-  simd::SkewedMicrokernels microkernels = simd::skewed_microkernels();
-  decltype(simd::MatmulMicrokernels::copy) copy = simd::matmul_microkernels(DType::kFloat32).copy;
-};
-
-// Its scratch holds the sums that wait for the next pass, and then any weights that it has packed.
-class StripProduct {
- public:
-  StripProduct(const work::Matmul& product, int64_t units, bool is_recurrent)
-      : layout_{product.k, product.n / units, units},
-        epilogue_(product.epilogue),
-        is_recurrent_(is_recurrent) {}
-
-  // Returns the bytes of its scratch.
-  int64_t prepare(InnerPreparation& preparation) {
-    Packing::Unpack unpack;
-    if (layout_.floats() * sizeof(float) >= kLeastDiscardedBytes) {
-      unpack = [layout = layout_](const void* packed, void* weights) {
-        layout.unpack(static_cast<const float*>(packed), static_cast<float*>(weights));
-      };
-    }
-    const std::string format = fmt::format("strips {} {} {} {}", layout_.microkernels.lanes,
-                                           layout_.depth, layout_.gates, layout_.units);
-    const auto pack = [&](const void* weights, void* packed, const KernelContext&) {
-      layout_.pack(static_cast<const float*>(weights), static_cast<float*>(packed));
-    };
-    const size_t bytes = layout_.floats() * sizeof(float);
-    packed_ = static_cast<const float*>(preparation.pack(1, {format, bytes, pack, unpack}));
-    return (partial_floats() + (packed_ != nullptr ? 0 : layout_.floats())) *
-           int64_t{sizeof(float)};
-  }
-
-  void begin(std::byte* const* bases, const ScanAddresses::Operands& operands,
-             float* scratch) const {
-    if (packed_ == nullptr) layout_.pack(operands.at<float>(bases, 2), scratch + partial_floats());
-  }
-
-  void run(const Turn& turn, const ScanAddresses::Operands& operands, float* scratch) const {
-    std::array<void*, 3 + Epilogue::kMaxPostOps> table;
-    operands.fill(turn.bases, table.data());
-    const float* weights = packed_ != nullptr ? packed_ : scratch + partial_floats();
-    const auto [begin, end] = turn.strip;
-    const Interval below{0, begin};
-    const Interval above{end, layout_.depth};
-    const bool skews = is_recurrent_ && !turn.shared;
-    layout_.microkernels.multiply({.row = operands.at<float>(turn.bases, 1),
-                                   .next_row = skews && turn.next_bases != nullptr
-                                                   ? operands.at<float>(turn.next_bases, 1)
-                                                   : nullptr,
-                                   .earlier = !is_recurrent_   ? Interval{}
-                                              : turn.backwards ? below
-                                                               : above,
-                                   .once = is_recurrent_ ? turn.strip : Interval{0, layout_.depth},
-                                   .twice = !is_recurrent_   ? Interval{}
-                                            : turn.backwards ? above
-                                                             : below,
-                                   .weights = weights + layout_.strip_at(begin),
-                                   .depth = layout_.depth,
-                                   .columns = end - begin,
-                                   .gates = layout_.gates,
-                                   .partial = scratch + layout_.gates * begin,
-                                   .resumes = skews && !turn.first_pass,
-                                   .output = operands.at<float>(turn.bases, 0),
-                                   .column = begin,
-                                   .gate_stride = layout_.units,
-                                   .epilogue = &epilogue_,
-                                   .inputs = table.data() + 1});
-  }
-
- private:
-  int64_t partial_floats() const {
-    return layout_.gates * round_up(layout_.units, layout_.microkernels.columns);
-  }
-
-  StripLayout layout_;
-  Epilogue epilogue_;
-  bool is_recurrent_;
-  const float* packed_ = nullptr;
-};
 
 class StripFormula {
  public:

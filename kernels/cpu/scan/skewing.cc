@@ -15,6 +15,7 @@ constexpr int64_t kFloat = sizeof(float);
 
 // Of fewer, too many stay in the first-level cache anyway.
 constexpr int64_t kLeastWeights = 24 << 10;
+constexpr int64_t kLeastUnits = 64;  // two strips
 
 const work::Matmul* product_of_one_row(const work::ScanStep& step) {
   const auto* product = std::get_if<work::Matmul>(&step.work);
@@ -128,7 +129,7 @@ class Analysis {
 std::optional<Skewing> Skewing::of(const work::Scan& scan, const KernelOptions& options) {
   for (const work::ScanStep& step : scan.steps) {
     const work::Matmul* product = product_of_one_row(step);
-    if (product == nullptr) continue;
+    if (product == nullptr || product->k < kLeastUnits) continue;
     // Rounded weights are half as many bytes too, and take no more arithmetic.
     if (options.allow_bfloat16 && gains_from_bfloat16(*product)) break;
     if (std::optional<Skewing> skewing = Analysis(scan, product->k).run()) return skewing;

@@ -14,7 +14,7 @@ using simd::Offsets;
 constexpr double kMaxBlockLines = 1024;
 constexpr int64_t kMinBlockPixels = 24;  // so that a block's last, partial tiles are not most of it
 
-// A few blocks are of one size and even in number, or one of two threads would have far more to do.
+// A few blocks are cut into two nearly equal sets, or one of two threads would have far more to do.
 int64_t even_out(int64_t block_lines, int64_t lines) {
   constexpr int64_t kFewBlocks = 6;
   if (block_lines == lines || lines > kFewBlocks * block_lines) return block_lines;

@@ -26,7 +26,7 @@ struct Patch {
 class ConvBlocking {
  public:
   // Blocks cost about `block_cost` over all panels, and have a multiple of `line_unit` lines where
-  // their region has as many. `tiling` must outlive this. The source's channels are shared evenly
+  // their region has many. `tiling` must outlive this. The source's channels are shared evenly
   // by `parts` tensors.
   ConvBlocking(const Tiling& tiling, double block_cost, int64_t line_unit, int parts = 1);
 

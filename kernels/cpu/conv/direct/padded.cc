@@ -42,12 +42,16 @@ class PaddedConvolve final : public ConvolveKernel {
     const int64_t lines = conv_.batch * conv_.window[0].input * conv_.window[1].input;
     traits.cost +=
         kLineCost * static_cast<double>(lines) + cost_of_bytes(static_cast<double>(bytes_)) / 2;
+    if (plain_) traits.table_bytes += plain_->traits().table_bytes;
     return traits;
   }
 
   void prepare(Preparation& preparation) override {
-    if (!has_finite_weights(preparation)) return plain_->prepare(preparation);
-    plain_ = nullptr;
+    const auto check = [&](const void* filter, void* finite, const KernelContext&) {
+      *static_cast<bool*>(finite) = are_finite(filter);
+    };
+    finite_ = static_cast<const bool*>(preparation.pack(1, {"finite", sizeof(bool), check}));
+    if (finite_ == nullptr || !*finite_) plain_->prepare(preparation);
     preparation.reserve_scratch(bytes_);
     RestOfScratch rest(preparation, bytes_);
     kernel_->prepare(rest);
@@ -56,7 +60,9 @@ class PaddedConvolve final : public ConvolveKernel {
   void run(const KernelContext& context) const override { run_at(context, nullptr); }
 
   void run_at(const KernelContext& context, const uint8_t* wanted) const override {
-    if (plain_) return plain_->run_at(context, wanted);
+    // Zero times any other weight would be NaN.
+    const bool finite = finite_ != nullptr ? *finite_ : are_finite(context.input(1));
+    if (!finite) return plain_->run_at(context, wanted);
     pad(context.input<float>(0), context.scratch<float>());
     std::array<void*, 2 + Epilogue::kMaxPostOps> inputs;
     std::copy_n(context.inputs, inputs_, inputs.begin());
@@ -67,16 +73,11 @@ class PaddedConvolve final : public ConvolveKernel {
   }
 
  private:
-  // Zero times any other weight is NaN. False also for a filter that is no constant.
-  bool has_finite_weights(Preparation& preparation) const {
+  bool are_finite(const void* filter) const {
     const auto& [depth, height, width] = conv_.window;
-    const int64_t count = depth.taps * height.taps * width.taps *
-                          (conv_.in_channels / conv_.groups) * conv_.out_channels;
-    const auto check = [&](const void* filter, void* finite, const KernelContext&) {
-      *static_cast<bool*>(finite) = Sums().all_finite(static_cast<const float*>(filter), count);
-    };
-    const void* finite = preparation.pack(1, {"finite", sizeof(bool), check});
-    return finite != nullptr && *static_cast<const bool*>(finite);
+    const int64_t taps = depth.taps * height.taps * width.taps;
+    return Sums().all_finite(static_cast<const float*>(filter),
+                             taps * (conv_.in_channels / conv_.groups) * conv_.out_channels);
   }
 
   void pad(const float* from, float* to) const {
@@ -99,7 +100,8 @@ class PaddedConvolve final : public ConvolveKernel {
   ConvGeometry padded_;
   int64_t bytes_;
   std::unique_ptr<ConvolveKernel> kernel_;
-  std::unique_ptr<ConvolveKernel> plain_;  // null once the margin is known to be harmless
+  std::unique_ptr<ConvolveKernel> plain_;
+  const bool* finite_ = nullptr;  // if the filter is a constant
   int inputs_ = 2;
 };
 
