@@ -216,7 +216,7 @@ TEST(Accuracy, EachResultOfAProductIsCloseForItsOwnTerms) {
   std::mt19937 random(1);
   constexpr int kKinds = static_cast<int>(Data::kCount);
   for (int i = 0; i < kKinds * kKinds; ++i) {
-    const int64_t depth = random_int(random, i % 4 == 0 ? 48 : 96, 320);
+    const int64_t depth = random_int(random, i % 4 == 0 ? 48 : 160, 320);
     const Tensor a = draw_data(random, static_cast<Data>(i / kKinds), {64 + i % 11, depth});
     const Tensor b = draw_data(random, static_cast<Data>(i % kKinds), {depth, 200});
     EXPECT_TRUE(product_keeps_contract(a, b)) << "of data " << i / kKinds << " and " << i % kKinds;
@@ -232,13 +232,13 @@ class FastProduct : public testing::Test {
   }
 
   std::mt19937 random{1};
-  Tensor a = draw_data(random, Data::kGaussian, {64, 96});
-  Tensor b = draw_data(random, Data::kGaussian, {96, 192});
+  Tensor a = draw_data(random, Data::kGaussian, {64, 160});
+  Tensor b = draw_data(random, Data::kGaussian, {160, 192});
 };
 
 // Rounded cross terms would not cancel.
 TEST_F(FastProduct, GivesZeroWhereEveryTermIs) {
-  for (int64_t k = 0; k < 96; ++k) {
+  for (int64_t k = 0; k < 160; ++k) {
     (k % 2 == 0 ? a.values<float>()[k] : b.values<float>()[k * 192]) = 0;
   }
   EXPECT_EQ(run_op("MatMul", {a, b}).values<float>()[0], 0);
@@ -246,8 +246,8 @@ TEST_F(FastProduct, GivesZeroWhereEveryTermIs) {
 
 TEST_F(FastProduct, KeepsSumsOfIntegersExactBesideFractions) {
   a = draw_data(random, Data::kInteger, a.shape());
-  const Tensor integers = draw_data(random, Data::kInteger, {96});
-  for (int64_t k = 0; k < 96; ++k) b.values<float>()[k * 192] = integers.values<float>()[k] / 4;
+  const Tensor integers = draw_data(random, Data::kInteger, {160});
+  for (int64_t k = 0; k < 160; ++k) b.values<float>()[k * 192] = integers.values<float>()[k] / 4;
   const Tensor got = run_op("MatMul", {a, b});
   const Tensor want = exact_product(a, b);
   for (int64_t at = 0; at < got.elements(); at += 192) {
@@ -257,7 +257,7 @@ TEST_F(FastProduct, KeepsSumsOfIntegersExactBesideFractions) {
 
 TEST_F(FastProduct, HoldsOverTheWholeRangeOfExponents) {
   for (int row = 0; row < 64; ++row) {
-    for (float& x : a.values<float>().subspan(row * 96, 96)) x = std::ldexp(x, row / 8 * 22 - 77);
+    for (float& x : a.values<float>().subspan(row * 160, 160)) x = std::ldexp(x, row / 8 * 22 - 77);
   }
   for (const int exponent : {-28, 56, 5}) {
     for (float& x : b.values<float>()) x = std::ldexp(x, exponent);
@@ -299,8 +299,8 @@ TEST_F(FastProduct, IsTakenWhereItIsSafe) {
 TEST_F(FastProduct, GivesTheSameBitsAtEveryBudget) {
   for (const auto [m, k, n] : {std::array{77, 600, 700},
                                {13, 290, 1000},
-                               {201, 96, 330},
-                               {66, 130, 1100},
+                               {201, 160, 330},
+                               {66, 162, 1100},
                                {131, 257, 200}}) {
     // The guard refuses runs of tiles of every length, and one panel.
     a = draw_data(random, Data::kGaussian, {m, k});

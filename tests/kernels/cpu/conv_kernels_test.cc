@@ -25,15 +25,15 @@ class TestPreparation final : public Preparation {
 
   const void* pack(int /*input*/, const Packing& packing) override {
     if (filter_ == nullptr) return nullptr;
-    packed_.reserve(packing.bytes);
+    void* const packed = packed_.emplace_back(packing.bytes).data();
     Worker worker(0);
-    packing.fill(filter_->data(), packed_.data(), {.worker = &worker});
+    packing.fill(filter_->data(), packed, {.worker = &worker});
     if (packing.unpack) {
       Tensor again = Tensor::zeros(filter_->dtype(), filter_->shape());
-      packing.unpack(packed_.data(), again.data());
+      packing.unpack(packed, again.data());
       EXPECT_TRUE(identical(again, *filter_));
     }
-    return packed_.data();
+    return packed;
   }
   void reserve_scratch(size_t bytes) override { scratch.reserve(bytes); }
   bool is_last_use(int /*input*/) const override { return false; }
@@ -42,7 +42,7 @@ class TestPreparation final : public Preparation {
 
  private:
   const Tensor* filter_;
-  Buffer packed_;
+  std::vector<Buffer> packed_;  // each form lives as long as the kernel
 };
 
 struct Draw {

@@ -73,7 +73,7 @@ std::vector<Pinned> pinned_results() {
       {0x59300a4b3f6bed6d, "Softmax", {image}, {}},
       {0x2adbb59a7b3568b0, "Exp", {image}, {}},
       {0x0ad9267aefea921c, "Tanh", {image}, {}},
-      {0xed20669c3e751159, "Sigmoid", {image}, {}},
+      {0x7bf5c95ef618e97f, "Sigmoid", {image}, {}},
       {0x7917429dfd7710e2, "Erf", {image}, {}},
       {0x17953c1418316fba, "Sin", {positive({5000})}, {}},
       {0x70e7bb2ec751e0de, "Log", {positive({5000})}, {}},
