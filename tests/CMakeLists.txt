@@ -40,6 +40,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   endforeach()
 endif()
 treadle_add_tests(runtime treadle_test_support treadle_task_limit nlohmann_json::nlohmann_json)
+# The width of a vector decides how these are cut, and so which sums a budget could reorder.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  foreach(isa avx2 sse4)
+    add_test(NAME scans_${isa} COMMAND runtime_tests --gtest_brief --gtest_filter=Scans.*:JoinedConvolution.*)
+    set_tests_properties(scans_${isa} PROPERTIES ENVIRONMENT TREADLE_ISA=${isa} LABELS runtime)
+  endforeach()
+endif()
 
 treadle_add_tests(c_api treadle_test_support treadle_failing_allocator)
 target_compile_definitions(c_api_tests PRIVATE TREADLE_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models")

@@ -179,11 +179,12 @@ int64_t multiply_tiles(const MatmulBlock& block, const T* left, T* output, void*
 }
 
 // The tallest tile that is compiled for at most `rows`. Each costs build time, so only float32,
-// where a few rows are the whole product, has all heights.
+// where a few rows are the whole product, has all heights. Two rows always have their own, since
+// they must be summed as multiply_last_rows() does, wherever threads cut the columns.
 template <class T>
 constexpr int height_for(int rows, int vectors) {
   if (rows >= tallest(vectors)) return tallest(vectors);
-  if (std::is_same_v<T, float> && HWY_TARGET != HWY_SSE4) return std::min(rows, 6);
+  if (std::is_same_v<T, float> && (HWY_TARGET != HWY_SSE4 || rows == 2)) return std::min(rows, 6);
   return 1;
 }
 
