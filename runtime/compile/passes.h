@@ -30,6 +30,11 @@ void fuse_epilogues(Program& program);
 // device also takes in those that are broadcast: it has arithmetic to spare, and no launches.
 void fuse_formulas(Program& program);
 
+// Moves a slice, a stride or an average ahead of the steps that treat each of its rows by itself,
+// so that they compute no row that nothing reads; see kernels/work/downsampling.h. What follows the
+// last product stays where it is.
+void hoist_downsampling(Program& program);
+
 // Tells products and convolutions with constant weights if their other operand comes from a Relu.
 void mark_sparse_inputs(Program& program);
 

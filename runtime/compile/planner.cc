@@ -26,6 +26,7 @@ Program run_passes(Plan& plan, std::span<const Argument> arguments, bool paralle
   if (target.plugin != nullptr) run("place_steps", place_steps);
   run("fuse_epilogues", fuse_epilogues);
   run("fuse_formulas", fuse_formulas);
+  if (target.plugin == nullptr) run("hoist_downsampling", hoist_downsampling);
   run("mark_sparse_inputs", mark_sparse_inputs);
   // A device wants the whole batch, and a loop's steps run in order.
   if (target.plugin == nullptr && !plan.stage->in_loop) {

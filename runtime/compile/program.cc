@@ -108,6 +108,27 @@ void Program::drop_idle_joins() {
   }
 }
 
+void Program::insert_steps(std::multimap<StepId, Step> added) {
+  if (added.empty()) return;
+  std::vector<Step> old = std::exchange(steps, {});
+  steps.reserve(old.size() + added.size());
+  std::vector<StepId> new_ids;
+  const auto append = [&](Step& step) {
+    const auto id = static_cast<StepId>(steps.size());
+    for (StepId& earlier : step.after) earlier = new_ids[earlier];
+    for (const ValueId output : step.outputs) {
+      if (step.live) storage_of(output).writer = id;
+    }
+    steps.push_back(std::move(step));
+    return id;
+  };
+  auto next = added.begin();
+  for (Step& step : old) {
+    for (; next != added.end() && next->first == std::ssize(new_ids); ++next) append(next->second);
+    new_ids.push_back(append(step));
+  }
+}
+
 void Program::find_readers() {
   for (Storage& storage : storages) storage.readers.clear();
   for (Step& step : steps) step.awaited = false;

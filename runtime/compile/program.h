@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <forward_list>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -173,6 +174,10 @@ struct Program {
   // A step that another waits for cannot be fused. Yet all live steps run, so a join that nothing
   // waits for is of no more use once it has made them live.
   void drop_idle_joins();
+
+  // Puts each of these before the step with its key, as the writer of its outputs. Steps get new
+  // ids, so `readers` is out of date.
+  void insert_steps(std::multimap<StepId, Step> added);
 
   // Fills in `readers` and `awaited` from the live steps.
   void find_readers();

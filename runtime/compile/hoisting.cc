@@ -1,0 +1,204 @@
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <tuple>
+
+#include "kernels/work/cost.h"
+#include "kernels/work/downsampling.h"
+#include "runtime/compile/passes.h"
+
+namespace treadle {
+namespace {
+
+class Hoisting {
+ public:
+  explicit Hoisting(Program& program)
+      : program_(program), precedes_product_(program.storages.size()) {}
+
+  void run() {
+    for (auto id = static_cast<StepId>(program_.steps.size()); id-- > 0;) {
+      if (!program_.steps[id].live) continue;
+      mark_inputs(program_.steps[id]);
+      const std::optional<Downsampling> downsampling = of_all_readers(id);
+      if (!downsampling) continue;
+      Members members = find_members(id, *downsampling);
+      if (!members.empty() && pays(members, *downsampling)) hoist(members, *downsampling);
+    }
+    for (Program::Value& value : program_.values) {
+      const auto found = replaced_.find(value.storage);
+      if (found != replaced_.end()) value.storage = found->second;
+    }
+    program_.insert_steps(std::move(added_));
+  }
+
+ private:
+  // The steps that are to work on fewer rows.
+  using Members = std::map<StepId, Downsampling::Swapped>;
+
+  void mark_inputs(Program::Step& step) {
+    const auto is_marked = [&](ValueId value) { return precedes_product(value); };
+    if (epilogue_of(step.work) == nullptr && std::ranges::none_of(step.outputs, is_marked)) return;
+    for (const ValueId input : step.inputs)
+      precedes_product_[program_.values[input].storage] = true;
+  }
+  bool precedes_product(ValueId value) const {
+    return precedes_product_[program_.values[value].storage];
+  }
+
+  // Null unless only its readers see its output.
+  const Program::Storage* private_output(StepId id) const {
+    const Program::Step& step = program_.steps[id];
+    if (step.kind != StepKind::kWork || step.outputs.size() != 1) return nullptr;
+    const Program::Storage& output = program_.storage_of(step.outputs[0]);
+    return output.kept || output.readers.empty() ? nullptr : &output;
+  }
+
+  // The downsampling that every reader of the step's output begins with, if there is one.
+  std::optional<Downsampling> of_all_readers(StepId id) const {
+    const Program::Storage* output = private_output(id);
+    if (output == nullptr || std::ranges::adjacent_find(output->readers) != output->readers.end()) {
+      return std::nullopt;
+    }
+    std::optional<Downsampling> common;
+    for (const StepId each : output->readers) {
+      const Program::Step& reader = program_.steps[each];
+      if (reader.kind != StepKind::kWork || &program_.storage_of(reader.inputs[0]) != output ||
+          !program_.is_whole(reader.inputs[0])) {
+        return std::nullopt;
+      }
+      const auto own =
+          Downsampling::of(reader.work, program_.values[reader.inputs[0]].type.shape.elements());
+      if (!own || (common && !common->matches(*own))) return std::nullopt;
+      // A benchmark may fetch only a corner or the mean of a product, and means all of it to run.
+      const bool can_go = precedes_product(reader.outputs[0]) && !reader.awaited &&
+                          reader.after.empty() && !program_.storage_of(reader.outputs[0]).kept;
+      if (!can_go && !without_downsampling(reader.work)) return std::nullopt;
+      common = own;
+    }
+    return common;
+  }
+
+  int64_t bytes_of(ValueId value) const {
+    return static_cast<int64_t>(program_.values[value].type.bytes());
+  }
+
+  bool only_feeds(const Members& members, const Program::Storage& storage) const {
+    return std::ranges::all_of(storage.readers, [&](StepId reader) {
+      const auto member = members.find(reader);
+      if (member == members.end()) return false;
+      for (size_t i = 0; const ValueId input : program_.steps[reader].inputs) {
+        const bool moves = member->second.moves[i++];
+        if (&program_.storage_of(input) == &storage && !(moves && program_.is_whole(input))) {
+          return false;
+        }
+      }
+      return true;
+    });
+  }
+
+  // Later steps come first, so that all readers of an output have been judged before its writer.
+  Members find_members(StepId last, const Downsampling& downsampling) const {
+    Members members;
+    for (std::set<StepId, std::greater<>> open{last}; !open.empty();) {
+      const StepId id = open.extract(open.begin()).value();
+      const Program::Step& step = program_.steps[id];
+      const Program::Storage* output = private_output(id);
+      if (output == nullptr || (id != last && !only_feeds(members, *output))) continue;
+      std::vector<int64_t> sizes;
+      for (const ValueId input : step.inputs) sizes.push_back(bytes_of(input));
+      auto swapped = downsampling.swap_with(step.work, sizes, bytes_of(step.outputs[0]));
+      if (!swapped) continue;
+      for (size_t i = 0; const ValueId input : step.inputs) {
+        const StepId writer = program_.storage_of(input).writer;
+        if (swapped->moves[i++] && writer != kNone) open.insert(writer);
+      }
+      members.emplace(id, *std::move(swapped));
+    }
+    return members;
+  }
+
+  // An input that no member writes needs a step that downsamples it, and those cost time too.
+  bool pays(const Members& members, const Downsampling& downsampling) const {
+    const double share = static_cast<double>(downsampling.rows_after()) /
+                         static_cast<double>(downsampling.rows_before());
+    double gain = 0;
+    for (const auto& [id, swapped] : members) {
+      const Program::Step& step = program_.steps[id];
+      const auto output = static_cast<double>(bytes_of(step.outputs[0]));
+      gain += rough_cost(step.work, output) - rough_cost(swapped.work, share * output);
+      for (size_t i = 0; const ValueId input : step.inputs) {
+        if (swapped.moves[i++] && !members.contains(program_.storage_of(input).writer)) {
+          gain -= cost_of_bytes(2 * share * static_cast<double>(bytes_of(input)));
+        }
+      }
+    }
+    return gain > 0;
+  }
+
+  ValueId add_downsampled(ValueId whole, const Downsampling& downsampling, StepId writer) {
+    const auto& [dtype, shape] = program_.values[whole].type;
+    const Shape rows{downsampling.rows_after(), shape.elements() / downsampling.rows_before()};
+    precedes_product_.push_back(true);
+    return program_.add_value({dtype, rows}, {Place::Kind::kArena}, writer);
+  }
+
+  void hoist(Members& members, const Downsampling& downsampling) {
+    Program::Step& last = program_.steps[members.rbegin()->first];
+    const std::vector<StepId> readers = program_.storage_of(last.outputs[0]).readers;
+    const NodeId node = program_.steps[readers[0]].label.node;
+    std::map<std::tuple<StorageId, size_t, int64_t>, ValueId> downsampled;
+    const auto key = [&](ValueId value) {
+      return std::tuple(program_.values[value].storage, program_.values[value].offset,
+                        bytes_of(value));
+    };
+    for (auto& [id, swapped] : members) {
+      Program::Step& step = program_.steps[id];
+      for (size_t i = 0; ValueId & input : step.inputs) {
+        if (!swapped.moves[i++]) continue;
+        const auto [entry, is_new] = downsampled.try_emplace(key(input));
+        if (is_new) {
+          entry->second = add_downsampled(input, downsampling, kNone);
+          const auto& [dtype, shape] = program_.values[entry->second].type;
+          added_.emplace(id, Program::Step{.label = {node},
+                                           .kind = StepKind::kWork,
+                                           .work = downsampling.on_rows(dtype, shape[1]),
+                                           .inputs = {input},
+                                           .outputs = {entry->second},
+                                           .after = step.after,
+                                           .live = true});
+        }
+        input = entry->second;
+      }
+      step.work = std::move(swapped.work);
+      const ValueId whole = step.outputs[0];
+      step.outputs[0] = downsampled[key(whole)] = add_downsampled(whole, downsampling, id);
+    }
+    for (const StepId id : readers) {
+      Program::Step& reader = program_.steps[id];
+      if (std::optional<Work> rest = without_downsampling(reader.work)) {
+        reader.work = *std::move(rest);
+        reader.inputs[0] = last.outputs[0];
+      } else {
+        replaced_[program_.values[reader.outputs[0]].storage] =
+            program_.values[last.outputs[0]].storage;
+        last.inherit(reader);
+      }
+    }
+  }
+
+  Program& program_;
+  std::vector<bool> precedes_product_;  // by storage, as far as the pass has come
+  std::multimap<StepId, Program::Step> added_;
+  std::map<StorageId, StorageId> replaced_;
+};
+
+}  // namespace
+
+void hoist_downsampling(Program& program) {
+  program.find_readers();
+  Hoisting(program).run();
+}
+
+}  // namespace treadle
