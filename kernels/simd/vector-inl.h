@@ -92,15 +92,21 @@ HWY_INLINE void store_first(hn::Vec<D> v, D d, hn::TFromD<D>* to, size_t count) 
   }
 }
 
-// Adds halves until one lane is left. Highway's own sum has an order that varies with its version.
-template <class D>
-HWY_INLINE hn::TFromD<D> sum_lanes(D /*d*/, hn::Vec<D> v) {
-  if constexpr (hn::MaxLanes(D()) == 1) {
-    return hn::GetLane(v);
+// Adds halves until kCount lanes are left.
+template <size_t kCount, class D>
+HWY_INLINE auto sum_halves(D /*d*/, hn::Vec<D> v) {
+  if constexpr (hn::MaxLanes(D()) == kCount) {
+    return v;
   } else {
     const hn::Half<D> half;
-    return sum_lanes(half, hn::Add(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+    return sum_halves<kCount>(half, hn::Add(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
   }
+}
+
+// Highway's own sum has an order that varies with its version.
+template <class D>
+HWY_INLINE hn::TFromD<D> sum_lanes(D d, hn::Vec<D> v) {
+  return hn::GetLane(sum_halves<1>(d, v));
 }
 
 // max(v, bound) and min(v, bound), but NaN where v is. x86 returns its second operand for NaN.

@@ -190,6 +190,16 @@ Rules rules(const Band& w) { return unary({w.dtype, size(w.view)}, {w.dtype, siz
 Rules rules(const Softmax& w) {
   return unary({kFloat32, w.rows * w.length}, {kFloat32, w.rows * w.length});
 }
+Rules rules(const LayerNorm& w) {
+  Rules found{{{kFloat32, w.rows * w.length}, {kFloat32, 1}}, {{kFloat32, w.rows * w.length}}};
+  for (const int input : {w.row_scale, w.row_offset}) {
+    if (input > 0) found.inputs.push_back({kFloat32, w.rows});
+  }
+  for (const int input : {w.scale, w.offset}) {
+    if (input > 0) found.inputs.push_back({kFloat32, w.length});
+  }
+  return found;
+}
 Rules rules(const Slice& w) {
   return {{exactly(w.input), {w.index_type}, {w.index_type}}, {Rule{}}};
 }

@@ -44,6 +44,24 @@ struct Softmax {
   bool logarithm;
 };
 
+// Along each row of a float32 matrix x, with epsilon as the second input:
+//   ((x - mean) / sqrt(variance + epsilon) * row_scale + row_offset) * scale + offset.
+struct LayerNorm {
+  static constexpr int64_t kLeastLength = 16;
+  static constexpr int64_t kMostLength = 1 << 14;
+
+  int64_t rows;
+  int64_t length;
+  bool centres;  // else the mean is taken to be 0, as in an RMS norm
+
+  // Each is an index among the step's inputs, or 0 if it is left out. The first two have an element
+  // for each row, and the others for each column. There is no offset without a scale.
+  int row_scale;
+  int row_offset;
+  int scale;
+  int offset;
+};
+
 // From [rows, classes] probabilities, their logarithms and an int64 label for each row, to each
 // row's loss and the gradient. A label out of range is an error.
 struct SparseLoss {

@@ -164,6 +164,14 @@ Interval read(const Softmax& w, Interval run, int /*input*/) {
 }
 void narrow(Softmax& w, Interval run) { w.rows = run.size(); }
 
+std::optional<Rows> rows(const LayerNorm& w) { return Rows{w.rows}; }
+Interval read(const LayerNorm& w, Interval run, int input) {
+  if (input == 0) return scaled(run, w.length * kFloat);
+  if (input == w.row_scale || input == w.row_offset) return scaled(run, kFloat);
+  return {0, input == 1 ? kFloat : w.length * kFloat};
+}
+void narrow(LayerNorm& w, Interval run) { w.rows = run.size(); }
+
 std::optional<Rows> rows(const Concatenation& w) { return Rows{w.rows}; }
 Interval read(const Concatenation& w, Interval run, int input) {
   return scaled(run, w.widths[input]);

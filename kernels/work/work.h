@@ -72,14 +72,14 @@ using Work = std::variant<
     work::Map, Formula, work::Truncate, work::RangeCoefficients, work::Matmul, work::Convolution,
     work::Pool, work::Resize, work::Resample, work::Crop, work::Warp, work::Suppression,
     work::CombinedSuppression, work::Fourier, work::DecodeWav, work::Reduce, work::Cumsum,
-    work::SegmentSum, work::Softmax, work::SparseLoss, work::BatchNorm, work::Locate, work::TopK,
-    work::Copies, work::Concatenation, work::Gather, work::Scatter, work::Update,
-    work::SlidingSlice, work::Slice, work::SliceGradient, work::Stitch, work::Band, work::OneHot,
-    work::Range, work::Where, work::InvertPermutation, work::ReversedPositions, work::Partition,
-    work::Unique, work::Difference, work::Search, work::List, work::Array, work::Random,
-    work::KeyAndCounter, work::Categorical, work::Shuffle, work::Assert, work::RequireAll,
-    work::PendingGather, work::PendingSqueeze, work::Lookup, work::HashStrings, work::Print,
-    work::Custom, work::Pipeline, work::Scan>;
+    work::SegmentSum, work::Softmax, work::LayerNorm, work::SparseLoss, work::BatchNorm,
+    work::Locate, work::TopK, work::Copies, work::Concatenation, work::Gather, work::Scatter,
+    work::Update, work::SlidingSlice, work::Slice, work::SliceGradient, work::Stitch, work::Band,
+    work::OneHot, work::Range, work::Where, work::InvertPermutation, work::ReversedPositions,
+    work::Partition, work::Unique, work::Difference, work::Search, work::List, work::Array,
+    work::Random, work::KeyAndCounter, work::Categorical, work::Shuffle, work::Assert,
+    work::RequireAll, work::PendingGather, work::PendingSqueeze, work::Lookup, work::HashStrings,
+    work::Print, work::Custom, work::Pipeline, work::Scan>;
 
 struct work::PipelineStage {
   static constexpr size_t kMaxInputs = Formula::kMaxInputs;

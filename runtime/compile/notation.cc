@@ -14,7 +14,8 @@ constexpr std::array kStepNames = {"", "join", "loop", "split", "launch", "finis
 constexpr std::array kWorkNames = {
     "map", "formula", "truncate", "range_coefficients", "matmul", "convolution", "pool", "resize",
     "resample", "crop", "warp", "suppression", "combined_suppression", "fourier", "decode_wav",
-    "reduce", "cumsum", "segment_sum", "softmax", "sparse_loss", "batch_norm", "locate", "top_k",
+    "reduce", "cumsum", "segment_sum", "softmax", "layer_norm", "sparse_loss", "batch_norm",
+    "locate", "top_k",
     "copies", "concatenation", "gather", "scatter", "update", "sliding_slice", "slice",
     "slice_gradient", "stitch", "band", "one_hot", "range", "where", "invert_permutation",
     "reversed_positions", "partition", "unique", "difference", "search",

@@ -23,6 +23,9 @@ void absorb_padding(Program& program);
 // Asks the program's device about each step, before fusion, and sets Program::Step::on_device.
 void place_steps(Program& program);
 
+// Makes one step of the reductions and maps that normalize the rows of a matrix.
+void fuse_layer_norms(Program& program);
+
 // Moves maps into the epilogue of the product or convolution that they follow.
 void fuse_epilogues(Program& program);
 

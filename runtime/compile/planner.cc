@@ -24,6 +24,7 @@ Program run_passes(Plan& plan, std::span<const Argument> arguments, bool paralle
   run("order_effects", order_effects);
   run("absorb_padding", absorb_padding);
   if (target.plugin != nullptr) run("place_steps", place_steps);
+  if (target.plugin == nullptr) run("fuse_layer_norms", fuse_layer_norms);
   run("fuse_epilogues", fuse_epilogues);
   run("fuse_formulas", fuse_formulas);
   if (target.plugin == nullptr) run("hoist_downsampling", hoist_downsampling);

@@ -25,6 +25,7 @@ KernelPtr kernel_for(const work::Reduce& work);
 KernelPtr kernel_for(const work::Cumsum& work);
 KernelPtr kernel_for(const work::SegmentSum& work);
 KernelPtr kernel_for(const work::Softmax& work);
+KernelPtr kernel_for(const work::LayerNorm& work);
 KernelPtr kernel_for(const work::SparseLoss& work);
 KernelPtr kernel_for(const work::Locate& work);
 KernelPtr kernel_for(const work::TopK& work);
