@@ -266,6 +266,8 @@ class LayerNormMatch {
     last.work = work::LayerNorm{work_.rows,           work_.length,          mean_ != kNone,
                                 add_input(row_scale), add_input(row_offset), add_input(scale),
                                 add_input(offset)};
+    // A trace then shows a Mean, which says more than the last Add would.
+    std::swap(last.label, step(*members_.begin()).label);
     for (const StepId member : members_) {
       if (member != id) last.inherit(step(member));
     }
