@@ -89,6 +89,12 @@ std::optional<Downsampling> Downsampling::of(const Work& work, int64_t elements)
   return found && found->after_ < found->before_ ? found : std::nullopt;
 }
 
+Downsampling Downsampling::of(Interval part, int64_t bytes) {
+  CopyGeometry copy{.from = part.begin};
+  copy.add({part.size(), 1, 1});
+  return selection(copy, bytes);
+}
+
 bool Downsampling::matches(const Downsampling& other) const {
   const auto* mine = std::get_if<CopyGeometry>(&method_);
   const auto* theirs = std::get_if<CopyGeometry>(&other.method_);

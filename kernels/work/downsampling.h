@@ -6,6 +6,7 @@
 #include <optional>
 #include <variant>
 
+#include "graph/base/interval.h"
 #include "kernels/work/work.h"
 
 namespace treadle {
@@ -15,6 +16,9 @@ class Downsampling {
   // What a slice, an average pool, a mean or a strided convolution of one tap does to its first
   // input, which has this many elements. Nothing for other work, or if no fewer rows are left.
   static std::optional<Downsampling> of(const Work& work, int64_t elements);
+
+  // What a view of some of a tensor's bytes does.
+  static Downsampling of(Interval part, int64_t bytes);
 
   int64_t rows_before() const { return before_; }
   int64_t rows_after() const { return after_; }

@@ -21,10 +21,13 @@ class Hoisting {
     for (auto id = static_cast<StepId>(program_.steps.size()); id-- > 0;) {
       if (!program_.steps[id].live) continue;
       mark_inputs(program_.steps[id]);
-      const std::optional<Downsampling> downsampling = of_all_readers(id);
-      if (!downsampling) continue;
-      Members members = find_members(id, *downsampling);
-      if (!members.empty() && pays(members, *downsampling)) hoist(members, *downsampling);
+      const Program::Storage* output = private_output(id);
+      if (output == nullptr) continue;
+      if (const std::optional<Interval> part = part_read(id)) {
+        hoist_view(id, *part);
+      } else if (const std::optional<Downsampling> downsampling = of_all_readers(*output)) {
+        hoist_from_readers(id, *downsampling);
+      }
     }
     for (Program::Value& value : program_.values) {
       const auto found = replaced_.find(value.storage);
@@ -37,11 +40,14 @@ class Hoisting {
   // The steps that are to work on fewer rows.
   using Members = std::map<StepId, Downsampling::Swapped>;
 
+  // A benchmark may fetch only a corner or the mean of a product, and means all of it to run. So
+  // only what lies between two products moves.
   void mark_inputs(Program::Step& step) {
     const auto is_marked = [&](ValueId value) { return precedes_product(value); };
     if (epilogue_of(step.work) == nullptr && std::ranges::none_of(step.outputs, is_marked)) return;
-    for (const ValueId input : step.inputs)
+    for (const ValueId input : step.inputs) {
       precedes_product_[program_.values[input].storage] = true;
+    }
   }
   bool precedes_product(ValueId value) const {
     return precedes_product_[program_.values[value].storage];
@@ -55,23 +61,35 @@ class Hoisting {
     return output.kept || output.readers.empty() ? nullptr : &output;
   }
 
-  // The downsampling that every reader of the step's output begins with, if there is one.
-  std::optional<Downsampling> of_all_readers(StepId id) const {
-    const Program::Storage* output = private_output(id);
-    if (output == nullptr || std::ranges::adjacent_find(output->readers) != output->readers.end()) {
-      return std::nullopt;
+  // The bytes that are read of the step's output, unless that is all of them. A slice of a batch of
+  // one is no step, but such a view.
+  std::optional<Interval> part_read(StepId id) const {
+    const ValueId whole = program_.steps[id].outputs[0];
+    Interval part{bytes_of(whole), 0};
+    for (const StepId reader : program_.storage_of(whole).readers) {
+      for (const ValueId input : program_.steps[reader].inputs) {
+        if (program_.values[input].storage != program_.values[whole].storage) continue;
+        const auto offset = static_cast<int64_t>(program_.values[input].offset);
+        part = {std::min(part.begin, offset), std::max(part.end, offset + bytes_of(input))};
+      }
+      if (part.size() == bytes_of(whole)) return std::nullopt;
     }
+    return precedes_product(whole) && part.size() > 0 ? std::optional(part) : std::nullopt;
+  }
+
+  // The downsampling that every reader begins with, if there is one.
+  std::optional<Downsampling> of_all_readers(const Program::Storage& output) const {
+    if (std::ranges::adjacent_find(output.readers) != output.readers.end()) return std::nullopt;
     std::optional<Downsampling> common;
-    for (const StepId each : output->readers) {
+    for (const StepId each : output.readers) {
       const Program::Step& reader = program_.steps[each];
-      if (reader.kind != StepKind::kWork || &program_.storage_of(reader.inputs[0]) != output ||
+      if (reader.kind != StepKind::kWork || &program_.storage_of(reader.inputs[0]) != &output ||
           !program_.is_whole(reader.inputs[0])) {
         return std::nullopt;
       }
       const auto own =
           Downsampling::of(reader.work, program_.values[reader.inputs[0]].type.shape.elements());
       if (!own || (common && !common->matches(*own))) return std::nullopt;
-      // A benchmark may fetch only a corner or the mean of a product, and means all of it to run.
       const bool can_go = precedes_product(reader.outputs[0]) && !reader.awaited &&
                           reader.after.empty() && !program_.storage_of(reader.outputs[0]).kept;
       if (!can_go && !without_downsampling(reader.work)) return std::nullopt;
@@ -144,10 +162,10 @@ class Hoisting {
     return program_.add_value({dtype, rows}, {Place::Kind::kArena}, writer);
   }
 
-  void hoist(Members& members, const Downsampling& downsampling) {
-    Program::Step& last = program_.steps[members.rbegin()->first];
-    const std::vector<StepId> readers = program_.storage_of(last.outputs[0]).readers;
-    const NodeId node = program_.steps[readers[0]].label.node;
+  // Whether `last` now gives its output downsampled. The steps that this takes are named `node`.
+  bool hoist(StepId last, const Downsampling& downsampling, NodeId node) {
+    Members members = find_members(last, downsampling);
+    if (!pays(members, downsampling)) return false;
     std::map<std::tuple<StorageId, size_t, int64_t>, ValueId> downsampled;
     const auto key = [&](ValueId value) {
       return std::tuple(program_.values[value].storage, program_.values[value].offset,
@@ -159,6 +177,7 @@ class Hoisting {
         if (!swapped.moves[i++]) continue;
         const auto [entry, is_new] = downsampled.try_emplace(key(input));
         if (is_new) {
+          program_.storage_of(input).readers.clear();  // which lack the new step
           entry->second = add_downsampled(input, downsampling, kNone);
           const auto& [dtype, shape] = program_.values[entry->second].type;
           added_.emplace(id, Program::Step{.label = {node},
@@ -175,8 +194,30 @@ class Hoisting {
       const ValueId whole = step.outputs[0];
       step.outputs[0] = downsampled[key(whole)] = add_downsampled(whole, downsampling, id);
     }
-    for (const StepId id : readers) {
-      Program::Step& reader = program_.steps[id];
+    return true;
+  }
+
+  void hoist_view(StepId id, Interval part) {
+    const ValueId whole = program_.steps[id].outputs[0];
+    const std::vector<StepId> readers = program_.storage_of(whole).readers;
+    const Downsampling view = Downsampling::of(part, bytes_of(whole));
+    if (!hoist(id, view, program_.steps[id].label.node)) return;
+    const StorageId storage = program_.values[program_.steps[id].outputs[0]].storage;
+    for (const StepId reader : readers) {
+      for (ValueId& input : program_.steps[reader].inputs) {
+        const auto [type, from, offset] = program_.values[input];
+        if (from == program_.values[whole].storage)
+          input = program_.add_view(type, storage, offset - part.begin);
+      }
+    }
+  }
+
+  void hoist_from_readers(StepId id, const Downsampling& downsampling) {
+    Program::Step& last = program_.steps[id];
+    const std::vector<StepId> readers = program_.storage_of(last.outputs[0]).readers;
+    if (!hoist(id, downsampling, program_.steps[readers[0]].label.node)) return;
+    for (const StepId each : readers) {
+      Program::Step& reader = program_.steps[each];
       if (std::optional<Work> rest = without_downsampling(reader.work)) {
         reader.work = *std::move(rest);
         reader.inputs[0] = last.outputs[0];
