@@ -206,8 +206,9 @@ class Hoisting {
     for (const StepId reader : readers) {
       for (ValueId& input : program_.steps[reader].inputs) {
         const auto [type, from, offset] = program_.values[input];
-        if (from == program_.values[whole].storage)
+        if (from == program_.values[whole].storage) {
           input = program_.add_view(type, storage, offset - part.begin);
+        }
       }
     }
   }
