@@ -59,7 +59,22 @@ void gate(float* out, const float* x, const float* y, GateConstants constants, s
                                                                               count);
 }
 
+template <bool kDivides>
+void hard_swish(float* out, const float* x, const float* y, GateConstants constants, size_t count) {
+  const D d;
+  map_pairs(out, x, y, count, [&](V from_x, V from_y) TREADLE_INLINE {
+    const V ramp =
+        at_least(at_most(from_x + hn::Set(d, constants.offset), hn::Set(d, 6)), hn::Zero(d));
+    const V scale = hn::Set(d, constants.x_scale);
+    return from_y * (kDivides ? ramp / scale : ramp * scale);
+  });
+}
+
 }  // namespace
+
+GateLoop hard_swish_for(Elementwise scaling) {
+  return scaling == Elementwise::kDiv ? hard_swish<true> : hard_swish<false>;
+}
 
 void prelu(float* out, const float* x, const float* y, GateConstants /*constants*/, size_t count) {
   map_pairs(out, x, y, count, [](V from_x, V from_y) TREADLE_INLINE {
@@ -86,6 +101,10 @@ namespace treadle::simd {
 GateLoop find_gate(Elementwise function) { return TREADLE_FOR_ACTIVE_ISA(gate_for)(function); }
 
 GateLoop find_prelu() { return TREADLE_FOR_ACTIVE_ISA(prelu); }
+
+GateLoop find_hard_swish(Elementwise scaling) {
+  return TREADLE_FOR_ACTIVE_ISA(hard_swish_for)(scaling);
+}
 
 }  // namespace treadle::simd
 #endif

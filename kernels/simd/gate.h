@@ -25,4 +25,7 @@ GateLoop find_gate(Elementwise function);
 // out[i] = relu(x[i]) + y[i] * relu(-x[i]), whatever the constants.
 GateLoop find_prelu();
 
+// out[i] = y[i] * scaling(relu6(x[i] + offset), x_scale), where `scaling` is kMul or kDiv.
+GateLoop find_hard_swish(Elementwise scaling);
+
 }  // namespace treadle::simd

@@ -29,16 +29,31 @@ class Hoisting {
         hoist_from_readers(id, *downsampling);
       }
     }
-    for (Program::Value& value : program_.values) {
-      const auto found = replaced_.find(value.storage);
-      if (found != replaced_.end()) value.storage = found->second;
-    }
     program_.insert_steps(std::move(added_));
+    if (moved_.empty()) return;
+    program_.for_each_step([&](StepId, Program::Step& step) {
+      for (ValueId& input : step.inputs) {
+        const auto [type, storage, offset] = program_.values[input];
+        const auto found = moved_.find(storage);
+        if (found == moved_.end()) continue;
+        input = program_.add_view(type, found->second.storage, offset - found->second.begin);
+      }
+    });
   }
 
  private:
   // The steps that are to work on fewer rows.
   using Members = std::map<StepId, Downsampling::Swapped>;
+
+  // The storage that now holds another's bytes, from `begin` on.
+  struct Move {
+    StorageId storage;
+    int64_t begin = 0;
+  };
+
+  StorageId output_of(StepId id) const {
+    return program_.values[program_.steps[id].outputs[0]].storage;
+  }
 
   // A benchmark may fetch only a corner or the mean of a product, and means all of it to run. So
   // only what lies between two products moves.
@@ -198,19 +213,9 @@ class Hoisting {
   }
 
   void hoist_view(StepId id, Interval part) {
-    const ValueId whole = program_.steps[id].outputs[0];
-    const std::vector<StepId> readers = program_.storage_of(whole).readers;
-    const Downsampling view = Downsampling::of(part, bytes_of(whole));
-    if (!hoist(id, view, program_.steps[id].label.node)) return;
-    const StorageId storage = program_.values[program_.steps[id].outputs[0]].storage;
-    for (const StepId reader : readers) {
-      for (ValueId& input : program_.steps[reader].inputs) {
-        const auto [type, from, offset] = program_.values[input];
-        if (from == program_.values[whole].storage) {
-          input = program_.add_view(type, storage, offset - part.begin);
-        }
-      }
-    }
+    const StorageId whole = output_of(id);
+    const auto view = Downsampling::of(part, bytes_of(program_.steps[id].outputs[0]));
+    if (hoist(id, view, program_.steps[id].label.node)) moved_[whole] = {output_of(id), part.begin};
   }
 
   void hoist_from_readers(StepId id, const Downsampling& downsampling) {
@@ -223,8 +228,7 @@ class Hoisting {
         reader.work = *std::move(rest);
         reader.inputs[0] = last.outputs[0];
       } else {
-        replaced_[program_.values[reader.outputs[0]].storage] =
-            program_.values[last.outputs[0]].storage;
+        moved_[output_of(each)] = {output_of(id)};
         last.inherit(reader);
       }
     }
@@ -233,7 +237,7 @@ class Hoisting {
   Program& program_;
   std::vector<bool> precedes_product_;  // by storage, as far as the pass has come
   std::multimap<StepId, Program::Step> added_;
-  std::map<StorageId, StorageId> replaced_;
+  std::map<StorageId, Move> moved_;
 };
 
 }  // namespace

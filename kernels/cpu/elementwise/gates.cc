@@ -27,6 +27,18 @@ class GateMatcher {
     return gate;
   }
 
+  std::optional<Gate> match_hard_swish(int ramp, int other) {
+    const Elementwise scaling =
+        gives(ramp, Elementwise::kDiv) ? Elementwise::kDiv : Elementwise::kMul;
+    Gate gate{.loop = simd::find_hard_swish(scaling), .function = scaling, .y = other};
+    gate.x_scale = take_scalar(scaling, ramp);
+    if (gate.x_scale < 0 || !gives(ramp, Elementwise::kRelu6)) return std::nullopt;
+    gate.x = take(ramp, 0);
+    gate.offset = take_scalar(Elementwise::kAdd, gate.x);
+    gate.absorbed = absorbed_;
+    return gate;
+  }
+
   // Keras writes a PReLU as relu(x) + y * relu(-x).
   std::optional<Gate> match_prelu(int positive, int product, int side) {
     if (!gives(positive, Elementwise::kRelu) || !gives(product, Elementwise::kMul)) return {};
@@ -70,7 +82,8 @@ class GateMatcher {
     const Formula::Instruction* instruction = private_instruction(value);
     if (instruction == nullptr || instruction->function != function) return -1;
     for (const int side : {0, 1}) {
-      if (!is_scalar_(instruction->operands[side])) continue;
+      const bool is_dividend = function == Elementwise::kDiv && side == 0;
+      if (is_dividend || !is_scalar_(instruction->operands[side])) continue;
       value = take(value, 1 - side);
       return instruction->operands[side];
     }
@@ -94,8 +107,13 @@ std::optional<Gate> gate_ending_in(const Formula& formula, int value,
     if (prelu) return prelu;
   }
   if (function != Elementwise::kMul) return std::nullopt;
-  const auto gate = GateMatcher(formula, is_scalar).match(operands[1], operands[0]);
-  return gate ? gate : GateMatcher(formula, is_scalar).match(operands[0], operands[1]);
+  for (const auto match : {&GateMatcher::match, &GateMatcher::match_hard_swish}) {
+    for (const int side : {1, 0}) {
+      GateMatcher matcher(formula, is_scalar);
+      if (const auto gate = (matcher.*match)(operands[side], operands[1 - side])) return gate;
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace treadle

@@ -146,8 +146,14 @@ Formula random_activation(std::mt19937& random) {
     const int factor = static_cast<int>(random_int(random, last - 2, last));
     maybe(kNeg);
     maybe(kMul);
-    add(pick(random, std::array{kSigmoid, kTanh, kErf, kErfc}));
-    maybe(kAdd);
+    if (random_int(random, 0, 3) == 0) {  // a hard swish
+      maybe(kAdd);
+      add(kRelu6);
+      maybe(pick(random, std::array{kMul, kDiv}));
+    } else {
+      add(pick(random, std::array{kSigmoid, kTanh, kErf, kErfc}));
+      maybe(kAdd);
+    }
     add(kMul, factor);
   }
   if (random_int(random, 0, 1) == 0) return formula;

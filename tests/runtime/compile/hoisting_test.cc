@@ -35,7 +35,9 @@ class Hoisting : public testing::Test {
   // Fetching `whole` as well keeps all of it. Returns how many elements the step of `node` writes
   // otherwise, as a share of those that it writes then.
   double share_of(const std::string& node, const std::string& whole, const std::string& result) {
-    const Session session = verifying_session(std::exchange(b, {}).build());
+    const Graph graph = std::exchange(b, {}).build();
+    EXPECT_FALSE(placement_of(graph, "cpu", {result}).plan.empty());
+    const Session session = verifying_session(graph);
     const auto run = [&](const std::vector<std::string>& fetches) {
       Trace trace;
       const Tensor got = session.run(fetches, {}, {.trace = &trace})[0];
