@@ -48,6 +48,8 @@ HWY_INLINE hn::Vec<Quad> sum_lanes_of_four(const V* v) {
 
 template <int kParts>
 HWY_INLINE void sum_runs_of_parts(const RunSums& runs) {
+  // This is the first to read a layer's source, which is often too large for any cache.
+  constexpr int64_t kAhead = 1024;
   const RunSums r = runs;  // which no store can change
   for (int64_t first = 0; first < r.count; first += 4) {
     V sums[4];
@@ -62,6 +64,9 @@ HWY_INLINE void sum_runs_of_parts(const RunSums& runs) {
         run[i] = r.parts[part].values + std::min(first + i, r.count - 1) * length;
       });
       const auto add = [&](int64_t at, const auto& read) TREADLE_INLINE {
+        unroll<(kWidth + 3) / 4>([&](int line) TREADLE_INLINE {
+          __builtin_prefetch(run[0] + kAhead + 4 * at + 16 * line, 0, 2);
+        });
         const V scale = read(scales + at);
         unroll<4>([&](int i) TREADLE_INLINE {
           const V magnitude = hn::Abs(read(run[i] + at)) * scale;
