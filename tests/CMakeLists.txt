@@ -43,7 +43,7 @@ treadle_add_tests(runtime treadle_test_support treadle_task_limit nlohmann_json:
 # The width of a vector decides how these are cut, and so which sums a budget could reorder.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   foreach(isa avx2 sse4)
-    add_test(NAME scans_${isa} COMMAND runtime_tests --gtest_brief --gtest_filter=Scans.*:JoinedConvolution.*:LayerNorms.*)
+    add_test(NAME scans_${isa} COMMAND runtime_tests --gtest_brief --gtest_filter=Scans.*:JoinedConvolution.*:LayerNorms.*:Hoisting.*)
     set_tests_properties(scans_${isa} PROPERTIES ENVIRONMENT TREADLE_ISA=${isa} LABELS runtime)
   endforeach()
 endif()

@@ -12,6 +12,8 @@
 namespace treadle {
 namespace {
 
+constexpr size_t kMostInputs = 64;
+
 class Hoisting {
  public:
   explicit Hoisting(Program& program)
@@ -55,8 +57,8 @@ class Hoisting {
     return program_.values[program_.steps[id].outputs[0]].storage;
   }
 
-  // A benchmark may fetch only a corner or the mean of a product, and means all of it to run. So
-  // only what lies between two products moves.
+  // A benchmark may fetch only a corner or the mean of a product, and means all of it to run. So a
+  // downsampling moves only if another product follows it.
   void mark_inputs(Program::Step& step) {
     const auto is_marked = [&](ValueId value) { return precedes_product(value); };
     if (epilogue_of(step.work) == nullptr && std::ranges::none_of(step.outputs, is_marked)) return;
@@ -68,12 +70,18 @@ class Hoisting {
     return precedes_product_[program_.values[value].storage];
   }
 
-  // Null unless only its readers see its output.
+  // Null unless only its readers see its output, and they are known: see hoist(). A reader of very
+  // many inputs is not searched once for each.
   const Program::Storage* private_output(StepId id) const {
     const Program::Step& step = program_.steps[id];
     if (step.kind != StepKind::kWork || step.outputs.size() != 1) return nullptr;
     const Program::Storage& output = program_.storage_of(step.outputs[0]);
-    return output.kept || output.readers.empty() ? nullptr : &output;
+    const auto is_wide = [&](StepId reader) {
+      return program_.steps[reader].inputs.size() > kMostInputs;
+    };
+    const bool fits =
+        !output.kept && !output.readers.empty() && std::ranges::none_of(output.readers, is_wide);
+    return fits ? &output : nullptr;
   }
 
   // The bytes that are read of the step's output, unless that is all of them. A slice of a batch of
@@ -192,7 +200,8 @@ class Hoisting {
         if (!swapped.moves[i++]) continue;
         const auto [entry, is_new] = downsampled.try_emplace(key(input));
         if (is_new) {
-          program_.storage_of(input).readers.clear();  // which lack the new step
+          // The new step has no id yet. With its readers unknown, the input is left whole.
+          program_.storage_of(input).readers.clear();
           entry->second = add_downsampled(input, downsampling, kNone);
           const auto& [dtype, shape] = program_.values[entry->second].type;
           added_.emplace(id, Program::Step{.label = {node},

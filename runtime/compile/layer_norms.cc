@@ -1,10 +1,11 @@
-// Frameworks spell a layer norm in many ways: (x - m) * r * g + b, x * (r * g) + (b - m * (r * g)),
-// (x - m) / s, and so on. Multiplied out they are all the same polynomial, so that is what is
-// matched.
+// Frameworks spell the end of a layer norm in many ways: (x - m) * r * g + b, (x - m) / s,
+// x * (r * g) + (b - m * (r * g)), and so on. Multiplied out they are all the same polynomial, so
+// that is what is matched.
 #include <algorithm>
 #include <array>
 #include <optional>
 #include <set>
+#include <utility>
 
 #include "runtime/compile/passes.h"
 
@@ -28,9 +29,9 @@ struct Monomial {
 
 using Polynomial = std::vector<Monomial>;
 
-// No spelling has more maps from the deviation to its end, or more terms.
+// No spelling has more maps from the deviation to its end, or takes more to multiply out.
 constexpr int kMostMaps = 6;
-constexpr size_t kMostTerms = 4;
+constexpr int kMostExpansions = 12;
 
 std::optional<Polynomial> multiply(const Polynomial& left, const Polynomial& right) {
   Polynomial product;
@@ -114,7 +115,9 @@ class LayerNormMatch {
     for (int i = 1; i <= whole.rank(); inner *= whole[whole.rank() - i++]) {
       if (whole[whole.rank() - i] == 1) continue;
       const bool is_broadcast = i > part.rank() || part[part.rank() - i] == 1;
-      (is_broadcast == (inner < work_.length) ? by_column : by_row) = false;
+      const bool is_within_row = inner < work_.length;
+      by_row &= is_broadcast == is_within_row;
+      by_column &= is_broadcast != is_within_row;
     }
     return by_row ? Span::kRow : by_column ? Span::kColumn : Span::kOther;
   }
@@ -192,15 +195,18 @@ class LayerNormMatch {
       return by_column ? std::optional(Polynomial{{.by_column = value}}) : std::nullopt;
     }
     const Program::Step* map = writer<work::Map>(value);
-    if (map == nullptr || (span != Span::kElement && span != Span::kRow)) return std::nullopt;
+    const bool is_expandable = span == Span::kElement || span == Span::kRow;
+    if (map == nullptr || !is_expandable || ++expansions_ > kMostExpansions) return std::nullopt;
     take(*map);
     const auto operand = [&](int i) {
       return expand(map->inputs[i], span_of(*map, span, map->inputs[i]));
     };
     const Polynomial minus{{.negative = true}};
     const Elementwise function = map->does<work::Map>()->function;
+    if (function == kReciprocal && is_root(map->inputs[0], span, kSqrt))
+      return Polynomial{{.inverses = 1}};
     std::optional<Polynomial> left = operand(0);
-    if (!left || left->size() > kMostTerms) return std::nullopt;
+    if (!left) return std::nullopt;
     if (function == kNeg) return multiply(*left, minus);
     if (function == kDiv && is_root(map->inputs[1], span_of(*map, span, map->inputs[1]), kSqrt)) {
       return multiply(*left, {{.inverses = 1}});
@@ -227,13 +233,13 @@ class LayerNormMatch {
   bool fuse_into(StepId id) {
     Program::Step& last = step(id);
     if (program_.output_type(last).shape.elements() != work_.rows * work_.length) return false;
+    expansions_ = 0;
     std::optional<Polynomial> terms = expand(last.outputs[0], Span::kElement);
     if (!terms || !are_private(id)) return false;
     // Takes the term out, and returns its operand.
     const auto extract = [&](Monomial wanted, ValueId Monomial::* operand) {
       const auto found = std::ranges::find_if(*terms, [&](Monomial term) {
-        term.*operand = kNone;
-        return term == wanted;
+        return std::exchange(term.*operand, kNone) != kNone && term == wanted;
       });
       if (found == terms->end()) return kNone;
       const ValueId value = (*found).*operand;
@@ -247,15 +253,17 @@ class LayerNormMatch {
     const ValueId offset = scale != kNone ? extract({}, &Monomial::by_column) : kNone;
     const ValueId row_offset = extract({.by_column = scale}, &Monomial::by_row);
     Polynomial wanted{{.inputs = 1, .inverses = 1, .by_row = row_scale, .by_column = scale}};
-    if (mean_ != kNone) wanted.push_back({true, 0, 1, 1, row_scale, scale});
+    if (mean_ != kNone) {
+      wanted.push_back(
+          {.negative = true, .means = 1, .inverses = 1, .by_row = row_scale, .by_column = scale});
+    }
     if (!std::ranges::is_permutation(*terms, wanted)) return false;
 
     const auto is_of_member = [&](ValueId value) {
       return value != kNone && members_.contains(program_.storage_of(value).writer);
     };
-    if (std::ranges::any_of(std::array{epsilon_, row_scale, row_offset, scale, offset},
-                            is_of_member))
-      return false;
+    const std::array operands{epsilon_, row_scale, row_offset, scale, offset};
+    if (std::ranges::any_of(operands, is_of_member)) return false;
 
     last.inputs = {input_, epsilon_};
     const auto add_input = [&](ValueId value) {
@@ -281,6 +289,7 @@ class LayerNormMatch {
   ValueId mean_ = kNone;
   ValueId epsilon_ = kNone;
   std::set<StepId> members_;
+  int expansions_ = 0;
 };
 
 }  // namespace

@@ -115,10 +115,9 @@ void Program::insert_steps(std::multimap<StepId, Step> added) {
   std::vector<StepId> new_ids;
   const auto append = [&](Step& step) {
     const auto id = static_cast<StepId>(steps.size());
+    if (!step.live) step = {};  // fusion may have left it with the edges of a later place
     for (StepId& earlier : step.after) earlier = new_ids[earlier];
-    for (const ValueId output : step.outputs) {
-      if (step.live) storage_of(output).writer = id;
-    }
+    for (const ValueId output : step.outputs) storage_of(output).writer = id;
     steps.push_back(std::move(step));
     return id;
   };

@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/base/kernel.h"
 #include "kernels/cpu/matmul/blocking.h"
+#include "kernels/work/backend.h"
 
 namespace treadle {
 
@@ -16,6 +17,10 @@ KernelPtr make_tiled_matmul(const work::Matmul& work, const MatmulBlocking& bloc
 KernelPtr make_dot_matmul(const MatmulGeometry& geometry,
                           const simd::MatmulMicrokernels& microkernels);
 bool prefers_dots(const MatmulGeometry& geometry, const simd::MatmulMicrokernels& microkernels);
+
+// For a product whose algorithm has no place for its epilogue. Fusion gives such a one none, but a
+// later pass may leave it with fewer rows, and so with another algorithm.
+KernelPtr make_matmul_then_epilogue(const work::Matmul& work, const KernelOptions& options);
 
 bool gains_from_bfloat16(const work::Matmul& work);
 

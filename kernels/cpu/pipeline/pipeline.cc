@@ -249,15 +249,10 @@ class PipelineKernel::Compiler {
       const bool whole = bytes_read(work, {0, 1}, i) == bytes_read(work, {0, rows.count}, i);
       variant.whole_inputs.push_back(whole ? inputs[i].input : -1);
     }
-    const Work part = part_of(work, run);
-    // A convolution can take any epilogue, even where it would rather not.
-    if (!std::holds_alternative<work::Convolution>(part) && !CpuBackend().supports(part)) {
-      fail("a stage of a pipeline has no kernel for its rows");
-    }
     KernelOptions options = options_;
     options.one_thread = true;
     options.allow_bfloat16 &= inputs.size() > 1 && variant.whole_inputs[1] >= 0;
-    variant.kernel = CpuBackend().make_kernel(part, options);
+    variant.kernel = CpuBackend().make_kernel(part_of(work, run), options);
     return variant.kernel.get();
   }
 

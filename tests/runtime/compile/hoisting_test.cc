@@ -41,6 +41,7 @@ class Hoisting : public testing::Test {
     const auto run = [&](const std::vector<std::string>& fetches) {
       Trace trace;
       const Tensor got = session.run(fetches, {}, {.trace = &trace})[0];
+      std::ranges::reverse(trace.events);  // a copy of the step's input may bear its name too
       const auto event = std::ranges::find_if(trace.events, [&](const Trace::Event& each) {
         return each.name == node || std::ranges::count(each.fused, node) > 0;
       });
@@ -137,6 +138,29 @@ TEST_F(Hoisting, AnAverageComesBeforeAnAffineLayerButNoOther) {
                                 {"padding", std::string(between(0, 1) == 0 ? "SAME" : "VALID")}});
     EXPECT_EQ(share_of("inner", y, conv("", average, {1, 1, 32, 3})) < 0.4, is_affine);
   }
+}
+
+// With few rows these take dot products, or are cut along their depth.
+TEST_F(Hoisting, AProductKeepsItsEpilogueWhenItsAlgorithmChanges) {
+  for (const auto& [depth, transposed] : {std::pair(4096, false), {256, true}}) {
+    const std::string product =
+        b.add("inner", "MatMul",
+              {draw({600, depth}), draw(transposed ? Shape{64, depth} : Shape{depth, 64})},
+              {{"transpose_b", transposed}});
+    std::string y = b.add("", "Mul", {b.add("", "BiasAdd", {product, draw({64})}), draw({64})});
+    y = b.add("", "Relu6", {b.add("", "AddV2", {b.add("", "Relu", {y}), draw({600, 64})})});
+    EXPECT_LT(share_of("inner", y, dense("", slice(y, {7, 0}, {9, 64}, {1, 1}), 64, 3)), 0.01);
+  }
+  const std::string y = conv("inner", draw({1, 12, 12, 8}), {1, 1, 8, 256});
+  const std::string narrow = b.add("", "BiasAdd", {conv("", y, {1, 1, 256, 2}, 2, 2), draw({2})});
+  EXPECT_EQ(share_of("inner", y, b.add("", "Relu", {narrow})), 0.25);
+}
+
+TEST_F(Hoisting, AFusedStepMayWaitForALaterOne) {
+  const std::string product = b.add("inner", "MatMul", {draw({64, 32}), draw({32, 32})});
+  const std::string later = b.add("", "Softmax", {b.add("", "Softmax", {draw({4, 4})})});
+  const std::string y = b.add("", "Relu", {product, "^" + later});
+  EXPECT_EQ(share_of("inner", y, dense("", slice(y, {0, 0}, {64, 32}, {8, 1}), 32, 3)), 0.125);
 }
 
 TEST_F(Hoisting, ASumIsNoAverageSinceItWouldAddTheBiasOnce) {

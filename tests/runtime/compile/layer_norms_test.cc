@@ -47,7 +47,7 @@ class LayerNorms : public testing::Test {
       }
       case 3:
         return op("AddV2", {offset, op("Mul", {scale, op("RealDiv", {centred, op("Sqrt", {v})})})});
-      case 4: return op("Mul", {centred, inverse});
+      case 4: return op("Mul", {centred, op("Reciprocal", {op("Sqrt", {v})})});
       default: return op("Mul", {op("Mul", {x, inverse}), scale});
     }
   }
@@ -96,13 +96,14 @@ TEST_F(LayerNorms, ALongRowOfEqualMagnitudesKeepsItsDigits) {
 }
 
 TEST_F(LayerNorms, LookalikesKeepTheirOwnMeaning) {
-  for (int kind = 0; kind < 8; ++kind) {
+  for (int kind = 0; kind < 9; ++kind) {
     SCOPED_TRACE(kind);
     const Name x = b.placeholder("x", DType::kFloat32);
     const Name m = mean(x);
     const Name v = variance(op("SquaredDifference", {x, kind == 0 ? mean(x, {}, -1, false) : m}));
     const Name inverse = op("Rsqrt", {v});
     const Name centred = op("Sub", {x, m});
+    const Name scale = draw({20});
     const std::array results{
         op("Mul", {centred, inverse}),  // the variance is about another row's mean
         op("Mul", {op("Sub", {m, x}), inverse}),
@@ -111,6 +112,8 @@ TEST_F(LayerNorms, LookalikesKeepTheirOwnMeaning) {
         op("RealDiv", {centred, inverse}),
         op("Mul", {centred, op("Reshape", {inverse, b.constant(ints({20}))})}),
         op("Mul", {op("Mul", {centred, inverse}), v}),
+        op("AddV2",
+           {op("AddV2", {op("Mul", {op("Mul", {centred, inverse}), scale}), draw({20})}), scale}),
         op("Mul", {op("Sub", {draw({20, 20}), m}), inverse})};
     EXPECT_GT(count_steps(results[kind], random_tensor(random, DType::kFloat32, {20, 20})), 1);
   }
