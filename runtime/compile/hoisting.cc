@@ -148,6 +148,7 @@ class Hoisting {
       const Program::Storage* output = private_output(id);
       if (output == nullptr || (id != last && !only_feeds(members, *output))) continue;
       std::vector<int64_t> sizes;
+      sizes.reserve(step.inputs.size());
       for (const ValueId input : step.inputs) sizes.push_back(bytes_of(input));
       auto swapped = downsampling.swap_with(step.work, sizes, bytes_of(step.outputs[0]));
       if (!swapped) continue;

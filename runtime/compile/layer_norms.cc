@@ -203,8 +203,9 @@ class LayerNormMatch {
     };
     const Polynomial minus{{.negative = true}};
     const Elementwise function = map->does<work::Map>()->function;
-    if (function == kReciprocal && is_root(map->inputs[0], span, kSqrt))
+    if (function == kReciprocal && is_root(map->inputs[0], span, kSqrt)) {
       return Polynomial{{.inverses = 1}};
+    }
     std::optional<Polynomial> left = operand(0);
     if (!left) return std::nullopt;
     if (function == kNeg) return multiply(*left, minus);

@@ -42,8 +42,9 @@ bool takes_epilogue(const work::Matmul& work) {
 
 KernelPtr kernel_for(const work::Matmul& work, const KernelOptions& options) {
   if (KernelPtr cheaper = as_convolution(work, options)) return cheaper;
-  if (work.epilogue.size > 0 && !takes_epilogue(work))
+  if (work.epilogue.size > 0 && !takes_epilogue(work)) {
     return make_matmul_then_epilogue(work, options);
+  }
   const simd::MatmulMicrokernels microkernels = simd::matmul_microkernels(work.dtype);
   if (prefers_dots(work, microkernels)) return make_dot_matmul(work, microkernels);
   const MatmulBlocking blocking(work, microkernels, options.one_thread);

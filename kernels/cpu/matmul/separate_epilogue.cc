@@ -13,8 +13,8 @@ Formula formula_for_epilogue(const work::Matmul& work) {
   const Shape shape{work.batch * work.m, work.n};
   Formula formula{shape, {{work.dtype, shape}}};
   for (const auto [kind, input] : work.epilogue) {
-    if (input > 0)
-      formula.inputs.push_back({work.dtype, kind == kAddTensor ? shape : Shape{1, work.n}});
+    if (input == 0) continue;
+    formula.inputs.push_back({work.dtype, kind == kAddTensor ? shape : Shape{1, work.n}});
   }
   int result = 0;
   for (const auto [kind, input] : work.epilogue) {
