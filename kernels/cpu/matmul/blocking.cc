@@ -1,5 +1,7 @@
 #include "kernels/cpu/matmul/blocking.h"
 
+#include <cstdlib>
+
 namespace treadle {
 namespace {
 
@@ -42,6 +44,15 @@ const simd::FastProduct* fast_product_for(const MatmulGeometry& g) {
 }
 
 Cut cut_depth(int64_t depth, int64_t most) { return {depth, most, depth > most ? 16 : 1}; }
+
+// Threads take equal numbers of intervals, so a last one that is a little longer than the others is
+// better than one that is much shorter: 196 rows are 48, 48, 48 and 52.
+Cut evened_out(const Cut& cut, int64_t multiple) {
+  Cut shorter = cut;
+  shorter.step -= multiple;
+  const auto unevenness = [](const Cut& c) { return std::abs(c[c.count - 1].size() - c.step); };
+  return cut.count > 1 && shorter.step > 0 && unevenness(shorter) < unevenness(cut) ? shorter : cut;
+}
 
 // How many items of this much work fit in `target`: at least 1, at most `most`.
 int64_t fitting(double target, double work, int64_t most) {
@@ -102,6 +113,7 @@ MatmulBlocking::MatmulBlocking(const MatmulGeometry& g,
   const int64_t bands = fitting(target, band_work, ceil_div(g.m, multiple));
   const int64_t most_rows = std::max(bands * multiple, is_fast ? fast_product->piece_rows : 0);
   rows = Cut(g.m, product_work <= target ? g.m : most_rows, multiple);
+  if (is_fast) rows = evened_out(rows, multiple);
   const double panel_work =
       rows.count > 1 ? work(rows.step, panel, depth.step) : work(g.m, panel, g.k);
   const int64_t panels = is_fast ? cached_panels : fitting(2 * target, panel_work, cached_panels);

@@ -124,7 +124,8 @@ class TiledMatmul final : public Kernel {
               weights_ != nullptr && cuts_.is_cached};
     }
     // A short last interval joins the band before it.
-    const int64_t intervals = std::max<int64_t>((g_.m + cuts_.rows.step / 2) / cuts_.rows.step, 1);
+    const int64_t intervals =
+        std::clamp<int64_t>((g_.m + cuts_.rows.step / 2) / cuts_.rows.step, 1, cuts_.rows.count);
     Bands bands{Cut(intervals, std::min(most, ceil_div(intervals, threads))), true};
     bands.total = cuts_.rows.count;
     return bands;
