@@ -65,7 +65,7 @@ KernelPtr kernel_for(const work::Pipeline& work, const KernelOptions& options);
 KernelPtr kernel_for(const work::Scan& work, const KernelOptions& options);
 inline KernelPtr kernel_for(const work::Custom& work) { return work.make_kernel(); }
 
-// Whether that kernel can apply an epilogue.
+// Whether an epilogue is worth fusing into that kernel. It applies one in any case.
 bool takes_epilogue(const work::Matmul& work);
 bool takes_epilogue(const work::Convolution& work);
 
