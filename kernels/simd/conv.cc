@@ -1,7 +1,9 @@
 #include "kernels/simd/conv.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cmath>
 #include <utility>
 
 #include "graph/base/interval.h"
@@ -32,6 +34,13 @@ constexpr int64_t kListedRows = 240;
 constexpr int64_t kSpareRows = 3;
 
 constexpr int64_t kTilesAhead = 2;  // for prefetches
+
+// How a tile goes through its terms.
+enum class Walk : uint8_t {
+  kRuns,
+  kListed,  // each run is a single term, so one loop will do
+  kPaired,  // two neighbouring terms at a time, for a single vector of columns
+};
 
 // Sums one row of a product term by term, leaving out the gaps.
 HWY_NOINLINE void sum_around_gaps(const GridProduct& product, int64_t row, float* sums) {
@@ -68,11 +77,39 @@ template <Operands kOperands, int kRows, int kVectors>
 struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
   using Tile<float, kRows, kVectors, ScatteredPosition>::sums;
 
+  using Starts = std::array<const float*, kRows>;
+
+  // GCC would otherwise keep their differences, and work one of them out again for each term.
+  static HWY_INLINE Starts starts_of(const GridProduct& product, const Offsets* rows) {
+    Starts left;
+    unroll<kRows>([&](int row) TREADLE_INLINE {
+      left[row] = product.left + rows[row].left;
+      asm("" : "+r"(left[row]));
+    });
+    return left;
+  }
+
+  HWY_INLINE void add_term(const Starts& left, int64_t at, const float* from) {
+    V right[kVectors];
+    unroll<kVectors>([&](int v) TREADLE_INLINE { right[v] = hn::LoadU(D(), from + v * kWidth); });
+    this->for_each([&](V& sum, int row, int v) TREADLE_INLINE {
+      sum = add_product<kOperands>(hn::Set(D(), left[row][at]), right[v], sum);
+    });
+  }
+
+  // A tile of few terms is over before its own sums could arrive, so it asks for a later one's.
+  static HWY_INLINE void prefetch_later(const GridProduct& product, const Offsets* rows) {
+    const int64_t step = product.rows.step.other;
+    const float* first = product.sums + rows[0].other + kTilesAhead * kRows * step;
+    unroll<kRows>([&](int row) TREADLE_INLINE {
+      for (int i = 0; i < kVectors * kWidth; i += 16) __builtin_prefetch(first + row * step + i);
+    });
+  }
+
   // `ahead` is the row whose terms are prefetched.
   template <bool kPrefetchTerms, bool kPrefetchRight>
   HWY_INLINE void accumulate(const GridProduct& product, const Offsets* rows, int64_t ahead) {
-    const float* left[kRows];
-    unroll<kRows>([&](int row) TREADLE_INLINE { left[row] = product.left + rows[row].left; });
+    const Starts left = starts_of(product, rows);
     const Offsets step = product.terms.step;
     const int64_t reach = (product.terms.count - 1) * step.other;
     Prefetcher later = kPrefetchRight ? *product.later_right : Prefetcher();
@@ -86,41 +123,87 @@ struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
       for (const float* last = from + reach;; at += step.left, from += step.other) {
         if (kPrefetchTerms) __builtin_prefetch(product.left + ahead + at);
         if (kPrefetchRight) later.step();
-        V right[kVectors];
-        unroll<kVectors>([&](int v)
-                             TREADLE_INLINE { right[v] = hn::LoadU(D(), from + v * kWidth); });
-        this->for_each([&](V& sum, int row, int v) TREADLE_INLINE {
-          sum = add_product<kOperands>(hn::Set(D(), left[row][at]), right[v], sum);
-        });
+        add_term(left, at, from);
         if (from == last) break;
       }
     }
     if (kPrefetchRight) *product.later_right = later;
   }
 
+  HWY_INLINE void accumulate_listed(const GridProduct& product, const Offsets* rows) {
+    const auto left = starts_of(product, rows);
+    const float* const weights = product.right;
+    const Offsets* term = product.terms.starts.data();
+    const Offsets* const end = term + product.terms.starts.size();
+    do {
+      const auto [at, from] = *term;
+      add_term(left, at, weights + from);
+    } while (__builtin_expect_with_probability(++term != end, 1, 0.97));
+  }
+
+  // A single vector needs a load for each multiply-add. But one load can give the even lanes one
+  // term and the odd lanes the next. A second sum then takes what each lane's neighbour has missed.
+  HWY_INLINE void accumulate_paired(const GridProduct& product, const Offsets* rows) {
+    const auto left = starts_of(product, rows);
+    const int64_t count = product.terms.count;
+    const int64_t step = product.terms.step.other;
+    GridTile missed;
+    missed.clear();
+    for (const Offsets& start : product.terms.starts) {
+      const float* from = product.right + start.other;
+      int64_t at = start.left;
+      for (const int64_t last = at + count - 1;
+           __builtin_expect_with_probability(at < last, 1, 0.95); at += 2, from += 2 * step) {
+        const V first = in_register(hn::LoadU(D(), from));
+        const V second = in_register(hn::LoadU(D(), from + step));
+        const V own = hn::OddEven(second, first);
+        const V neighbours = hn::Reverse2(D(), hn::OddEven(first, second));
+        unroll<kRows>([&](int row) TREADLE_INLINE {
+          const V pair = load_pairs(D(), left[row] + at);
+          sums[row][0] = hn::MulAdd(pair, own, sums[row][0]);
+          missed.sums[row][0] = hn::MulAdd(pair, neighbours, missed.sums[row][0]);
+        });
+      }
+      if (count % 2 == 1) add_term(left, at, from);
+    }
+    unroll<kRows>([&](int row)
+                      TREADLE_INLINE { sums[row][0] += hn::Reverse2(D(), missed.sums[row][0]); });
+  }
+
   // An infinity or NaN on the left leaves no lane of its row finite, so one vector a row tells.
   HWY_INLINE void mend_gaps(const GridProduct& product, const Offsets* rows) {
-    V total = hn::Zero(D());
-    unroll<kRows>([&](int row) TREADLE_INLINE { total = hn::Add(total, sums[row][0]); });
-    if (HWY_LIKELY(hn::AllTrue(D(), hn::IsFinite(total)))) return;
+    V totals[] = {sums[0][0], sums[1][0]};
+    unroll<kRows - 2>([&](int row) TREADLE_INLINE { totals[row % 2] += sums[row + 2][0]; });
+    if (HWY_LIKELY(hn::AllTrue(D(), hn::IsFinite(totals[0] + totals[1])))) return;
     HWY_ALIGN float exact[kRows][kVectors * kWidth];
-    for (int row = 0; row < kRows; ++row) sum_around_gaps(product, rows[row].left, exact[row]);
+    this->for_each([&](V& sum, int row, int vector)
+                       TREADLE_INLINE { hn::Store(sum, D(), &exact[row][vector * kWidth]); });
+    for (int row = 0; row < kRows; ++row) {
+      if (!std::isfinite(exact[row][0])) sum_around_gaps(product, rows[row].left, exact[row]);
+    }
     this->for_each([&](V& sum, int row, int vector)
                        TREADLE_INLINE { sum = hn::Load(D(), &exact[row][vector * kWidth]); });
   }
 };
 
-template <Operands kOperands, int kRows, int kVectors>
+template <Operands kOperands, int kRows, int kVectors, Walk kWalk = Walk::kRuns>
 HWY_NOINLINE void multiply_tiles(const GridProduct& product, const Offsets* rows, int64_t tiles) {
   const int last_lanes = ((product.columns - 1) & (kLanes<float> - 1)) + 1;
   for (; tiles > 0; --tiles, rows += kRows) {
     const ScatteredPosition position{rows, product.channel, last_lanes};
     GridTile<kOperands, kRows, kVectors> tile;
     tile.clear();
-    if (product.prefetch_sums) tile.prefetch(product.sums, position);
+    if (product.prefetch_sums) {
+      kWalk == Walk::kRuns ? tile.prefetch(product.sums, position)
+                           : tile.prefetch_later(product, rows);
+    }
     // A tile of one vector has no load to spare.
     constexpr bool kMayPrefetchRight = kVectors > 1 && kRows == tile_rows(kVectors);
-    if (product.prefetch == Prefetch::kTerms) {
+    if constexpr (kWalk == Walk::kListed) {
+      tile.accumulate_listed(product, rows);
+    } else if constexpr (kWalk == Walk::kPaired) {
+      tile.accumulate_paired(product, rows);
+    } else if (product.prefetch == Prefetch::kTerms) {
       tile.template accumulate<true, kMayPrefetchRight>(
           product, rows, rows[std::min(kTilesAhead, tiles - 1) * kRows].left);
     } else if (kMayPrefetchRight && product.later_right != nullptr) {
@@ -135,6 +218,31 @@ HWY_NOINLINE void multiply_tiles(const GridProduct& product, const Offsets* rows
   }
 }
 
+// The way into a short run takes a good part of its time, which a list of all the terms saves.
+template <Operands kOperands, int kVectors>
+void multiply_full_tiles(const GridProduct& product, const Offsets* rows, int64_t tiles) {
+  constexpr int kRows = tile_rows(kVectors);
+  constexpr int64_t kShortRun = 12;
+  constexpr int64_t kLeastTiles = 4;  // that repay the list
+  const auto [starts, count, step] = product.terms;
+  if constexpr (kVectors > 1) {
+    if (count <= kShortRun && product.terms.size() > 0 && tiles >= kLeastTiles &&
+        product.prefetch == Prefetch::kNothing && product.later_right == nullptr) {
+      Offsets terms[kMaxChain];
+      Offsets* end = terms;
+      for (const Offsets& start : starts) {
+        for (int64_t i = 0; i < count; ++i) {
+          *end++ = {start.left + i * step.left, start.other + i * step.other};
+        }
+      }
+      GridProduct listed = product;
+      listed.terms = {{terms, end}, 1, {}};
+      return multiply_tiles<kOperands, kRows, kVectors, Walk::kListed>(listed, rows, tiles);
+    }
+  }
+  if (tiles > 0) multiply_tiles<kOperands, kRows, kVectors>(product, rows, tiles);
+}
+
 // A tile with rows to spare computes the last one several times, so `rows` needs room for those.
 template <Operands kOperands, int kVectors = kMaxVectors>
 void multiply_rows(const GridProduct& product, Offsets* rows, int64_t count) {
@@ -145,10 +253,19 @@ void multiply_rows(const GridProduct& product, Offsets* rows, int64_t count) {
   }
   constexpr int kTileRows = tile_rows(kVectors);
   std::fill_n(rows + count, kSpareRows, rows[count - 1]);
+  if constexpr (kVectors == 1 && kRegisters == 16) {
+    if (product.terms.step.left == 1 && product.terms.count >= 4 &&
+        product.prefetch == Prefetch::kNothing) {
+      const int64_t tiles = (count + 1) / 6;
+      if (tiles > 0) multiply_tiles<kOperands, 6, 1, Walk::kPaired>(product, rows, tiles);
+      if (count <= 6 * tiles) return;
+      return multiply_tiles<kOperands, 4, 1, Walk::kPaired>(product, rows + 6 * tiles, 1);
+    }
+  }
   // Two rows cannot keep the multipliers busy, so a last 10 are 6 and 4.
   int64_t tiles = (count + 1) / kTileRows;
   if (kTileRows == 8 && tiles > 0 && (count - 1) % kTileRows < 2) --tiles;
-  if (tiles > 0) multiply_tiles<kOperands, kTileRows, kVectors>(product, rows, tiles);
+  multiply_full_tiles<kOperands, kVectors>(product, rows, tiles);
   int64_t done = tiles * kTileRows;
   if (count > done + 4) {
     multiply_tiles<kOperands, 6, kVectors>(product, rows + std::exchange(done, done + 6), 1);

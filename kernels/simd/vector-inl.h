@@ -11,6 +11,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -65,6 +66,14 @@ HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, size_t count) {
     }
     return hn::Load(d, lanes);
   }
+}
+
+// from[0] in the even lanes, and from[1] in the odd ones.
+template <class D>
+HWY_INLINE hn::Vec<D> load_pairs(D d, const float* from) {
+  double both = 0;
+  std::memcpy(&both, from, sizeof(both));
+  return hn::BitCast(d, hn::Set(hn::Repartition<double, D>(), both));
 }
 
 // Stores fewer lanes than all, as at most one half, one quarter and so on.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -122,11 +121,7 @@ HWY_INLINE void sum_pairs_of_terms(Tile<float, kRows, kVectors>& tile, const Poi
     };
     for (const float* end = source + std::min(left, kWidth) / 2 * 2;
          __builtin_expect_with_probability(source < end, 1, 0.95); source += 2) {
-      add_terms([](const float* from) TREADLE_INLINE {
-        double both = 0;
-        std::memcpy(&both, from, sizeof(both));
-        return hn::BitCast(D(), hn::Set(hn::Repartition<double, D>(), both));
-      });
+      add_terms([](const float* from) TREADLE_INLINE { return load_pairs(D(), from); });
     }
     if (HWY_UNLIKELY(left < kWidth && left % 2 == 1)) {  // the weights end with a row of zeros
       add_terms([](const float* from) TREADLE_INLINE { return hn::Set(D(), *from); });
