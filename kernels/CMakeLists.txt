@@ -31,7 +31,8 @@ set_property(SOURCE simd/chain.cc PROPERTY COMPILE_OPTIONS "")
 # GCC leaves each vector's instructions together unless asked, and no CPU looks far enough ahead to
 # overlap whole activations by itself.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  set_property(SOURCE simd/gate.cc APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
+  set_property(SOURCE simd/elementwise.cc simd/gate.cc simd/softmax.cc APPEND
+               PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
 endif()
 
 # The transform gains a quarter from having its recursion inlined and its complex numbers left in

@@ -27,8 +27,8 @@ using Bytes = hn::ScalableTag<uint8_t>;
 using Bool = uint8_t;
 
 // The Loop of F, which takes D's tag and a vector of each of In, and gives a vector of Out. All of
-// them have as many lanes as D.
-template <class F, class D, class Out, class... In>
+// them have as many lanes as D. It takes kVectors at once.
+template <int kVectors, class F, class D, class Out, class... In>
 class Lanewise {
  public:
   static void loop(void* out, const void* a, const void* b, const void* c, size_t count) {
@@ -47,6 +47,14 @@ class Lanewise {
     constexpr size_t kWidth = hn::MaxLanes(D());
     const hn::Rebind<Out, D> to;
     size_t i = 0;
+    for (; kVectors > 1 && i + kVectors * kWidth <= count; i += kVectors * kWidth) {
+      hn::Vec<decltype(to)> results[kVectors];
+      unroll<kVectors>([&](int v) TREADLE_INLINE {
+        results[v] = F()(D(), hn::LoadU(hn::Rebind<In, D>(), in + i + v * kWidth)...);
+      });
+      unroll<kVectors>([&](int v)
+                           TREADLE_INLINE { hn::StoreU(results[v], to, out + i + v * kWidth); });
+    }
     for (; i + kWidth <= count; i += kWidth) {
       hn::StoreU(F()(D(), hn::LoadU(hn::Rebind<In, D>(), in + i)...), to, out + i);
     }
@@ -58,12 +66,18 @@ class Lanewise {
 
 template <class D, class Out, class... In, class F>
 constexpr Loop loop_of(F /*function*/) {
-  return &Lanewise<F, D, Out, In...>::loop;
+  return &Lanewise<1, F, D, Out, In...>::loop;
 }
 
 template <class D, class F>
 constexpr Loop unary(F function) {
   return loop_of<D, hn::TFromD<D>, hn::TFromD<D>>(function);
+}
+
+// For a long chain of dependent instructions, which several vectors at once hide.
+template <class F>
+constexpr Loop interleaved(F /*function*/) {
+  return &Lanewise<4, F, Floats, float, float>::loop;
 }
 
 template <class D, class F>
@@ -185,30 +199,30 @@ Loop float_loop(Elementwise function) {
     case kSqrt: return unary<D>(OF_X(hn::Sqrt(x)));
     case kRsqrt: return unary<D>(OF_X(hn::Set(d, 1) / hn::Sqrt(x)));
     case kReciprocal: return unary<D>(OF_X(hn::Set(d, 1) / x));
-    case kExp: return unary<D>(OF_X(exp(d, x)));
+    case kExp: return interleaved(OF_X(exp(d, x)));
     case kExpm1: return unary<D>(OF_X(expm1(d, x)));
-    case kLog: return unary<D>(OF_X(log(d, x)));
+    case kLog: return interleaved(OF_X(log(d, x)));
     case kLog1p: return unary<D>(OF_X(log1p(d, x)));
     case kSin: return unary<HalfFloats>(OF_X(sin(d, x)));
     case kCos: return unary<HalfFloats>(OF_X(cos(d, x)));
     case kAtan: return unary<D>(OF_X(atan2(d, x, hn::Set(d, 1))));
-    case kErf: return unary<D>(OF_X(erf(d, x)));
-    case kErfc: return unary<D>(OF_X(erfc(d, x)));
+    case kErf: return interleaved(OF_X(erf(d, x)));
+    case kErfc: return interleaved(OF_X(erfc(d, x)));
     case kFloor: return unary<D>(OF_X(hn::Floor(x)));
     case kCeil: return unary<D>(OF_X(hn::Ceil(x)));
     case kRound: return unary<D>(OF_X(hn::Round(x)));
     case kIsNan: return test<D>(OF_X(hn::Not(x == x)));
     case kIsInf: return test<D>(OF_X(hn::Abs(x) == hn::Set(d, kInfinity)));
     case kIsFinite: return test<D>(OF_X(hn::Abs(x) < hn::Set(d, kInfinity)));
-    case kElu: return unary<D>(OF_X(hn::IfThenElse(x < hn::Zero(d), expm1_of_negative(d, x), x)));
+    case kElu:
+      return interleaved(OF_X(hn::IfThenElse(x < hn::Zero(d), expm1_of_negative(d, x), x)));
     case kSelu:
-      return unary<D>(OF_X(hn::IfThenElse(
+      return interleaved(OF_X(hn::IfThenElse(
           x < hn::Zero(d), expm1_of_negative(d, x) * hn::Set(d, kSeluNegativeScale<float>),
           x * hn::Set(d, kSeluScale<float>))));
-    case kSigmoid: return unary<D>(OF_X(sigmoid(d, x)));
-    case kTanh: return unary<D>(OF_X(tanh(d, x)));
-    case kSoftplus:
-      return unary<D>(OF_X(at_least(x, hn::Zero(d)) + log1p(d, exp(d, hn::Neg(hn::Abs(x))))));
+    case kSigmoid: return interleaved(OF_X(sigmoid(d, x)));
+    case kTanh: return interleaved(OF_X(tanh(d, x)));
+    case kSoftplus: return interleaved(OF_X(softplus(d, x)));
     case kSoftsign: return unary<D>(OF_X(x / (hn::Abs(x) + hn::Set(d, 1))));
     case kLeakyRelu: return binary<D>(OF_XY(hn::IfThenElse(x > hn::Zero(d), x, x * y)));
     case kDiv: return binary<D>(OF_XY(x / y));

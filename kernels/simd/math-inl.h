@@ -108,6 +108,13 @@ HWY_INLINE hn::Vec<D> exp_near_zero(D d, hn::Vec<D> r) {
   return polynomial(d, r, 1, 0.9999997f, 0.49999142f, 0.16667646f, 0.041899163f, 0.008290087f);
 }
 
+// The a for which exp(r) = (a + r) / (a - r), for |r| <= ln(2) / 2. It is r coth(r / 2), whose
+// series is short.
+template <class D>
+HWY_INLINE hn::Vec<D> exp_pivot(D d, hn::Vec<D> r) {
+  return polynomial(d, r * r, 2, 0.16666626f, -0.0027667333f);
+}
+
 // Returns m in [sqrt(1/2), sqrt(2)) and sets e, so that x = m * 2^e. Where the logarithm of x is
 // not finite, e is that logarithm.
 template <class D>
@@ -213,8 +220,7 @@ HWY_INLINE hn::Vec<D> tanh(D d, hn::Vec<D> x) {
   return hn::MulSub(more, t, less) / hn::NegMulAdd(less, t, more);
 }
 
-// exp(-r) is (a - r) / (a + r), where a = r coth(r / 2) has a short series. The one division then
-// serves both quotients.
+// With the exponential as a quotient, one division serves both.
 template <class D>
 HWY_INLINE hn::Vec<D> sigmoid(D d, hn::Vec<D> x) {
   hn::Vec<D> power;
@@ -222,9 +228,20 @@ HWY_INLINE hn::Vec<D> sigmoid(D d, hn::Vec<D> x) {
   const auto n = math::nearest_power(d, x, power, -1);
   const auto r =
       hn::MulAdd(n, hn::Set(d, math::kLn2Low), hn::MulAdd(n, hn::Set(d, math::kLn2High), x));
-  const auto a = polynomial(d, r * r, 2, 0.16666626f, -0.0027667333f);
+  const auto a = math::exp_pivot(d, r);
   const auto above = a + r;
   return above / hn::MulAdd(power, a - r, above);
+}
+
+// max(x, 0) + ln(1 + u), with u = exp(-|x|). That logarithm is 2 atanh(u / (2 + u)).
+template <class D>
+HWY_INLINE hn::Vec<D> softplus(D d, hn::Vec<D> x) {
+  hn::Vec<D> power;
+  const auto r = math::reduce_in_range(d, at_least(hn::Neg(hn::Abs(x)), hn::Set(d, -88)), power);
+  const auto u = hn::MulAdd(math::expm1_near_zero(d, r), power, power);
+  const auto z = u / hn::MulAdd(u, hn::Set(d, 0.5f), hn::Set(d, 1));  // twice that quotient
+  const auto p = polynomial(d, z * z, 0.08333302f, 0.012506727f, 0.002187641f, 0.00054710906f);
+  return at_least(x, hn::Zero(d)) + hn::MulAdd(p * (z * z), z, z);
 }
 
 template <class D>
@@ -241,21 +258,23 @@ HWY_INLINE hn::Vec<D> erf(D d, hn::Vec<D> x) {
   return hn::CopySignToAbs(hn::IfThenElse(size < one, hn::MulAdd(p, size, size), far), x);
 }
 
-// For x >= 0, erfc(x) * exp(x^2) * (x + 2) is a gentle function of (x - 2) / (x + 2).
+// For x >= 0, erfc(x) * exp(x^2) is close to a rational function, whose division serves the
+// exponential too.
 template <class D>
 HWY_INLINE hn::Vec<D> erfc(D d, hn::Vec<D> x) {
-  const auto two = hn::Set(d, 2);
   const auto size = at_most(hn::Abs(x), hn::Set(d, 9.3f));  // where the result is flushed
-  const auto inverse = hn::Set(d, 1) / (size + two);
-  const auto p =
-      polynomial(d, (size - two) * inverse, 1.0215827f, -0.6871609f, 0.27946997f, -0.0364359f,
-                 -0.02148518f, 0.0064395f, 0.0029822479f, -0.000756771f, -0.0004639281f);
+  const auto p = polynomial(d, size, 1, 1.2293937f, 0.72236395f, 0.22489852f, 0.031920824f);
+  const auto q =
+      polynomial(d, size, 1, 2.3577733f, 2.3828182f, 1.3081535f, 0.39865386f, 0.056577306f);
   hn::Vec<D> power;
-  const auto n = math::nearest_power(d, hn::NegMulAdd(size, size, hn::Zero(d)), power);
+  const auto n = math::nearest_power(d, size * size, power, -1);
   const auto r = hn::NegMulAdd(n, hn::Set(d, math::kLn2Low),
                                math::minus_square(d, n * hn::Set(d, -math::kLn2High), size));
-  const auto tail = p * inverse * math::exp_near_zero(d, r) * power;
-  return hn::IfThenElse(x < hn::Zero(d), two - tail, tail);
+  const auto a = math::exp_pivot(d, r);
+  // erfc(-x) is 2 - erfc(x), and the bit after the sign is that of a 2.
+  const auto sign = hn::And(x, hn::SignBit(d));
+  const auto base = hn::BitCast(d, hn::ShiftRight<1>(hn::BitCast(hn::RebindToUnsigned<D>(), sign)));
+  return hn::MulAdd(p * (a + r) / (q * (a - r)), hn::Or(power, sign), base);
 }
 
 template <class D>

@@ -38,10 +38,14 @@ void copy_transposed(const T* from, int64_t from_stride, int64_t rows, int64_t c
       }
     }
   }
-  for (int64_t j = 0; j < columns; ++j) {
-    for (int64_t i = j < square_columns ? square_rows : 0; i < rows; ++i) {
-      to[i * to_stride + j] = from[j * from_stride + i];
-    }
+  // What is left are two narrow strips, each of which is copied along its length.
+  for (int64_t i = square_rows; i < rows; ++i) {
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < columns; ++j) to[i * to_stride + j] = from[j * from_stride + i];
+  }
+  for (int64_t j = square_columns; j < columns; ++j) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < square_rows; ++i) to[i * to_stride + j] = from[j * from_stride + i];
   }
 }
 

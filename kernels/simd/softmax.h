@@ -3,21 +3,21 @@
 
 #include <cstdint>
 
-#include "kernels/simd/reduce.h"
-
 namespace treadle::simd {
 
 // Rows that are few enough to stay in the cache over several passes.
 struct SoftmaxRows {
+  // Shorter rows would leave lanes idle, and are transposed: each lane then takes a row.
+  static constexpr int64_t kLeastLong = 16;
+
   int64_t count;
   int64_t length;
   bool logarithm;
-  ReduceFunction max;  // both for a stride of 1
-  ReduceFunction sum;
 
-  // Three arrays, each with room for a whole vector past its end.
-  static constexpr int64_t padded(int64_t size) { return (size / 16 + 2) * 16; }
-  constexpr int64_t scratch_size() const { return 2 * padded(count * length) + padded(count); }
+  constexpr int64_t padded_count() const { return (count + 15) / 16 * 16; }
+  constexpr int64_t scratch_size() const {
+    return padded_count() * (length < kLeastLong ? length : 2);
+  }
 };
 
 // `out` may be `in`.

@@ -274,10 +274,10 @@ double cost_of(Elementwise function, DType operand) {
   const double plain = size_of(operand) == 4 || operand == DType::kBool ? 1 : 12;
   // clang-format off
   switch (function) {
-    case kSin: case kCos: case kPow: case kSoftplus:
+    case kSin: case kCos: case kPow:
       return 1.0 * plain;
     case kExp: case kExpm1: case kLog: case kLog1p: case kAtan: case kAtan2: case kErf: case kErfc:
-    case kElu: case kSelu: case kSigmoid: case kTanh: case kRsqrt:
+    case kElu: case kSelu: case kSigmoid: case kTanh: case kSoftplus: case kRsqrt:
       return 0.3 * plain;
     default:
       return 0.05 * plain;

@@ -9,9 +9,7 @@ namespace treadle {
 KernelPtr kernel_for(const work::Softmax& work) {
   constexpr int64_t kBlockElements = 2048;  // with their scratch, they fit in the first-level cache
   const simd::SoftmaxRows block{std::max<int64_t>(kBlockElements / work.length, 1), work.length,
-                                work.logarithm,
-                                simd::reduce_function(Reducer::kMax, DType::kFloat32, 1),
-                                simd::reduce_function(Reducer::kAdd, DType::kFloat32, 1)};
+                                work.logarithm};
   const int64_t count = work.rows;
   const int64_t grain = block.count * ceil_div(8 * kBlockElements, block.count * block.length);
   const int64_t pieces = ceil_div(count, grain);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "tests/support/ops.h"
@@ -54,6 +55,27 @@ TEST(Softmax, SurvivesLargeLogitsAndKeepsNanInItsRow) {
   EXPECT_TRUE(
       near(run_op("Softmax", {x}), floats({4, 2}, {0.5, 0.5, kNan, kNan, 1, 0, kNan, kNan})));
   EXPECT_THAT(error_of("Softmax", {floats({}, {1})}), HasSubstr("rank 1"));
+}
+
+// Every place of every length holds a row's peak once, beside rows of far larger values.
+TEST(Softmax, FindsEachRowsOwnMaximumAndNan) {
+  for (int64_t length = 1; length < 70; ++length) {
+    for (const float peak : {200.0F, kNan}) {
+      Tensor x = Tensor::zeros(DType::kFloat32, {length, 2, length});
+      Tensor want = x.clone();
+      for (int64_t place = 0; place < length; ++place) {
+        const auto rows = [&](Tensor& tensor) {
+          return &tensor.values<float>()[2 * place * length];
+        };
+        rows(x)[place] = peak;
+        std::fill_n(rows(x) + length, length, 1000.0F);
+        std::fill_n(rows(want), length, peak * 0);
+        rows(want)[place] += 1;
+        std::fill_n(rows(want) + length, length, 1 / static_cast<float>(length));
+      }
+      ASSERT_TRUE(near(run_op("Softmax", {x}), want, 1e-6)) << length;
+    }
+  }
 }
 
 TEST(CrossEntropy, GivesTheLossAndItsGradient) {
