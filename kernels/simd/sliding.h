@@ -23,7 +23,7 @@ enum class Lanes : uint8_t {
 struct SlidingBlock {
   static constexpr int kMaxPositions = 16;
 
-  // Neighbouring positions of every line.
+  // Positions of every line, which are neighbours unless the filter is dilated.
   struct Tile {
     int64_t source;    // of its first window, from the start of a line
     uint64_t present;  // a bit for each source position from there on that is no padding

@@ -150,6 +150,29 @@ TEST(SlidingConvolve, MatchesTheReferenceForEachKindOfGroup) {
   }
 }
 
+TEST(SlidingConvolve, MatchesTheReferenceForDilatedAndLargeFilters) {
+  Draw draw;
+  for (int done = 0; done < 60;) {
+    const int64_t channels = draw.one_of({1, 1, 4});
+    ConvProblem problem{1, {}, channels, channels, draw.one_of({8, 19}), "EXPLICIT"};
+    const int64_t taps = draw.one_of({3, 5, 7, 31});
+    const int64_t dilation = taps == 31 ? 1 : draw.one_of({2, 3, 4, 12});
+    const int64_t reach = (taps - 1) * dilation;
+    for (const int64_t most : {4, 70}) {
+      const int64_t before = random_int(draw.random, 0, reach);
+      problem.axes.push_back(
+          {random_int(draw.random, 1, most), taps, 1, dilation, before, reach - before});
+    }
+    const bool forward = draw.one_of({0, 1}) == 1;
+    const auto kernel =
+        sliding_convolve(problem.geometry(), forward ? Direction::kForward : Direction::kBackward,
+                         kEpilogue, kAnyCost);
+    if (!kernel) continue;
+    expect_reference(*kernel, problem, forward ? kOutput : kInput,
+                     problem.random_tensors(draw.random), draw.random, ++done % 3 == 0);
+  }
+}
+
 TEST(PermutedProduct, MatchesTheReferenceAtEveryEdge) {
   if (simd::permuted_product() == nullptr) GTEST_SKIP() << "it needs AVX-512";
   Draw draw;

@@ -78,6 +78,13 @@ struct Vectors {
   int64_t sources;  // the terms that each gets from a tap
 };
 
+// A tile's positions are as far apart as the taps, so that they share their sources. Each stretch
+// of a line then has as many tiles as the dilation, whose positions alternate.
+int64_t tiles_of(const WindowAxis& width, int64_t positions) {
+  const int64_t stretch = positions * width.dilation;
+  return width.output / stretch * width.dilation + std::min(width.output % stretch, width.dilation);
+}
+
 // For tiles of this many positions. In a cycle, a core does two multiply-adds or two loads, and a
 // multiply-add takes four.
 double line_cost(const ConvGeometry& conv, const Vectors& vectors, int64_t positions) {
@@ -92,7 +99,7 @@ double line_cost(const ConvGeometry& conv, const Vectors& vectors, int64_t posit
     cycles += 0.5 * static_cast<double>(runs * (std::max(products, loads) + 2)) + 12 +
               static_cast<double>(positions * (vectors.kind == Lanes::kSummed ? 4 : 1));
   }
-  const int64_t tiles = ceil_div(width.output, positions) * vectors.count;
+  const int64_t tiles = tiles_of(width, positions) * vectors.count;
   return cost_of_flops(4 * cycles * static_cast<double>(tiles * vectors.lanes));
 }
 
@@ -111,10 +118,11 @@ bool crowds_cache(const ConvGeometry& conv, int64_t tile) {
   constexpr int64_t kWay = 1024;  // floats
   constexpr int64_t kFreeWays = 6;
   const auto& [depth, height, width] = conv.window;
-  const int64_t sets = kWay / std::max(std::gcd(conv.in_channels, kWay), kLine);
-  const int64_t positions = std::min((tile - 1) * width.stride + width.taps, width.input);
-  return conv.in_channels % (4 * kLine) == 0 &&
-         depth.taps * height.taps * positions > sets * kFreeWays;
+  const int64_t step = conv.in_channels * width.dilation;
+  const int64_t sets = kWay / std::max(std::gcd(step, kWay), kLine);
+  const int64_t positions =
+      std::min((tile - 1) * width.stride + width.taps, ceil_div(width.input, width.dilation));
+  return step % (4 * kLine) == 0 && depth.taps * height.taps * positions > sets * kFreeWays;
 }
 
 class SlidingConvolve final : public ConvolveKernel {
@@ -202,29 +210,37 @@ class SlidingConvolve final : public ConvolveKernel {
   bool is_summed() const { return vectors_.kind == Lanes::kSummed; }
   int64_t group_sources() const { return conv_.in_channels / conv_.groups; }
   int64_t group_targets() const { return conv_.out_channels / conv_.groups; }
-  int64_t tiles() const { return ceil_div(width().output, positions_); }
+  int64_t tiles() const { return tiles_of(width(), positions_); }
   int64_t target_line() const { return width().output * conv_.out_channels; }
   int64_t position_stride() const { return conv_.in_channels + (stages_ ? kLine : 0); }
   int64_t outer_taps() const { return conv_.window[0].taps * conv_.window[1].taps; }
   int64_t outer_tap_stride() const { return vectors_.sources * width().taps * vectors_.lanes; }
   int64_t vector_stride() const { return outer_taps() * outer_tap_stride(); }
 
+  int64_t first_position(int64_t tile) const {
+    const int64_t phase = tile % width().dilation;
+    return (tile - phase) * positions_ + phase;
+  }
+
   void add_pass(int64_t tap) {
+    const int64_t dilation = width().dilation;
     const int64_t taps = pass_taps(width().taps - tap);
     const auto multiply = simd::sliding_microkernels(vectors_.channels)
                               .find({vectors_.kind, width().stride, taps, positions_});
     Pass& pass =
         passes_.emplace_back(Pass{multiply, tap, std::vector<SlidingBlock::Tile>(tiles())});
-    for (int64_t first = 0; SlidingBlock::Tile & tile : pass.tiles) {
-      const int64_t last = std::min(positions_, width().output - first) - 1;
+    for (int64_t index = 0; SlidingBlock::Tile & tile : pass.tiles) {
+      const int64_t first = first_position(index++);
+      const int64_t last = std::min(positions_, ceil_div(width().output - first, dilation)) - 1;
       const int64_t start = width().source(first, tap);
-      const Interval inside = steps_within(start, 1, last * width().stride + taps, width().input);
+      const Interval inside =
+          steps_within(start, dilation, last * width().stride + taps, width().input);
       tile.source = start * position_stride();
       tile.present = inside.size() > 0 ? ((uint64_t{1} << inside.size()) - 1) << inside.begin : 0;
       for (int64_t i = 0; i < positions_; ++i) {
-        tile.targets[positions_ - 1 - i] = (first + std::min(i, last)) * conv_.out_channels;
+        tile.targets[positions_ - 1 - i] =
+            (first + std::min(i, last) * dilation) * conv_.out_channels;
       }
-      first += positions_;
     }
   }
 
@@ -291,7 +307,7 @@ class SlidingConvolve final : public ConvolveKernel {
     const float* const source = context.input<float>(kSource);
     const int64_t source_line = width().input * conv_.in_channels;
     SlidingBlock block{.source = source,
-                       .position_stride = position_stride(),
+                       .position_stride = position_stride() * width().dilation,
                        .lines = std::span(lines).first(band.size()),
                        .vectors = std::span(channels_).subspan(vectors.begin, vectors.size()),
                        .group_sources = static_cast<int>(vectors_.sources),
@@ -330,8 +346,9 @@ class SlidingConvolve final : public ConvolveKernel {
     for (int64_t line = band.begin; line < band.end; ++line) {
       block.lines = {&lines[line - band.begin], 1};
       for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
-        const int64_t first = tile * positions_;
-        const int64_t count = std::min(positions_, width().output - first);
+        const int64_t first = first_position(tile);
+        const int64_t count =
+            std::min((positions_ - 1) * width().dilation + 1, width().output - first);
         if (std::memchr(wanted + line * width().output + first, 1, count) != nullptr) {
           multiply({tile, tile + 1});
         }
@@ -362,13 +379,12 @@ std::unique_ptr<ConvolveKernel> sliding_convolve(const ConvGeometry& geometry, D
   const ConvGeometry conv = seen_forward(geometry, direction);
   const std::optional<Vectors> vectors = Vectors::of(conv);
   if (!vectors) return nullptr;
-  int64_t terms = vectors->sources;
-  for (const WindowAxis& axis : conv.window) {
-    if (axis.stride > 1 && direction == Direction::kBackward) return nullptr;
-    terms *= axis.taps;
-  }
-  const WindowAxis& width = conv.window.back();
-  if (terms > kMaxChain || width.stride > 2 || width.dilation > 1) return nullptr;
+  const auto& [depth, height, width] = conv.window;
+  const int64_t stride = std::max({depth.stride, height.stride, width.stride});
+  if (width.stride > 2 || (stride > 1 && direction == Direction::kBackward)) return nullptr;
+  // Each pass has a chain of its own.
+  const int64_t chain = vectors->sources * depth.taps * height.taps * pass_taps(width.taps);
+  if (std::max(chain, width.taps) > kMaxChain) return nullptr;
   const double cost = line_cost(conv, *vectors, choose_positions(conv, *vectors));
   if (cost * static_cast<double>(lines_of(conv)) >= limit) return nullptr;
   return std::make_unique<SlidingConvolve>(conv, direction, *vectors, epilogue);
