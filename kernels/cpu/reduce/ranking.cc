@@ -10,10 +10,38 @@
 namespace treadle {
 namespace {
 
+// Up to this k, a sorted list is faster than a heap, whose every branch is a guess.
+constexpr int64_t kMostListed = 64;
+
+// False if the row has NaN among its first k, which do not compare.
+template <class T>
+bool list_top_k(const T* row, int32_t length, int32_t k, T* values, int32_t* indices) {
+  if (std::any_of(row, row + k, [](T value) { return std::isnan(value); })) return false;
+  const auto insert = [=](int32_t i, int32_t place) {
+    const T value = row[i];
+    for (; place > 0 && value > values[place - 1]; --place) {
+      values[place] = values[place - 1];
+      indices[place] = indices[place - 1];
+    }
+    values[place] = value;
+    indices[place] = i;
+  };
+  for (int32_t i = 0; i < k; ++i) insert(i, i);
+  T worst = values[k - 1];
+  for (int32_t i = k; i < length; ++i) {
+    if (row[i] > worst) {
+      insert(i, k - 1);
+      worst = values[k - 1];
+    }
+  }
+  return true;
+}
+
 // The best so far are a heap with the worst on top. It is first made of k + 1, as TensorFlow's is,
 // since its order is the result if that is not sorted.
 template <class T>
 void top_k(const T* row, int32_t length, int32_t k, bool sorted, T* values, int32_t* indices) {
+  if (sorted && k > 0 && k <= kMostListed && list_top_k(row, length, k, values, indices)) return;
   const auto better = [row](int32_t i, int32_t j) {
     if (row[i] > row[j]) return true;
     if (row[i] < row[j]) return false;

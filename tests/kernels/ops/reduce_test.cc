@@ -192,6 +192,8 @@ TEST(TopK, UnsortedGivesTensorFlowsOrder) {
 TEST(TopK, RanksNanLastAndRefusesTooLargeAK) {
   const Tensor x = floats({2, 3}, {kNan, 1, 2, 5, kNan, kNan});
   EXPECT_TRUE(identical(run_op("TopKV2", {x, axis(2)}, {}, 2)[1], ints({2, 2}, {2, 1, 0, 1})));
+  const Tensor late = floats({5}, {1, 3, kNan, 3, 2});
+  EXPECT_TRUE(identical(run_op("TopKV2", {late, axis(2)}, {}, 2)[1], ints({1, 3})));
   EXPECT_THAT(error_of("TopKV2", {x, axis(4)}), HasSubstr("[2,3]"));
 }
 
