@@ -238,6 +238,48 @@ struct Pool {
   };
 };
 
+template <Pooling kPooling, int kVectors, class D>
+HWY_INLINE void combine_vectors(D d, const PoolRuns& runs, const float* source, float* target) {
+  constexpr int64_t kWidth = hn::MaxLanes(D());
+  const auto constant = hn::Set(d, runs.constant);
+  hn::Vec<D> values[kVectors];
+  unroll<kVectors>([&](int v) TREADLE_INLINE {
+    values[v] = kPooling == Pooling::kMax ? constant : hn::Zero(d);
+  });
+  for (int64_t i = 0; i < runs.outer.count; ++i, source += runs.outer.stride) {
+    const float* run = source;
+    for (int64_t j = 0; j < runs.inner.count; ++j, run += runs.inner.stride) {
+      unroll<kVectors>([&](int v) TREADLE_INLINE {
+        const auto x = hn::LoadU(d, run + v * kWidth);
+        values[v] = kPooling == Pooling::kMax ? at_least(values[v], x) : values[v] + x;
+      });
+    }
+  }
+  if (kPooling == Pooling::kAverage && runs.constant != 1) {
+    unroll<kVectors>([&](int v) TREADLE_INLINE { values[v] = values[v] / constant; });
+  }
+  unroll<kVectors>([&](int v) TREADLE_INLINE { hn::StoreU(values[v], d, target + v * kWidth); });
+}
+
+// In steps of this many elements, or of fewer if the runs are shorter. The last step may overlap.
+template <Pooling kPooling, int64_t kStep = int64_t{8} * kLanes<float>>
+void combine(const PoolRuns& given, const float* source, float* target) {
+  if constexpr (kStep > 1) {
+    if (given.length < kStep) return combine<kPooling, kStep / 2>(given, source, target);
+  }
+  const PoolRuns runs = given;  // which no store can change
+  const hn::CappedTag<float, kStep> d;
+  const int64_t last = runs.length - kStep;
+  for (int64_t i = 0;; i = std::min(i + kStep, last)) {
+    combine_vectors<kPooling, kStep / hn::MaxLanes(d)>(d, runs, source + i, target + i);
+    if (i == last) return;
+  }
+}
+
+CombineFunction choose_combine(Pooling pooling) {
+  return pooling == Pooling::kMax ? combine<Pooling::kMax> : combine<Pooling::kAverage>;
+}
+
 PoolFunction choose_pool(Pooling pooling, int64_t channels) {
   using enum Pooling;
   switch (pooling) {
@@ -260,6 +302,10 @@ namespace treadle::simd {
 
 PoolFunction pool_function(Pooling pooling, int64_t channels) {
   return TREADLE_FOR_ACTIVE_ISA(choose_pool)(pooling, channels);
+}
+
+CombineFunction combine_function(Pooling pooling) {
+  return TREADLE_FOR_ACTIVE_ISA(choose_combine)(pooling);
 }
 
 }  // namespace treadle::simd

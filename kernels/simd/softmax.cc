@@ -25,8 +25,9 @@ HWY_INLINE float largest_of(const float* row, int64_t length) {
   const int64_t last = length - kWidth;
   V largest = at(last);
   int64_t i = 0;
-  for (; i + kWidth < last; i += 2 * kWidth)
+  for (; i + kWidth < last; i += 2 * kWidth) {
     largest = hn::Max(largest, hn::Max(at(i), at(i + kWidth)));
+  }
   return hn::GetLane(hn::MaxOfLanes(D(), hn::Max(largest, at(std::min(i, last)))));
 }
 

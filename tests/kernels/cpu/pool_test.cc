@@ -16,16 +16,22 @@ Attrs window(Ints ksize, Ints strides, std::string padding) {
           {"padding", std::move(padding)}};
 }
 
+struct Bounds {
+  int64_t size;
+  int64_t taps = 4;
+  int64_t stride = 3;
+};
+
 // A pooling with its channels last, and the input pixels of each of its windows.
 struct Pooling {
-  Pooling(std::mt19937& random, int spatial_rank, int64_t channels, int64_t max_size) {
+  Pooling(std::mt19937& random, int spatial_rank, int64_t channels, Bounds most) {
     const bool same = random() % 2 == 0;
     Ints ksize{1};
     Ints strides{1};
     for (int axis = 0; axis < spatial_rank; ++axis) {
-      const int64_t size = random_int(random, 1, max_size);
-      const int64_t taps = random_int(random, 1, same ? 4 : std::min<int64_t>(size, 4));
-      const int64_t stride = random_int(random, 1, 3);
+      const int64_t size = random_int(random, 1, most.size);
+      const int64_t taps = random_int(random, 1, same ? most.taps : std::min(size, most.taps));
+      const int64_t stride = random_int(random, 1, most.stride);
       const int64_t count = (size - (same ? 1 : taps)) / stride + 1;
       const int64_t pad = std::max<int64_t>((count - 1) * stride + taps - size, 0) / 2;
       add_axis(size, taps, stride, pad, count);
@@ -62,8 +68,8 @@ struct Pooling {
   Attrs attributes;
 };
 
-void expect_pools(std::mt19937& random, int spatial_rank, int64_t channels, int64_t max_size) {
-  const Pooling problem(random, spatial_rank, channels, max_size);
+void expect_pools(std::mt19937& random, int spatial_rank, int64_t channels, Bounds most) {
+  const Pooling problem(random, spatial_rank, channels, most);
   // Whole numbers, so that there are ties.
   Tensor x = run_op("Cast", {random_tensor(random, DType::kUInt8, problem.input)},
                     {{"DstT", DType::kFloat32}});
@@ -106,14 +112,27 @@ TEST(Pool, MatchesNaiveLoopsForwardAndBackward) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 42; ++trial) {
     const int64_t channels = std::array{1, 3, 4, 7, 8, 17, 32}[trial % 7];
-    expect_pools(random, 2 + trial % 2, channels, trial % 2 == 0 ? 14 : 6);
+    expect_pools(random, 2 + trial % 2, channels, {trial % 2 == 0 ? 14 : 6});
   }
 }
 
 TEST(Pool, JoinsThePiecesOfLargeTensors) {
   std::mt19937 random(2);
-  expect_pools(random, 2, 4099, 4);
-  expect_pools(random, 2, 5, 100);
+  expect_pools(random, 2, 4099, {4});
+  expect_pools(random, 2, 5, {100});
+}
+
+// These go axis by axis. A line of many channels is cut into strips.
+TEST(Pool, MatchesNaiveLoopsWhereWindowsMoveByOne) {
+  std::mt19937 random(3);
+  for (int trial = 0; trial < 20; ++trial) {
+    const int64_t channels = std::array{1, 2, 5, 16, 37}[trial % 5];
+    expect_pools(random, 2, channels, {.size = 20, .taps = 13, .stride = 1});
+    expect_pools(random, 3, channels, {.size = 6, .taps = 7, .stride = 1});
+  }
+  for (int trial = 0; trial < 6; ++trial) {
+    expect_pools(random, 2, 700, {.size = 24, .taps = 3, .stride = 1});
+  }
 }
 
 TEST(Pool, TakesChannelsFirstAndExplicitPadding) {
@@ -140,6 +159,8 @@ TEST(Pool, PassesOverNanAsTensorFlowDoes) {
   const Tensor x = floats({1, 1, 6, 1}, {1, nan, nan, 2, nan, -Limits::infinity()});
   EXPECT_THAT(to_doubles(run_op("MaxPool", {x}, window({1, 1, 2, 1}, {1, 1, 2, 1}, "VALID"))),
               ElementsAre(1, 2, Limits::lowest()));
+  EXPECT_THAT(to_doubles(run_op("MaxPool", {x}, window({1, 1, 2, 1}, {1, 1, 1, 1}, "VALID"))),
+              ElementsAre(1, Limits::lowest(), 2, 2, Limits::lowest()));
 }
 
 // As TensorFlow documents and its oneDNN kernel gives. Its plain 3-D kernel shifts these windows.

@@ -62,7 +62,7 @@ std::vector<Pinned> pinned_results() {
        "Conv3DBackpropFilterV2",
        {volume, ints({3, 3, 3, 5, 20}), gradient},
        same3},
-      {0x28451538005fa9be, "AvgPool", {image}, pool},
+      {0xbccf228d7d0b8616, "AvgPool", {image}, pool},
       {0x1f867e5abce00d96,
        "FusedBatchNormV3",
        {image, draw({24}), draw({24}), draw({0}), draw({0})},
