@@ -237,9 +237,48 @@ struct alignas(64) RowGroup {
 };
 
 // Left to itself, GCC puts the result in the register of a factor, and then has to copy it back.
-HWY_INLINE void multiply_add(V x, V y, V& sum) {
-  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(y.raw));
+template <bool kAdd>
+HWY_INLINE void accumulate(V x, V y, V& sum) {
+  if constexpr (kAdd) {
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(y.raw));
+  } else {
+    asm volatile("vfnmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(y.raw));
+  }
 }
+
+// A value of the left operand, in all lanes of a register.
+struct HeldValue {
+  HWY_INLINE explicit HeldValue(const float* from) : value(in_register(all(*from))) {}
+
+  HWY_INLINE V added_to(V x) const { return x + value; }
+  HWY_INLINE V taken_from(V x) const { return x - value; }
+  HWY_INLINE void add_product(V x, V& sum) const { accumulate<true>(value, x, sum); }
+
+  V value;
+};
+
+#if HWY_TARGET == HWY_AVX3
+// The same value, read again by each instruction. GCC would load it once.
+struct EmbeddedValue {
+  HWY_INLINE V added_to(V x) const {
+    V sum;
+    asm volatile("vaddps %2%{1to16%}, %1, %0" : "=v"(sum.raw) : "v"(x.raw), "m"(*value));
+    return sum;
+  }
+  HWY_INLINE V taken_from(V x) const {
+    V difference;
+    asm volatile("vsubps %2%{1to16%}, %1, %0" : "=v"(difference.raw) : "v"(x.raw), "m"(*value));
+    return difference;
+  }
+  HWY_INLINE void add_product(V x, V& sum) const {
+    asm volatile("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "m"(*value));
+  }
+
+  const float* value;
+};
+#else
+using EmbeddedValue = HeldValue;
+#endif
 
 // A TilePosition whose vectors are known to be whole, so that no load needs a mask.
 struct WholePosition {
@@ -253,6 +292,7 @@ HWY_INLINE int64_t row_offset(const WholePosition& position, int row) {
   return position.offset + row * position.row_stride;
 }
 
+template <class Value>
 struct FastTile : Tile<float, kRows, kVectors, WholePosition> {
   template <bool kCrossTermsAdd>
   HWY_INLINE void add_pair(const float* a, const float* b) {
@@ -263,11 +303,12 @@ struct FastTile : Tile<float, kRows, kVectors, WholePosition> {
       second[v] = in_register(hn::Load(D(), b + kColumns + v * kWidth));
     });
     unroll<kRows>([&](int row) TREADLE_INLINE {
-      const V a0 = in_register(all(a[row]));
-      const V a1 = in_register(all(a[kWidth + row]));
+      const Value a0{a + row};
+      const Value a1{a + kWidth + row};
       unroll<kVectors>([&](int v) TREADLE_INLINE {
-        multiply_add(kCrossTermsAdd ? a0 + second[v] : a0 - second[v],
-                     kCrossTermsAdd ? first[v] + a1 : first[v] - a1, sums[row][v]);
+        accumulate<kCrossTermsAdd>(
+            kCrossTermsAdd ? a0.added_to(second[v]) : a0.taken_from(second[v]),
+            kCrossTermsAdd ? a1.added_to(first[v]) : a1.taken_from(first[v]), sums[row][v]);
       });
     });
   }
@@ -277,8 +318,8 @@ struct FastTile : Tile<float, kRows, kVectors, WholePosition> {
     unroll<kVectors>([&](int v)
                          TREADLE_INLINE { right[v] = in_register(hn::Load(D(), b + v * kWidth)); });
     unroll<kRows>([&](int row) TREADLE_INLINE {
-      const V left = in_register(all(a[row]));
-      unroll<kVectors>([&](int v) TREADLE_INLINE { multiply_add(left, right[v], sums[row][v]); });
+      const Value left{a + row};
+      unroll<kVectors>([&](int v) TREADLE_INLINE { left.add_product(right[v], sums[row][v]); });
     });
   }
 
@@ -291,13 +332,14 @@ struct FastTile : Tile<float, kRows, kVectors, WholePosition> {
 };
 
 // The tile that begins at `lane` of the group, and at `column` of a panel.
+template <class Value>
 HWY_INLINE void multiply_tile(const MatmulBlock& block, const RowGroup& group, int64_t lane,
                               const float* panel, const PanelProfile& profile, int64_t column,
                               const WholePosition& position, float* output, void* const* inputs,
                               Prefetcher& ahead) {
   const float* a = &group.terms[0][lane];
   const float* b = panel + column;
-  FastTile tile;
+  FastTile<Value> tile;
   tile.prefetch(output, position);
   tile.for_each([&](V& sum, int row, int v) TREADLE_INLINE {
     sum = hn::Load(D(), &profile.first[column + v * kWidth]) + all(group.first[lane + row]);
@@ -306,9 +348,9 @@ HWY_INLINE void multiply_tile(const MatmulBlock& block, const RowGroup& group, i
   for (; __builtin_expect_with_probability(left >= kRound, 1, 0.99);
        left -= kRound, a += kRound * kWidth, b += kRound * kColumns) {
     ahead.step();
-    tile.add_half_round<true>(a, b);
+    tile.template add_half_round<true>(a, b);
     if constexpr (kPrefetchesPerRound == 2) ahead.step();
-    tile.add_half_round<false>(a + kHalfRound * kWidth, b + kHalfRound * kColumns);
+    tile.template add_half_round<false>(a + kHalfRound * kWidth, b + kHalfRound * kColumns);
   }
   for (; left > 0; --left, a += kWidth, b += kColumns) tile.add_single(a, b);
   tile.for_each([&](V& sum, int row, int v) TREADLE_INLINE {
@@ -321,6 +363,7 @@ HWY_INLINE void multiply_tile(const MatmulBlock& block, const RowGroup& group, i
 }
 
 // Some rows of a band that begins at the block's row `first`, which have passed the guard.
+template <class Value>
 HWY_NOINLINE void multiply_tiles(const MatmulBlock& block, const RowGroup* groups, int64_t first,
                                  Interval rows, int64_t panel, const PanelProfile& profile,
                                  float* output, void* const* inputs, Prefetcher& weights) {
@@ -331,13 +374,14 @@ HWY_NOINLINE void multiply_tiles(const MatmulBlock& block, const RowGroup* group
     for (int64_t row = rows.begin; row < rows.end; row += kRows) {
       const WholePosition position{block.offset + (first + row) * block.row_stride + at,
                                    block.row_stride, block.channel + at};
-      multiply_tile(block, groups[row / kWidth], row % kWidth, b, profile, column, position, output,
-                    inputs, ahead);
+      multiply_tile<Value>(block, groups[row / kWidth], row % kWidth, b, profile, column, position,
+                           output, inputs, ahead);
     }
   }
   weights = ahead;
 }
 
+template <class Value>
 void multiply(const MatmulBlock& block, const void* panel_profiles, const MatmulMicrokernels& usual,
               const float* a, float* output, void* const* inputs, void* scratch) {
   const auto* profiles = static_cast<const PanelProfile*>(panel_profiles);
@@ -407,8 +451,8 @@ void multiply(const MatmulBlock& block, const void* panel_profiles, const Matmul
         const int64_t begin = row;
         while (row < rows && passes(row) == passes(begin)) row += kRows;
         if (passes(begin)) {
-          multiply_tiles(block, groups, first, {begin, row}, panel, profiles[panel], output, inputs,
-                         ahead);
+          multiply_tiles<Value>(block, groups, first, {begin, row}, panel, profiles[panel], output,
+                                inputs, ahead);
         } else {
           replace_tiles({first + begin, first + row}, {panel, panel + 1}, 0);
         }
@@ -420,10 +464,10 @@ void multiply(const MatmulBlock& block, const void* panel_profiles, const Matmul
 
 // AVX2's tile gains less, so it takes larger products to repay preparing their rows. A close call
 // goes to the usual tile, which is faster while another thread shares the core.
+template <class Value>
 constexpr FastProduct kFastProduct{.least_depth = kPanelStays ? 160 : 48,
                                    .least_columns = kPanelStays ? 192 : 128,
                                    .max_depth = kMaxDepth,
-
                                    .row_multiple = kPanelStays ? kWidth : 2 * kWidth,
                                    .piece_rows = kPanelStays ? kBandRows : 2 * kWidth,
                                    .streamed_panels = kPanelStays ? 64 : 0,
@@ -431,13 +475,15 @@ constexpr FastProduct kFastProduct{.least_depth = kPanelStays ? 160 : 48,
                                    .scratch_bytes = kBandRows / kWidth * sizeof(RowGroup),
                                    .find_scale = find_scale,
                                    .profile = profile,
-                                   .multiply = multiply};
+                                   .multiply = multiply<Value>};
 
 }  // namespace
 
-const FastProduct* find_fast_product() { return &kFastProduct; }
+const FastProduct* find_fast_product(bool embeds) {
+  return embeds ? &kFastProduct<EmbeddedValue> : &kFastProduct<HeldValue>;
+}
 #else
-const FastProduct* find_fast_product() { return nullptr; }
+const FastProduct* find_fast_product(bool /*embeds*/) { return nullptr; }
 #endif
 
 }  // namespace treadle::simd::HWY_NAMESPACE
@@ -446,8 +492,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace treadle::simd {
 
-const FastProduct* fast_product() {
-  return is_zen(active_isa()) ? TREADLE_FOR_ACTIVE_ISA(find_fast_product)() : nullptr;
+const FastProduct* fast_product(bool embeds) {
+  return is_zen(active_isa()) ? TREADLE_FOR_ACTIVE_ISA(find_fast_product)(embeds) : nullptr;
 }
 
 }  // namespace treadle::simd

@@ -13,6 +13,7 @@
 
 #include <cstdint>
 
+#include "kernels/simd/isa.h"
 #include "kernels/simd/matmul.h"
 
 namespace treadle::simd {
@@ -41,7 +42,7 @@ struct FastProduct {
                    const float* a, float* output, void* const* inputs, void* scratch);
 };
 
-// Null unless the instruction set is one of Zen's.
-const FastProduct* fast_product();
+// Null unless the instruction set is one of Zen's. Whether it `embeds` broadcasts changes no bit.
+const FastProduct* fast_product(bool embeds = prefers_embedded_broadcasts());
 
 }  // namespace treadle::simd

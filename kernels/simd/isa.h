@@ -23,4 +23,8 @@ Isa active_isa();
 // Whether that is AVX-512, and the CPU is one of AMD's that also has its extension BF16.
 bool multiplies_bfloat16();
 
+// On Zen 4 a broadcast from memory takes a turn in an arithmetic pipe, unless it is an operand of
+// another instruction. Zen 5 computes twice as fast, and has no loads to spare for that.
+bool prefers_embedded_broadcasts();
+
 }  // namespace treadle::simd

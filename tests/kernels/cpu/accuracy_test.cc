@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/base/buffer.h"
 #include "kernels/cpu/matmul/blocking.h"
 #include "tests/kernels/cpu/conv_reference.h"
 #include "tests/support/ops.h"
@@ -294,6 +295,31 @@ TEST_F(FastProduct, IsTakenWhereItIsSafe) {
   const Shape row{192};
   EXPECT_FALSE(identical(spiked.part(row, 3 * 192), calm.part(row, 3 * 192)));
   EXPECT_TRUE(identical(spiked.part({56 * 192}, 8 * 192), calm.part({56 * 192}, 8 * 192)));
+}
+
+// The CPU's model decides how, and no bit may depend on that.
+TEST_F(FastProduct, GivesTheSameBitsHoweverItBroadcasts) {
+  const simd::MatmulMicrokernels usual = simd::matmul_microkernels(DType::kFloat32);
+  const int64_t columns = usual.panel_columns;
+  const float* panel = b.values<float>().data();
+  const auto product = [&](bool embeds) {
+    const simd::FastProduct& fast = *simd::fast_product(embeds);
+    const Buffer profile(fast.profile_bytes);
+    const Buffer scratch(fast.scratch_bytes);
+    fast.profile(panel, 160, fast.find_scale({panel, columns, 1}, 160, columns), profile.data());
+    Tensor sums = Tensor::zeros(DType::kFloat32, {64, columns});
+    fast.multiply({.rows = 64,
+                   .columns = columns,
+                   .depth = 160,
+                   .a_row_stride = 160,
+                   .a_column_stride = 1,
+                   .b = {panel, columns, 160 * columns},
+                   .row_stride = columns},
+                  profile.data(), usual, a.values<float>().data(), sums.values<float>().data(),
+                  nullptr, scratch.data());
+    return sums;
+  };
+  EXPECT_TRUE(identical(product(false), product(true)));
 }
 
 TEST_F(FastProduct, GivesTheSameBitsAtEveryBudget) {
