@@ -61,14 +61,10 @@ HWY_NOINLINE void sum_around_gaps(const GridProduct& product, int64_t row, float
   }
 }
 
-// Highway 1.0 has no target with this instruction, and the assembler needs none.
 template <Operands kOperands>
 HWY_INLINE V add_product(V left, V right, V sum) {
 #if HWY_TARGET == HWY_AVX3
-  if constexpr (kOperands == Operands::kBFloat16Pairs) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
-    return sum;
-  }
+  if (kOperands == Operands::kBFloat16Pairs) return add_bfloat16_products(left, right, sum);
 #endif
   return hn::MulAdd(left, right, sum);
 }

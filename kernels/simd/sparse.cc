@@ -1,5 +1,6 @@
 #include "kernels/simd/sparse.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <utility>
@@ -84,46 +85,133 @@ HWY_INLINE PairPosition afresh(PairPosition position) {
 template <int kVectors>
 using PairTile = Tile<float, 2, kVectors, PairPosition>;
 
-// Adds the first term of `mask` to the rows from kBegin up to kEnd, which share each weight, and
-// clears its bit.
-template <int kBegin, int kEnd, int kVectors>
-HWY_INLINE void take_term(PairTile<kVectors>& tile, const float* const* left, const float* right,
-                          uint64_t& mask) {
-  const int64_t term = std::countr_zero(mask);
-  mask &= mask - 1;
-  const float* weights = right + term * (kVectors * kWidth);
-  asm("" : "+r"(weights));  // Intel's CPUs split a multiply-add whose address has an index
-  V values[kEnd - kBegin];
-  unroll<kEnd - kBegin>([&](int i)
-                            TREADLE_INLINE { values[i] = hn::Set(D(), left[kBegin + i][term]); });
-  unroll<kVectors>([&](int v) TREADLE_INLINE {
-    V weight = hn::Load(D(), weights + v * kWidth);
-    if constexpr (kEnd - kBegin > 1) weight = in_register(weight);
-    unroll<kEnd - kBegin>([&](int i) TREADLE_INLINE {
-      tile.sums[kBegin + i][v] = hn::MulAdd(values[i], weight, tile.sums[kBegin + i][v]);
-    });
-  });
-}
+// How weights are stored, and how the first terms of a mask are added to the rows from kBegin up to
+// kEnd, which share each weight. Their bits are then cleared.
+struct Float32Terms {
+  static constexpr int kAtOnce = 1;
+  static constexpr int kBusySums = 8;  // two multipliers with a latency of 4
 
-// Two multipliers with a latency of 4 need 8 sums. Rows that have fewer take their own terms in
-// turn, for as long as both have some.
-template <int kVectors>
+  static void pack(const float* from, int64_t row_stride, int64_t rows, int64_t columns,
+                   float* to) {
+    for (; rows > 0; --rows, from += row_stride) {
+      int64_t column = 0;
+      for (; column + kWidth <= columns; column += kWidth, to += kWidth) {
+        hn::Store(hn::LoadU(D(), from + column), D(), to);
+      }
+      if (column == columns) continue;
+      hn::Store(load_first(D(), from + column, columns - column), D(), to);
+      to += kWidth;
+    }
+  }
+
+  template <int kBegin, int kEnd, int kVectors>
+  static HWY_INLINE void take(PairTile<kVectors>& tile, const float* const* left,
+                              const float* right, uint64_t& mask) {
+    const int64_t term = std::countr_zero(mask);
+    mask &= mask - 1;
+    const float* weights = right + term * (kVectors * kWidth);
+    asm("" : "+r"(weights));  // Intel's CPUs split a multiply-add whose address has an index
+    V values[kEnd - kBegin];
+    unroll<kEnd - kBegin>([&](int i)
+                              TREADLE_INLINE { values[i] = hn::Set(D(), left[kBegin + i][term]); });
+    unroll<kVectors>([&](int v) TREADLE_INLINE {
+      V weight = hn::Load(D(), weights + v * kWidth);
+      if constexpr (kEnd - kBegin > 1) weight = in_register(weight);
+      unroll<kEnd - kBegin>([&](int i) TREADLE_INLINE {
+        tile.sums[kBegin + i][v] = hn::MulAdd(values[i], weight, tile.sums[kBegin + i][v]);
+      });
+    });
+  }
+};
+
+#if HWY_TARGET == HWY_AVX3
+// One instruction adds two terms, but which two depends on the zeros. So their weights are
+// interleaved as they are used, by the pipes that do not multiply. A vector of weights serves two
+// of sums, whose columns alternate in fours, as interleaving takes them.
+struct BFloat16Terms {
+  static constexpr int kAtOnce = 2;
+  static constexpr int kBusySums = 12;
+
+  using Halves = hn::ScalableTag<uint16_t>;
+
+  static void pack(const float* from, int64_t row_stride, int64_t rows, int64_t columns,
+                   float* to) {
+    const hn::ScalableTag<uint64_t> fours;
+    constexpr int64_t kOrder[] = {0, 4, 1, 5, 2, 6, 3, 7};
+    const auto order = hn::SetTableIndices(fours, kOrder);
+    for (; rows > 0; --rows, from += row_stride) {
+      const auto at = [&](int64_t column) TREADLE_INLINE {
+        return load_first(D(), from + column, std::clamp<int64_t>(columns - column, 0, kWidth));
+      };
+      for (int64_t column = 0; column < columns; column += 2 * kWidth, to += kWidth) {
+        const auto both = hn::BitCast(fours, round_to_bfloat16(at(column), at(column + kWidth)));
+        hn::Store(hn::BitCast(D(), hn::TableLookupLanes(both, order)), D(), to);
+      }
+    }
+  }
+
+  template <int kBegin, int kEnd, int kVectors>
+  static HWY_INLINE void take(PairTile<kVectors>& tile, const float* const* left,
+                              const float* right, uint64_t& mask) {
+    constexpr int kLoads = (kVectors + 1) / 2;
+    HWY_ALIGN static constexpr float kZeros[kLoads * kWidth] = {};
+    const int64_t first = std::countr_zero(mask);
+    mask &= mask - 1;
+    const int64_t second = std::countr_zero(mask);
+    // A last, odd term is paired with zeros. A branch on that would often be guessed wrong.
+    const auto or_zeros = [&](const float* from) TREADLE_INLINE {
+      asm("test %1, %1; cmovz %2, %0" : "+r"(from) : "r"(mask), "r"(kZeros) : "cc");
+      return from;
+    };
+    const float* weights[] = {right + first * (kLoads * kWidth),
+                              or_zeros(right + second * (kLoads * kWidth))};
+    V values[kEnd - kBegin];
+    unroll<kEnd - kBegin>([&](int i) TREADLE_INLINE {
+      const float* row = left[kBegin + i];
+      const V pair = hn::OddEven(hn::Set(D(), *or_zeros(row + second)), hn::Set(D(), row[first]));
+      values[i] = round_to_bfloat16(pair, pair);
+    });
+    mask &= mask - 1;
+    unroll<kLoads>([&](int load) TREADLE_INLINE {
+      const auto at = [&](int term) TREADLE_INLINE {
+        return hn::BitCast(Halves(), in_register(hn::Load(D(), weights[term] + load * kWidth)));
+      };
+      const auto add = [&](int v, hn::Vec<Halves> pairs) TREADLE_INLINE {
+        unroll<kEnd - kBegin>([&](int i) TREADLE_INLINE {
+          V& sum = tile.sums[kBegin + i][v];
+          sum = add_bfloat16_products(values[i], hn::BitCast(D(), pairs), sum);
+        });
+      };
+      const auto even = at(0);
+      const auto odd = at(1);
+      add(2 * load, hn::InterleaveLower(Halves(), even, odd));
+      if (2 * load + 1 < kVectors) add(2 * load + 1, hn::InterleaveUpper(Halves(), even, odd));
+    });
+  }
+};
+#else
+using BFloat16Terms = Float32Terms;
+#endif
+
+// Rows with too few sums to keep the multipliers busy take their own terms in turn, for as long as
+// both have some.
+template <class Terms, int kVectors>
 HWY_INLINE void add_terms(PairTile<kVectors>& tile, const float* const* left, const float* right,
                           const uint64_t* masks) {
   const auto goes_on = [](bool more) { return __builtin_expect_with_probability(more, 1, 0.95); };
   uint64_t both = masks[0] & masks[1];
   uint64_t first = masks[0] ^ both;
   uint64_t second = masks[1] ^ both;
-  while (goes_on(both != 0)) take_term<0, 2>(tile, left, right, both);
-  if constexpr (kVectors < 8) {
-    for (int turns = std::min(std::popcount(first), std::popcount(second)); goes_on(turns > 0);
-         --turns) {
-      take_term<0, 1>(tile, left, right, first);
-      take_term<1, 2>(tile, left, right, second);
+  while (goes_on(both != 0)) Terms::template take<0, 2>(tile, left, right, both);
+  if constexpr (kVectors < Terms::kBusySums) {
+    for (int terms = std::min(std::popcount(first), std::popcount(second)); goes_on(terms > 0);
+         terms -= Terms::kAtOnce) {
+      Terms::template take<0, 1>(tile, left, right, first);
+      Terms::template take<1, 2>(tile, left, right, second);
     }
   }
-  while (goes_on(first != 0)) take_term<0, 1>(tile, left, right, first);
-  while (goes_on(second != 0)) take_term<1, 2>(tile, left, right, second);
+  while (goes_on(first != 0)) Terms::template take<0, 1>(tile, left, right, first);
+  while (goes_on(second != 0)) Terms::template take<1, 2>(tile, left, right, second);
 }
 
 // Null if the epilogue adds no tensor.
@@ -140,7 +228,7 @@ HWY_INLINE void prefetch(const float* from) {
   unroll<(kFloats + 15) / 16>([&](int line) { __builtin_prefetch(from + line * 16); });
 }
 
-template <int kVectors, bool kCompletes>
+template <class Terms, int kVectors, bool kCompletes>
 void multiply_rows(const SparseProduct& product) {
   const SparseProduct p = product;  // which no store can change
   const int last_lanes = ((p.columns - 1) & (kLanes<float> - 1)) + 1;
@@ -163,7 +251,7 @@ void multiply_rows(const SparseProduct& product) {
     });
     PairTile<kVectors> tile;
     tile.clear();
-    add_terms(tile, left, p.right, masks);
+    add_terms<Terms>(tile, left, p.right, masks);
     const auto partial_at = [&](int row, int v) { return partial + (row * kVectors + v) * kWidth; };
     if (p.accumulate) {
       tile.for_each([&](V& sum, int row, int v)
@@ -179,24 +267,30 @@ void multiply_rows(const SparseProduct& product) {
   }
 }
 
-template <int... kIndex>
+template <class Terms, int... kIndex>
 constexpr auto width_table(std::integer_sequence<int, kIndex...> /*indices*/) {
-  return std::array{&multiply_rows < SparseMicrokernels::kMinVectors + kIndex / 2,
+  return std::array{&multiply_rows < Terms, SparseMicrokernels::kMinVectors + kIndex / 2,
                     kIndex % 2 == 1 > ...};
 }
 
+template <class Terms>
 void multiply(const SparseProduct& product) {
   constexpr int kLeast = SparseMicrokernels::kMinVectors;
   static constexpr auto kWidths =
-      width_table(std::make_integer_sequence<int, 2 * (kMaxVectors - kLeast + 1)>());
+      width_table<Terms>(std::make_integer_sequence<int, 2 * (kMaxVectors - kLeast + 1)>());
   const int64_t vectors = (product.columns - 1) / kWidth + 1;
   kWidths[2 * (vectors - kLeast) + (product.epilogue != nullptr ? 1 : 0)](product);
 }
 
+template <class Terms>
+constexpr SparseMicrokernels kMicrokernels{find_nonzeros, Terms::pack, multiply<Terms>,
+                                           kLanes<float>, kMaxVectors, Terms::kAtOnce};
+
 }  // namespace
 
-SparseMicrokernels describe_sparse() {
-  return {find_nonzeros, multiply, kLanes<float>, kMaxVectors};
+SparseMicrokernels describe_sparse(Operands operands) {
+  return operands == Operands::kFloat32 ? kMicrokernels<Float32Terms>
+                                        : kMicrokernels<BFloat16Terms>;
 }
 
 }  // namespace treadle::simd::HWY_NAMESPACE
@@ -205,7 +299,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace treadle::simd {
 
-SparseMicrokernels sparse_microkernels() { return TREADLE_FOR_ACTIVE_ISA(describe_sparse)(); }
+SparseMicrokernels sparse_microkernels(Operands operands) {
+  return TREADLE_FOR_ACTIVE_ISA(describe_sparse)(operands);
+}
 
 }  // namespace treadle::simd
 #endif

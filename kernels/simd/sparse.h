@@ -20,8 +20,8 @@ struct TermBlock {
 //
 //   sums[row.other + channel + c] = the sum of left[row.left + i] * right[i * width + c]
 //
-// The width is `columns` in whole vectors, and `right` is aligned to a vector. Rows are taken in
-// pairs, and the order of a row's sum depends on its partner's mask.
+// The width is `columns` in whole vectors, and `right` is aligned and as pack() leaves it. Rows are
+// taken in pairs, and the order of a row's sum depends on its partner's mask.
 struct SparseProduct {
   const float* left;
   const float* right;
@@ -50,11 +50,19 @@ struct SparseMicrokernels {
   // Writes the masks of the nonzero values, as masks[block * stride + row].
   void (*find_nonzeros)(const float* left, std::span<const Offsets> rows,
                         std::span<const TermBlock> blocks, uint64_t* masks, int64_t stride);
+  // Writes some rows of weights, each of packed_width() floats.
+  void (*pack)(const float* from, int64_t row_stride, int64_t rows, int64_t columns, float* to);
   void (*multiply)(const SparseProduct& product);
   int lanes;
   int max_vectors;
+  int weights_per_float;
+
+  int64_t packed_width(int64_t vectors) const {
+    return ceil_div(vectors, weights_per_float) * lanes;
+  }
 };
 
-SparseMicrokernels sparse_microkernels();
+// With kBFloat16Pairs the left operand is still float32, and is rounded as it is read.
+SparseMicrokernels sparse_microkernels(Operands operands);
 
 }  // namespace treadle::simd

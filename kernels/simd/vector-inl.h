@@ -150,6 +150,24 @@ HWY_INLINE V mul_add(V a, V b, V c) {
   }
 }
 
+#if HWY_TARGET == HWY_AVX3
+// These two need multiplies_bfloat16(). Highway 1.0 has no target with their instructions, and the
+// assembler needs none. A lane holds two values in bfloat16.
+template <class V>
+HWY_INLINE V add_bfloat16_products(V left, V right, V sum) {
+  asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+  return sum;
+}
+
+// The values of `lower`, and then those of `upper`.
+template <class V>
+HWY_INLINE V round_to_bfloat16(V lower, V upper) {
+  V both;
+  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both.raw) : "v"(lower.raw), "v"(upper.raw));
+  return both;
+}
+#endif
+
 }  // namespace treadle::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

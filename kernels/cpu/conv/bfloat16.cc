@@ -10,6 +10,7 @@
 #include "kernels/cpu/base/composite.h"
 #include "kernels/cpu/base/kernel_for.h"
 #include "kernels/cpu/conv/direct/convolve.h"
+#include "kernels/cpu/conv/sparse/convolve.h"
 #include "kernels/simd/elementwise.h"
 #include "kernels/simd/isa.h"
 
@@ -130,19 +131,21 @@ class BFloat16Convolve final : public Kernel {
 
 }  // namespace
 
-KernelPtr bfloat16_convolve(const ConvGeometry& geometry, const Epilogue& epilogue, double limit) {
+KernelPtr bfloat16_convolve(const ConvGeometry& geometry, const Epilogue& epilogue,
+                            bool sparse_input, double limit) {
+  constexpr auto kPairs = simd::Operands::kBFloat16Pairs;
+  if (!simd::multiplies_bfloat16()) return nullptr;
+  KernelPtr best = sparse_input
+                       ? sparse_convolve(geometry, epilogue, limit, kDensityAfterRelu, kPairs)
+                       : nullptr;
   // With fewer channels the width would be folded, and the gaps of its filter are float32's.
   const bool fills_tiles = geometry.out_channels > simd::kMaxGridColumns / 2;
-  if (!simd::multiplies_bfloat16() || geometry.groups > 1 || geometry.in_channels % 2 != 0 ||
-      !fills_tiles) {
-    return nullptr;
-  }
+  if (geometry.groups > 1 || geometry.in_channels % 2 != 0 || !fills_tiles) return best;
   ConvGeometry paired = geometry;
   paired.in_channels /= 2;
-  auto kernel = std::make_unique<BFloat16Convolve>(
-      geometry, epilogue,
-      make_convolve_kernel(paired, Direction::kForward, epilogue, simd::Operands::kBFloat16Pairs));
-  return kernel->traits().cost < limit ? std::move(kernel) : nullptr;
+  KernelPtr dense = std::make_unique<BFloat16Convolve>(
+      geometry, epilogue, make_convolve_kernel(paired, Direction::kForward, epilogue, kPairs));
+  return std::move(dense->traits().cost < (best ? best->traits().cost : limit) ? dense : best);
 }
 
 }  // namespace treadle

@@ -170,7 +170,8 @@ KernelPtr convolve_halves(const work::Convolution& work, const KernelOptions& op
   if (!shortcut) return nullptr;
   const TargetGuard guard(conv, kForward, kParts, shortcut->error_spreads());
   const double cost = shortcut->traits().cost + guard.cost();
-  if (cost >= limit || (options.allow_bfloat16 && bfloat16_convolve(conv, work.epilogue, cost))) {
+  if (cost >= limit ||
+      (options.allow_bfloat16 && bfloat16_convolve(conv, work.epilogue, work.sparse_input, cost))) {
     return nullptr;
   }
   return std::make_unique<GuardedConvolve>(
@@ -183,7 +184,8 @@ KernelPtr kernel_for(const work::Convolution& work, const KernelOptions& options
   if (work.result == Result::kFilterGradient) return choose_filter_gradient(conv, options);
   KernelPtr exact = choose_convolve(conv, work, options);
   if (!options.allow_bfloat16 || work.result != Result::kOutput) return exact;
-  KernelPtr rounded = bfloat16_convolve(conv, work.epilogue, exact->traits().cost);
+  KernelPtr rounded =
+      bfloat16_convolve(conv, work.epilogue, work.sparse_input, exact->traits().cost);
   return std::move(rounded ? rounded : exact);
 }
 

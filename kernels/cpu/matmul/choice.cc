@@ -20,10 +20,10 @@ KernelPtr as_convolution(const work::Matmul& work, const KernelOptions& options)
   in_vectors.n = round_up(work.n, simd::matmul_microkernels(work.dtype).lanes);
   const double limit = 1.1 * in_vectors.cost();  // which counts only the multiply-adds
   KernelPtr sparse = work.sparse_input ? sparse_convolve(conv, work.epilogue, limit) : nullptr;
-  KernelPtr rounded =
-      options.allow_bfloat16 && gains_from_bfloat16(work)
-          ? bfloat16_convolve(conv, work.epilogue, sparse ? sparse->traits().cost : limit)
-          : nullptr;
+  KernelPtr rounded = options.allow_bfloat16 && gains_from_bfloat16(work)
+                          ? bfloat16_convolve(conv, work.epilogue, work.sparse_input,
+                                              sparse ? sparse->traits().cost : limit)
+                          : nullptr;
   return std::move(rounded ? rounded : sparse);
 }
 

@@ -212,20 +212,38 @@ TEST(PaddedConvolve, MatchesTheReferenceOnSmallImages) {
   }
 }
 
+void round_to_bfloat16(std::span<Tensor> tensors) {
+  for (Tensor& tensor : tensors) {
+    tensor = run_op("Cast", {run_op("Cast", {tensor}, {{"DstT", DType::kBFloat16}})},
+                    {{"DstT", DType::kFloat32}});
+  }
+}
+
 // An infinite weight makes NaN of a zero, so then none may be skipped.
-TEST(SparseConvolve, MatchesTheReferenceHoweverManyZerosThereAre) {
+void expect_sparse_reference(simd::Operands operands) {
   Draw draw;
   for (int done = 0; done < 120;) {
     const ConvProblem problem =
         draw.problem(draw.one_of({1, 7, 20, 64, 150}), draw.one_of({17, 33, 48, 64, 100, 150}), 1);
-    const auto kernel = sparse_convolve(problem.geometry(), kEpilogue, kAnyCost);
+    const auto kernel =
+        sparse_convolve(problem.geometry(), kEpilogue, kAnyCost, kDensityAfterRelu, operands);
     if (!kernel) continue;
     auto tensors = problem.random_tensors(draw.random);
+    if (operands == simd::Operands::kBFloat16Pairs) round_to_bfloat16(tensors);
     const auto least = static_cast<float>(draw.one_of({-10, -8, 0, 0, 8, 10})) / 10;
     for (float& value : tensors[kInput].values<float>()) value = value < least ? 0 : value;
     if (++done % 4 == 0) spoil(tensors[draw.one_of({kInput, kFilter})], draw.random);
     expect_reference(*kernel, problem, kOutput, tensors, draw.random, done % 3 == 0);
   }
+}
+
+TEST(SparseConvolve, MatchesTheReferenceHoweverManyZerosThereAre) {
+  expect_sparse_reference(simd::Operands::kFloat32);
+}
+
+TEST(SparseConvolve, MatchesTheReferenceInBFloat16) {
+  if (!simd::multiplies_bfloat16()) GTEST_SKIP() << "it needs AMD's AVX-512 BF16";
+  expect_sparse_reference(simd::Operands::kBFloat16Pairs);
 }
 
 TEST(BFloat16Convolve, MatchesTheReferenceOfTheRoundedOperands) {
@@ -235,12 +253,10 @@ TEST(BFloat16Convolve, MatchesTheReferenceOfTheRoundedOperands) {
     const ConvProblem problem =
         draw.problem(draw.one_of({2, 6, 64, 600}), draw.one_of({25, 48, 100, 300}), 1);
     auto tensors = problem.random_tensors(draw.random);
-    for (Tensor& tensor : tensors) {
-      tensor = run_op("Cast", {run_op("Cast", {tensor}, {{"DstT", DType::kBFloat16}})},
-                      {{"DstT", DType::kFloat32}});
-    }
-    expect_reference(*bfloat16_convolve(problem.geometry(), kEpilogue, kAnyCost), problem, kOutput,
-                     tensors, draw.random);
+    round_to_bfloat16(tensors);
+    expect_reference(
+        *bfloat16_convolve(problem.geometry(), kEpilogue, /*sparse_input=*/false, kAnyCost),
+        problem, kOutput, tensors, draw.random);
   }
 }
 

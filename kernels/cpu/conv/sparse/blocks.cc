@@ -15,12 +15,12 @@ int64_t taps_in_run(const WindowAxis& width) { return width.dilation == 1 ? widt
 FilterBlocks::Counts::Counts(const ConvGeometry& conv, const simd::SparseMicrokernels& microkernels)
     : vectors(ceil_div(conv.out_channels, microkernels.lanes)),
       panels(ceil_div(vectors, microkernels.max_vectors)),
-      unit(microkernels.lanes < 16 && vectors % 2 == 0 ? 2 : 1),
+      unit(microkernels.lanes < 16 && vectors % 2 == 0 ? 2 : microkernels.weights_per_float),
       runs(conv.window[0].taps * conv.window[1].taps *
            (conv.window[2].taps / taps_in_run(conv.window[2]))),
       run_terms(taps_in_run(conv.window[2]) * conv.in_channels) {
   const int64_t fitting =
-      kBlockFloats / (round_up(ceil_div(vectors, panels), unit) * microkernels.lanes);
+      kBlockFloats / microkernels.packed_width(round_up(ceil_div(vectors, panels), unit));
   run_blocks = ceil_div(run_terms, std::min<int64_t>(fitting, simd::TermBlock::kMaxTerms));
 }
 
@@ -46,8 +46,8 @@ FilterBlocks::FilterBlocks(const ConvGeometry& conv, const simd::SparseMicrokern
     const int64_t begin = share.begin * counts.unit;
     const int64_t end = std::min(share.end * counts.unit, counts.vectors);
     panels[i] = {{begin * lanes, std::min(end * lanes, conv.out_channels)},
-                 (end - begin) * lanes,
-                 begin * lanes * terms()};
+                 microkernels.packed_width(end - begin),
+                 microkernels.packed_width(begin) * terms()};
   }
 }
 

@@ -21,7 +21,7 @@ struct FilterBlocks {
   // The channels that a tile computes. Packed, a panel is [term][width].
   struct Panel {
     Interval channels;
-    int64_t width;  // in whole vectors
+    int64_t width;  // in floats, of whole vectors
     int64_t offset;
   };
 

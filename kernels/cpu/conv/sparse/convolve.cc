@@ -59,12 +59,15 @@ double expected_cost(const ConvGeometry& conv, const simd::SparseMicrokernels& m
   // Cycles for one pixel and one block of a panel. In one, a core does two loads or multiply-adds.
   const double density = source_density * inside;
   const double shared = pixels > 1 ? density : 0;
-  const double term = shared * vectors + (1 - shared) * std::max(vectors + 1, 5.0);
+  const bool is_rounded = microkernels.weights_per_float > 1;
+  const double term = is_rounded ? (shared * vectors + (1 - shared) * vectors + 2) / 2
+                                 : shared * vectors + (1 - shared) * std::max(vectors + 1, 5.0);
   const double pixel = terms * density * term / 2 + vectors + 16;
   // Weights that no core's cache holds take longer to arrive than a few pixels take to pass them.
   const bool is_cached = counts.runs * counts.run_terms * conv.out_channels <= kCachedWeights;
   const double fetching = terms * vectors * std::min(pixels * source_density, 1.0) *
-                          (is_cached || pixels >= kMinBandPixels ? 1 : 4);
+                          (is_cached || pixels >= kMinBandPixels ? 1 : 4) /
+                          microkernels.weights_per_float;
   const double panel = pixels * pixel + fetching + kPerCall;
   const double block = panel * static_cast<double>(counts.panels) + pixels * kPerMask;
   const double cycles = block * static_cast<double>(counts.runs * counts.run_blocks);
@@ -73,8 +76,9 @@ double expected_cost(const ConvGeometry& conv, const simd::SparseMicrokernels& m
 
 class SparseConvolve final : public ConvolveKernel {
  public:
-  SparseConvolve(const ConvGeometry& conv, const Epilogue& epilogue, double cost)
-      : conv_(conv), filter_(conv, simd::sparse_microkernels()), epilogue_(epilogue), cost_(cost) {
+  SparseConvolve(const ConvGeometry& conv, const simd::SparseMicrokernels& microkernels,
+                 const Epilogue& epilogue, double cost)
+      : conv_(conv), filter_(conv, microkernels), epilogue_(epilogue), cost_(cost) {
     const int64_t pixels = pixels_of(conv);
     bands_ = ceil_div(pixels, SparseBand::kMaxPixels);
     // Two threads then keep the same halves of an image from step to step.
@@ -84,8 +88,9 @@ class SparseConvolve final : public ConvolveKernel {
   KernelTraits traits() const override { return {.cost = cost_}; }
 
   void prepare(Preparation& preparation) override {
-    const std::string format = fmt::format("sparse {}x{} {}", filter_.microkernels.max_vectors,
-                                           filter_.microkernels.lanes, conv_.out_channels);
+    const simd::SparseMicrokernels& kernels = filter_.microkernels;
+    const std::string format = fmt::format("sparse {}x{}/{} {}", kernels.max_vectors, kernels.lanes,
+                                           kernels.weights_per_float, conv_.out_channels);
     const auto unpack = [panels = filter_.panels, terms = filter_.terms(),
                          copy = simd::matmul_microkernels(DType::kFloat32).copy](const void* packed,
                                                                                  void* filter) {
@@ -95,7 +100,8 @@ class SparseConvolve final : public ConvolveKernel {
       }
     };
     weights_.prepare(preparation, format, kHead + filter_.packed_size(),
-                     std::bind_front(&SparseConvolve::pack, this), unpack);
+                     std::bind_front(&SparseConvolve::pack, this),
+                     kernels.weights_per_float == 1 ? Packing::Unpack(unpack) : nullptr);
   }
 
   void run(const KernelContext& context) const override { run_at(context, nullptr); }
@@ -132,7 +138,6 @@ class SparseConvolve final : public ConvolveKernel {
  private:
   // A few rows go to every panel before the next few, so that the filter is read in long runs.
   void pack(const float* filter, float* packed, const KernelContext& context) const {
-    const auto copy = simd::matmul_microkernels(DType::kFloat32).copy;
     const Sums sums;
     constexpr int64_t kRows = 16;
     const int64_t channels = conv_.out_channels;
@@ -142,9 +147,8 @@ class SparseConvolve final : public ConvolveKernel {
       const float* const from = filter + term * channels;
       if (!sums.all_finite(from, rows * channels)) finite = false;
       for (const auto& [own, width, offset] : filter_.panels) {
-        float* const to = packed + kHead + offset + term * width;
-        if (own.size() < width) std::fill_n(to, rows * width, 0.0F);
-        copy({from + own.begin, channels, 1}, rows, own.size(), to, width);
+        filter_.microkernels.pack(from + own.begin, channels, rows, own.size(),
+                                  packed + kHead + offset + term * width);
       }
     });
     packed[0] = finite ? 1 : 0;
@@ -188,8 +192,8 @@ class SparseConvolve final : public ConvolveKernel {
 
 std::unique_ptr<ConvolveKernel> sparse_convolve(const ConvGeometry& geometry,
                                                 const Epilogue& epilogue, double limit,
-                                                double density) {
-  const simd::SparseMicrokernels microkernels = simd::sparse_microkernels();
+                                                double density, simd::Operands operands) {
+  const simd::SparseMicrokernels microkernels = simd::sparse_microkernels(operands);
   const FilterBlocks::Counts counts(geometry, microkernels);
   // A sum's chain of additions runs through one block, and then from block to block.
   const bool is_too_deep = counts.runs * counts.run_blocks > kMaxChain - simd::TermBlock::kMaxTerms;
@@ -198,7 +202,8 @@ std::unique_ptr<ConvolveKernel> sparse_convolve(const ConvGeometry& geometry,
     return nullptr;
   }
   const double cost = expected_cost(geometry, microkernels, density);
-  return cost < limit ? std::make_unique<SparseConvolve>(geometry, epilogue, cost) : nullptr;
+  return cost < limit ? std::make_unique<SparseConvolve>(geometry, microkernels, epilogue, cost)
+                      : nullptr;
 }
 
 }  // namespace treadle

@@ -13,6 +13,7 @@ inline constexpr double kDensityAfterRelu = 0.55;
 // would cost `limit` or more.
 std::unique_ptr<ConvolveKernel> sparse_convolve(const ConvGeometry& geometry,
                                                 const Epilogue& epilogue, double limit,
-                                                double density = kDensityAfterRelu);
+                                                double density = kDensityAfterRelu,
+                                                simd::Operands operands = simd::Operands::kFloat32);
 
 }  // namespace treadle
