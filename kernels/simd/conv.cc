@@ -61,14 +61,6 @@ HWY_NOINLINE void sum_around_gaps(const GridProduct& product, int64_t row, float
   }
 }
 
-template <Operands kOperands>
-HWY_INLINE V add_product(V left, V right, V sum) {
-#if HWY_TARGET == HWY_AVX3
-  if (kOperands == Operands::kBFloat16Pairs) return add_bfloat16_products(left, right, sum);
-#endif
-  return hn::MulAdd(left, right, sum);
-}
-
 template <Operands kOperands, int kRows, int kVectors>
 struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
   using Tile<float, kRows, kVectors, ScatteredPosition>::sums;
@@ -85,11 +77,19 @@ struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
     return left;
   }
 
+  template <bool kHalved = false>
   HWY_INLINE void add_term(const Starts& left, int64_t at, const float* from) {
     V right[kVectors];
     unroll<kVectors>([&](int v) TREADLE_INLINE { right[v] = hn::LoadU(D(), from + v * kWidth); });
-    this->for_each([&](V& sum, int row, int v) TREADLE_INLINE {
-      sum = add_product<kOperands>(hn::Set(D(), left[row][at]), right[v], sum);
+#if HWY_TARGET == HWY_AVX3
+    if constexpr (kOperands == Operands::kBFloat16Pairs) {
+      return this->for_each([&](V& sum, int row, int v) TREADLE_INLINE {
+        sum = add_bfloat16_products(hn::Set(D(), left[row][at]), right[v], sum);
+      });
+    }
+#endif
+    unroll<kRows>([&](int row) TREADLE_INLINE {
+      this->template add_product<kHalved>(row, left[row][at], right);
     });
   }
 
@@ -103,7 +103,7 @@ struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
   }
 
   // `ahead` is the row whose terms are prefetched.
-  template <bool kPrefetchTerms, bool kPrefetchRight>
+  template <bool kPrefetchTerms, bool kPrefetchRight, bool kHalved = false>
   HWY_INLINE void accumulate(const GridProduct& product, const Offsets* rows, int64_t ahead) {
     const Starts left = starts_of(product, rows);
     const Offsets step = product.terms.step;
@@ -119,13 +119,14 @@ struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
       for (const float* last = from + reach;; at += step.left, from += step.other) {
         if (kPrefetchTerms) __builtin_prefetch(product.left + ahead + at);
         if (kPrefetchRight) later.step();
-        add_term(left, at, from);
+        add_term<kHalved>(left, at, from);
         if (from == last) break;
       }
     }
     if (kPrefetchRight) *product.later_right = later;
   }
 
+  template <bool kHalved>
   HWY_INLINE void accumulate_listed(const GridProduct& product, const Offsets* rows) {
     const auto left = starts_of(product, rows);
     const float* const weights = product.right;
@@ -133,7 +134,7 @@ struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
     const Offsets* const end = term + product.terms.starts.size();
     do {
       const auto [at, from] = *term;
-      add_term(left, at, weights + from);
+      add_term<kHalved>(left, at, weights + from);
     } while (__builtin_expect_with_probability(++term != end, 1, 0.97));
   }
 
@@ -185,6 +186,8 @@ struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
 template <Operands kOperands, int kRows, int kVectors, Walk kWalk = Walk::kRuns>
 HWY_NOINLINE void multiply_tiles(const GridProduct& product, const Offsets* rows, int64_t tiles) {
   const int last_lanes = ((product.columns - 1) & (kLanes<float> - 1)) + 1;
+  constexpr bool kMayBeHalved = kMayHalve<float> && kOperands == Operands::kFloat32 && kRows > 2;
+  const bool is_halved = kMayBeHalved && gains_from_halving(last_lanes);
   for (; tiles > 0; --tiles, rows += kRows) {
     const ScatteredPosition position{rows, product.channel, last_lanes};
     GridTile<kOperands, kRows, kVectors> tile;
@@ -196,7 +199,8 @@ HWY_NOINLINE void multiply_tiles(const GridProduct& product, const Offsets* rows
     // A tile of one vector has no load to spare.
     constexpr bool kMayPrefetchRight = kVectors > 1 && kRows == tile_rows(kVectors);
     if constexpr (kWalk == Walk::kListed) {
-      tile.accumulate_listed(product, rows);
+      is_halved ? tile.template accumulate_listed<kMayBeHalved>(product, rows)
+                : tile.template accumulate_listed<false>(product, rows);
     } else if constexpr (kWalk == Walk::kPaired) {
       tile.accumulate_paired(product, rows);
     } else if (product.prefetch == Prefetch::kTerms) {
@@ -204,6 +208,8 @@ HWY_NOINLINE void multiply_tiles(const GridProduct& product, const Offsets* rows
           product, rows, rows[std::min(kTilesAhead, tiles - 1) * kRows].left);
     } else if (kMayPrefetchRight && product.later_right != nullptr) {
       tile.template accumulate<false, kMayPrefetchRight>(product, rows, 0);
+    } else if (is_halved) {
+      tile.template accumulate<false, false, kMayBeHalved>(product, rows, 0);
     } else {
       tile.template accumulate<false, false>(product, rows, 0);
     }

@@ -258,7 +258,8 @@ struct HeldValue {
 };
 
 #if HWY_TARGET == HWY_AVX3
-// The same value, read again by each instruction. GCC would load it once.
+// The same value, read again by each instruction, which spares Zen 4's pipes the broadcasts. Zen 5
+// computes twice as fast, and has no loads to spare for this. GCC would load it once.
 struct EmbeddedValue {
   HWY_INLINE V added_to(V x) const {
     V sum;

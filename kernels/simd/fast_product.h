@@ -43,6 +43,6 @@ struct FastProduct {
 };
 
 // Null unless the instruction set is one of Zen's. Whether it `embeds` broadcasts changes no bit.
-const FastProduct* fast_product(bool embeds = prefers_embedded_broadcasts());
+const FastProduct* fast_product(bool embeds = has_half_width_pipes());
 
 }  // namespace treadle::simd

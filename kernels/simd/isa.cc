@@ -79,12 +79,4 @@ bool multiplies_bfloat16() {
 #endif
 }
 
-bool prefers_embedded_broadcasts() {
-#if defined(__x86_64__)
-  return has_avx512(active_isa()) && __builtin_cpu_is("amdfam19h");
-#else
-  return false;
-#endif
-}
-
 }  // namespace treadle::simd

@@ -23,8 +23,15 @@ Isa active_isa();
 // Whether that is AVX-512, and the CPU is one of AMD's that also has its extension BF16.
 bool multiplies_bfloat16();
 
-// On Zen 4 a broadcast from memory takes a turn in an arithmetic pipe, unless it is an operand of
-// another instruction. Zen 5 computes twice as fast, and has no loads to spare for that.
-bool prefers_embedded_broadcasts();
+// Whether AVX-512 would run on Zen 4's pipes, which take half a vector at a time. A broadcast from
+// memory also takes a turn in them, unless it is embedded in another instruction. No bit may depend
+// on this.
+inline bool has_half_width_pipes() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amdfam19h");
+#else
+  return false;
+#endif
+}
 
 }  // namespace treadle::simd

@@ -14,6 +14,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/simd/dispatch.h"
+#include "kernels/simd/integer_product-inl.h"
 #include "kernels/simd/matmul_pack-inl.h"
 #include "kernels/simd/tile-inl.h"
 
@@ -44,7 +45,7 @@ constexpr int kWideSums = HWY_TARGET == HWY_AVX3 ? kPanelVectors : 8;
 // into an unrolled loop.
 constexpr int64_t kDeep = 128;
 
-template <class T, int kRows, int kVectors>
+template <bool kHalved = false, class T, int kRows, int kVectors>
 HWY_INLINE void add_term(Tile<T, kRows, kVectors>& tile, const T* a, int64_t a_row_stride,
                          const T* b, int64_t panel_stride) {
   const hn::ScalableTag<T> d;
@@ -53,14 +54,11 @@ HWY_INLINE void add_term(Tile<T, kRows, kVectors>& tile, const T* a, int64_t a_r
     right[v] = hn::LoadU(d, b + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes<T>);
   });
   unroll<kRows>([&](int row) TREADLE_INLINE {
-    const auto left = hn::Set(d, a[row * a_row_stride]);
-    unroll<kVectors>([&](int v) TREADLE_INLINE {
-      tile.sums[row][v] = mul_add(left, right[v], tile.sums[row][v]);
-    });
+    tile.template add_product<kHalved>(row, a[row * a_row_stride], right);
   });
 }
 
-template <class T, int kRows, int kVectors>
+template <bool kHalved, class T, int kRows, int kVectors>
 HWY_INLINE void sum_terms(Tile<T, kRows, kVectors>& tile, const MatmulBlock& block, int64_t depth,
                           const T* a, const T* b) {
   const int64_t a_row_stride = block.a_row_stride;
@@ -70,7 +68,7 @@ HWY_INLINE void sum_terms(Tile<T, kRows, kVectors>& tile, const MatmulBlock& blo
   int64_t i = 0;
   int64_t j = 0;
   const auto add_next = [&](Tile<T, kRows, kVectors>& to) TREADLE_INLINE {
-    add_term(to, a + i, a_row_stride, b + j, panel_stride);
+    add_term<kHalved>(to, a + i, a_row_stride, b + j, panel_stride);
     i += a_step;
     j += b_step;
   };
@@ -139,6 +137,7 @@ int64_t multiply_tiles(const MatmulBlock& block, const T* left, T* output, void*
   constexpr int kPanels = std::max(kVectors / kPanelVectors, 1);
   const int last_lanes = static_cast<int>((block.columns - 1) & (kLanes<T> - 1)) + 1;
   constexpr bool kChains = kIsDeep && std::is_same_v<T, float>;  // else the caller cuts the depth
+  constexpr bool kMayBeHalved = kMayHalve<T> && !kIsDeep && kRows > 2;  // fewer wait for loads
   Prefetcher ahead =
       later_weights(block, kChains ? block.rows / kRows * (block.columns / kColumns) : 0);
   for (; row + kRows <= block.rows; row += kRows) {
@@ -163,9 +162,11 @@ int64_t multiply_tiles(const MatmulBlock& block, const T* left, T* output, void*
           } else {
             sum_dense_terms<false>(tile, block, depth, a + first, b + first * kColumns, ahead);
           }
+        } else if (kMayBeHalved && gains_from_halving(last_lanes)) {
+          sum_terms<kMayBeHalved>(tile, block, depth, a, b);
         } else {
-          sum_terms(tile, block, depth, a + first * block.a_column_stride,
-                    b + first * block.b.row_stride);
+          sum_terms<false>(tile, block, depth, a + first * block.a_column_stride,
+                           b + first * block.b.row_stride);
         }
         if (block.accumulate || first > 0) tile.add(output, position);
         const bool is_last = !kChains || first + depth == block.depth;
@@ -237,6 +238,10 @@ template <class T>
 void multiply(const MatmulBlock& block, const void* left, void* to, void* const* inputs) {
   const auto* a = static_cast<const T*>(left);
   auto* output = static_cast<T*>(to);
+  if constexpr (std::is_integral_v<T> && HWY_TARGET == HWY_AVX3) {
+    const int64_t done = IntegerProduct<T, kPanelVectors>::multiply(block, a, output, inputs);
+    return multiply_rows(block, a, output, inputs, done);
+  }
   if (!std::is_same_v<T, float> || block.depth <= kMaxChain) {
     return multiply_rows(block, a, output, inputs, 0);
   }

@@ -10,7 +10,9 @@
 #include <hwy/highway.h>
 
 #include <cstdint>
+#include <type_traits>
 
+#include "kernels/simd/isa.h"
 #include "kernels/simd/vector-inl.h"
 #include "kernels/work/epilogue.h"
 
@@ -33,6 +35,13 @@ HWY_INLINE Position afresh(Position position) {
   return position;
 }
 
+// Whether tiles whose last vector has this many lanes in use are faster without its upper half.
+template <class T>
+inline constexpr bool kMayHalve = HWY_TARGET == HWY_AVX3 && std::is_same_v<T, float>;
+HWY_INLINE bool gains_from_halving(int64_t last_lanes) {
+  return last_lanes <= kLanes<float> / 2 && has_half_width_pipes();
+}
+
 template <class T, int kRows, int kVectors, class Position = TilePosition>
 struct Tile {
   using D = hn::ScalableTag<T>;
@@ -49,6 +58,23 @@ struct Tile {
 
   HWY_INLINE void clear() {
     for_each([](V& sum, int, int) TREADLE_INLINE { sum = hn::Zero(D()); });
+  }
+
+  // Adds one term to a row. If `kHalved`, the upper half of its last vector becomes 0.
+  template <bool kHalved = false>
+  HWY_INLINE void add_product(int row, const T& left, const V* right) {
+    const V value = hn::Set(D(), left);
+    unroll<kVectors - kHalved>(
+        [&](int v) TREADLE_INLINE { sums[row][v] = mul_add(value, right[v], sums[row][v]); });
+#if HWY_TARGET == HWY_AVX3
+    if constexpr (kHalved) {
+      V sum = sums[row][kVectors - 1];  // or GCC would keep them all on the stack
+      asm("vfmadd231ps %2%{1to8%}, %t1, %t0"
+          : "+v"(sum.raw)
+          : "v"(right[kVectors - 1].raw), "m"(left));
+      sums[row][kVectors - 1] = sum;
+    }
+#endif
   }
 
   HWY_INLINE void add(const Tile& other) {

@@ -29,7 +29,7 @@ constexpr int kMaxRows = 12;
 constexpr int tallest(int vectors) { return std::min(kMaxRows, kRegisters * 3 / 4 / vectors); }
 
 // A term's vectors of weights are `vector_stride` apart, and the terms `step`.
-template <int kRows, int kVectors>
+template <bool kHalved = false, int kRows, int kVectors>
 HWY_INLINE void sum_terms(Tile<float, kRows, kVectors>& tile, const PointProduct& product,
                           int64_t first, int64_t vector_stride, int64_t step) {
   const int64_t plane = product.tiles * kWidth;
@@ -47,20 +47,25 @@ HWY_INLINE void sum_terms(Tile<float, kRows, kVectors>& tile, const PointProduct
         right[v] = hn::Load(D(), weights + v * vector_stride);
         if ((v + 1) * kWidth % 16 == 0) __builtin_prefetch(weights + v * vector_stride + ahead);
       });
-      tile.for_each([&](V& sum, int row, int v) TREADLE_INLINE {
-        sum = hn::MulAdd(hn::Set(D(), source[row * kWidth]), right[v], sum);
+      unroll<kRows>([&](int row) TREADLE_INLINE {
+        tile.template add_product<kHalved>(row, source[row * kWidth], right);
       });
       weights += step;
     } while (__builtin_expect_with_probability(++source < end, 1, 0.95));
   }
 }
 
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, bool kHalved = false>
 void multiply_tiles(const PointProduct& product, int first, int count) {
+  if constexpr (kMayHalve<float> && !kHalved && kRows > 2) {
+    if (gains_from_halving(product.columns - (kVectors - 1) * kWidth)) {
+      return multiply_tiles<kRows, kVectors, true>(product, first, count);
+    }
+  }
   const PointProduct p = product;  // which no store can change
   for (; count > 0; --count, first += kRows) {
     Tile<float, kRows, kVectors> tile;
-    sum_terms(tile, p, first, kWidth, kVectors * kWidth);
+    sum_terms<kHalved>(tile, p, first, kWidth, kVectors * kWidth);
     float* sums = p.sums + first * kWidth;
     tile.for_each([&](V& sum, int row, int v)
                       TREADLE_INLINE { hn::Store(sum, D(), sums + (v * p.tiles + row) * kWidth); });

@@ -164,6 +164,24 @@ TEST(MatMul, GivesZerosForAnEmptyInnerAxis) {
   EXPECT_EQ(run_op("MatMul", {floats({0, 1}, {}), floats({1, 1}, {1})}).shape(), Shape({0, 1}));
 }
 
+// These are large enough for Winograd's inner product, whose sums and cross terms all overflow.
+TEST(MatMul, IsExactForIntegersOfTheWholeRange) {
+  std::mt19937 random(6);
+  const auto draw = [&](DType dtype, const Shape& shape) {
+    Tensor tensor = Tensor::uninitialized(dtype, shape);
+    std::generate_n(static_cast<uint32_t*>(tensor.data()), tensor.bytes() / sizeof(uint32_t),
+                    std::ref(random));
+    return tensor;
+  };
+  for (const DType dtype : {DType::kInt32, DType::kInt64}) {
+    for (const Problem& p : {Problem{12, 32, 64}, {111, 47, 150}, {26, 1030, 128}}) {
+      const Tensor a = draw(dtype, {p.m, p.k});
+      const Tensor b = draw(dtype, {p.k, p.n});
+      EXPECT_TRUE(identical(run_op("MatMul", {a, b}), naive_product(p, a, b))) << p.m;
+    }
+  }
+}
+
 TEST(MatMul, WrapsIntegersOfEveryWidth) {
   EXPECT_TRUE(identical(run_op("MatMul", {ints({1, 2}, {1 << 30, 5}), ints({2, 1}, {6, 1})}),
                         ints({1, 1}, {std::numeric_limits<int32_t>::min() + 5})));

@@ -152,7 +152,8 @@ class WinogradConvolve final : public ConvolveShortcut {
                 sums + w * plane + (panel.first_vector - first_vector) * vector_stride,
                 static_cast<int>(tiles.size()),
                 panel.vectors,
-                t_.source_channels};
+                t_.source_channels,
+                t_.target_channels - panel.first_vector * lanes};
             if (t_.carries()) {
               t_.microkernels.multiply_carried(
                   {product, filter_.plane_size(),
