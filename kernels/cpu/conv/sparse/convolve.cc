@@ -5,7 +5,7 @@
 // weight for almost every multiply-add, which a core does at its full rate only from the nearest
 // cache. One block of weights stays there while many pixels pass, each with a mask of its terms.
 //
-// Padding is terms without a bit. Nothing is approximated: a term that is left out would add 0.
+// Padding is terms without a bit. Skipping approximates nothing: such a term would add 0.
 #include "kernels/cpu/conv/sparse/convolve.h"
 
 #include <fmt/core.h>
@@ -60,8 +60,8 @@ double expected_cost(const ConvGeometry& conv, const simd::SparseMicrokernels& m
   const double density = source_density * inside;
   const double shared = pixels > 1 ? density : 0;
   const bool is_rounded = microkernels.weights_per_float > 1;
-  const double term = is_rounded ? (shared * vectors + (1 - shared) * vectors + 2) / 2
-                                 : shared * vectors + (1 - shared) * std::max(vectors + 1, 5.0);
+  const double term =
+      is_rounded ? (vectors + 1) / 2 : shared * vectors + (1 - shared) * std::max(vectors + 1, 5.0);
   const double pixel = terms * density * term / 2 + vectors + 16;
   // Weights that no core's cache holds take longer to arrive than a few pixels take to pass them.
   const bool is_cached = counts.runs * counts.run_terms * conv.out_channels <= kCachedWeights;
