@@ -311,6 +311,9 @@ HWY_NOINLINE void multiply_triples(const GridProduct& product, const Offsets* ro
     }
   }
   product.later_right->next = later.next;
+  // The lanes past the columns may belong to other weights, and 0 times NaN must not reach them.
+  const auto in_use = hn::FirstN(D(), product.columns);
+  tile.for_each([&](V& sum, int, int) TREADLE_INLINE { sum = hn::IfThenElseZero(in_use, sum); });
   const ScatteredPosition position{rows, 0, kWidth};
   if (product.accumulate) tile.add(product.sums, position);
   tile.store(product.sums, position);

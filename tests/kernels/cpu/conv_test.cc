@@ -153,6 +153,21 @@ TEST(Conv, NanAndInfinityReachOnlyTheirOwnSums) {
   }
 }
 
+// Few channels are folded, and the last pixel of a line may then have fewer positions.
+TEST(Conv, ANanAtTheEndOfALineReachesOnlyItsOwnSums) {
+  std::mt19937 random(7);
+  for (int64_t width = 4; width < 20; ++width) {
+    for (const int64_t taps : {2, 3, 4}) {
+      for (const int64_t outputs : {1, 2, 4, 8}) {
+        const ConvProblem problem{1, {{1, 1}, {width, taps}}, 1, outputs, 1, "VALID"};
+        auto tensors = problem.random_tensors(random);
+        tensors[kInput].values<float>().back() = std::nanf("");
+        expect_reference(problem, tensors);
+      }
+    }
+  }
+}
+
 TEST(Conv, AZeroWeightStillPassesNanOn) {
   const float nan = std::nanf("");
   EXPECT_TRUE(
