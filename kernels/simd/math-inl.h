@@ -238,7 +238,7 @@ template <class D>
 HWY_INLINE hn::Vec<D> softplus(D d, hn::Vec<D> x) {
   hn::Vec<D> power;
   const auto r = math::reduce_in_range(d, at_least(hn::Neg(hn::Abs(x)), hn::Set(d, -88)), power);
-  const auto u = hn::MulAdd(math::expm1_near_zero(d, r), power, power);
+  const auto u = (math::expm1_near_zero(d, r) + hn::Set(d, 1)) * power;
   const auto z = u / hn::MulAdd(u, hn::Set(d, 0.5f), hn::Set(d, 1));  // twice that quotient
   const auto p = polynomial(d, z * z, 0.08333302f, 0.012506727f, 0.002187641f, 0.00054710906f);
   return at_least(x, hn::Zero(d)) + hn::MulAdd(p * (z * z), z, z);

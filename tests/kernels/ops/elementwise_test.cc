@@ -290,5 +290,13 @@ TEST(Cast, SixteenBitFloatsRoundToEvenUnlessTruncated) {
   EXPECT_THAT(through(DType::kBFloat16, {259}, true), ElementsAre(258));
 }
 
+// A run flushes what is not normal, so no step on the way may be smaller than the result.
+TEST(Softplus, KeepsItsPrecisionDownToTheSmallestNormalResults) {
+  for (const float x : {-77.0F, -82.4923F, -86.99F}) {
+    const float got = run_op("Softplus", {floats({1}, {x})}).values<float>()[0];
+    EXPECT_NEAR(got / std::exp(double{x}), 1, 1e-6) << x;
+  }
+}
+
 }  // namespace
 }  // namespace treadle::test
