@@ -77,12 +77,26 @@ TEST(StridedCopy, MatchesNaiveLoopsForAnyStrides) {
 
 TEST(StridedCopy, TransposesMatricesWithRaggedEdges) {
   for (const DType dtype : kOneOfEachSize) {
-    for (const int64_t rows : {2, 4, 7, 17, 65, 131}) {
-      for (const int64_t columns : {3, 8, 16, 66, 130}) {
+    for (const int64_t rows : {2, 3, 4, 7, 17, 65, 131}) {
+      for (const int64_t columns : {2, 3, 8, 16, 66, 130}) {
         SCOPED_TRACE(std::string(name_of(dtype)) + to_string(Shape{rows, columns}));
         const auto geometry = CopyGeometry::of({rows, columns}, {1, rows}, {columns, 1});
         expect_naive_result(dtype, geometry, rows * columns, rows * columns);
       }
+    }
+  }
+}
+
+// The last block of each is shorter than a vector.
+TEST(StridedCopy, TurnsPlanesIntoPixelsAndBack) {
+  for (const DType dtype : kOneOfEachSize) {
+    for (const int64_t planes : {2, 3}) {
+      const int64_t pixels = 2 * (kBlockBytes / static_cast<int64_t>(size_of(dtype)) / planes) + 3;
+      const int64_t size = planes * pixels;
+      expect_naive_result(dtype, CopyGeometry::of({pixels, planes}, {1, pixels}, {planes, 1}), size,
+                          size);
+      expect_naive_result(dtype, CopyGeometry::of({planes, pixels}, {1, planes}, {pixels, 1}), size,
+                          size);
     }
   }
 }
