@@ -238,14 +238,13 @@ template <class T>
 void multiply(const MatmulBlock& block, const void* left, void* to, void* const* inputs) {
   const auto* a = static_cast<const T*>(left);
   auto* output = static_cast<T*>(to);
+  int64_t row = 0;
   if constexpr (std::is_integral_v<T> && HWY_TARGET == HWY_AVX3) {
-    const int64_t done = IntegerProduct<T, kPanelVectors>::multiply(block, a, output, inputs);
-    return multiply_rows(block, a, output, inputs, done);
+    row = IntegerProduct<T, kPanelVectors>::multiply(block, a, output, inputs);
   }
   if (!std::is_same_v<T, float> || block.depth <= kMaxChain) {
-    return multiply_rows(block, a, output, inputs, 0);
+    return multiply_rows(block, a, output, inputs, row);
   }
-  int64_t row = 0;
   if (block.columns > (kPanelVectors - 1) * kLanes<T>) {
     row = multiply_tiles<T, tallest(kPanelVectors), kPanelVectors>(block, a, output, inputs, 0);
   }

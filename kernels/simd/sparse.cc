@@ -189,8 +189,6 @@ struct BFloat16Terms {
     });
   }
 };
-#else
-using BFloat16Terms = Float32Terms;
 #endif
 
 // Rows with too few sums to keep the multipliers busy take their own terms in turn, for as long as
@@ -288,9 +286,11 @@ constexpr SparseMicrokernels kMicrokernels{find_nonzeros, Terms::pack, multiply<
 
 }  // namespace
 
-SparseMicrokernels describe_sparse(Operands operands) {
-  return operands == Operands::kFloat32 ? kMicrokernels<Float32Terms>
-                                        : kMicrokernels<BFloat16Terms>;
+SparseMicrokernels describe_sparse([[maybe_unused]] Operands operands) {
+#if HWY_TARGET == HWY_AVX3
+  if (operands == Operands::kBFloat16Pairs) return kMicrokernels<BFloat16Terms>;
+#endif
+  return kMicrokernels<Float32Terms>;
 }
 
 }  // namespace treadle::simd::HWY_NAMESPACE

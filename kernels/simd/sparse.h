@@ -18,9 +18,9 @@ struct TermBlock {
 
 // For each of `rows` and each column c, with i running over the bits of that row's mask:
 //
-//   sums[row.other + channel + c] = the sum of left[row.left + i] * right[i * width + c]
+//   sums[row.other + channel + c] = the sum of left[row.left + i] * weight[i][c]
 //
-// The width is `columns` in whole vectors, and `right` is aligned and as pack() leaves it. Rows are
+// `right` has the weights as pack() leaves them. The width is `columns` in whole vectors. Rows are
 // taken in pairs, and the order of a row's sum depends on its partner's mask.
 struct SparseProduct {
   const float* left;
@@ -50,7 +50,7 @@ struct SparseMicrokernels {
   // Writes the masks of the nonzero values, as masks[block * stride + row].
   void (*find_nonzeros)(const float* left, std::span<const Offsets> rows,
                         std::span<const TermBlock> blocks, uint64_t* masks, int64_t stride);
-  // Writes some rows of weights, each of packed_width() floats.
+  // Writes some rows of weights, each of packed_width() floats, to an aligned place.
   void (*pack)(const float* from, int64_t row_stride, int64_t rows, int64_t columns, float* to);
   void (*multiply)(const SparseProduct& product);
   int lanes;

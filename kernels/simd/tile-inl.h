@@ -35,9 +35,10 @@ HWY_INLINE Position afresh(Position position) {
   return position;
 }
 
-// Whether tiles whose last vector has this many lanes in use are faster without its upper half.
 template <class T>
 inline constexpr bool kMayHalve = HWY_TARGET == HWY_AVX3 && std::is_same_v<T, float>;
+
+// Whether tiles whose last vector has this many lanes in use are faster without its upper half.
 HWY_INLINE bool gains_from_halving(int64_t last_lanes) {
   return last_lanes <= kLanes<float> / 2 && has_half_width_pipes();
 }

@@ -14,7 +14,7 @@ struct PointProduct {
   int tiles;
   int vectors;
   int64_t channels;
-  int64_t columns;  // the weights of any more lanes are 0
+  int64_t columns;  // of the target, from the first vector on; any more lanes have weights of 0
 };
 
 // The same for one vector and three planes of weights, `tap_stride` apart. Its sums get the last
