@@ -145,6 +145,9 @@ KernelPtr choose_filter_gradient(const ConvGeometry& conv, const KernelOptions& 
   auto direct = make_filter_gradient_kernel(conv);
   const double limit = cost_to_beat(*direct, options);
   auto shortcut = winograd_filter_gradient(conv, limit);
+  if (auto stem = stem_filter_gradient(conv, shortcut ? shortcut->traits().cost : limit)) {
+    shortcut = std::move(stem);
+  }
   if (!shortcut) shortcut = fourier_filter_gradient(conv, limit);
   if (!shortcut) return direct;
   const GradientGuard guard(conv, shortcut->traits().cost);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/cpu/conv/guard/shortcut.h"
 #include "kernels/cpu/conv/winograd/tiling.h"
 #include "tests/kernels/cpu/conv_reference.h"
 #include "tests/support/ops.h"
@@ -109,6 +110,42 @@ TEST_F(ConvShortcut, CarriedSumsDoNotDependOnWhereAThreadStarts) {
     };
     EXPECT_TRUE(identical(at_budget(7), at_budget(1)));
   }
+}
+
+TEST_F(ConvShortcut, FilterGradientsOfStemsMatchTheReferenceAtEveryBudget) {
+  for (int round = 0; round < 60; ++round) {
+    ConvProblem problem{.batch = one_of({1, 2}),
+                        .axes = {{random_int(random, 3, 22), 3}, {one_of({3, 17, 64, 65, 131}), 3}},
+                        .group_inputs = one_of({1, 1, 2, 3}),
+                        .group_outputs = one_of({1, 7, 16, 21}),
+                        .padding = std::array{"SAME", "VALID", "EXPLICIT"}[round % 3]};
+    if (problem.padding == "EXPLICIT") {
+      for (ConvAxis& axis : problem.axes) {
+        axis.before = one_of({0, 1, 7, 70});
+        axis.after = one_of({0, 2, 5});
+      }
+    } else if (round % 2 == 0) {
+      problem.axes.insert(problem.axes.begin(), {random_int(random, 3, 6), one_of({1, 2, 3, 3})});
+    }
+    const auto tensors = problem.random_tensors(random);
+    const Tensor want = problem.reference(kFilter, tensors);
+    const auto at_budget = [&](int threads) {
+      const ScopedNumThreads budget(threads);
+      return problem.run(kFilter, tensors, {.share_all_work = true, .take_every_shortcut = true});
+    };
+    EXPECT_TRUE(near(at_budget(1), want)) << problem;
+    EXPECT_TRUE(identical(at_budget(3), at_budget(1))) << problem;
+  }
+}
+
+// Otherwise the test above could pass by the other kernels alone.
+TEST_F(ConvShortcut, TheFilterGradientOfAStemTakesItsOwn) {
+  const ConvProblem problem{1, {{5, 3}, {5, 3}, {9, 3}}, 1, 16};
+  const auto stem = stem_filter_gradient(problem.geometry(), std::numeric_limits<double>::max());
+  ASSERT_TRUE(stem);
+  EXPECT_FALSE(winograd_filter_gradient(problem.geometry(), stem->traits().cost));
+  const auto tensors = problem.random_tensors(random);
+  EXPECT_FALSE(identical(problem.run(kFilter, tensors, kShortcuts), problem.run(kFilter, tensors)));
 }
 
 // The memory limit does not count a worker's scratch.

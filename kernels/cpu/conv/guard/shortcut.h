@@ -40,6 +40,7 @@ std::unique_ptr<ConvolveShortcut> winograd_convolve(const ConvGeometry&, Directi
                                                     const Epilogue&, double limit);
 std::unique_ptr<ConvolveShortcut> fourier_convolve(const ConvGeometry&, Direction, double limit);
 std::unique_ptr<FilterGradientShortcut> winograd_filter_gradient(const ConvGeometry&, double limit);
+std::unique_ptr<FilterGradientShortcut> stem_filter_gradient(const ConvGeometry&, double limit);
 std::unique_ptr<FilterGradientShortcut> fourier_filter_gradient(const ConvGeometry&, double limit);
 
 }  // namespace treadle
