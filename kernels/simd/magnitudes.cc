@@ -185,17 +185,22 @@ void measure_kernels(const Kernels& kernels, float* norms) {
   }
 }
 
-void sum_weights(const Kernels& kernels, float source_scale, const WeightSums& weight_sums) {
+void sum_weights(const Kernels& kernels, const float* norms, float source_scale,
+                 const WeightSums& weight_sums) {
+  constexpr float kTiny = 0.125F;  // of a kernel's root mean square
   const auto [weights, taps, stride, targets] = kernels;
   const WeightSums sums = weight_sums;
   for (int64_t at = 0; at < targets; at += kWidth) {
     const V scale = all(1) / load(sums.target_scales + at);
+    const V tiny = load(norms + at) * all(kTiny / source_scale);
     V magnitudes = all(0);
     V shortfalls = all(0);
     V squares = all(0);
+    V holes = all(0);
     for (int64_t tap = 0; tap < taps; ++tap) {
       const V weight =
           load_within(weights + tap * stride + at, targets - at) * scale * all(1 / source_scale);
+      holes += hn::IfThenElseZero(hn::Abs(weight) < tiny, all(1));
       const V shortfall = hn::Max(all(sums.level) - hn::Abs(weight), all(0));
       magnitudes += hn::Abs(weight);
       shortfalls += shortfall;
@@ -206,6 +211,8 @@ void sum_weights(const Kernels& kernels, float source_scale, const WeightSums& w
     add_to(shortfalls, sums.shortfalls + at);
     add_to(squares, sums.shortfall_squares + at);
     add_to(all(1) / magnitudes, sums.reciprocals + at);
+    add_to(hn::IfThenElseZero(holes + holes > all(static_cast<float>(taps)), holes),
+           sums.holes + at);
   }
 }
 

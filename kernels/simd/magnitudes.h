@@ -65,6 +65,7 @@ struct WeightSums {
   float* shortfalls;
   float* shortfall_squares;
   float* reciprocals;  // of each kernel's sum of magnitudes
+  float* holes;        // how many weights are tiny for their kernel, in kernels where most are
   int64_t stride;      // from tap to tap of the next two
   float* tap_sums;
   float* tap_magnitudes;
@@ -87,7 +88,9 @@ struct MagnitudeMicrokernels {
   bool (*any_in_fixed_point)(const Kernels& kernels);
   // The root mean square of each kernel.
   void (*measure_kernels)(const Kernels& kernels, float* norms);
-  void (*sum_weights)(const Kernels& kernels, float source_scale, const WeightSums& sums);
+  // `norms` are those, over the targets' scales.
+  void (*sum_weights)(const Kernels& kernels, const float* norms, float source_scale,
+                      const WeightSums& sums);
 
   // For each of `length` columns, the larger of `largest` and the magnitude of `factor * values`.
   void (*raise)(const float* values, float factor, int64_t length, float* largest);

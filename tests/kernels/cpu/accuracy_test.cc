@@ -125,6 +125,8 @@ INSTANTIATE_TEST_SUITE_P(
         Algorithm{"Winograd5Taps", true, {1, {{10, 5}, {12, 5}}, 9, 9, 1, "VALID"}},
         Algorithm{"Winograd3D", true, {1, {{5, 3}, {8, 3}, {8, 3}}, 6, 5}},
         Algorithm{"WinogradCarried", true, {1, {{9, 3}, {12, 3}, {12, 3}}, 3, 4}},
+        Algorithm{"Stem2D", true, {2, {{11, 3}, {20, 3}}, 3, 9}},
+        Algorithm{"Stem3D", true, {1, {{4, 3}, {8, 3}, {16, 3}}, 1, 16}},
         Algorithm{"Fourier", true, {3, {{1}, {200, 70}}, 1, 3}},
         Algorithm{"FourierCausal", true, {1, {{1}, {900, 24, 1, 1, 23, 0}}, 3, 2, 1, "EXPLICIT"}},
         Algorithm{"DirectFolded", false, {1, {{12, 3, 2}, {20, 3}}, 3, 2}},
@@ -166,6 +168,32 @@ TEST(ConvGuard, FindsSpikesAnywhereInALongLine) {
     EXPECT_TRUE(keeps_contract(problem.run(ConvProblem::kOutput, tensors, kShortcuts),
                                problem.reference(ConvProblem::kOutput, tensors),
                                problem.reference(ConvProblem::kOutput, magnitudes)));
+  }
+}
+
+// The spikes' channels then outweigh all others, and their values meet mostly small weights.
+TEST(ConvGuard, AllowsForSpikesOfTheFilterThatMeetZeros) {
+  std::mt19937 random(1);
+  for (const ConvProblem& problem : std::vector<ConvProblem>{{1, {{6, 3}, {8, 3}, {16, 3}}, 16, 1},
+                                                             {1, {{24, 3}, {24, 3}}, 32, 1},
+                                                             {1, {{16, 5}, {16, 5}}, 16, 1},
+                                                             {1, {{1}, {600, 20}}, 16, 1}}) {
+    for (const int64_t spikes : {1, 1, 2, 2, 3, 5}) {
+      ConvProblem::Tensors tensors = problem.random_tensors(random);
+      for (float& value : tensors[ConvProblem::kInput].values<float>()) {
+        value = random_int(random, 0, 3) == 0 ? 0 : 2 + value / 2;
+      }
+      const std::span filter = tensors[ConvProblem::kFilter].values<float>();
+      const int64_t taps = std::ssize(filter) / problem.group_inputs;
+      for (int64_t channel = 0; channel < spikes; ++channel) {
+        filter[random_int(random, 0, taps - 1) * problem.group_inputs + channel] = 123456.7F;
+      }
+      const ConvProblem::Tensors magnitudes{tensors[0], tensors[1], magnitudes_of(tensors[2])};
+      EXPECT_TRUE(keeps_contract(problem.run(ConvProblem::kOutput, tensors, kShortcuts),
+                                 problem.reference(ConvProblem::kOutput, tensors),
+                                 problem.reference(ConvProblem::kOutput, magnitudes)))
+          << spikes << " in " << problem;
+    }
   }
 }
 

@@ -18,6 +18,10 @@ constexpr float kDeviations = 5;
 // nothing but small weights.
 constexpr float kUnluckyValues = 3;
 
+// Nor is it chance where a few channels outweigh the rest, and their kernels are spikes among
+// holes. But in more kernels than this, not all of the spikes will meet zeros.
+constexpr float kUnluckyKernels = 8;
+
 // The variance of a result's error, in units of one rounding's. `drift` is the mean square of a
 // tap's sum over the channels. The factors are fitted to measurements.
 float error_variance(float channels, float drift) {
@@ -39,7 +43,7 @@ FilterProfiler::FilterProfiler(const ConvGeometry& geometry, Direction direction
       row_(round_up(targets_, microkernels_.lanes)) {}
 
 int64_t FilterProfiler::scratch_size() const {
-  return (sources_ + 4 + 2 * taps_) * row_ + (forward_ ? 0 : taps_ * sources_ * targets_);
+  return (sources_ + 5 + 2 * taps_) * row_ + (forward_ ? 0 : taps_ * sources_ * targets_);
 }
 
 simd::Kernels FilterProfiler::kernels_of(const float* filter, int64_t source) const {
@@ -86,7 +90,7 @@ FilterProfile FilterProfiler::profile(const float* filter, float* source_scales,
   float* const norms = scratch;
   float* const target_scales = norms + sources_ * row_;
   float* const totals = target_scales + row_;
-  float* const transposed = totals + (3 + 2 * taps_) * row_;
+  float* const transposed = totals + (4 + 2 * taps_) * row_;
   // Sums of integers have to be exact, which no shortcut's are. Those who compute in fixed point
   // count on the same.
   const int64_t kernels = sources_ * targets_;
@@ -107,19 +111,22 @@ FilterProfile FilterProfiler::profile(const float* filter, float* source_scales,
                               totals,
                               totals + row_,
                               totals + 2 * row_,
-                              row_,
                               totals + 3 * row_,
-                              totals + (3 + taps_) * row_};
+                              row_,
+                              totals + 4 * row_,
+                              totals + (4 + taps_) * row_};
   float channels = 0;
   for (int64_t source = 0; source < sources_; ++source) {
     if (source_scales[source] == 0) continue;
-    microkernels_.sum_weights(kernels_of(filter, source), source_scales[source], sums);
+    microkernels_.sum_weights(kernels_of(filter, source), norms + source * row_,
+                              source_scales[source], sums);
     ++channels;
   }
 
   const auto taps = static_cast<float>(taps_);
   simd::MagnitudeFloor floor{.terms = taps * channels, .mean = level, .cap = level};
   float variance = 0;
+  float holes = 0;
   for (int64_t target = 0; target < targets_; ++target) {
     if (target_scales[target] == 0) continue;
     const float shortfall = sums.shortfalls[target] / floor.terms;
@@ -129,6 +136,7 @@ FilterProfile FilterProfiler::profile(const float* filter, float* source_scales,
         std::max(floor.deviation, std::sqrt(mean_square * 1.001F - shortfall * shortfall));
     // The harmonic mean of the kernels follows the weakest of them, the more so the more they are.
     floor.cap = std::min(floor.cap, channels / sums.reciprocals[target] / taps);
+    holes = std::max(holes, sums.holes[target]);
     float squares = 0;
     for (int64_t at = target; at < taps_ * row_; at += row_) {
       floor.cap = std::min(floor.cap, sums.tap_magnitudes[at] / channels);
@@ -136,7 +144,10 @@ FilterProfile FilterProfiler::profile(const float* filter, float* source_scales,
     }
     variance = std::max(variance, error_variance(channels, squares / taps));
   }
-  floor.margin = std::max(kDeviations * floor.deviation, kUnluckyValues * floor.mean);
+  // The margin takes all of the floor from a window that has no more values than there are holes.
+  const float unlucky =
+      std::max(kUnluckyValues, std::sqrt(std::min(holes, kUnluckyKernels * taps)));
+  floor.margin = std::max(kDeviations * floor.deviation, unlucky * floor.mean);
   return {true, std::sqrt(variance), floor};
 }
 
