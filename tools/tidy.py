@@ -28,7 +28,7 @@ LAZY_TEMPLATES = (
 )
 
 # Clang stops at these options of GCC's, which change nothing that clang-tidy looks at.
-GCC_ONLY = ("-fschedule-insns", "-fsched-pressure")
+GCC_ONLY = ("-fschedule-insns", "-fsched-pressure", "-mstringop-strategy=libcall")
 
 PRECOMPILED = re.compile(
     r"""(-Xclang )?-include(-pch)? (-Xclang )?("[^"]*cmake_pch[^"]*"|\S*cmake_pch\S*)"""
