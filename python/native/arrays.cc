@@ -36,9 +36,15 @@ std::optional<DType> readable_type(nb::handle value) {
   // NumPy aligns a complex number only as it does its parts.
   const auto address = reinterpret_cast<uintptr_t>(data_of(value));
   for (const auto& [dtype, number] : kTypeNumbers) {
-    if (number == PyArray_TYPE(as_array(value)) && address % size_of(dtype) == 0) return dtype;
+    if (number == PyArray_TYPE(as_array(value)) && (address & (size_of(dtype) - 1)) == 0)
+      return dtype;
   }
   return std::nullopt;
+}
+
+bool has_shape(nb::handle array, const Shape& shape) {
+  const std::span sizes(PyArray_DIMS(as_array(array)), PyArray_NDIM(as_array(array)));
+  return std::ranges::equal(sizes, shape, std::equal_to());
 }
 
 int type_number(DType wanted) {
@@ -122,6 +128,11 @@ Tensor view_feed(const TensorInfo& feed, nb::object& value) {
   }
 }
 
+bool is_view_of(const Tensor& tensor, nb::handle value) {
+  return readable_type(value) == tensor.dtype() && data_of(value) == tensor.data() &&
+         has_shape(value, tensor.shape());
+}
+
 nb::object to_array(const Tensor& tensor) {
   const DType dtype = tensor.dtype();
   const int type = dtype == DType::kString ? NPY_OBJECT : type_number(dtype);
@@ -159,8 +170,7 @@ bool can_reuse(nb::handle array, DType dtype, const Shape& shape, std::span<cons
     return offset < shape.elements() * (dtype == DType::kBFloat16 ? sizeof(float) : size_of(dtype));
   };
   return std::ranges::none_of(inputs, lies_in_it) && PyArray_ISCARRAY(old) &&
-         PyArray_TYPE(old) == type_number(dtype) &&
-         std::ranges::equal(std::span(PyArray_DIMS(old), PyArray_NDIM(old)), shape);
+         PyArray_TYPE(old) == type_number(dtype) && has_shape(array, shape);
 }
 
 void* data_of(nb::handle array) { return PyArray_DATA(as_array(array)); }

@@ -20,6 +20,9 @@ void import_numpy();
 // is. The view is valid while `value` lives.
 Tensor view_feed(const TensorInfo& feed, nb::object& value);
 
+// Whether `value` is a plain array with just these elements, where they lie.
+bool is_view_of(const Tensor& tensor, nb::handle value);
+
 // An array with a copy of the elements. Strings become objects of type bytes.
 nb::object to_array(const Tensor& tensor);
 

@@ -19,26 +19,36 @@ std::optional<Clock::time_point> deadline_after(std::optional<double> seconds) {
   return Clock::now() + duration_cast<Clock::duration>(std::chrono::duration<double>(*seconds));
 }
 
+// Whether nobody would see it if this list were returned again, which is quicker than a new one.
+bool is_abandoned(nb::handle list, Py_ssize_t size) {
+  return list && Py_REFCNT(list.ptr()) == 1 && Py_SIZE(list.ptr()) == size;
+}
+
 // The arrays that a run writes to.
 class Outputs {
  public:
   Outputs(Gil& gil, const OutputMemory& memory, Py_ssize_t count, bool single,
           Call::Written* written)
       : gil_(gil), memory_(memory), single_(single), written_(written) {
-    if (written != nullptr) written->resize(count);
-    if (!single) arrays_ = nb::steal(PyList_New(count));
-    if (!single && !arrays_) throw nb::python_error();
+    if (written != nullptr) written->arrays.resize(count);
+    if (single) return;
+    if (written != nullptr && is_abandoned(written->list, count)) {
+      arrays_ = std::move(written->list);
+    } else {
+      arrays_ = nb::steal(PyList_New(count));
+      if (!arrays_) throw nb::python_error();
+    }
     // Other threads must not find it through the collector while it has gaps.
-    if (!single) PyObject_GC_UnTrack(arrays_.ptr());
+    PyObject_GC_UnTrack(arrays_.ptr());
   }
 
   // If the run has released the GIL, its next poll does so again.
   void* allocate(int output, DType dtype, const Shape& shape, std::span<const Tensor> inputs) {
     gil_.acquire();
-    nb::object array = written_ != nullptr ? (*written_)[output] : nb::object();
+    nb::object array = written_ != nullptr ? written_->arrays[output] : nb::object();
     if (!array || !can_reuse(array, dtype, shape, inputs)) {
       array = new_array(dtype, shape, memory_);
-      if (written_ != nullptr) (*written_)[output] = array;
+      if (written_ != nullptr) written_->arrays[output] = array;
     }
     void* data = data_of(array);
     if (dtype == DType::kBFloat16) narrow_.push_back(array);
@@ -50,13 +60,14 @@ class Outputs {
     if (single_) {
       arrays_ = std::move(array);
     } else {
-      NB_LIST_SET_ITEM(arrays_.ptr(), output, array.release().ptr());
+      PyList_SetItem(arrays_.ptr(), output, array.release().ptr());
     }
   }
 
   nb::object finish() {
     for (const nb::handle array : narrow_) widen_bfloat16(array);
     if (!single_) PyObject_GC_Track(arrays_.ptr());
+    if (!single_ && written_ != nullptr) written_->list = arrays_;
     return std::move(arrays_);
   }
 
@@ -92,11 +103,12 @@ nb::object Call::run(Operands& operands, const Keywords& keywords, Written* writ
     throw Error("the call takes " + std::to_string(feeds_.size()) + " inputs, but was given " +
                 std::to_string(operands.values.size()));
   }
+  operands.tensors.resize(feeds_.size());
   for (size_t i = 0; i < feeds_.size(); ++i) {
+    if (is_view_of(operands.tensors[i], operands.values[i])) continue;
     std::optional<Tensor> there =
         on_gpu_ ? view_gpu_feed(feeds_[i].name, operands.values[i]) : std::nullopt;
-    operands.tensors.push_back(there ? *std::move(there)
-                                     : view_feed(feeds_[i], operands.values[i]));
+    operands.tensors[i] = there ? *std::move(there) : view_feed(feeds_[i], operands.values[i]);
   }
 
   Gil gil;

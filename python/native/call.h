@@ -29,8 +29,11 @@ class Call {
        const std::vector<std::string>& feeds, const std::vector<std::string>& targets, bool single,
        bool plan_ahead);
 
-  // The array that each fetch was last written to, or null.
-  using Written = std::vector<nb::object>;
+  // What the last run returned.
+  struct Written {
+    std::vector<nb::object> arrays;  // for each fetch, or null
+    nb::object list;
+  };
 
   // `next_value` gives a borrowed object for each feed in turn, and then null. Results go to the
   // arrays of `written` that fit, if it is given.
@@ -41,7 +44,9 @@ class Call {
     while (const nb::handle value = next_value()) operands.values.push_back(nb::borrow(value));
     nb::object results = run(operands, keywords, written);
     operands.values.clear();
-    operands.tensors.clear();
+    for (Tensor& tensor : operands.tensors) {
+      if (tensor.dtype() == DType::kString || tensor.gpu()) tensor = {};  // which own memory
+    }
     spare_ = std::move(operands);
     return results;
   }
@@ -49,7 +54,7 @@ class Call {
  private:
   struct Operands {
     std::vector<nb::object> values;  // owned, since other threads may run meanwhile
-    std::vector<Tensor> tensors;
+    std::vector<Tensor> tensors;     // kept, since a loop often feeds the same arrays again
   };
 
   nb::object run(Operands& operands, const Keywords& keywords, Written* written) const;
@@ -60,7 +65,7 @@ class Call {
   bool single_;
   bool on_gpu_;
   OutputMemory memory_;
-  Operands spare_;  // empty; it keeps its capacity from call to call
+  Operands spare_;  // it holds on to nothing
 };
 
 // A call with its inputs, which writes its results over those of its last run.
@@ -80,6 +85,7 @@ class BoundCall {
   // For the collector. A cycle also passes through something that can be changed, and so cleared.
   int traverse(visitproc visit, void* arg) const {
     Py_VISIT(owner_.ptr());
+    Py_VISIT(written_.list.ptr());
     for (const nb::object& input : inputs_) Py_VISIT(input.ptr());
     return 0;
   }

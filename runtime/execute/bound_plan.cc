@@ -144,7 +144,7 @@ const StageRef& BoundPlan::run(const Results* results, const KernelContext& cont
   const Plan& plan = *plan_;
   if (device_ != nullptr) device_->download_arguments(plan, slots_);
   if (!plan.results.empty()) place_results(*results);
-  for (const auto [operand, base, offset] : relocations_) *operand = offset_from(*base, offset);
+  for (const auto& [operand, base, offset] : relocations_) *operand = offset_from(*base, offset);
   for (const PlanKey::Use& use : plan.key.uses) {
     if (use.duplicate && !use.stays) slots_[use.slot].release();
   }

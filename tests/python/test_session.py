@@ -219,6 +219,23 @@ def test_a_bound_call_reads_its_inputs_anew_and_writes_over_its_results(arithmet
     assert all(x is y for x, y in zip(first, second, strict=True))
 
 
+def test_a_bound_call_leaves_a_list_that_is_held_and_mends_one_that_was_changed(arithmetic):
+    bound = arithmetic.prepare(["sum", "difference"], ["a", "b"]).bind([1, 2], [10, 20])
+    held = bound()
+    held[0] = "mine"
+    for change in (list.reverse, list.pop, list.clear, lambda results: results.append(None), len):
+        change(bound())
+        assert [y.tolist() for y in bound()] == [[11, 22], [-9, -18]]
+    assert held[0] == "mine"
+
+
+def test_a_call_sees_how_the_memory_of_its_last_feed_is_viewed_now(arithmetic):
+    call = arithmetic.prepare("sum", ["a"])
+    a = np.float32([1, 2, 3, 4])
+    for view in (a, a[:2], a[::2], a[:2], a[:2].view(np.int32), a[2:], a):
+        assert call(view).tolist() == (view.astype(np.float32) + 10).tolist()
+
+
 def test_a_bound_call_leaves_a_result_that_no_longer_fits(arithmetic):
     a = [1, 2]
     bound = arithmetic.prepare("sum", ["a"]).bind(a)
