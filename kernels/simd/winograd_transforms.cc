@@ -221,11 +221,11 @@ struct Transforms {
     return hn::AllTrue(D(), hn::IsFinite(total));
   }
 
-  static constexpr WinogradTransforms table() {
-    return {{kPoints, &expand_rows<OfSource>, &expand_tiles<OfSource>},
-            {kOutputs, &expand_rows<OfGradient>, &expand_tiles<OfGradient>},
-            &contract_rows,
-            &finish};
+  static constexpr std::pair<Expansions, Contraction> table() {
+    return {{{kPoints, &expand_rows<OfSource>, &expand_tiles<OfSource>},
+             {kOutputs, &expand_rows<OfGradient>, &expand_tiles<OfGradient>},
+             kWidth},
+            {&contract_rows, &finish}};
   }
 };
 
@@ -269,7 +269,7 @@ void apply_separable(const Separable& matrices, const float* from, int64_t from_
   multiply_along(c, a.rows * b.rows, 1, between[1], kStride, to, to_stride);
 }
 
-WinogradTransforms find_transforms(WinogradForm form) {
+std::pair<Expansions, Contraction> find_transforms(WinogradForm form) {
   static constexpr auto kTable =
       transforms_table(std::make_index_sequence<kWinogradForms.size()>());
   return kTable[std::ranges::find(kWinogradForms, form) - kWinogradForms.begin()];
@@ -281,12 +281,18 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace treadle::simd {
 
-WinogradTransforms winograd_transforms(WinogradForm form, int64_t target_channels) {
-  WinogradTransforms transforms = TREADLE_FOR_ACTIVE_ISA(find_transforms)(form);
-  // It alone stores one position at a time.
-  transforms.finish =
-      TREADLE_FOR_ISA(narrowest_isa_for(target_channels), find_transforms)(form).finish;
-  return transforms;
+// Only `tiles` and `finish` take one position at a time, and so could leave half a vector idle.
+Expansions winograd_expansions(WinogradForm form, int64_t channels) {
+  const Expansions wide = TREADLE_FOR_ACTIVE_ISA(find_transforms)(form).first;
+  Expansions narrow = TREADLE_FOR_ISA(narrowest_isa_for(channels), find_transforms)(form).first;
+  narrow.of_source.rows = wide.of_source.rows;
+  narrow.of_gradient.rows = wide.of_gradient.rows;
+  return narrow;
+}
+
+Contraction winograd_contraction(WinogradForm form, int64_t target_channels) {
+  return {TREADLE_FOR_ACTIVE_ISA(find_transforms)(form).second.contract,
+          TREADLE_FOR_ISA(narrowest_isa_for(target_channels), find_transforms)(form).second.finish};
 }
 
 void Separable::apply(const float* from, int64_t from_stride, float* to, int64_t to_stride) const {

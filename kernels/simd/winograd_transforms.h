@@ -54,6 +54,15 @@ struct Expansion {
   void (*tiles)(const Tiles& tiles);
 };
 
+struct Expansions {
+  Expansion of_source;
+  Expansion of_gradient;  // the adjoint of contracting
+  int lanes;  // that `tiles` writes at once; fewer than a whole vector's only if they hold all
+};
+
+// `form` is one of kWinogradForms.
+Expansions winograd_expansions(WinogradForm form, int64_t channels);
+
 // The last contraction, of neighbouring tiles into the target.
 struct WinogradResults {
   const float* from;
@@ -72,10 +81,7 @@ struct WinogradResults {
   void* const* operands;
 };
 
-struct WinogradTransforms {
-  Expansion of_source;
-  Expansion of_gradient;  // the adjoint of contracting
-
+struct Contraction {
   // From points to outputs, each a row of `count` floats.
   void (*contract)(const float* from, int64_t from_stride, int64_t count, float* to,
                    int64_t to_stride);
@@ -84,8 +90,7 @@ struct WinogradTransforms {
   bool (*finish)(const WinogradResults& results);
 };
 
-// `form` is one of kWinogradForms.
-WinogradTransforms winograd_transforms(WinogradForm form, int64_t target_channels);
+Contraction winograd_contraction(WinogradForm form, int64_t target_channels);
 
 // Multiplies an array of three axes by a matrix along each. Its elements are kWidth floats.
 struct Separable {

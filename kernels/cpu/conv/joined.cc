@@ -6,7 +6,7 @@
 #include "kernels/cpu/base/inner_preparation.h"
 #include "kernels/cpu/base/kernel_for.h"
 #include "kernels/cpu/conv/direct/source_parts.h"
-#include "kernels/simd/winograd_products.h"
+#include "kernels/simd/winograd_transforms.h"
 
 namespace treadle {
 namespace {
@@ -64,8 +64,8 @@ KernelPtr joined_convolution(const work::Pipeline& pipeline, const KernelOptions
   }
   const ConvGeometry& geometry = conv->geometry;
   const auto& [depth, height, width] = geometry.window;
-  const int64_t vector = simd::winograd_products(geometry.out_channels).source_lanes * kFloat;
   const int64_t half = join->widths[0];
+  const int64_t vector = simd::winograd_expansions({}, half / kFloat).lanes * kFloat;
   if (join->rows != geometry.batch * depth.input * height.input * width.input ||
       join->widths[1] != half || 2 * half != geometry.in_channels * kFloat || half % vector != 0) {
     return nullptr;

@@ -48,7 +48,7 @@ TEST_F(JoinedConvolution, GivesTheResultOfTheTwoSteps) {
     Shape image{random_int(random, 1, 2), random_int(random, 5, 14), random_int(random, 5, 20)};
     if (is_volume) image.push_back(random_int(random, 4, 9));
     padding = round % 3 == 0 ? "VALID" : "SAME";
-    const int64_t half = 16 * random_int(random, 1, 2);
+    const int64_t half = std::array{8, 16, 32}[random_int(random, 0, 2)];
     const int64_t targets = std::array{8, 16, 21}[random_int(random, 0, 2)];
     const Tensor first = draw(image, {half});
     Tensor second = draw(image, {half});

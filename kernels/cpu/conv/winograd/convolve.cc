@@ -113,6 +113,7 @@ class WinogradConvolve final : public ConvolveShortcut {
     const int64_t slab = spread_out(depth.form.outputs() * row);
     const int64_t carry = depth.lag * tiles.size() * source_lanes;  // of a point and a vector
     const int64_t part_channels = t_.source_channels / parts_;
+    const int64_t second_part = part_channels * (part_channels < source_lanes ? 1 : tiles.size());
     auto* const carried =
         worker.scratch<float>(t_.points() * vectors * carry + parts_ * transform_.scratch_size() +
                               width.form.points * (source_plane + plane) + depth.form.points * row +
@@ -140,7 +141,7 @@ class WinogradConvolve final : public ConvolveShortcut {
         const InputTransform::Layout layout{source_plane, tiles.size() * source_lanes,
                                             source_lanes};
         for (int i = 0; i < parts_; ++i) {
-          blocks[i]->along_width(d, h, sources + i * part_channels * tiles.size(), layout);
+          blocks[i]->along_width(d, h, sources + i * second_part, layout);
         }
         for (int w = 0; w < width.form.points; ++w) {
           ahead.step();
@@ -164,10 +165,10 @@ class WinogradConvolve final : public ConvolveShortcut {
           }
         }
         if (!completes) continue;
-        width.transforms.contract(sums, plane, vectors * vector_stride, to + d * row, plane);
+        width.contraction.contract(sums, plane, vectors * vector_stride, to + d * row, plane);
       }
       if (depth.form.points > 1) {
-        depth.transforms.contract(rows, row, width.form.outputs() * plane, slabs + h * slab, row);
+        depth.contraction.contract(rows, row, width.form.outputs() * plane, slabs + h * slab, row);
       }
     }
 
@@ -197,7 +198,7 @@ class WinogradConvolve final : public ConvolveShortcut {
         results.from = slabs + (d - planes.begin) * row + strip.first * lanes;
         results.offset = line * results.row_stride + positions.begin * t_.target_channels +
                          results.first_channel;
-        finite = height.transforms.finish(results) && finite;
+        finite = height.contraction.finish(results) && finite;
       }
     });
     return finite;

@@ -14,8 +14,9 @@ InputTransform::InputTransform(const WinogradTiling& tiling, Operand operand, in
   for (int i = 0; i < kWindowAxes; ++i) {
     const TiledAxis& axis = t_.axes[i];
     const int step = axis.form.outputs();
-    axes_[i] = operand == kSource ? Axis{axis.transforms.of_source, axis.sources, axis.pad, step}
-                                  : Axis{axis.transforms.of_gradient, axis.targets, 0, step};
+    const auto [of_source, of_gradient, lanes] = simd::winograd_expansions(axis.form, channels_);
+    axes_[i] = operand == kSource ? Axis{of_source, axis.sources, axis.pad, step}
+                                  : Axis{of_gradient, axis.targets, 0, step};
   }
   const Axis& width = axes_[2];
   const int64_t tiles = t_.block_tiles();

@@ -33,7 +33,7 @@ std::optional<StemTiling> StemTiling::choose(const ConvGeometry& geometry) {
     return std::nullopt;
   }
   return StemTiling{geometry, simd::stem_microkernel(geometry.out_channels),
-                    simd::winograd_transforms(simd::kStemForm, geometry.out_channels).of_source,
+                    simd::winograd_expansions(simd::kStemForm, geometry.in_channels).of_source,
                     ceil_div(width.output, ceil_div(width.output, kMaxStripPositions))};
 }
 

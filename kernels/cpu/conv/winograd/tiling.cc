@@ -48,7 +48,7 @@ void search(WinogradTiling& t, int axis, std::optional<WinogradTiling>& best) {
   for (const simd::WinogradForm form : simd::kWinogradForms) {
     if (form.taps != tiled.form.taps) continue;
     tiled.form = form;
-    tiled.transforms = simd::winograd_transforms(form, t.target_channels);
+    tiled.contraction = simd::winograd_contraction(form, t.target_channels);
     tiled.tiles = ceil_div(tiled.targets + tiled.lag, form.outputs());
     search(t, axis + 1, best);
   }

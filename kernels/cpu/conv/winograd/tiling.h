@@ -39,7 +39,7 @@ struct TiledAxis {
   }
 
   simd::WinogradForm form;
-  simd::WinogradTransforms transforms;
+  simd::Contraction contraction;
   int64_t sources;
   int64_t targets;
   int64_t pad;  // before the source; it may be negative
