@@ -1,10 +1,12 @@
 #include "kernels/cpu/conv/guard/gradient_guard.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cmath>
 #include <numbers>
 #include <numeric>
+#include <span>
 
 #include "kernels/cpu/base/kernel.h"
 #include "kernels/simd/accuracy.h"
@@ -16,6 +18,12 @@ namespace {
 constexpr int64_t kRun = 8;
 constexpr int64_t kRound = 8 * kRun;  // the most samples between two looks at the floors
 constexpr int64_t kVector = 16;       // floats, on any instruction set
+
+struct Run {
+  const float* inputs;
+  const float* gradients;
+  int64_t count;
+};
 
 // Giving up costs a whole direct convolution, so it pays to look for long.
 constexpr double kMostCost = 0.5;
@@ -81,8 +89,10 @@ bool GradientGuard::tap_passes(const KernelContext& context, int64_t tap, const 
   const float* const results = context.output<float>() + tap * ins * outs;
   const Interval inside = steps_within(width.source(0, taps[2]), 1, width.output, width.input);
   for (int64_t tried = 0, run = 0; tried < most_runs_;) {
-    int64_t taken = 0;
-    for (; taken + kRun <= kRound && tried < most_runs_; ++tried) {
+    // The runs lie far apart, so all of a round are asked for before the first is read.
+    std::array<Run, kRound / kRun> round;
+    size_t listed = 0;
+    for (; listed < round.size() && tried < most_runs_; ++tried) {
       run += stride_;
       if (run >= runs_) run -= runs_;
       const int64_t line = run / line_runs_;
@@ -94,10 +104,16 @@ bool GradientGuard::tap_passes(const KernelContext& context, int64_t tap, const 
       if (d < 0 || d >= depth.input || h < 0 || h >= height.input || count <= 0) continue;
       const int64_t source_line = (plane / depth.output * depth.input + d) * height.input + h;
       const int64_t source = source_line * width.input + width.source(first, taps[2]);
-      microkernels_.copy(context.input<float>(0) + source * ins, count * ins, inputs + taken * ins);
-      microkernels_.copy(context.input<float>(1) + (line * width.output + first) * outs,
-                         count * outs, gradients + taken * outs);
-      taken += count;
+      round[listed] = {context.input<float>(0) + source * ins,
+                       context.input<float>(1) + (line * width.output + first) * outs, count};
+      __builtin_prefetch(round[listed].inputs);
+      __builtin_prefetch(round[listed++].gradients);
+    }
+    int64_t taken = 0;
+    for (const Run& each : std::span(round).first(listed)) {
+      microkernels_.copy(each.inputs, each.count * ins, inputs + taken * ins);
+      microkernels_.copy(each.gradients, each.count * outs, gradients + taken * outs);
+      taken += each.count;
     }
     sums_.sum_outer_products({inputs, ins, ins}, {gradients, outs, outs}, taken,
                              /*accumulate=*/true, floors);
