@@ -36,8 +36,9 @@ std::optional<DType> readable_type(nb::handle value) {
   // NumPy aligns a complex number only as it does its parts.
   const auto address = reinterpret_cast<uintptr_t>(data_of(value));
   for (const auto& [dtype, number] : kTypeNumbers) {
-    if (number == PyArray_TYPE(as_array(value)) && (address & (size_of(dtype) - 1)) == 0)
+    if (number == PyArray_TYPE(as_array(value)) && (address & (size_of(dtype) - 1)) == 0) {
       return dtype;
+    }
   }
   return std::nullopt;
 }
