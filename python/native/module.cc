@@ -11,7 +11,7 @@
 #include "python/native/errors.h"
 #include "python/native/gil.h"
 #include "python/native/gpu_arrays.h"
-#include "python/native/mapped_file.h"
+#include "python/native/kept_file.h"
 #include "python/native/names.h"
 #include "python/native/session.h"
 #include "treadle/treadle.h"
@@ -109,12 +109,12 @@ void bind_graph(nb::module_& module) {
       });
 }
 
-void bind_mapped_file(nb::module_& module) {
-  nb::class_<MappedFile>(module, "MappedFile")
-      .def_static("map", &MappedFile::map)
-      .def("load", &MappedFile::load)
-      .def("remember", &MappedFile::remember)
-      .def("read", &MappedFile::read);
+void bind_kept_file(nb::module_& module) {
+  nb::class_<KeptFile>(module, "KeptFile")
+      .def(nb::init<>())
+      .def("load", &KeptFile::load)
+      .def("remember", &KeptFile::remember)
+      .def("read", &KeptFile::read);
 }
 
 void bind_trace(nb::module_& module) {
@@ -278,7 +278,7 @@ NB_MODULE(_native, module) {
   bind_errors(module);
   bind_threads(module);
   bind_graph(module);
-  bind_mapped_file(module);
+  bind_kept_file(module);
   bind_trace(module);
   bind_gpu_array(module);
   bind_session(module);

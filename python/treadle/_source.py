@@ -6,16 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from ._native import Error, Graph, MappedFile
+from ._native import Error, Graph, KeptFile
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 # A graph's bytes, or the files of a model but for its checkpoint. The first is its graph.
 Content = bytes | dict[str, bytes]
-
-# A smaller file is kept in memory, and a larger one mapped, which spares a copy of the weights.
-_LARGE_FILE = 1 << 18
-_LARGEST_GRAPH = 1 << 31
 
 
 def load(source: Source) -> tuple[Graph, Callable[[], Content]]:
@@ -29,7 +25,7 @@ def load(source: Source) -> tuple[Graph, Callable[[], Content]]:
     if "\0" in path:
         raise Error(f"cannot load {path!r}: a path cannot hold a null character")
     with contextlib.suppress(OSError, Error):  # loading by name says better what is wrong
-        if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_GRAPH:
+        if os.path.isfile(path):
             graph, read = _load_file(path)
             if not graph.may_have_more_files:
                 return graph, read
@@ -55,29 +51,25 @@ def unpack(content: Content, folder: Path) -> tuple[Source, Path]:
 
 def _load_file(path: str) -> tuple[Graph, Callable[[], bytes]]:
     """Reads once, so that a file that is replaced meanwhile cannot give two different graphs."""
-    with open(path, "rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        if size >= _LARGE_FILE and (mapped := MappedFile.map(file.fileno(), size)):
-            return mapped.load(file.fileno()), partial(_read_again, path, mapped)
-        content = file.read()
-    return Graph.parse(content), lambda: content
+    kept, descriptor = KeptFile(), os.open(path, os.O_RDONLY)
+    try:
+        return kept.load(descriptor), partial(_read_again, path, kept)
+    finally:
+        os.close(descriptor)
 
 
 def _keep(path: Path) -> Callable[[], bytes]:
     """The file's bytes as they are now, also once it has been deleted."""
     if not path.is_file():
         return partial(_read_again, str(path), None)
+    kept = KeptFile()
     with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        if size >= _LARGE_FILE and (mapped := MappedFile.map(file.fileno(), size)):
-            mapped.remember(file.fileno())
-            return partial(_read_again, str(path), mapped)
-        content = file.read()
-    return lambda: content
+        kept.remember(file.fileno())
+    return partial(_read_again, str(path), kept)
 
 
-def _read_again(path: str, mapped: MappedFile | None) -> bytes:
-    if content := mapped and mapped.read():
+def _read_again(path: str, kept: KeptFile | None) -> bytes:
+    if kept is not None and (content := kept.read()) is not None:
         return content
     raise Error(
         f"cannot pickle the session: '{path}' has been overwritten, or can be read only once. "

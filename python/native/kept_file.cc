@@ -1,8 +1,9 @@
-#include "python/native/mapped_file.h"
+#include "python/native/kept_file.h"
 
 #include <fcntl.h>
 #include <isa-l/crc64.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -19,6 +20,12 @@ void populate(char* data, size_t size) {
   constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack
   const size_t before = reinterpret_cast<uintptr_t>(data) % getpagesize();
   madvise(data - before, size + before, kPopulateWrite);
+}
+
+size_t size_of_file(int descriptor) {
+  struct stat status{};
+  if (fstat(descriptor, &status) != 0) throw Error("cannot tell the size of the graph's file");
+  return status.st_size;
 }
 
 uint64_t checksum(uint64_t so_far, const char* data, size_t size) {
@@ -55,43 +62,48 @@ class CopyingPipe {
 
 }  // namespace
 
-std::unique_ptr<MappedFile> MappedFile::map(int descriptor, size_t size) {
-  std::unique_ptr<MappedFile> file(new MappedFile);
-  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (data == MAP_FAILED) return nullptr;
-  file->data_ = static_cast<char*>(data);
-  file->size_ = size;
-  return file;
-}
-
-Tensor MappedFile::read_and_remember(int descriptor) {
-  Tensor content = Tensor::uninitialized(DType::kUInt8, {static_cast<int64_t>(size_)});
-  auto* bytes = static_cast<char*>(content.data());
+Tensor KeptFile::read_and_remember(int descriptor, size_t size) {
+  constexpr size_t kWorthMapping = 256 << 10;
   constexpr size_t kCachedBytes = 256 << 10;
-  for (size_t done = 0; done < size_;) {
-    const size_t wanted = std::min(size_ - done, kCachedBytes);
+  void* mapping = size >= kWorthMapping ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0)
+                                        : MAP_FAILED;
+  if (mapping != MAP_FAILED) data_ = static_cast<char*>(mapping);
+  size_ = size;
+  Tensor content = Tensor::uninitialized(DType::kUInt8, {static_cast<int64_t>(size)});
+  auto* bytes = static_cast<char*>(content.data());
+  for (size_t done = 0; done < size;) {
+    const size_t wanted = std::min(size - done, kCachedBytes);
     populate(bytes + done, wanted);
     const ssize_t part = pread(descriptor, bytes + done, wanted, static_cast<off_t>(done));
     if (part <= 0) throw Error("cannot read the graph's file to its end");
-    checksum_ = checksum(checksum_, bytes + done, part);
+    if (data_ != nullptr) checksum_ = checksum(checksum_, bytes + done, part);
     done += part;
   }
+  if (data_ == nullptr) copy_ = content;
   return content;
 }
 
-Graph MappedFile::load(int descriptor) {
-  return without_gil([&] { return Graph::adopt(read_and_remember(descriptor)); });
+Graph KeptFile::load(int descriptor) {
+  return without_gil([&] {
+    constexpr size_t kLargestGraph = size_t{1} << 31;
+    const size_t size = size_of_file(descriptor);
+    if (size > kLargestGraph) throw Error("the file is too large for a graph");
+    Tensor content = read_and_remember(descriptor, size);
+    return data_ != nullptr ? Graph::adopt(std::move(content))
+                            : Graph::parse(std::as_bytes(content.values<uint8_t>()));
+  });
 }
 
-void MappedFile::remember(int descriptor) {
-  without_gil([&] { read_and_remember(descriptor); });
+void KeptFile::remember(int descriptor) {
+  without_gil([&] { read_and_remember(descriptor, size_of_file(descriptor)); });
 }
 
-MappedFile::~MappedFile() {
+KeptFile::~KeptFile() {
   if (data_ != nullptr) munmap(data_, size_);
 }
 
-std::optional<nb::bytes> MappedFile::read() const {
+std::optional<nb::bytes> KeptFile::read() const {
+  if (data_ == nullptr) return nb::bytes(copy_.data(), size_);
   auto content =
       nb::steal<nb::bytes>(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size_)));
   if (!content.is_valid()) throw nb::python_error();
