@@ -12,18 +12,25 @@ namespace treadle {
 Shape::Shape(std::span<const int64_t> sizes) : rank_(static_cast<int>(sizes.size())) {
   if (sizes.size() > kMaxRank) fail("rank {} is over the limit of {}", sizes.size(), kMaxRank);
   int64_t product = 1;
-  for (const int64_t size : sizes) {
+  for (int axis = 0; const int64_t size : sizes) {
     if (size < 0) fail("shape [{}] has a negative size", fmt::join(sizes, ","));
     if (__builtin_mul_overflow(product, std::max<int64_t>(size, 1), &product) ||
         product > kMaxElements) {
       fail("shape [{}] has too many elements for any memory", fmt::join(sizes, ","));
     }
     elements_ *= size;
+    sizes_[axis++] = size;
   }
-  std::ranges::copy(sizes, sizes_.begin());
 }
 
-void Shape::push_back(int64_t size) { append({size}); }
+void Shape::push_back(int64_t size) {
+  int64_t product = 0;
+  const bool is_plain = rank_ < kMaxRank && !__builtin_mul_overflow(elements_, size, &product) &&
+                        product > 0 && product <= kMaxElements;
+  if (!is_plain) return append({size});  // which judges the rest
+  sizes_[rank_++] = size;
+  elements_ = product;
+}
 
 void Shape::append(const Shape& inner) {
   std::array<int64_t, size_t{2} * kMaxRank> sizes;

@@ -27,14 +27,14 @@ enum class Encoding : uint8_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixe
 
 // These remove what they return from the front of `bytes`.
 
-inline std::string_view take_bytes(std::string_view& bytes, uint64_t count) {
+[[gnu::always_inline]] inline std::string_view take_bytes(std::string_view& bytes, uint64_t count) {
   if (count > bytes.size()) throw Malformed(bytes.data() + bytes.size());
-  const std::string_view front = bytes.substr(0, count);
+  const std::string_view front(bytes.data(), count);
   bytes.remove_prefix(count);
   return front;
 }
 
-inline uint64_t take_varint(std::string_view& bytes) {
+inline uint64_t take_long_varint(std::string_view& bytes) {
   uint64_t value = 0;
   for (int shift = 0; shift < 64; shift += 7) {
     const auto byte = static_cast<uint8_t>(take_bytes(bytes, 1)[0]);
@@ -42,6 +42,14 @@ inline uint64_t take_varint(std::string_view& bytes) {
     if (byte < 0x80) return value;
   }
   throw Malformed(bytes.data() - 1);
+}
+
+// Nearly all tags and lengths are one byte.
+[[gnu::always_inline]] inline uint64_t take_varint(std::string_view& bytes) {
+  if (bytes.empty() || static_cast<uint8_t>(bytes[0]) >= 0x80) return take_long_varint(bytes);
+  const auto value = static_cast<uint8_t>(bytes[0]);
+  bytes.remove_prefix(1);
+  return value;
 }
 
 template <class T>
@@ -64,7 +72,7 @@ inline uint64_t take_number(std::string_view& bytes, Encoding encoding) {
 // Asking a field for what it does not hold throws Malformed.
 class Field {
  public:
-  static Field take(std::string_view& bytes) {
+  [[gnu::always_inline]] static Field take(std::string_view& bytes) {
     Field field;
     field.start_ = bytes.data();
     const uint64_t tag = take_varint(bytes);
@@ -114,14 +122,15 @@ class Field {
 // The fields of a message, in order: `for (const Field& field : Fields(message))`.
 class Fields {
  public:
-  explicit Fields(std::string_view message) : rest_(message) { ++*this; }
+  [[gnu::always_inline]] explicit Fields(std::string_view message) : rest_(message) { ++*this; }
 
   Fields begin() const { return *this; }
   static std::default_sentinel_t end() { return {}; }
 
   const Field& operator*() const { return field_; }
   bool operator==(std::default_sentinel_t /*end*/) const { return field_.number() == 0; }
-  Fields& operator++() {
+  // A call would pass each field through memory, and take as long again.
+  [[gnu::always_inline]] Fields& operator++() {
     field_ = rest_.empty() ? Field() : Field::take(rest_);
     return *this;
   }

@@ -10,13 +10,16 @@ constinit const std::vector<AttributeMap::Entry> kNoEntries;
 
 }  // namespace
 
+Literal::Literal(Tensor values, const Shape& shape)
+    : content_(std::make_shared<const Content>(Content{std::move(values), shape})) {}
+
 void Literal::spread_into(void* destination) const {
   auto* out = static_cast<std::byte*>(destination);
-  const size_t stored = std::min(values.bytes(), bytes());
+  const size_t stored = std::min(values().bytes(), bytes());
   if (stored == 0) return;
-  std::memcpy(out, values.data(), stored);
+  std::memcpy(out, values().data(), stored);
   // The run of repeats doubles with each copy.
-  const size_t first = stored - size_of(values.dtype());
+  const size_t first = stored - size_of(values().dtype());
   for (size_t done = stored; done < bytes();) {
     const size_t count = std::min(done - first, bytes() - done);
     std::memcpy(out + done, out + first, count);

@@ -18,13 +18,29 @@ namespace treadle {
 // A constant as a GraphDef stores it: the last of `values` repeats to fill `shape`. A few bytes
 // can claim petabytes that way, so a large one is spread out only when a plan needs it and the
 // memory limit allows it. `values` has `shape` itself if it is whole, else at least one element.
-struct Literal {
-  Tensor values;
-  Shape shape;
+//
+// Immutable and shared. In place, it would make every attribute over five times as large.
+class Literal {
+ public:
+  Literal(Tensor values, const Shape& shape);
+  explicit Literal(const Tensor& whole) : Literal(whole, whole.shape()) {}
 
-  bool whole() const { return values.shape() == shape; }
-  size_t bytes() const { return static_cast<size_t>(shape.elements()) * size_of(values.dtype()); }
+  const Tensor& values() const { return content_->values; }
+  const Shape& shape() const { return content_->shape; }
+
+  bool whole() const { return values().shape() == shape(); }
+  size_t bytes() const {
+    return static_cast<size_t>(shape().elements()) * size_of(values().dtype());
+  }
   void spread_into(void* destination) const;
+
+ private:
+  struct Content {
+    Tensor values;
+    Shape shape;
+  };
+
+  std::shared_ptr<const Content> content_;
 };
 
 // A function of the graph's library.

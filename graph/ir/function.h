@@ -9,7 +9,9 @@
 #include <string_view>
 #include <vector>
 
+#include "graph/base/small_vector.h"
 #include "graph/ir/attribute.h"
+#include "graph/ir/name.h"
 
 namespace treadle {
 
@@ -23,13 +25,16 @@ struct Edge {
   friend auto operator<=>(const Edge&, const Edge&) = default;
 };
 
+using Edges = SmallVector<Edge>;
+using NodeIds = SmallVector<NodeId>;
+
 struct Loop;
 
 struct Node {
-  std::string name;
-  std::string op;
-  std::vector<Edge> inputs;
-  std::vector<NodeId> controls;  // nodes that must finish first
+  Name name;
+  Name op;
+  Edges inputs;
+  NodeIds controls;  // nodes that must finish first
   AttributeMap attributes;
   std::shared_ptr<const Loop> loop;  // of a kLoopOp node
 };
@@ -45,8 +50,8 @@ inline constexpr int kMaxNesting = 64;
 struct Function {
   std::vector<Node> nodes;  // the first `num_arguments` are kArgumentOp nodes
   int num_arguments = 0;
-  std::vector<Edge> results;
-  std::vector<NodeId> targets;  // nodes that run although no result needs them
+  Edges results;
+  NodeIds targets;  // nodes that run although no result needs them
 };
 
 // A loop node's inputs are the first values of its variables, then its invariants. Both functions

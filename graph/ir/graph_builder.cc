@@ -6,7 +6,7 @@
 namespace treadle {
 namespace {
 
-Attribute stored(const Tensor& tensor) { return Literal{tensor.clone(), tensor.shape()}; }
+Attribute stored(const Tensor& tensor) { return Literal(tensor.clone()); }
 Attribute stored(const auto& value) { return value; }
 
 }  // namespace
@@ -41,11 +41,14 @@ Graph GraphBuilder::build() const {
       entries.emplace_back(name,
                            std::visit([](const auto& value) { return stored(value); }, attribute));
     }
-    nodes.push_back({node.name, node.op, node.inputs, AttributeMap(std::move(entries))});
+    nodes.push_back(
+        {{.name = node.name, .op = node.op, .attributes = AttributeMap(std::move(entries))},
+         node.inputs});
   }
   Function main = link(std::move(nodes));
   Model model = model_of(main, {});
-  return Module::make_graph(std::move(main), Library(), std::move(model));
+  NameIndex ids(main.nodes);
+  return Module::make_graph(std::move(main), std::move(ids), Library(), std::move(model));
 }
 
 }  // namespace treadle

@@ -37,7 +37,8 @@ bool makes_variable(const Node& node) {
 std::string_view variable_name(const Node& node) {
   constexpr std::string_view kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";  // TensorFlow's
   const auto* shared = node.attributes.find_as<std::string>("shared_name");
-  return shared == nullptr || shared->empty() || *shared == kAnonymous ? node.name : *shared;
+  if (shared == nullptr || shared->empty() || *shared == kAnonymous) return node.name;
+  return *shared;
 }
 
 std::optional<VariableId> Model::variable_of(const Node& node) const {

@@ -15,13 +15,14 @@ struct TensorName {
 };
 
 TensorName split_port(std::string_view name) {
-  const size_t colon = name.find_last_not_of("0123456789");
-  if (colon == std::string_view::npos || name[colon] != ':') return {name};
+  size_t digits = name.size();
+  while (digits > 0 && name[digits - 1] >= '0' && name[digits - 1] <= '9') --digits;
+  if (digits == 0 || name[digits - 1] != ':') return {name};
   int32_t port = 0;
   const char* last = name.data() + name.size();
-  const auto [end, error] = std::from_chars(name.data() + colon + 1, last, port);
+  const auto [end, error] = std::from_chars(name.data() + digits, last, port);
   if (error != std::errc() || end != last) return {name};
-  return {name.substr(0, colon), port};
+  return {name.substr(0, digits - 1), port};
 }
 
 size_t edit_distance(std::string_view a, std::string_view b) {
@@ -85,36 +86,32 @@ std::string describe_inputs(const Graph& graph) {
 
 }  // namespace
 
+void add_input(Node& node, std::string_view name, const NameIndex& ids) {
+  const bool control = name.starts_with('^');
+  const TensorName tensor = split_port(name.substr(control ? 1 : 0));
+  const auto found = ids.find(tensor.node);
+  if (!found) fail_at(node, fmt::format("its input '{}' is made by no node", name));
+  if (control) {
+    node.controls.push_back(*found);
+  } else {
+    node.inputs.push_back({*found, tensor.port});
+  }
+}
+
 Function link(std::vector<NamedNode> nodes) {
   Function function;
   function.nodes.reserve(nodes.size());
-  for (NamedNode& node : nodes) {
-    function.nodes.push_back({.name = std::move(node.name),
-                              .op = std::move(node.op),
-                              .attributes = std::move(node.attributes)});
-  }
+  for (Node& node : nodes) function.nodes.push_back(std::move(node));
   const NameIndex ids(function.nodes);
   for (size_t i = 0; i < nodes.size(); ++i) {
-    Node& node = function.nodes[i];
-    node.inputs.reserve(nodes[i].inputs.size());
-    for (const std::string_view input : nodes[i].inputs) {
-      const bool control = input.starts_with('^');
-      const TensorName name = split_port(input.substr(control ? 1 : 0));
-      const auto found = ids.find(name.node);
-      if (!found) fail_at(node, fmt::format("its input '{}' is made by no node", input));
-      if (control) {
-        node.controls.push_back(*found);
-      } else {
-        node.inputs.push_back({*found, name.port});
-      }
-    }
+    for (const std::string& name : nodes[i].input_names) add_input(function.nodes[i], name, ids);
   }
   return function;
 }
 
 std::string tensor_name(const Node& node, int32_t port) {
   const bool bare = port == 0 && split_port(node.name).node == node.name;
-  return bare ? node.name : fmt::format("{}:{}", node.name, port);
+  return bare ? node.name.string() : fmt::format("{}:{}", node.name, port);
 }
 
 Model model_of(const Function& main, const Library& library) {
@@ -143,17 +140,18 @@ std::string_view fetch_tensor(const Graph& graph, std::string_view name) {
   return signature != nullptr ? tensor_of(name, signature->outputs, signature->inputs) : name;
 }
 
-Module::Module(Function nodes, Library functions, Model model, std::shared_ptr<WeightCache> cache)
+Module::Module(Function nodes, NameIndex ids, Library functions, Model model,
+               std::shared_ptr<WeightCache> cache)
     : main(std::move(nodes)),
       library(std::move(functions)),
       model(std::move(model)),
       weights(std::move(cache)),
-      ids_(main.nodes) {}
+      ids_(std::move(ids)) {}
 
-Graph Module::make_graph(Function nodes, Library functions, Model model,
+Graph Module::make_graph(Function nodes, NameIndex ids, Library functions, Model model,
                          std::shared_ptr<WeightCache> cache) {
-  return Graph(std::make_shared<const Module>(std::move(nodes), std::move(functions),
-                                              std::move(model), std::move(cache)));
+  return Graph(std::make_shared<const Module>(
+      std::move(nodes), std::move(ids), std::move(functions), std::move(model), std::move(cache)));
 }
 
 Edge Module::find(std::string_view name) const {
@@ -205,11 +203,12 @@ std::vector<NodeInfo> Graph::nodes() const {
   std::vector<NodeInfo> infos;
   infos.reserve(nodes.size());
   for (const Node& node : nodes) {
-    NodeInfo& info = infos.emplace_back(NodeInfo{node.name, node.op});
+    NodeInfo& info = infos.emplace_back(NodeInfo{node.name.string(), node.op.string()});
     for (const auto [source, port] : node.inputs) {
       info.inputs.push_back(tensor_name(nodes[source], port));
     }
-    for (const NodeId source : node.controls) info.inputs.push_back("^" + nodes[source].name);
+    for (const NodeId source : node.controls)
+      info.inputs.push_back("^" + nodes[source].name.string());
   }
   return infos;
 }

@@ -17,11 +17,8 @@
 namespace treadle {
 
 // A node whose inputs are still names: "node", "node:port" or "^node".
-struct NamedNode {
-  std::string name;
-  std::string op;
-  std::vector<std::string> inputs;
-  AttributeMap attributes;
+struct NamedNode : Node {
+  std::vector<std::string> input_names;
 };
 
 // The annotations that the reader keeps, both bools. Freezing marks outputs with the first. With
@@ -36,6 +33,9 @@ inline bool is_marked(const Node& node, std::string_view attribute) {
 
 // A broken function is an error only where it is called.
 using Library = std::map<std::string, std::variant<Function, Unusable>, std::less<>>;
+
+// Gives `node` the edge that `name` stands for. Throws Error if it names no node.
+void add_input(Node& node, std::string_view name, const NameIndex& ids);
 
 // Turns names into edges. Throws Error if two nodes have one name, or an input names no node.
 Function link(std::vector<NamedNode> nodes);
@@ -54,10 +54,11 @@ std::string_view fetch_tensor(const Graph& graph, std::string_view name);
 std::string list_signatures(const Graph& graph);
 
 struct Module {
-  Module(Function nodes, Library functions, Model model, std::shared_ptr<WeightCache> cache);
+  Module(Function nodes, NameIndex ids, Library functions, Model model,
+         std::shared_ptr<WeightCache> cache);
 
-  // Graphs that share constants must share their cache too.
-  static Graph make_graph(Function nodes, Library functions, Model model,
+  // `ids` is of `nodes`. Graphs that share constants must share their cache too.
+  static Graph make_graph(Function nodes, NameIndex ids, Library functions, Model model,
                           std::shared_ptr<WeightCache> cache = std::make_shared<WeightCache>());
   static const Module& of(const Graph& graph) { return *graph.module_; }
 

@@ -14,6 +14,7 @@ namespace treadle {
 // double the time that a million nodes take to load.
 class NameIndex {
  public:
+  NameIndex() : NameIndex(std::span<const Node>()) {}
   // The nodes must stay where they are. Throws Error if two have one name.
   explicit NameIndex(std::span<const Node> nodes);
 

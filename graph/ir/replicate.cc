@@ -23,7 +23,7 @@ Graph replicate(const Graph& graph, int copies) {
         node.attributes =
             with_attribute(node.attributes, "shared_name", std::string(variable_name(node)));
       }
-      node.name.insert(0, prefix);
+      node.name = prefix + node.name.string();
       for (Edge& input : node.inputs) input.node += base;
       for (NodeId& control : node.controls) control += base;
       // Frames of one name would be one loop.
@@ -39,7 +39,9 @@ Graph replicate(const Graph& graph, int copies) {
   for (Variable& variable : model.variables) of_first_copy(variable.initializer);
   std::ranges::for_each(model.setup_targets, of_first_copy);
   for (auto& [name, path] : model.setup_feeds) of_first_copy(name);
-  return Module::make_graph(std::move(all), module.library, std::move(model), module.weights);
+  NameIndex ids(all.nodes);
+  return Module::make_graph(std::move(all), std::move(ids), module.library, std::move(model),
+                            module.weights);
 }
 
 }  // namespace treadle

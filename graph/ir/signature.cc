@@ -102,10 +102,10 @@ std::pair<const Signature::Term*, int> Signature::term_of(int input, int num_inp
 }
 
 void Signature::check_count(const AttributeMap& attributes, int num_inputs) const {
+  const int size = repeats(num_inputs);
   int64_t expected = 0;
   for (const Term& term : inputs_) {
     const auto* stated = attributes.find_as<int64_t>(term.count);
-    const int size = repeats(num_inputs);
     if (stated != nullptr && *stated != size) {
       fail("attribute '{}' is {}, but it has {} inputs", term.count, *stated, num_inputs);
     }

@@ -30,12 +30,12 @@ Edge origin_of(const Function& function, Edge edge) {
 std::optional<std::string_view> string_at(const Function& function, Edge edge, int64_t index) {
   const auto* literal =
       function.nodes[origin_of(function, edge).node].attributes.find_as<Literal>("value");
-  if (literal == nullptr || literal->values.dtype() != DType::kString ||
-      index >= literal->shape.elements()) {
+  if (literal == nullptr || literal->values().dtype() != DType::kString ||
+      index >= literal->shape().elements()) {
     return std::nullopt;
   }
-  return literal->values
-      .values<std::string_view>()[std::min(index, literal->values.elements() - 1)];
+  return literal->values()
+      .values<std::string_view>()[std::min(index, literal->values().elements() - 1)];
 }
 
 // `slice` is empty, or like "100 8 0,50:-": the whole shape, and each axis's start and length.
@@ -92,8 +92,8 @@ std::set<std::string> read_saver(const Function& restore, Model& model) {
       const auto* names =
           restore.nodes[origin_of(restore, node.inputs[1]).node].attributes.find_as<Literal>(
               "value");
-      if (names == nullptr || names->values.dtype() != DType::kString) continue;
-      for (const std::string_view name : names->values.values<std::string_view>()) {
+      if (names == nullptr || names->values().dtype() != DType::kString) continue;
+      for (const std::string_view name : names->values().values<std::string_view>()) {
         keys.emplace(name);
       }
     }
@@ -208,7 +208,7 @@ void read_assignments(const Function& main, const Function& restore, Model& mode
     const Node& maker = main.nodes[node.inputs[0].node];
     const std::optional<VariableId> id = model.variable_of(maker);
     if (!id) continue;
-    if (node.name == maker.name + "/Assign") model.variables[*id].initializer = node.name;
+    if (node.name == maker.name.string() + "/Assign") model.variables[*id].initializer = node.name;
     const bool* validates = node.attributes.find_as<bool>("validate_shape");
     if (node.op == "Assign" && validates != nullptr && !*validates &&
         !restoring.contains(node.name)) {

@@ -94,7 +94,7 @@ void require_no_checkpoint(const Model& model) {
 
 // `path` is what the user named, and `file` is what has been read. Both are empty for bytes.
 Graph make_graph(ModelFile content, const fs::path& path, const fs::path& file, OpLookup ops) {
-  Function main = link(std::move(content.graph.nodes));
+  Function& main = content.graph.main;
   Library& library = content.graph.library;
   MetaGraph& meta = content.meta;
   Model model = model_of(main, library);
@@ -118,7 +118,8 @@ Graph make_graph(ModelFile content, const fs::path& path, const fs::path& file, 
     }
     if (model.files.is_meta_graph && !checkpoint) require_no_checkpoint(model);
   }
-  return Module::make_graph(std::move(main), std::move(library), std::move(model));
+  return Module::make_graph(std::move(main), std::move(content.graph.ids), std::move(library),
+                            std::move(model));
 }
 
 }  // namespace

@@ -64,7 +64,7 @@ class Inliner {
   };
 
   struct Spliced {
-    std::vector<Edge> results;
+    Edges results;
     NodeId done;  // follows the function's targets
   };
 
@@ -97,7 +97,7 @@ class Inliner {
       const Spliced spliced = is_if(call_) ? branch() : is_while(call_) ? loop() : call();
       // The node itself stays, for the control edges that wait for it.
       Node finished{.name = call_.name, .op = "NoOp", .controls = {spliced.done}};
-      std::vector<Edge>& outputs = outputs_[id];
+      Edges& outputs = outputs_[id];
       for (const Edge result : spliced.results) {
         outputs.push_back({add("Identity", {result}, {spliced.done}), 0});
         finished.controls.push_back(outputs.back().node);
@@ -109,7 +109,7 @@ class Inliner {
   }
 
   Spliced call() {
-    std::vector<NodeId> controls = call_.controls;
+    NodeIds controls = call_.controls;
     // Inside a TensorFlow 1 loop, only its inputs tell which frame a call is in.
     if (has_frames_ && !call_.inputs.empty()) controls.push_back(call_.inputs[0].node);
     return splice(is_call(call_) ? "f" : "", call_.inputs, add("NoOp", {}, std::move(controls)));
@@ -117,16 +117,16 @@ class Inliner {
 
   Spliced branch() {
     if (call_.inputs.empty()) fail("it has no condition");
-    const NodeId branch = add(std::string(kBranchOp), {call_.inputs[0]}, call_.controls);
-    const std::vector<Edge> inputs(call_.inputs.begin() + 1, call_.inputs.end());
+    const NodeId branch = add(kBranchOp, {call_.inputs[0]}, call_.controls);
+    const Edges inputs(call_.inputs.begin() + 1, call_.inputs.end());
     const auto side = [&](std::string_view attribute, int32_t port) {
       Spliced spliced = splice(attribute, inputs, add("Identity", {{branch, port}}));
       spliced.results.push_back({branch, port});  // to merge the sides' ends as well
       for (Edge& result : spliced.results) result = {add("Identity", {result}, {spliced.done}), 0};
       return spliced.results;
     };
-    const std::vector<Edge> no = side("else_branch", 0);
-    const std::vector<Edge> yes = side("then_branch", 1);
+    const Edges no = side("else_branch", 0);
+    const Edges yes = side("then_branch", 1);
     if (no.size() != yes.size()) fail("its branches give different numbers of results");
     Spliced merged;
     for (size_t i = 0; i < no.size(); ++i) {
@@ -141,7 +141,7 @@ class Inliner {
     if (call_.inputs.empty()) fail("it has no variables");
     const AttributeMap frame =
         frame_named(fmt::format("{}:{}", call_.name, function_.nodes.size()));
-    std::vector<Edge> current;
+    Edges current;
     for (const Edge input : call_.inputs) {
       const NodeId enter = add("Enter", {input}, call_.controls);
       function_.nodes[enter].attributes = frame;
@@ -151,7 +151,7 @@ class Inliner {
     if (condition.results.size() != 1) fail("its condition must give one result");
     const NodeId goes_on = add("LoopCond", condition.results, {condition.done});
 
-    std::vector<Edge> passed;
+    Edges passed;
     Spliced exits{.done = add("NoOp", {}, call_.controls)};
     for (const Edge variable : current) {
       passed.push_back({add("Switch", {variable, {goes_on, 0}}), 1});
@@ -168,9 +168,9 @@ class Inliner {
 
   // Appends the function that `attribute` names, or the op if that is empty. All its nodes come
   // after `pivot`, and so share its frame and are dead if it is.
-  Spliced splice(std::string_view attribute, const std::vector<Edge>& inputs, NodeId pivot) {
+  Spliced splice(std::string_view attribute, const Edges& inputs, NodeId pivot) {
     const Function& stored =
-        find(attribute.empty() ? call_.op : named_by(attribute), inputs.size());
+        find(attribute.empty() ? std::string_view(call_.op) : named_by(attribute), inputs.size());
     if (whole_ && !side_effects_) side_effects_.emplace(library_, ops_);
     const Function& callee = whole_ ? side_effects_->kept_in(stored) : stored;
     const std::string site =
@@ -181,7 +181,7 @@ class Inliner {
     note_awaited(callee, base);
     for (Node node : callee.nodes) {
       const size_t index = function_.nodes.size() - base;
-      node.name = fmt::format("{}/{}", call_.name, node.name);
+      node.name = names_.add(fmt::format("{}/{}", call_.name, node.name));
       for (Edge& input : node.inputs) input.node += base;
       for (NodeId& control : node.controls) control += base;
       if (node.inputs.empty() || calls_functions(node, library_)) node.controls.push_back(pivot);
@@ -205,7 +205,7 @@ class Inliner {
     return spliced;
   }
 
-  const std::string& named_by(std::string_view attribute) const {
+  std::string_view named_by(std::string_view attribute) const {
     const auto* named = call_.attributes.find_as<FunctionName>(attribute);
     if (named == nullptr) fail("attribute '{}' must name a function", attribute);
     return named->name;
@@ -229,8 +229,8 @@ class Inliner {
     return callee;
   }
 
-  NodeId add(std::string op, std::vector<Edge> inputs, std::vector<NodeId> controls = {}) {
-    return add(Node{call_.name, std::move(op), std::move(inputs), std::move(controls)});
+  NodeId add(std::string_view op, Edges inputs, NodeIds controls = {}) {
+    return add(Node{call_.name, names_.add(op), std::move(inputs), std::move(controls)});
   }
 
   NodeId add(Node node) {
@@ -242,7 +242,7 @@ class Inliner {
     return add_node(function_, std::move(node));
   }
 
-  void redirect(std::vector<Edge>& edges) const {
+  void redirect(Edges& edges) const {
     for (Edge& edge : edges) {
       const auto found = outputs_.find(edge.node);
       if (found == outputs_.end()) continue;
@@ -256,6 +256,7 @@ class Inliner {
   Function function_;
   const Library& library_;
   OpLookup ops_;
+  NamePool names_;
   std::optional<SideEffects> side_effects_;
   std::unordered_set<NodeId> awaited_calls_;  // by a control edge
   size_t added_nodes_ = 0;
@@ -263,7 +264,7 @@ class Inliner {
   bool has_frames_;
   std::deque<Scope> scopes_;
   std::unordered_map<NodeId, const Scope*> scopes_of_calls_;
-  std::unordered_map<NodeId, std::vector<Edge>> outputs_;  // of the nodes that were replaced
+  std::unordered_map<NodeId, Edges> outputs_;  // of the nodes that were replaced
 
   Node call_;  // the node being replaced
   const Scope* scope_ = nullptr;

@@ -29,9 +29,9 @@ namespace {
 // An input of a loop.
 struct Variable {
   NodeId enter = 0;
-  std::vector<Edge> current;  // the tensors that hold its value inside the loop
+  Edges current;  // the tensors that hold its value inside the loop
   std::optional<NodeId> next;
-  std::vector<NodeId> exits;
+  NodeIds exits;
 };
 
 struct Frame {
@@ -48,9 +48,8 @@ struct Frame {
 
 // Appends a copy of `callee` that runs after `controls`, and returns its results. Whatever uses one
 // of them waits for the callee's targets too.
-std::vector<Edge> append_call(Function& function, const Function& callee,
-                              const std::vector<Edge>& inputs,
-                              const std::vector<NodeId>& controls) {
+Edges append_call(Function& function, const Function& callee, const Edges& inputs,
+                  const NodeIds& controls) {
   // A node without inputs follows the arguments, and so is dead if they are.
   const NodeId pivot = add_node(function, {callee.nodes[0].name, "NoOp"});
   const NodeId base = pivot + 1;
@@ -66,9 +65,9 @@ std::vector<Edge> append_call(Function& function, const Function& callee,
     }
     add_node(function, std::move(node));
   }
-  std::vector<NodeId> targets = callee.targets;
+  NodeIds targets = callee.targets;
   for (NodeId& target : targets) target += base;
-  std::vector<Edge> results;
+  Edges results;
   for (const auto [id, port] : callee.results) {
     const Node result{callee.nodes[id].name, "Identity", {{id + base, port}}, targets};
     results.push_back({add_node(function, result), 0});
@@ -176,7 +175,7 @@ class Recovery {
     for (const NodeId control : at.controls) {
       if (is_shared(control)) place.frame->awaited.insert(control);
     }
-    std::erase_if(at.controls, is_shared);
+    at.controls.erase_if(is_shared);
   }
 
   void locate_enter(NodeId id) {
@@ -194,7 +193,7 @@ class Recovery {
   }
 
   void locate_merge(NodeId id) {
-    const std::vector<Edge>& inputs = node(id).inputs;
+    const Edges& inputs = node(id).inputs;
     const auto from = [&](std::string_view op) {
       return std::ranges::find_if(inputs, [&](Edge input) { return node(input.node).op == op; });
     };
@@ -240,7 +239,7 @@ class Recovery {
     std::ranges::partition(frame.variables,
                            [](const Variable& variable) { return variable.next.has_value(); });
 
-    Node loop{.name = node(*frame.condition).name, .op = std::string(kLoopOp)};
+    Node loop{.name = node(*frame.condition).name, .op = kLoopOp};
     for (const Variable& variable : frame.variables) {
       const Node& enter = node(variable.enter);
       loop.inputs.push_back(enter.inputs[0]);
@@ -250,7 +249,7 @@ class Recovery {
       if (variable.next) body.results.push_back({*variable.next, 0});
     }
     node(*frame.condition).op = "Identity";
-    const std::vector<Edge> first_values = loop.inputs;
+    const Edges first_values = loop.inputs;
     if (frame.shared.empty() && frame.awaited.empty()) {
       const Boundary condition{body.num_arguments, body.feeds, {{*frame.condition, 0}}};
       Loop functions{prune(function_, condition), prune(function_, body)};
@@ -275,7 +274,7 @@ class Recovery {
   void rotate(const Frame& frame, const Boundary& plain, Node& loop) {
     Boundary head{plain.num_arguments, plain.feeds, {{*frame.condition, 0}}};
     head.results.insert(head.results.end(), frame.shared.begin(), frame.shared.end());
-    head.targets.assign(frame.awaited.begin(), frame.awaited.end());
+    head.targets = {frame.awaited.begin(), frame.awaited.end()};
     const Function test = prune(function_, head);
 
     const auto num_variables = static_cast<int>(plain.results.size());
@@ -288,14 +287,14 @@ class Recovery {
     for (int i = 0; i < num_added; ++i) widened.feeds[head.results[i]] = num_variables + i;
 
     Function body = prune(function_, widened);
-    std::vector<Edge> next = body.results;
+    Edges next = body.results;
     for (int i = num_variables + num_added; i < body.num_arguments; ++i) next.push_back({i, 0});
-    const std::vector<Edge> later = append_call(body, test, next, body.targets);
+    const Edges later = append_call(body, test, next, body.targets);
     body.results.insert(body.results.end(), later.begin(), later.end());
 
     const Boundary condition{widened.num_arguments, widened.feeds, {head.results[0]}};
     loop.loop = std::make_shared<Loop>(Loop{prune(function_, condition), prune(std::move(body))});
-    const std::vector<Edge> first = append_call(function_, test, loop.inputs, loop.controls);
+    const Edges first = append_call(function_, test, loop.inputs, loop.controls);
     loop.inputs.insert(loop.inputs.begin() + num_variables, first.begin(), first.end());
   }
 

@@ -1,8 +1,9 @@
 #include "graph/passes/prune.h"
 
-#include <algorithm>
 #include <optional>
 #include <utility>
+
+#include "graph/base/pages.h"
 
 namespace treadle {
 namespace {
@@ -22,10 +23,12 @@ class Pruner {
       marks_[edge.node].is_fed = true;
       marks_[edge.node].is_replaced = only_brings_in(source_.nodes[edge.node].op);
     }
-    for (const NodeId node : find_needed()) place(node);
+    order_.reserve(mark_needed());
+    for (NodeId id = 0; id < std::ssize(marks_); ++id) place(id);
 
-    pruned.nodes.reserve(boundary_.num_arguments + order_.size());
-    pruned.nodes.resize(boundary_.num_arguments, Node{.op = std::string(kArgumentOp)});
+    const size_t count = boundary_.num_arguments + order_.size();
+    reserve_populated(pruned.nodes, count, count + count / 8);  // the next pass may add a few
+    pruned.nodes.resize(boundary_.num_arguments, Node{.op = kArgumentOp});
     for (const auto& [edge, argument] : boundary_.feeds) {
       pruned.nodes[argument].name = source_.nodes[edge.node].name;
     }
@@ -57,8 +60,8 @@ class Pruner {
   }
 
   // The node behind entry `index` of `inputs` followed by `controls`, unless it is cut off.
-  std::optional<NodeId> source_of(const std::vector<Edge>& inputs,
-                                  const std::vector<NodeId>& controls, size_t index) const {
+  std::optional<NodeId> source_of(const Edges& inputs, const NodeIds& controls,
+                                  size_t index) const {
     if (index < inputs.size()) {
       if (is_fed(inputs[index])) return std::nullopt;
       return inputs[index].node;
@@ -67,9 +70,10 @@ class Pruner {
     return marks_[control].is_replaced ? std::nullopt : std::optional(control);
   }
 
-  std::vector<NodeId> find_needed() {
+  // Returns how many there are.
+  size_t mark_needed() {
     std::vector<NodeId> needed;
-    const auto need = [&](const std::vector<Edge>& inputs, const std::vector<NodeId>& controls) {
+    const auto need = [&](const Edges& inputs, const NodeIds& controls) {
       for (size_t i = 0; i < inputs.size() + controls.size(); ++i) {
         const auto node = source_of(inputs, controls, i);
         if (!node || marks_[*node].state != State::kUnneeded) continue;
@@ -82,8 +86,7 @@ class Pruner {
       const Node& node = source_.nodes[needed[done++]];
       need(node.inputs, node.controls);
     }
-    std::ranges::sort(needed);
-    return needed;
+    return needed.size();
   }
 
   // Appends `root` after its inputs, depth first, with a stack of our own: graphs can be long.
@@ -111,12 +114,12 @@ class Pruner {
     }
   }
 
-  void renumber(std::vector<Edge>& inputs, std::vector<NodeId>& controls) const {
+  void renumber(Edges& inputs, NodeIds& controls) const {
     for (Edge& edge : inputs) {
       edge =
           is_fed(edge) ? Edge{boundary_.feeds.at(edge), 0} : Edge{marks_[edge.node].id, edge.port};
     }
-    std::erase_if(controls, [&](NodeId control) { return marks_[control].is_replaced; });
+    controls.erase_if([&](NodeId control) { return marks_[control].is_replaced; });
     for (NodeId& control : controls) control = marks_[control].id;
   }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <vector>
 
 #include "graph/ir/function.h"
 
@@ -11,8 +10,8 @@ namespace treadle {
 struct Boundary {
   int num_arguments = 0;
   std::map<Edge, int> feeds;  // tensors that become arguments; several may become the same one
-  std::vector<Edge> results;
-  std::vector<NodeId> targets;
+  Edges results;
+  NodeIds targets;
 };
 
 // The nodes that the boundary's results and targets need, short of its feeds. A control edge from a

@@ -10,9 +10,8 @@ void RandomStreams::bind(Function& function, OpLookup ops) {
   for (Node& node : function.nodes) {
     if (!has_trait(ops, node.op, kDrawsFromStream)) continue;
     const auto* site = node.attributes.find_as<std::string>(kCallSiteAttribute);
-    const Tensor position = position_of({site != nullptr ? *site : "", node.name});
-    node.attributes = with_attribute(node.attributes, kStreamPositionAttribute,
-                                     Literal{position, position.shape()});
+    const Tensor position = position_of({site != nullptr ? *site : "", node.name.string()});
+    node.attributes = with_attribute(node.attributes, kStreamPositionAttribute, Literal(position));
   }
 }
 

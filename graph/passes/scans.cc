@@ -54,7 +54,7 @@ class Recognition {
   // The nodes from `edge` back to its source are left out of the cell, but not what they wait for.
   void keep_controls(Edge edge) {
     for (const NodeId last = source(edge);; edge = body_.nodes[edge.node].inputs[0]) {
-      const std::vector<NodeId>& controls = body_.nodes[edge.node].controls;
+      const NodeIds& controls = body_.nodes[edge.node].controls;
       boundary_.targets.insert(boundary_.targets.end(), controls.begin(), controls.end());
       if (edge.node == last) return;
     }
@@ -157,9 +157,9 @@ class Recognition {
     };
     for (const Node& node : cell.nodes) {
       if (node.op == "Identity") continue;
-      std::vector<Edge> inputs = node.inputs;
+      Edges inputs = node.inputs;
       if (reads_own_item(node)) {
-        const auto sequence = inputs.begin() + static_cast<ptrdiff_t>(*sequence_input(node));
+        Edge* const sequence = inputs.begin() + *sequence_input(node);
         inputs.erase(sequence, sequence + 2);
       }
       if (!std::ranges::all_of(inputs, is_true_value)) return false;

@@ -38,7 +38,7 @@ void add_argument(Function& function, std::optional<NodeId> placeholder) {
 
 class Unstacker {
  public:
-  Unstacker(Function& outer, std::vector<Edge>& inputs, Loop& loop)
+  Unstacker(Function& outer, Edges& inputs, Loop& loop)
       : outer_(outer), inputs_(inputs), condition_(loop.condition), body_(loop.body) {}
 
   void run() {
@@ -113,7 +113,7 @@ class Unstacker {
       return bits != nullptr ? *bits : 0;
     };
     const Node& shape = source(slice.inputs[0]);
-    return shape.op == "Shape" && shape.inputs == std::vector{tensor} &&
+    return shape.op == "Shape" && shape.inputs == Edges{tensor} &&
            int32_constant(source(slice.inputs[1]), /*rank=*/1) == 0 &&
            mask("shrink_axis_mask") == 1 && mask("ellipsis_mask") == 0 &&
            mask("new_axis_mask") == 0;
@@ -182,7 +182,7 @@ class Unstacker {
     if (!weights) return false;
     const Edge sequence = inputs_[skip_identities(body_, item.inputs[0]).node];
     inputs_.push_back({add_node(outer_, {.name = product.name,
-                                         .op = std::string(kProductsOp),
+                                         .op = kProductsOp,
                                          .inputs = {sequence, *weights},
                                          .attributes = product.attributes})});
     const NodeId products = add_node(body_, {product.name, "Placeholder"});
@@ -195,7 +195,7 @@ class Unstacker {
   }
 
   Function& outer_;
-  std::vector<Edge>& inputs_;
+  Edges& inputs_;
   Function& condition_;
   Function& body_;
 };
@@ -212,11 +212,11 @@ Edge skip_identities(const Function& function, Edge edge) {
 
 std::optional<int32_t> int32_constant(const Node& node, int rank) {
   const auto* value = node.op == "Const" ? node.attributes.find_as<Literal>("value") : nullptr;
-  if (value == nullptr || value->shape.rank() != rank || value->shape.elements() != 1 ||
-      value->values.dtype() != DType::kInt32 || !value->whole()) {
+  if (value == nullptr || value->shape().rank() != rank || value->shape().elements() != 1 ||
+      value->values().dtype() != DType::kInt32 || !value->whole()) {
     return std::nullopt;
   }
-  return value->values.values<int32_t>()[0];
+  return value->values().values<int32_t>()[0];
 }
 
 bool is_counter(const Function& body, NodeId variable) {
@@ -227,7 +227,7 @@ bool is_counter(const Function& body, NodeId variable) {
          int32_constant(body.nodes[source(sum.inputs[1])]) == 1;
 }
 
-void unstack_sequences(Function& outer, std::vector<Edge>& inputs, Loop& loop) {
+void unstack_sequences(Function& outer, Edges& inputs, Loop& loop) {
   Unstacker(outer, inputs, loop).run();
 }
 

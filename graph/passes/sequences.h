@@ -31,6 +31,6 @@ bool is_counter(const Function& body, NodeId variable);
 // shape is known to the plan, and multiplies all the items at once before the loop starts.
 //
 // `inputs` are the loop's, and are edges of `outer`, to which nodes are appended.
-void unstack_sequences(Function& outer, std::vector<Edge>& inputs, Loop& loop);
+void unstack_sequences(Function& outer, Edges& inputs, Loop& loop);
 
 }  // namespace treadle

@@ -17,11 +17,11 @@ std::vector<std::string_view> callees(const Node& node, const Library& library) 
 }
 
 // For each node, those at the other end of its data and control edges.
-using Neighbours = std::vector<std::vector<NodeId>>;
+using Neighbours = std::vector<NodeIds>;
 
 // Visits each node that can be reached from `open` once. It goes on only where `visit` returns
 // true.
-void walk(std::vector<NodeId> open, const Neighbours& next, const auto& visit) {
+void walk(NodeIds open, const Neighbours& next, const auto& visit) {
   std::vector<bool> seen(next.size());
   while (!open.empty()) {
     const NodeId id = open.back();
@@ -35,14 +35,14 @@ void walk(std::vector<NodeId> open, const Neighbours& next, const auto& visit) {
 // How many loops of TensorFlow 1 each node's outputs lie in.
 std::vector<int> loop_depths(const Function& function, const Neighbours& sources,
                              const Neighbours& readers) {
-  std::vector<NodeId> starts;
+  NodeIds starts;
   for (NodeId id = 0; id < std::ssize(sources); ++id) {
     if (sources[id].empty()) starts.push_back(id);
   }
   std::vector<int> depths(sources.size());
   walk(std::move(starts), readers, [&](NodeId id) {
     for (const NodeId reader : readers[id]) {
-      const std::string& op = function.nodes[reader].op;
+      const Name& op = function.nodes[reader].op;
       depths[reader] = depths[id] + (op == "Enter" ? 1 : 0) - (op == "Exit" ? 1 : 0);
     }
     return true;
@@ -52,14 +52,14 @@ std::vector<int> loop_depths(const Function& function, const Neighbours& sources
 
 // A target on a branch that is not taken would make the whole call dead. A Merge waits for its
 // control edges without taking on their deadness.
-NodeId wait_for_live(Function& function, std::vector<NodeId> nodes) {
-  const std::string name = "(side effects)";
-  const AttributeMap value({{"value", Literal{Tensor::zeros(DType::kBool, {}), {}}}});
+NodeId wait_for_live(Function& function, NodeIds nodes) {
+  const Name name = "(side effects)";
+  const AttributeMap value({{"value", Literal(Tensor::zeros(DType::kBool, {}))}});
   const NodeId live = add_node(function, {.name = name, .op = "Const", .attributes = value});
   return add_node(function, {name, "Merge", {{live, 0}}, std::move(nodes)});
 }
 
-void add_targets(Function& function, std::vector<NodeId> effects) {
+void add_targets(Function& function, NodeIds effects) {
   Neighbours sources(function.nodes.size());
   Neighbours readers(function.nodes.size());
   for (NodeId id = 0; id < std::ssize(sources); ++id) {
@@ -67,22 +67,22 @@ void add_targets(Function& function, std::vector<NodeId> effects) {
     for (const Edge input : function.nodes[id].inputs) sources[id].push_back(input.node);
     for (const NodeId source : sources[id]) readers[source].push_back(id);
   }
-  const auto drop_those_needed_by = [&](std::vector<NodeId> ends) {
+  const auto drop_those_needed_by = [&](NodeIds ends) {
     std::vector<bool> needed(sources.size());
     walk(std::move(ends), sources, [&](NodeId id) {
       needed[id] = true;
       return true;
     });
-    std::erase_if(effects, [&](NodeId id) { return needed[id]; });
+    effects.erase_if([&](NodeId id) { return needed[id]; });
   };
-  std::vector<NodeId> ends = function.targets;
+  NodeIds ends = function.targets;
   for (const Edge result : function.results) ends.push_back(result.node);
   drop_those_needed_by(std::move(ends));
   if (effects.empty()) return;
 
   // A node inside a loop can be waited for only through an Exit that follows it.
   const std::vector<int> depths = loop_depths(function, sources, readers);
-  std::vector<NodeId> targets;
+  NodeIds targets;
   walk(effects, readers, [&](NodeId id) {
     if (depths[id] <= 0) targets.push_back(id);
     return depths[id] > 0;
@@ -128,7 +128,7 @@ SideEffects::SideEffects(const Library& library, OpLookup ops) : library_(librar
 const Function& SideEffects::kept_in(const Function& function) {
   if (const auto known = kept_.find(&function); known != kept_.end()) return known->second;
   const auto is_effectful = [&](std::string_view name) { return effectful_.contains(name); };
-  std::vector<NodeId> effects;
+  NodeIds effects;
   for (NodeId id = 0; id < std::ssize(function.nodes); ++id) {
     const Node& node = function.nodes[id];
     if (has_trait(ops_, node.op, kHasSideEffect) ||

@@ -19,11 +19,11 @@ struct Handles {
   bool is_reference = false;
 };
 
-Node constant(const std::string& name, int32_t number, std::vector<NodeId> controls) {
+Node constant(const Name& name, int32_t number, NodeIds controls) {
   return {.name = name,
           .op = "Const",
           .controls = std::move(controls),
-          .attributes = AttributeMap({{"value", Literal{Tensor::scalar(number), {}}}})};
+          .attributes = AttributeMap({{"value", Literal(Tensor::scalar(number))}})};
 }
 
 class Binding {
@@ -268,7 +268,7 @@ void separate_old_values(Function& function) {
   for (NodeId id = 0, size = static_cast<NodeId>(function.nodes.size()); id < size; ++id) {
     if (function.nodes[id].op != "RngReadAndSkip" || function.nodes[id].inputs.empty()) continue;
     Node write = function.nodes[id];
-    const std::string name = write.name;
+    const Name name = write.name;
     const NodeId read =
         add_node(function, {name, "ReadVariableOp", {write.inputs[0]}, write.controls});
     write.controls.push_back(read);

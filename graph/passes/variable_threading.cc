@@ -34,7 +34,7 @@ class Threading {
         function.nodes, [&](const Node& node) { return has_trait(ops_, node.op, kBranches); });
     for (const NodeId id : order_of(function)) {
       if (is_late(function.nodes[id])) continue;
-      for (const Edge input : std::vector(function.nodes[id].inputs)) {
+      for (const Edge input : Edges(function.nodes[id].inputs)) {
         read_if_late(function, input, values);
       }
       const std::vector<std::pair<Use, Edge>> written =
@@ -152,7 +152,7 @@ class Threading {
     for (int i = 0; i < std::ssize(uses); ++i) {
       node.inputs.insert(
           i < num_carried ? node.inputs.begin() + num_variables + i : node.inputs.end(),
-          values.at(uses[i]));
+          {values.at(uses[i])});
       if (i < num_carried) written.emplace_back(uses[i], Edge{id, num_variables + i});
     }
     node.loop = std::make_shared<Loop>(

@@ -151,22 +151,26 @@ Function read_function(std::string_view function_def, const Names& signatures, N
   const std::string_view signature = signature_of(function_def);
   std::vector<NamedNode> nodes;
   for (const std::string_view name : argument_names(signature, OpDef::kInputArgFieldNumber)) {
-    nodes.push_back({std::string(name), std::string(kArgumentOp)});
+    nodes.push_back({{name, kArgumentOp}});
   }
   const auto num_arguments = static_cast<int>(nodes.size());
 
   // A last node reads the results and the targets, so that they are linked like any other input.
-  NamedNode sink{"(results)", "Return"};
+  NamedNode sink{{"(results)", "Return"}};
   Names returned;
   for (const Field& field : Fields(function_def)) {
     const auto entry = [&](int number) { return wire::bytes_of(field.bytes(), number); };
     switch (field.number()) {
-      case FunctionDef::kNodeDefFieldNumber: nodes.push_back(reader.read(field.bytes())); break;
+      case FunctionDef::kNodeDefFieldNumber:
+        nodes.push_back({reader.read(field.bytes())});
+        wire::for_each_bytes(field.bytes(), graphdef::NodeDef::kInputFieldNumber,
+                             [&](auto name) { nodes.back().input_names.emplace_back(name); });
+        break;
       case FunctionDef::kRetFieldNumber:
         returned[entry(NameEntry::kKeyFieldNumber)] = entry(NameEntry::kValueFieldNumber);
         break;
       case FunctionDef::kControlRetFieldNumber:
-        sink.inputs.push_back(fmt::format("^{}", entry(NameEntry::kValueFieldNumber)));
+        sink.input_names.push_back(fmt::format("^{}", entry(NameEntry::kValueFieldNumber)));
         break;
       default: break;
     }
@@ -174,8 +178,8 @@ Function read_function(std::string_view function_def, const Names& signatures, N
 
   PortNumbering numbering(nodes, signatures, ops);
   for (NamedNode& node : nodes) {
-    for (const std::string& input : std::exchange(node.inputs, {})) {
-      numbering.append(input, node.inputs);
+    for (const std::string& input : std::exchange(node.input_names, {})) {
+      numbering.append(input, node.input_names);
     }
   }
   for (const std::string_view name : argument_names(signature, OpDef::kOutputArgFieldNumber)) {
@@ -183,15 +187,15 @@ Function read_function(std::string_view function_def, const Names& signatures, N
     if (tensor == returned.end() || tensor->second.starts_with('^')) {
       fail("its result '{}' is given no value", name);
     }
-    const size_t before = sink.inputs.size();
-    numbering.append(tensor->second, sink.inputs);
-    if (const size_t count = sink.inputs.size() - before; count != 1) {
+    const size_t before = sink.input_names.size();
+    numbering.append(tensor->second, sink.input_names);
+    if (const size_t count = sink.input_names.size() - before; count != 1) {
       fail("its result '{}' is given {} tensors; name one, as node:output:index", name, count);
     }
   }
   nodes.push_back(std::move(sink));
   for (const NamedNode& node : nodes) {
-    for (const std::string& input : node.inputs) {
+    for (const std::string& input : node.input_names) {
       // The last node is ours, so no edge may name it, with or without a '^'.
       if (input.find(nodes.back().name) <= 1) fail("no node is named '{}'", nodes.back().name);
     }

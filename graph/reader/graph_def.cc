@@ -3,6 +3,7 @@
 #include <treadle_graphdef.pb.h>
 
 #include "graph/base/fail.h"
+#include "graph/base/pages.h"
 #include "graph/base/wire.h"
 #include "graph/reader/function_def.h"
 #include "graph/reader/node_def.h"
@@ -12,6 +13,9 @@ namespace {
 
 // The version of the format that Treadle reads, which is TensorFlow 2.19's.
 constexpr int64_t kConsumer = 2129;
+
+// What a typical node's name, attributes and small constants take.
+constexpr size_t kBytesPerNode = 256;
 
 // Updates `producer`, and refuses a graph that is not meant for this reader.
 void read_versions(std::string_view version_def, int64_t& producer) {
@@ -67,14 +71,22 @@ GraphDefContent read_graph_def(std::string_view graph_def, OpLookup ops, Constan
   if (num_nodes == 0) throw wire::Malformed(std::to_address(graph_def.begin()));
 
   GraphDefContent content;
-  content.nodes.reserve(num_nodes);
+  std::vector<Node>& nodes = content.main.nodes;
+  reserve_populated(nodes, num_nodes);
+  populate_heap(num_nodes * kBytesPerNode);
   NodeReader reader(producer, later_types);
-  for (const wire::Field& field : wire::Fields(graph_def)) {
-    if (field.number() == GraphDef::kNodeFieldNumber) {
-      content.nodes.push_back(reader.read(field.bytes(), store));
-    }
-  }
+  wire::for_each_bytes(graph_def, GraphDef::kNodeFieldNumber, [&](std::string_view node_def) {
+    nodes.push_back(reader.read(node_def, store));
+  });
   content.library = read_functions(libraries, reader, ops);
+
+  content.ids = NameIndex(nodes);
+  auto node = nodes.begin();
+  wire::for_each_bytes(graph_def, GraphDef::kNodeFieldNumber, [&](std::string_view node_def) {
+    wire::for_each_bytes(node_def, graphdef::NodeDef::kInputFieldNumber,
+                         [&](std::string_view name) { add_input(*node, name, content.ids); });
+    ++node;
+  });
   return content;
 }
 

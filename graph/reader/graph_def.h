@@ -3,7 +3,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "graph/ir/module.h"
 #include "graph/ir/op_declaration.h"
@@ -13,7 +12,8 @@ namespace treadle {
 
 // A GraphDef's content. Only a ConstantStore lets it refer to the bytes that it was read from.
 struct GraphDefContent {
-  std::vector<NamedNode> nodes;
+  Function main;
+  NameIndex ids;  // of its nodes
   Library library;
 };
 

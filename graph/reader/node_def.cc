@@ -142,14 +142,15 @@ AttributeMap with_empty_shape_unknown(const AttributeMap& attributes) {
 
 }  // namespace
 
-NamedNode NodeReader::read(std::string_view node_def, ConstantStore* store) {
-  NamedNode node;
+Node NodeReader::read(std::string_view node_def, ConstantStore* store) {
+  Node node;
+  std::string_view op;
   std::string_view attribute_fields;  // from the first attribute to the last
   for (const Field& field : Fields(node_def)) {
     switch (field.number()) {
-      case NodeDef::kNameFieldNumber: node.name = field.bytes(); break;
-      case NodeDef::kOpFieldNumber: node.op = field.bytes(); break;
-      case NodeDef::kInputFieldNumber: node.inputs.emplace_back(field.bytes()); break;
+      case NodeDef::kNameFieldNumber: node.name = names_.add(field.bytes()); break;
+      case NodeDef::kOpFieldNumber: op = field.bytes(); break;
+      case NodeDef::kInputFieldNumber: field.bytes(); break;  // only to see damage
       case NodeDef::kAttrFieldNumber:
         attribute_fields = {attribute_fields.empty() ? field.start() : attribute_fields.data(),
                             field.bytes().data() + field.bytes().size()};
@@ -158,12 +159,13 @@ NamedNode NodeReader::read(std::string_view node_def, ConstantStore* store) {
     }
   }
   // Many other messages would pass for a NodeDef but for this.
-  if (node.name.empty() || node.op.empty()) throw wire::Malformed(node_def.data() - 1);
+  if (node.name.empty() || op.empty()) throw wire::Malformed(node_def.data() - 1);
 
   // RefSwitch and its like differ only in passing a reference on, as the plain ops do here.
-  if (node.op.starts_with("Ref") && std::ranges::count(kControlOps, node.op.substr(3)) > 0) {
-    node.op.erase(0, 3);
+  if (op.starts_with("Ref") && std::ranges::count(kControlOps, op.substr(3)) > 0) {
+    op.remove_prefix(3);
   }
+  node.op = names_.add(op);
   node.attributes = shared_attributes(attribute_fields, store);
   if (producer_ < kScalarPlaceholdersVersion && node.op == "Placeholder") {
     node.attributes = with_empty_shape_unknown(node.attributes);

@@ -19,14 +19,16 @@ class NodeReader {
   NodeReader(int64_t producer, std::span<const std::string> later_types)
       : producer_(producer), later_types_(later_types) {}
 
-  // With a `store`, large constants stay in the file.
-  NamedNode read(std::string_view node_def, ConstantStore* store = nullptr);
+  // All but its inputs, which may name later nodes. With a `store`, large constants stay in the
+  // file.
+  Node read(std::string_view node_def, ConstantStore* store = nullptr);
 
  private:
   AttributeMap shared_attributes(std::string_view fields, ConstantStore* store);
 
   int64_t producer_;
   std::span<const std::string> later_types_;
+  NamePool names_;
   // By their bytes. Most nodes say no more than `T: float`, so a few maps serve a whole graph.
   std::unordered_map<std::string_view, AttributeMap> attributes_;
 };

@@ -20,9 +20,9 @@ bool same(const Unusable& a, const Unusable& b) { return a.reason == b.reason; }
 bool same(const FunctionName& a, const FunctionName& b) { return a.name == b.name; }
 
 bool same(const Literal& a, const Literal& b) {
-  const Tensor& x = a.values;
-  const Tensor& y = b.values;
-  if (a.shape != b.shape || x.dtype() != y.dtype() || x.bytes() != y.bytes()) return false;
+  const Tensor& x = a.values();
+  const Tensor& y = b.values();
+  if (a.shape() != b.shape() || x.dtype() != y.dtype() || x.bytes() != y.bytes()) return false;
   if (x.dtype() == DType::kString) {
     return std::ranges::equal(x.values<std::string_view>(), y.values<std::string_view>());
   }
@@ -55,11 +55,11 @@ bool same(const Function& a, const Function& b) {
     if (!id || (node.op == kArgumentOp && *id != std::ssize(in_b))) return false;
     in_b.push_back(*id);
   }
-  const auto same_edges = [&](const std::vector<Edge>& of_a, const std::vector<Edge>& of_b) {
+  const auto same_edges = [&](const Edges& of_a, const Edges& of_b) {
     return std::ranges::equal(of_a, of_b, {},
                               [&](Edge edge) { return Edge{in_b[edge.node], edge.port}; });
   };
-  const auto same_nodes = [&](const std::vector<NodeId>& of_a, const std::vector<NodeId>& of_b) {
+  const auto same_nodes = [&](const NodeIds& of_a, const NodeIds& of_b) {
     std::set<NodeId> renumbered;
     for (const NodeId id : of_a) renumbered.insert(in_b[id]);
     return renumbered == std::set(of_b.begin(), of_b.end());

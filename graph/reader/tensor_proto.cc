@@ -219,12 +219,10 @@ Literal read_literal(std::string_view tensor_proto, ConstantStore* store) {
   if (!content.empty()) return {raw_numbers(content, dtype, shape, store), shape};
 
   Literal literal{listed_numbers(tensor_proto, dtype, shape), shape};
-  if (small && !literal.whole()) {
-    Tensor whole = Tensor::uninitialized(dtype, shape);
-    literal.spread_into(whole.data());
-    literal.values = std::move(whole);
-  }
-  return literal;
+  if (!small || literal.whole()) return literal;
+  Tensor whole = Tensor::uninitialized(dtype, shape);
+  literal.spread_into(whole.data());
+  return Literal(whole);
 }
 
 }  // namespace treadle

@@ -7,9 +7,9 @@ namespace {
 
 struct Const {
   explicit Const(Attributes& attributes) : value(attributes.get<Literal>("value")) {
-    const DType stated = attributes.get<DType>("dtype", value.values.dtype());
-    if (stated != value.values.dtype()) {
-      fail("its value is {}, but its dtype is {}", value.values.dtype(), stated);
+    const DType stated = attributes.get<DType>("dtype", value.values().dtype());
+    if (stated != value.values().dtype()) {
+      fail("its value is {}, but its dtype is {}", value.values().dtype(), stated);
     }
   }
 

@@ -57,7 +57,7 @@ class Source {
     if (seeding != Seeding::kStream) return;
     seeds_ = {static_cast<uint64_t>(attributes.get<int64_t>("seed", 0)),
               static_cast<uint64_t>(attributes.get<int64_t>("seed2", 0))};
-    position_ = attributes.get<Literal>(kStreamPositionAttribute).values;
+    position_ = attributes.get<Literal>(kStreamPositionAttribute).values();
   }
 
   // A stream then goes on from `advance` counts further, or else as TensorFlow's mostly do.

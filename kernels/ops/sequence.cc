@@ -1,4 +1,6 @@
 // The ops of graph/passes/sequences.h. A sequence is a tensor whose items lie along its first axis.
+#include <algorithm>
+
 #include "graph/base/axes.h"
 #include "graph/passes/sequences.h"
 #include "kernels/ops/families.h"
@@ -69,7 +71,7 @@ struct Products : ProductOp {
       return static_cast<double>(items.shape()[0] * items.shape()[1]) *
              static_cast<double>(weights.shape()[transpose_b ? 0 : 1] * sizeof(float));
     };
-    op.output(fits && bytes() <= static_cast<double>(op.spare_bytes())
+    op.output(fits && op.can_spare(static_cast<size_t>(std::min(bytes(), 0x1p62)))
                   ? matmul(op, items, weights, false, transpose_b)
                   : op.constant(Tensor::zeros(items.dtype(), {0})));
   }

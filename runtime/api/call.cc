@@ -32,7 +32,7 @@ namespace {
 }
 
 std::string why_unfed(const Graph& graph, const Node& placeholder) {
-  const std::string tensor = placeholder.name + ":0";
+  const std::string tensor = placeholder.name.string() + ":0";
   for (const auto& input : graph.signature() != nullptr ? std::span(graph.signature()->inputs)
                                                         : std::span<const SignatureInfo::End>()) {
     if (input.tensor == tensor) return fmt::format("it must be fed, as '{}'", input.key);
@@ -70,7 +70,8 @@ Call::Call(const Graph& graph, std::vector<std::string> fetch_names,
   auto [routine, uses] =
       compile(select(graph, fetches, feed_names, targets), module, obstacles, streams);
   for (const Node& node : routine->function->nodes) {
-    if (is_placeholder(node)) obstacles.push_back({node.name, node.op, why_unfed(graph, node)});
+    if (is_placeholder(node))
+      obstacles.push_back({node.name.string(), node.op.string(), why_unfed(graph, node)});
   }
   if (!obstacles.empty()) refuse(obstacles);
 

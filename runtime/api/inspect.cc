@@ -71,8 +71,8 @@ void tally(const Function& selected, const Library& library, Inspection& inspect
     const Function& function = *open.back();
     open.pop_back();
     for (const Node& node : std::span(function.nodes).subspan(function.num_arguments)) {
-      ++inspection.op_counts[node.op];
-      follow(node.op);
+      ++inspection.op_counts[node.op.string()];
+      follow(node.op.string());
       for (const auto& [name, attribute] : node.attributes.entries()) {
         if (const auto* literal = std::get_if<Literal>(&attribute)) {
           inspection.weight_bytes = std::min<int64_t>(
@@ -205,7 +205,7 @@ Inspection inspect(const Graph& graph, const std::vector<std::string>& fetches,
       inspection.inputs.push_back(describe_tensor(graph, name));
     }
     for (const Node& node : selected.nodes) {
-      inspection.nodes.push_back(node.name);
+      inspection.nodes.emplace_back(node.name);
       if (is_placeholder(node) || node.op == "PlaceholderWithDefault") {
         inspection.inputs.push_back(describe_tensor(graph, tensor_name(node)));
       }

@@ -9,7 +9,6 @@
 #include "runtime/execute/trace_recorder.h"
 #include "runtime/plan/device_plan.h"
 #include "runtime/schedule/float_mode.h"
-#include "runtime/system/limits.h"
 
 namespace treadle {
 namespace {
@@ -21,7 +20,7 @@ void add_undecided(const Node& node, std::vector<std::string>& names) {
       for (const Node& inner : part->nodes) add_undecided(inner, names);
     }
   } else if (!written_op(node).starts_with('_') && node.op != "Const") {
-    names.push_back(node.name);
+    names.emplace_back(node.name);
   }
 }
 
@@ -74,7 +73,7 @@ class Listing {
                                                : kKinds.at(static_cast<size_t>(kind)),
          kind == Place::Kind::kArena ? static_cast<int64_t>(offset) : 0,
          kind == Place::Kind::kArgument
-             ? program_.node(program_.routine->wiring.slots[slot].edge.node).name
+             ? program_.node(program_.routine->wiring.slots[slot].edge.node).name.string()
              : "",
          value.type.dtype, value.type.shape});
   }
@@ -82,12 +81,11 @@ class Listing {
   Placement::Step& add_step(const Program::Step& step, const std::string& device) {
     Placement::Step& listed = placement_.plan.emplace_back(Placement::Step{.device = device});
     if (has_node(step.kind)) {
-      Trace::Event event = TraceRecorder::event_for(plan_, step.label);
+      Trace::Event event = TraceRecorder::event_for(plan_, {step.label});
       listed = {std::move(event.name), std::move(event.op), std::move(event.fused), device};
     }
     // A finish lists the uploads only to keep their bytes, and a branch reads what it hands over.
-    std::vector<ValueId> inputs =
-        step.kind == StepKind::kFinish ? std::vector<ValueId>() : step.inputs;
+    ValueIds inputs = step.kind == StepKind::kFinish ? ValueIds() : step.inputs;
     for (const auto& [value, output] : program_.exports) {
       if (step.kind == StepKind::kBranch && value != kNone) inputs.push_back(value);
     }
@@ -118,7 +116,7 @@ class Listing {
     }
   }
 
-  void add_copies(const std::vector<ValueId>& values, const std::string& to) {
+  void add_copies(const ValueIds& values, const std::string& to) {
     for (const ValueId value : values) {
       placement_.copies.push_back({placement_.buffers[program_.values[value].storage].node, to,
                                    static_cast<int64_t>(program_.storage_of(value).bytes)});
@@ -148,7 +146,7 @@ Placement placement_of(const Graph& graph, std::string_view device,
   call.pass_variables(module, values, arguments);
   for (size_t i = 0; i < feeds.size(); ++i) arguments[i] = call.argument_for(i, feeds[i].second);
   const KernelFloatMode float_mode;
-  MemoryAccount memory(std::min(memory_allowed(), SIZE_MAX / 8));
+  MemoryAccount memory(/*limit=*/0);
   Plan plan{.stage = call.stage};
   const Program program =
       run_passes(plan, arguments, /*parallel=*/true, *module.weights, memory, target);

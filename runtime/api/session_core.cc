@@ -37,12 +37,10 @@ void check_fetch(const std::string& name, DType dtype) {
 SessionCore::SessionCore(Graph graph, SessionOptions options)
     : graph_(std::move(graph)),
       host_(std::move(options.arena)),
-      session_{
-          *Module::of(graph_).weights, cap(options.inter_op, "TF_NUM_INTEROP_THREADS"),
-          cap(options.intra_op, "TF_NUM_INTRAOP_THREADS"),
-          MemoryAccount(std::min(options.memory_limit > 0 ? options.memory_limit : memory_allowed(),
-                                 SIZE_MAX / 8),
-                        [this] { return session_.give_way() || states_.take() != nullptr; })},
+      session_{*Module::of(graph_).weights, cap(options.inter_op, "TF_NUM_INTEROP_THREADS"),
+               cap(options.intra_op, "TF_NUM_INTRAOP_THREADS"),
+               MemoryAccount(options.memory_limit,
+                             [this] { return session_.give_way() || states_.take() != nullptr; })},
       variables_(Module::of(graph_)) {
   session_.target = open_target(options, session_.inter_op);
   if (options.tuning != nullptr) session_.target.tuning = *options.tuning;
@@ -256,7 +254,8 @@ void SessionCore::plan_ahead(const Call& call) {
     if (!arguments) return;
     // A graph may declare a feed that no machine holds, and kernels' tables grow with their inputs.
     for (const Argument& argument : *arguments) {
-      if (TensorType{argument.dtype, argument.shape}.bytes() > session_.memory.limit()) return;
+      if (!session_.memory.limit().allows(TensorType{argument.dtype, argument.shape}.bytes()))
+        return;
     }
     const VariableStore::Snapshot values = variables_.snapshot();
     arguments->resize(call.num_arguments());

@@ -17,7 +17,7 @@ class SessionCore {
 
   const Graph& graph() const { return graph_; }
   const DeviceInfo& device() const { return session_.target.info; }
-  size_t memory_limit() const { return session_.memory.limit(); }
+  size_t memory_limit() const { return session_.memory.limit().bytes(); }
 
   // As PreparedCall::operator() and run_into() say.
   void run(const Call& call, std::span<const Tensor> inputs, std::span<Tensor> outputs,

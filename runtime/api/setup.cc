@@ -1,6 +1,7 @@
 #include "runtime/api/setup.h"
 
 #include <algorithm>
+#include <iterator>
 #include <set>
 
 #include "graph/passes/prune.h"
@@ -22,7 +23,7 @@ std::vector<std::string> parts_of(const Module& module, const std::vector<std::s
     if (!seen.insert(id).second) continue;
     const Node& node = module.main.nodes[id];
     if (node.op == "NoOp") {
-      open.insert(open.end(), node.controls.rbegin(), node.controls.rend());
+      std::ranges::reverse_copy(node.controls, std::back_inserter(open));
     } else {
       parts.push_back(tensor_name(node));
     }

@@ -13,7 +13,6 @@
 #include "runtime/compile/node_lowering.h"
 #include "runtime/compile/resolve.h"
 #include "runtime/schedule/float_mode.h"
-#include "runtime/system/limits.h"
 
 namespace treadle {
 namespace {
@@ -26,11 +25,11 @@ class ShapeInference final : Inference {
   ShapeInference(const Routine& routine, WeightCache& weights)
       : routine_(routine),
         facts_(routine.wiring.slots.size()),
-        op_(program_, routine, {}, weights, memory_allowed()) {}
+        op_(program_, routine, {}, weights, memory_limit_) {}
 
   void run(std::span<const TensorInfo> feeds, std::span<TensorInfo> results) {
     for (size_t i = 0; i < feeds.size(); ++i) facts_[i] = {feeds[i].dtype, feeds[i].shape};
-    for (const NodeId id : routine_.order) {
+    for (const NodeId id : routine_.wiring.order) {
       try {
         visit(id);
       } catch (const Error& error) {
@@ -205,6 +204,7 @@ class ShapeInference final : Inference {
   const Routine& routine_;
   std::vector<Fact> facts_;  // by slot
   Program program_;
+  MemoryLimit memory_limit_{0};
   NodeLowering op_;
 
   // Of the node in hand.

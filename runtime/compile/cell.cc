@@ -31,10 +31,11 @@ class CellLowering {
   CellLowering(Program& outer, const Routine::Entry& loop, std::span<const ValueId> inputs)
       : outer_(outer), loop_(loop), roles_(loop.scan->roles), inputs_(inputs) {}
 
-  std::optional<Cell> run(size_t memory_limit, size_t most_bytes) {
+  std::optional<Cell> run(const NodeLowering& op) {
     std::vector<Argument> arguments(inputs_.size());
     for (size_t i = 0; i < inputs_.size(); ++i) describe(i, arguments[i]);
-    program_ = lower(*first_stage(loop_.cell, false), arguments, *outer_.weights, memory_limit);
+    program_ =
+        lower(*first_stage(loop_.cell, false), arguments, *outer_.weights, op.memory_limit());
     if (program_.next || program_.results.empty() || !add_outputs()) return std::nullopt;
     absorb_padding(program_);
     // A device makes one kernel of the whole cell.
@@ -50,7 +51,7 @@ class CellLowering {
     for (const Program::Step& step : program_.steps) {
       if (!step.live || step.kind == StepKind::kJoin) continue;  // steps run in their order anyway
       for (const ValueId output : step.outputs) add_bytes(bytes, program_.storage_of(output).bytes);
-      if (step.kind != StepKind::kWork || !never_fails(step.work) || bytes > most_bytes) {
+      if (step.kind != StepKind::kWork || !never_fails(step.work) || !op.can_spare(bytes)) {
         return std::nullopt;
       }
       add_step(step);
@@ -175,7 +176,7 @@ class CellLowering {
 std::optional<Cell> lower_cell(Program& outer, const Routine::Entry& loop,
                                std::span<const ValueId> inputs, const NodeLowering& op) {
   try {
-    return CellLowering(outer, loop, inputs).run(op.memory_limit(), op.spare_bytes());
+    return CellLowering(outer, loop, inputs).run(op);
   } catch (const NeedsContents&) {
     return std::nullopt;
   } catch (const Error&) {

@@ -66,7 +66,8 @@ class DevicePlanner {
     const TensorType type{DType::kUInt8, {static_cast<int64_t>(padded_for_device(bytes))}};
     const ValueId buffer = inner_.add_value(type, {Place::Kind::kArena}, writer);
     inner_.storage_of(buffer).space = MemorySpace::kDevice;
-    return inner_.steps[writer].outputs.emplace_back(buffer);
+    inner_.steps[writer].outputs.push_back(buffer);
+    return buffer;
   }
 
   void add_device_step(StepId id, DevicePlan::Queue& queue) {
@@ -79,8 +80,7 @@ class DevicePlanner {
     if (source.kind != StepKind::kWork) return;
 
     DevicePlan::Step& step = queue.steps.back();
-    step.label = source.label;
-    step.label.shape = program_.values[source.outputs[0]].type.shape;
+    step.label = {source.label, program_.output_type(source).shape};
     step.computes = true;
     step.kernel = make_device_kernel(source);
     const DeviceKernelTraits traits = step.kernel ? step.kernel->traits() : DeviceKernelTraits();

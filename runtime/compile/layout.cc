@@ -18,7 +18,7 @@ class Layout {
     plan_.kernels.reserve(steps);
     plan_.operands.reserve(4 * steps);
     program_.for_each_step([&](StepId id, Program::Step& step) {
-      describe_for_trace(id, step);
+      add_edges(id, step);
       lay_out(id, step);
     });
 
@@ -67,15 +67,14 @@ class Layout {
     plan_.operands.push_back(place);
   }
 
-  void describe_for_trace(StepId id, Program::Step& step) {
-    step.label.id = id;
-    if (!step.outputs.empty()) {
-      const ValueId first = step.outputs.front();
-      const Place::Kind kind = program_.storage_of(first).place.kind;
-      if (kind != Place::Kind::kDynamic && kind != Place::Kind::kObject) {
-        step.label.shape = program_.values[first].type.shape;
-      }
-    }
+  std::optional<Shape> shape_for_trace(const Program::Step& step) const {
+    if (step.outputs.empty()) return std::nullopt;
+    const Place::Kind kind = program_.storage_of(step.outputs[0]).place.kind;
+    if (kind == Place::Kind::kDynamic || kind == Place::Kind::kObject) return std::nullopt;
+    return program_.output_type(step).shape;
+  }
+
+  void add_edges(StepId id, const Program::Step& step) {
     for (const StepId earlier : step.after) plan_.edges.push_back({id, earlier});
     for (const ValueId input : step.inputs) {
       const StepId writer = program_.storage_of(input).writer;
@@ -132,7 +131,7 @@ class Layout {
       plan_.largest_bytes = bytes;
       plan_.largest_node = step.label.node;
     }
-    plan_.labels.push_back(std::move(step.label));
+    plan_.labels.push_back({std::move(step.label), shape_for_trace(step), id});
     plan_.kernels.push_back(std::move(step.kernel));
   }
 

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "graph/base/fail.h"
+#include "graph/base/pages.h"
 #include "runtime/compile/node_lowering.h"
 #include "runtime/compile/scanning.h"
 #include "runtime/compile/unrolling.h"
@@ -17,27 +18,33 @@ namespace {
 // Lowers a node once all that it waits for has been, and so looks no further than the readers of
 // the nodes that it lowers.
 //
-// Memory is freed between stages, so a stage also ends early rather than hold over `room_` bytes:
+// Memory is freed between stages, so a stage also ends early rather than hold more than it can
+// spare:
 // - once that much waits for the next stage;
 // - once it has finished with that much of what earlier stages left, and wants little of its own;
 // - before a step that allocates as it runs, if it has finished with that much of anything.
 class StageLowering {
  public:
   StageLowering(const Stage& stage, std::span<const Argument> arguments, WeightCache& weights,
-                size_t memory_limit)
+                const MemoryLimit& memory_limit)
       : stage_(stage),
         function_(*stage.routine->function),
         wiring_(stage.routine->wiring),
         arguments_(arguments),
         op_(program_, *stage.routine, arguments, weights, memory_limit),
         agenda_(function_.nodes.size() / 64 + 1),
-        pages_(wiring_.slots.size() / kPage + 1),
-        room_(op_.spare_bytes()) {
+        pages_(wiring_.slots.size() / kPage + 1) {
     if (!stage.first) return;  // which mostly is the only one
-    program_.steps.reserve(function_.nodes.size() + function_.results.size());
-    program_.storages.reserve(function_.nodes.size() * 3 / 2);
-    program_.values.reserve(function_.nodes.size() * 2);
+    // Nearly every node makes a value, and all but the constants a step. Some make several.
+    const size_t nodes = wiring_.order.size();
+    const size_t steps = nodes - std::ranges::count_if(wiring_.nodes, &Wiring::Ports::on_demand);
+    constexpr size_t kMostAhead = 1024;  // as the stage may end early
+    reserve_populated(program_.steps, std::min(steps, kMostAhead),
+                      2 * steps + function_.results.size());
+    reserve_populated(program_.storages, std::min(nodes, kMostAhead), 2 * nodes);
+    program_.values.reserve(2 * nodes);
     sources_.reserve(wiring_.slots.size());
+    populate_heap(nodes * kBytesPerNode);
   }
 
   Program run(const WorkSupport* device) {
@@ -46,13 +53,14 @@ class StageLowering {
     for (const NodeId id : stage_.nodes) add_to_agenda(id);
     for (size_t word = 0; word < agenda_.size(); ++word) {
       while (agenda_[word] != 0) {
-        const NodeId id = stage_.routine->order[word * 64 + std::countr_zero(agenda_[word])];
+        const NodeId id = wiring_.order[word * 64 + std::countr_zero(agenda_[word])];
         agenda_[word] &= agenda_[word] - 1;
         const bool ready = is_ready(id);
         const bool lowered = ready && !full_ && visit(id);
         if (ready && !lowered) deferred.push_back(id);
-        const bool ends = wanted_bytes_ > room_ ? !lowered || op_.allocates()
-                                                : dead_input_bytes_ > room_ && !stage_.first;
+        const bool ends = !op_.can_spare(wanted_bytes_)
+                              ? !lowered || op_.allocates()
+                              : !stage_.first && !op_.can_spare(dead_input_bytes_);
         full_ |= ends && !program_.steps.empty();
       }
     }
@@ -78,6 +86,7 @@ class StageLowering {
  private:
   using Kind = Argument::Kind;
   static constexpr SlotId kPage = 64;
+  static constexpr size_t kBytesPerNode = 192;  // for its source, its type and its small tensors
 
   // A slot, as this stage knows it.
   struct Source {
@@ -99,7 +108,7 @@ class StageLowering {
 
   // From the back, as a node with many inputs mostly lists the latest last.
   bool is_ready(NodeId id) const {
-    const std::vector<SlotId>& inputs = wiring_.nodes[id].inputs;
+    const std::span<const SlotId> inputs = wiring_.nodes[id].inputs;
     return std::all_of(inputs.rbegin(), inputs.rend(), [&](SlotId slot) {
       return wiring_.is_on_demand(slot) || find_source(slot) != nullptr ||
              (slot < std::ssize(arguments_) && arguments_[slot].kind != Kind::kAbsent);
@@ -157,8 +166,9 @@ class StageLowering {
           program_.add_constant(program_.hold(contents), argument.kind == Kind::kWeights);
     } else if (source.value == kNone) {
       source.value = program_.add_value(input.type, {Place::Kind::kArgument, slot});
-      source.bytes = is_object(argument.dtype) && stage_.large ? room_ + 1 : input.type.bytes();
-      large_ |= source.bytes > room_;
+      source.bytes =
+          is_object(argument.dtype) && stage_.large ? op_.spare_bytes() + 1 : input.type.bytes();
+      large_ |= !op_.can_spare(source.bytes);
     }
     return source;
   }
@@ -216,7 +226,7 @@ class StageLowering {
       for (const Source* source : read_) bytes = std::max(bytes, source->bytes);
     }
     wanted_bytes_ += bytes;
-    large_ |= bytes > room_;
+    large_ |= !op_.can_spare(bytes);
     return bytes;
   }
 
@@ -239,7 +249,8 @@ class StageLowering {
     } catch (const Error& error) {
       fail_at(node, error.what());
     }
-    if (op_.allocates() && dead_input_bytes_ + dead_arena_bytes_ > room_ && first_step > 0) {
+    if (op_.allocates() && !op_.can_spare(dead_input_bytes_ + dead_arena_bytes_) &&
+        first_step > 0) {
       program_.steps.resize(first_step);
       full_ = true;
       return false;
@@ -394,7 +405,6 @@ class StageLowering {
   std::vector<Source*> sources_;              // in order of appearance
   std::map<const void*, const Source*> objects_;
 
-  size_t room_;
   size_t wanted_bytes_ = 0;  // of the values that it has made, and that have readers to come
   size_t dead_input_bytes_ = 0;
   size_t dead_arena_bytes_ = 0;
@@ -409,7 +419,7 @@ class StageLowering {
 }  // namespace
 
 Program lower(const Stage& stage, std::span<const Argument> arguments, WeightCache& weights,
-              size_t memory_limit, const WorkSupport* device) {
+              const MemoryLimit& memory_limit, const WorkSupport* device) {
   return StageLowering(stage, arguments, weights, memory_limit).run(device);
 }
 

@@ -17,7 +17,7 @@ struct NeedsContents {
 // branches can be known, and leaves the rest to Program::next. Throws Error, naming the node, for
 // shapes or types that do not fit.
 Program lower(const Stage& stage, std::span<const Argument> arguments, WeightCache& weights,
-              size_t memory_limit, const WorkSupport* device = nullptr);
+              const MemoryLimit& memory_limit, const WorkSupport* device = nullptr);
 
 // Throws Error for a result whose branch is not taken.
 [[noreturn]] void fail_as_dead(const Routine& routine, SlotId result);

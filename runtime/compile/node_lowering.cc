@@ -58,21 +58,21 @@ Value NodeLowering::constant(Tensor tensor) {
 }
 
 Value NodeLowering::weights(const Literal& literal) {
-  if (literal.whole()) return handle(program_.add_constant(literal.values, true));
-  const DType dtype = literal.values.dtype();
+  if (literal.whole()) return handle(program_.add_constant(literal.values(), true));
+  const DType dtype = literal.values().dtype();
   // Each pass of an unrolled loop asks for the same one.
-  const bool is_new = !spread_.contains(&literal);
-  if (is_new && literal.bytes() > memory_limit_ - spread_bytes_) {
+  const bool is_new = !spread_.contains(node_);
+  if (is_new && !memory_limit_.allows(literal.bytes(), spread_bytes_)) {
     fail("its value, {}{}, brings the constants to {} bytes, over the memory limit of {}", dtype,
-         literal.shape, spread_bytes_ + literal.bytes(), memory_limit_);
+         literal.shape(), spread_bytes_ + literal.bytes(), memory_limit_.bytes());
   }
   if (is_new) spread_bytes_ += literal.bytes();
-  spread_.insert(&literal);
-  const void* spread = weights_.get(literal.values, to_string(literal.shape), literal.bytes(),
+  spread_.insert(node_);
+  const void* spread = weights_.get(literal.values(), to_string(literal.shape()), literal.bytes(),
                                     [&](void* data) { literal.spread_into(data); });
   // The cache keeps the buffer for as long as the graph lives.
   return handle(program_.add_constant(
-      program_.hold(Tensor::view(dtype, literal.shape, const_cast<void*>(spread))), true));
+      program_.hold(Tensor::view(dtype, literal.shape(), const_cast<void*>(spread))), true));
 }
 
 Value NodeLowering::view(Value value, const Shape& shape, int64_t offset) {
@@ -160,7 +160,6 @@ Program::Step& NodeLowering::add_step(StepKind kind, std::span<const Value> inpu
   Program::Step& step = program_.steps.emplace_back();
   step.label.node = node_;
   step.kind = kind;
-  step.inputs.reserve(inputs.size());
   for (const Value input : inputs) step.inputs.push_back(input.id());
   if (after_ != kNone) step.after.push_back(after_);
   return step;

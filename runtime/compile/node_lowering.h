@@ -17,7 +17,7 @@ struct Deferred {};
 class NodeLowering final : public Lowering {
  public:
   NodeLowering(Program& program, const Routine& routine, std::span<const Argument> arguments,
-               WeightCache& weights, size_t memory_limit)
+               WeightCache& weights, const MemoryLimit& memory_limit)
       : program_(program), arguments_(arguments), weights_(weights), memory_limit_(memory_limit) {
     program.routine = &routine;
     program.weights = &weights;
@@ -44,7 +44,7 @@ class NodeLowering final : public Lowering {
   Value weights(const Literal& literal) override;
   Value view(Value value, const Shape& shape, int64_t offset) override;
   bool supports(const Work& work) const override;
-  size_t spare_bytes() const override { return std::min(memory_limit_ / 8, size_t{32} << 20); }
+  bool can_spare(size_t bytes) const override { return spare_bytes(bytes) == bytes; }
   void emit(Work&& work, std::span<const Value> inputs, std::span<const TensorType> types,
             std::span<Value> outputs) override;
   using Lowering::emit;
@@ -54,7 +54,11 @@ class NodeLowering final : public Lowering {
   // The node's one step, whose outputs are dynamic.
   void emit_loop(Plan::Loop loop);
 
-  size_t memory_limit() const { return memory_limit_; }
+  const MemoryLimit& memory_limit() const { return memory_limit_; }
+  // How much of `wanted` it can spare.
+  size_t spare_bytes(size_t wanted = SIZE_MAX) const {
+    return memory_limit_.share(std::min(wanted, size_t{32} << 20), 8);
+  }
 
   Value handle(ValueId id) const {
     return id == kNone ? Value() : Value(id, &program_.values[id].type);
@@ -70,9 +74,9 @@ class NodeLowering final : public Lowering {
   Program& program_;
   std::span<const Argument> arguments_;
   WeightCache& weights_;
-  size_t memory_limit_;
+  const MemoryLimit& memory_limit_;
   size_t spread_bytes_ = 0;
-  std::set<const Literal*> spread_;
+  std::set<NodeId> spread_;
 
   NodeId node_ = 0;
   StepId after_ = kNone;

@@ -91,7 +91,7 @@ void prepare_kernels(Program& program, Plan& plan, WeightCache& weights, MemoryA
 // Calls Kernel::prepare() for one step, and notes the scratch that it asks for. Without `weights`,
 // nothing is packed.
 void prepare_step(Program& program, StepId step, Kernel& kernel, WeightCache* weights,
-                  size_t memory_limit, const KernelContext* threads = nullptr);
+                  const MemoryLimit& memory_limit, const KernelContext* threads = nullptr);
 
 // Gives an offset to each storage and scratch of the arena, and sets the arena's size. Needs
 // Program::find_readers().

@@ -11,8 +11,8 @@ namespace {
 
 class StepPreparation final : public Preparation {
  public:
-  StepPreparation(Program& program, StepId id, WeightCache* weights, size_t memory_limit,
-                  const KernelContext* threads)
+  StepPreparation(Program& program, StepId id, WeightCache* weights,
+                  const MemoryLimit& memory_limit, const KernelContext* threads)
       : program_(program),
         id_(id),
         step_(program.steps[id]),
@@ -28,7 +28,7 @@ class StepPreparation final : public Preparation {
         program_.is_whole(value) ? *storage.contents : program_.contents_of(value);
     // Weights do not count against the limit, but a form of them that is many times larger must.
     // The kernel then packs into its scratch, which does.
-    if (packing.bytes > memory_limit_ && packing.bytes > 4 * source.bytes()) {
+    if (packing.bytes > 4 * source.bytes() && !memory_limit_.allows(packing.bytes)) {
       program_.pin(value);
       return nullptr;
     }
@@ -73,7 +73,7 @@ class StepPreparation final : public Preparation {
   StepId id_;
   Program::Step& step_;
   WeightCache* weights_;
-  size_t memory_limit_;
+  const MemoryLimit& memory_limit_;
   const KernelContext* threads_;
   std::set<int> packed_;
 };
@@ -123,7 +123,7 @@ void count_tables(Program& program, Plan& plan) {
   }
 }
 
-void prepare_steps(Program& program, WeightCache& weights, size_t memory_limit,
+void prepare_steps(Program& program, WeightCache& weights, const MemoryLimit& memory_limit,
                    const KernelContext* threads) {
   program.for_each_step([&](StepId id, Program::Step& step) {
     if (step.split) prepare_steps(step.split->body, weights, memory_limit, threads);
@@ -168,14 +168,14 @@ void prepare_kernels(Program& program, Plan& plan, WeightCache& weights, MemoryA
   count_tables(program, plan);
   // Kernels' tables grow with their tensors, and must not take all memory for a plan that its
   // size will keep from ever running.
-  if (largest_output(program) + plan.table_bytes > memory.limit()) return;
+  if (!memory.limit().allows(largest_output(program), plan.table_bytes)) return;
   plan.tables = memory.take(plan.table_bytes);
   pin_transfers(program, *plan.stage);
   prepare_steps(program, weights, memory.limit(), threads);
 }
 
 void prepare_step(Program& program, StepId step, Kernel& kernel, WeightCache* weights,
-                  size_t memory_limit, const KernelContext* threads) {
+                  const MemoryLimit& memory_limit, const KernelContext* threads) {
   program.steps[step].scratch_bytes = 0;
   StepPreparation preparation(program, step, weights, memory_limit, threads);
   kernel.prepare(preparation);

@@ -1,6 +1,8 @@
 #include "runtime/compile/program.h"
 
 #include <algorithm>
+#include <ranges>
+
 #include "kernels/cpu/backend.h"
 
 namespace treadle {
@@ -25,10 +27,14 @@ ValueId Program::add_value(const TensorType& type, Place place, StepId writer) {
 }
 
 ValueId Program::add_view(const TensorType& type, StorageId storage, size_t offset) {
-  if (types.empty() || types.back().size() == types.back().capacity()) {
-    types.emplace_back().reserve(values.size() + 8);
-  }
-  values.push_back({types.back().emplace_back(type), storage, offset});
+  // A type is large, and mostly that of a value just before.
+  constexpr int kLookedAt = 12;
+  const auto recent = values | std::views::reverse | std::views::take(kLookedAt);
+  const auto alike = std::ranges::find_if(recent, [&](const Value& value) {
+    return value.type.shape.elements() == type.shape.elements() && value.type == type;
+  });
+  values.push_back(
+      {alike != recent.end() ? (*alike).type : types.emplace_front(type), storage, offset});
   return static_cast<ValueId>(values.size() - 1);
 }
 

@@ -19,6 +19,7 @@ namespace treadle {
 using StepId = int32_t;
 using ValueId = int32_t;
 using StorageId = int32_t;
+using ValueIds = SmallVector<ValueId>;
 
 enum class MemorySpace : uint8_t { kHost, kDevice };
 
@@ -70,14 +71,14 @@ struct Program {
       return kind == StepKind::kWork ? std::get_if<What>(&work) : nullptr;
     }
 
-    Plan::Label label;
+    Plan::Origin label;
     StepKind kind = StepKind::kJoin;
     Work work;
     std::unique_ptr<Plan::Loop> loop;
     std::unique_ptr<Split> split;
     int32_t segment = 0;  // of a kLaunch or a kFinish
-    std::vector<ValueId> inputs;
-    std::vector<ValueId> outputs;
+    ValueIds inputs;
+    ValueIds outputs;
     std::vector<StepId> after;
 
     // These come last, once no pass will change the step.
@@ -186,7 +187,7 @@ struct Program {
   std::vector<const Node*> inner_nodes;
   WeightCache* weights = nullptr;
   std::vector<Value> values;
-  std::vector<std::vector<TensorType>> types;  // each is filled up to its capacity, and no further
+  std::forward_list<TensorType> types;
   std::vector<Storage> storages;
   std::vector<Step> steps;                   // each after those that it needs
   std::vector<std::vector<Step>> offloaded;  // those that each segment has taken away

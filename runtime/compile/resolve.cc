@@ -14,10 +14,10 @@ void evaluate(Program& program, StepId id) {
   Program::Step& step = program.steps[id];
   const bool is_map = step.does<work::Map>() != nullptr;
   BoundFormula bound = is_map ? formula_of(program, {&id, 1}) : BoundFormula();
-  const std::vector<ValueId>& inputs = is_map ? bound.inputs : step.inputs;
+  const ValueIds inputs = is_map ? bound.inputs : step.inputs;
   const KernelPtr kernel = is_map ? CpuBackend().make_kernel(std::move(bound.formula), {})
                                   : CpuBackend().make_kernel(step.work, {});
-  prepare_step(program, id, *kernel, nullptr, 0);
+  prepare_step(program, id, *kernel, nullptr, MemoryLimit(SIZE_MAX));
 
   std::vector<Tensor> outputs;
   std::vector<void*> operands;

@@ -265,7 +265,7 @@ class Scanning {
     if (has_chunks) bypass(value);
     std::vector<Value> parts;
     int64_t first = 0;
-    for (const ValueId id : has_chunks ? joining->inputs : std::vector{value.id()}) {
+    for (const ValueId id : has_chunks ? joining->inputs : ValueIds{value.id()}) {
       const Value chunk = op_.handle(id);
       const int64_t begin = std::max(wanted.begin, first);
       const int64_t end = std::min(wanted.end, first + chunk.elements());

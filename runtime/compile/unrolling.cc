@@ -79,7 +79,7 @@ std::vector<ValueId> Unrolling::lower_routine(const Routine& routine,
     for (const SlotId slot : chosen) values.push_back(slots[slot]);
     return values;
   };
-  for (const NodeId id : routine.order) {
+  for (const NodeId id : wiring.order) {
     const Wiring::Ports& ports = wiring.nodes[id];
     std::vector<ValueId> inputs = values_in(ports.inputs);
     const bool any_is_dead = std::ranges::count(inputs, kNone) > 0;

@@ -118,7 +118,10 @@ class Verifier {
     const OperandRules rules = operands_of(step.work);
     check_operands("input", step.inputs, rules.inputs, rules.open);
     check_operands("output", step.outputs, rules.outputs, rules.open);
-    const auto input = [&](size_t i) -> auto& { return program_.values[step.inputs.at(i)].type; };
+    const auto input = [&](size_t i) -> auto& {
+      require(i < step.inputs.size(), "it has no input {}", i);
+      return program_.values[step.inputs[i]].type;
+    };
     if (const auto* map = step.does<work::Map>()) {
       require(program_.phase < Phase::kFused, "it is a map, and fusion leaves none");
       require(input(step.inputs.size() - 1).dtype == map->operand, "its operand has another type");

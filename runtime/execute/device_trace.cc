@@ -36,7 +36,7 @@ void DeviceTrace::step(DeviceStream& stream, int number, const Plan& plan, const
 void DeviceTrace::copy(DeviceStream& stream, const Node& node, std::string_view direction,
                        FunctionRef<void()> enqueue) {
   if (run_.trace == nullptr) return enqueue();
-  time(stream, 0, {Trace::Event::Kind::kCopy, node.name, std::string(direction)}, enqueue);
+  time(stream, 0, {Trace::Event::Kind::kCopy, node.name.string(), std::string(direction)}, enqueue);
 }
 
 void DeviceTrace::time(DeviceStream& stream, int number, Trace::Event event,

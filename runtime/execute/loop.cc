@@ -89,7 +89,8 @@ void LoopRunner::abandon() noexcept {
   condition_.abandon();
   body_.abandon();
   // What the loop keeps on a device must not crowd out the rest of the run.
-  if (const MemoryAccount& memory = run_.session.memory; memory.held() > memory.limit() / 4) {
+  const MemoryAccount& memory = run_.session.memory;
+  if (const size_t held = memory.held(); memory.limit().share(held, 4) < held) {
     condition_.give_way();
     body_.give_way();
   }

@@ -49,9 +49,10 @@ void Runner::reserve(BoundPlan& bound_plan, const StageRef& stage, bool parallel
   const Plan& plan = device_ ? find_device_plan(bound_plan, stage, parallel)
                              : bound_plan.find_plan(stage, parallel);
   const size_t bytes = plan.bytes();
+  const bool fits = memory.limit().allows(bytes);
   // An earlier plan may have left a larger arena on the device than this one needs.
-  const bool retry = bytes <= memory.limit() && device_ && device_->charged() > plan.device_bytes;
-  if (bytes <= memory.limit()) {
+  const bool retry = fits && device_ && device_->charged() > plan.device_bytes;
+  if (fits) {
     // Only a hint for when to give memory back, so a lost update does no harm.
     if (const size_t footprint = bytes + plan.argument_bytes; footprint > run_.footprint) {
       run_.footprint.store(footprint, std::memory_order_relaxed);
@@ -70,8 +71,8 @@ void Runner::reserve(BoundPlan& bound_plan, const StageRef& stage, bool parallel
   fail(
       "the run needs {} bytes{}, over the memory limit of {}; the most go to {}, with {}. Use a "
       "smaller batch or raise the limit",
-      bytes, bytes <= memory.limit() ? " besides what it and other runs hold already" : "",
-      memory.limit(), describe(largest_node), largest_bytes);
+      bytes, fits ? " besides what it and other runs hold already" : "", memory.limit().bytes(),
+      describe(largest_node), largest_bytes);
 }
 
 bool Runner::give_way() noexcept { return device_ && device_->give_way(); }

@@ -69,8 +69,9 @@ bool SplitRunner::work(const Plan& plan, size_t step, void* const* operands, con
 
 int SplitRunner::lanes_wanted(const Plan& plan, const Plan::Split& split) const {
   const SessionContext& session = run_.session;
+  const size_t limit = session.memory.limit().bytes();
   // The run can do without further lanes, so they must leave most of the limit to other runs.
-  const size_t room = std::min(session.memory.limit() / 8, session.memory.limit() - plan.bytes());
+  const size_t room = std::min(limit / 8, limit - plan.bytes());
   const size_t arenas = 1 + room / std::max<size_t>(split.body->arena_bytes, 1);
   const int threads = std::min({session.intra_op, run_.job->concurrency(), run_.job->width()});
   return static_cast<int>(

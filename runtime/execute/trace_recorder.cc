@@ -110,8 +110,9 @@ void TraceRecorder::finish() {
 
 Trace::Event TraceRecorder::event_for(const Plan& plan, const Plan::Label& label) {
   const Node& node = plan.node(label.node);
-  Trace::Event event{.name = node.name, .op = std::string(written_op(node)), .shape = label.shape};
-  for (const NodeId fused : label.fused) event.fused.push_back(plan.node(fused).name);
+  Trace::Event event{
+      .name = node.name.string(), .op = std::string(written_op(node)), .shape = label.shape};
+  for (const NodeId fused : label.fused) event.fused.emplace_back(plan.node(fused).name);
   return event;
 }
 

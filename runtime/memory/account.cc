@@ -31,16 +31,16 @@ std::optional<Charge> MemoryAccount::take_if_free(size_t bytes) noexcept {
     if (born_ != fork_depth()) held_ = 0;
     born_ = fork_depth();
   }
-  for (size_t held = held_; bytes <= limit_ - held;) {
+  for (size_t held = held_; limit_.allows(bytes, held);) {
     if (held_.compare_exchange_weak(held, held + bytes)) return Charge(this, bytes);
   }
   return std::nullopt;
 }
 
 void MemoryAccount::require_room(size_t bytes) {
-  const auto fits = [&] { return bytes <= limit_ - held(); };
+  const auto fits = [&] { return limit_.allows(bytes, held()); };
   while (!fits()) {
-    if (bytes > limit_ || (!give_way_() && !fits())) refuse(bytes);
+    if (!limit_.allows(bytes) || (!give_way_() && !fits())) refuse(bytes);
   }
 }
 
@@ -48,7 +48,7 @@ void MemoryAccount::refuse(size_t bytes) const {
   fail(
       "it needs {} bytes while the session's runs hold {}, over the memory limit of {}. Use a "
       "smaller batch or fewer calls at once, or raise the limit",
-      bytes, held(), limit_);
+      bytes, held(), limit_.bytes());
 }
 
 }  // namespace treadle

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "graph/base/fork_safety.h"
+#include "runtime/memory/limit.h"
 
 namespace treadle {
 
@@ -38,13 +39,14 @@ class Charge {
 // Thread-safe. A warm call takes no new memory, and so only reads it.
 class MemoryAccount {
  public:
-  // `give_way` frees something that is merely kept, and returns false if there is nothing. It is
-  // called on any thread that lacks room, with no lock held.
+  // A `limit` of 0 is what the process is allowed. `give_way` frees something that is merely kept,
+  // and returns false if there is nothing. It is called on any thread that lacks room, with no lock
+  // held.
   explicit MemoryAccount(
       size_t limit, std::function<bool()> give_way = [] { return false; })
       : limit_(limit), give_way_(std::move(give_way)) {}
 
-  size_t limit() const { return limit_; }
+  const MemoryLimit& limit() const { return limit_; }
   size_t held() const { return born_ == fork_depth() ? held_.load() : 0; }
 
   // For memory that a run needs. Throws Error if there is no room once all else has given way.
@@ -61,7 +63,7 @@ class MemoryAccount {
 
   [[noreturn]] void refuse(size_t bytes) const;
 
-  size_t limit_;
+  MemoryLimit limit_;
   std::function<bool()> give_way_;
   std::atomic<size_t> held_ = 0;
   // A forked child abandons the parent's run states, so its count starts anew.

@@ -35,7 +35,7 @@ struct alignas(kLine) BlockPool::Header {
 
 // Slack counts against the limit, so it must stay a small part of that.
 void* BlockPool::do_allocate(size_t bytes, size_t /*alignment*/) {
-  return take(bytes, std::min(bytes + kLine, account_.limit() / 256));
+  return take(bytes, account_.limit().share(bytes + kLine, 256));
 }
 
 void BlockPool::do_deallocate(void* data, size_t bytes, size_t /*alignment*/) {
@@ -55,8 +55,9 @@ void* BlockPool::take(size_t bytes, size_t slack) {
     const size_t kept = std::max(peak_, needed) / 2 * 3 + (size_t{1} << 20) - needed;
     lock.unlock();
     free_spares_over(kept);  // first, so that a block and the one it outgrew are not held together
-    const size_t rounded = std::min(largest_in_class(least), least + account_.limit() / 256);
-    Charge charge = account_.take(rounded <= account_.limit() / 2 ? rounded : least);
+    const MemoryLimit& limit = account_.limit();
+    const size_t rounded = least + limit.share(largest_in_class(least) - least, 256);
+    Charge charge = account_.take(limit.share(rounded, 2) == rounded ? rounded : least);
     Buffer buffer(sizeof(Header) + charge.bytes());
     void* start = buffer.data();
     data = new (start) Header{std::move(buffer), std::move(charge)} + 1;

@@ -22,7 +22,7 @@ class BlockPool final : public std::pmr::memory_resource {
 
   // As allocate(), but a far larger spare will do. For a block that is given back before much else
   // is taken.
-  void* allocate_briefly(size_t bytes) { return take(bytes, account_.limit() / 16); }
+  void* allocate_briefly(size_t bytes) { return take(bytes, account_.limit().at_least() / 16); }
 
   // Returns whether there were any.
   bool free_spares() noexcept;

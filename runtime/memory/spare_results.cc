@@ -19,14 +19,14 @@ Buffer SpareResults::take(size_t bytes) {
       return buffer;
     }
   }
-  free_over(allowance());             // first, so that keeping them hardly raises the peak
+  free_over(allowance(bytes_));       // first, so that keeping them hardly raises the peak
   return Buffer(bytes + bytes / 32);  // so that it will also do for a slightly larger one
 }
 
 void SpareResults::give_back(Buffer buffer) noexcept {
   const size_t bytes = buffer.size();
   Spare spare{std::move(buffer)};
-  const size_t most = expected_ + expected_ / 8 + allowance();
+  const size_t most = expected_ + expected_ / 8 + allowance(bytes_ + bytes);
   if (bytes > most) return;
   free_over(most - bytes);
   std::optional<Charge> charge = account_.take_if_free(bytes);

@@ -40,8 +40,10 @@ class SpareResults {
     Charge charge;
   };
 
-  // What is kept for other calls than the latest.
-  size_t allowance() const { return std::min(size_t{32} << 20, account_.limit() / 8); }
+  // How much of `wanted` is kept for other calls than the latest.
+  size_t allowance(size_t wanted) const {
+    return account_.limit().share(std::min(wanted, size_t{32} << 20), 8);
+  }
 
   MemoryAccount& account_;
   std::list<Spare> spares_;  // the latest first

@@ -102,10 +102,14 @@ struct Plan {
     bool checkpoint;  // the run polls for a stop before it; cheap steps share one poll
   };
 
-  // For errors and the trace.
-  struct Label {
+  // The nodes that a step computes.
+  struct Origin {
     NodeId node;
-    std::vector<NodeId> fused;
+    NodeIds fused;
+  };
+
+  // For errors and the trace.
+  struct Label : Origin {
     std::optional<Shape> shape;
     int32_t id = 0;  // in `edges`
   };

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "graph/base/fail.h"
+#include "graph/base/pages.h"
 #include "graph/passes/inlining.h"
 #include "graph/passes/loops.h"
 #include "graph/passes/prune.h"
@@ -40,26 +41,32 @@ std::map<NodeId, std::set<std::string>> tensors_to_feed(const Function& function
   return tensors;
 }
 
-Routine::Entry read_node(const Node& node) {
-  const OpDefinition* definition = op_table().find(node.op);
+std::unique_ptr<const Op> read_node(const Node& node, const OpDefinition* definition) {
   if (definition == nullptr) fail("{}", why_unsupported(node.op));
   definition->signature.check_count(node.attributes, static_cast<int>(node.inputs.size()));
   Attributes attributes(node.attributes);
-  Routine::Entry entry{definition, definition->make(attributes)};
+  std::unique_ptr<const Op> op = definition->make(attributes);
   for (const std::string_view name : attributes.unread()) {
     if (!name.starts_with('_') && !definition->signature.mentions(name)) {
       fail("attribute '{}' is unknown, and ignoring it could give a wrong result", name);
     }
   }
-  return entry;
+  return op;
+}
+
+// Whether read_node() gives the same for both, if their op is the same. Nodes whose attributes were
+// written alike share them.
+bool are_alike(const Node& a, const Node& b) {
+  return &a.attributes.entries() == &b.attributes.entries() && a.inputs.size() == b.inputs.size();
 }
 
 void check_ports(const Function& function, std::span<const Edge> edges) {
   for (const auto [id, port] : edges) {
+    if (port == 0) continue;  // nearly always; the planner checks the rest
     const Node& source = function.nodes[id];
     const OpDefinition* definition = op_table().find(source.op);
-    if (port == 0 || definition == nullptr) continue;  // nearly always; the planner checks the rest
-    if (definition->has(kWritesVariables)) continue;   // it has been given an output for each
+    // A write has been given an output for each of its variables.
+    if (definition == nullptr || definition->has(kWritesVariables)) continue;
     const auto count = definition->signature.num_outputs(source.attributes);
     if (count && port >= *count) fail("{} has no output {}", describe(source), port);
   }
@@ -70,28 +77,8 @@ void judge(const Node& node, std::vector<Obstacle>& obstacles, FunctionRef<void(
   try {
     check();
   } catch (const Error& error) {
-    obstacles.push_back({node.name, node.op, error.what()});
+    obstacles.push_back({node.name.string(), node.op.string(), error.what()});
   }
-}
-
-// A step may change a list in place only if no later step reads it. So nodes are sorted by the
-// number of changes to lists on the longest path that ends in them, which puts a list's other
-// readers before the node that changes it, unless they follow more changes themselves.
-std::vector<NodeId> lowering_order(const Function& function,
-                                   std::span<const Routine::Entry> entries) {
-  std::vector<int32_t> changes(function.nodes.size());
-  std::vector<NodeId> order;
-  for (NodeId id = function.num_arguments; id < std::ssize(function.nodes); ++id) {
-    const Node& node = function.nodes[id];
-    for (const Edge input : node.inputs) changes[id] = std::max(changes[id], changes[input.node]);
-    for (const NodeId control : node.controls) {
-      changes[id] = std::max(changes[id], changes[control]);
-    }
-    changes[id] += entries[id].has(kChangesList) ? 1 : 0;
-    order.push_back(id);
-  }
-  std::ranges::sort(order, {}, [&](NodeId id) { return std::pair(changes[id], id); });
-  return order;
 }
 
 class RoutineReader {
@@ -102,11 +89,16 @@ class RoutineReader {
     std::shared_ptr<const Routine>& known = routines_[function.get()];
     if (known) return known;
     check_ports(*function, function->results);
-    std::vector<Routine::Entry> entries(function->nodes.size());
+    std::vector<Routine::Entry> entries;
+    reserve_populated(entries, function->nodes.size());
+    entries.resize(function->nodes.size());
+    std::vector<std::unique_ptr<const Op>> ops;
+    std::map<const OpDefinition*, NodeId> latest;  // that has been read for each
     std::optional<std::map<NodeId, std::set<std::string>>> to_feed;
     for (NodeId id = function->num_arguments; id < std::ssize(function->nodes); ++id) {
       const Node& node = function->nodes[id];
       Routine::Entry& entry = entries[id];
+      const OpDefinition* definition = op_table().find(node.op);
       if (node.loop) {
         entry.condition = read({node.loop, &node.loop->condition});
         entry.body = read({node.loop, &node.loop->body});
@@ -115,23 +107,27 @@ class RoutineReader {
           entry.scan = std::make_shared<const ScanForm>(*std::move(form));
           entry.cell = read({entry.scan, &entry.scan->cell});
         }
-      } else if (const auto refusal = find_op(node.op) ? std::nullopt : refusal_of(node.op)) {
+      } else if (const auto refusal = definition ? std::nullopt : refusal_of(node.op)) {
         if (!to_feed) to_feed = tensors_to_feed(*function);
         const std::set<std::string>& tensors = (*to_feed)[id];
-        obstacles_.push_back({node.name, node.op,
+        obstacles_.push_back({node.name.string(), node.op.string(),
                               tensors.empty() ? std::string(*refusal)
                                               : fmt::format("{}. To run the rest, feed {}",
                                                             *refusal, fmt::join(tensors, ", "))});
       } else {
         judge(node, obstacles_, [&] {
-          entry = read_node(node);
+          const auto earlier = latest.find(definition);
+          if (earlier != latest.end() && are_alike(node, function->nodes[earlier->second])) {
+            entry = entries[earlier->second];
+          } else {
+            entry = {definition, ops.emplace_back(read_node(node, definition)).get()};
+            latest[definition] = id;
+          }
           check_ports(*function, node.inputs);
         });
       }
     }
-    std::vector<NodeId> order = lowering_order(*function, entries);
-    known =
-        std::make_shared<const Routine>(Routine{function, std::move(entries), std::move(order)});
+    known = std::make_shared<const Routine>(Routine{function, std::move(entries), std::move(ops)});
     return known;
   }
 
@@ -142,6 +138,27 @@ class RoutineReader {
 };
 
 }  // namespace
+
+// A step may change a list in place only if no later step reads it. So nodes are sorted by the
+// number of changes to lists on the longest path that ends in them, which puts a list's other
+// readers before the node that changes it, unless they follow more changes themselves.
+std::vector<NodeId> Routine::lowering_order() const {
+  std::vector<int32_t> changes(function->nodes.size());
+  std::vector<NodeId> order;
+  order.reserve(function->nodes.size());
+  for (NodeId id = function->num_arguments; id < std::ssize(function->nodes); ++id) {
+    const Node& node = function->nodes[id];
+    for (const Edge input : node.inputs) changes[id] = std::max(changes[id], changes[input.node]);
+    for (const NodeId control : node.controls) {
+      changes[id] = std::max(changes[id], changes[control]);
+    }
+    changes[id] += entries[id].has(kChangesList) ? 1 : 0;
+    order.push_back(id);
+  }
+  const auto rank = [&](NodeId id) { return std::pair(changes[id], id); };
+  if (!std::ranges::is_sorted(order, {}, rank)) std::ranges::sort(order, {}, rank);
+  return order;
+}
 
 bool is_placeholder(const Node& node) {
   return node.op == "Placeholder" || node.op == "PlaceholderV2";
@@ -176,10 +193,11 @@ Compiled compile(Function selected, const Module& module, std::vector<Obstacle>&
                  RandomStreams* streams) {
   const Library& library = module.library;
   const auto check_attributes = [&](const Node& node) {
-    if (library.contains(node.op) && op_table().find(node.op) != nullptr) {
+    const OpDefinition* definition = op_table().find(node.op);
+    if (library.contains(node.op) && definition != nullptr) {
       fail_at(node, "a function of the graph has the name of this op; rename the function");
     }
-    if (!library.contains(node.op)) judge(node, obstacles, [&] { read_node(node); });
+    if (!library.contains(node.op)) judge(node, obstacles, [&] { read_node(node, definition); });
   };
   Function flat = inline_functions(std::move(selected), library, find_op, check_attributes);
   for (const Node& node : flat.nodes) {

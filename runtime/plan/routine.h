@@ -23,7 +23,7 @@ struct Routine {
     bool has(OpTrait trait) const { return definition != nullptr && definition->has(trait); }
 
     const OpDefinition* definition = nullptr;  // null for an argument or a loop
-    std::unique_ptr<const Op> op;
+    const Op* op = nullptr;                    // one of `ops`, which nodes that are alike share
     std::shared_ptr<const Routine> condition;  // of a loop
     std::shared_ptr<const Routine> body;
     std::shared_ptr<const ScanForm> scan;  // if the loop has that form
@@ -36,10 +36,13 @@ struct Routine {
     return id < std::ssize(own) ? own[id] : *inner_nodes[id - own.size()];
   }
 
+  // All nodes but the arguments. It needs only the next two members.
+  std::vector<NodeId> lowering_order() const;
+
   std::shared_ptr<const Function> function;
   std::vector<Entry> entries = std::vector<Entry>(function->nodes.size());
-  std::vector<NodeId> order;  // of lowering, without the arguments
-  Wiring wiring{*function, order,
+  std::vector<std::unique_ptr<const Op>> ops;
+  Wiring wiring{*function, lowering_order(),
                 [this](NodeId id, OpTrait trait) { return entries[id].has(trait); }};
 };
 

@@ -4,45 +4,64 @@
 #include <optional>
 #include <utility>
 
+#include "graph/base/pages.h"
+
 namespace treadle {
 namespace {
 
-// Each with its reader, in the order of Ports::inputs and of the results.
-std::vector<std::pair<Edge, NodeId>> list_edges(const Function& function, Wiring::HasTrait has) {
+// Each with its reader, in the order of Ports::inputs and of the results. Takes the identities that
+// nothing needs out of `order`.
+std::vector<std::pair<Edge, NodeId>> list_edges(const Function& function, Wiring::HasTrait has,
+                                                std::vector<NodeId>& order) {
+  struct Facts {
+    std::optional<Edge> forwarded;
+    bool idle = false;
+    bool needed = false;
+  };
   std::vector<std::pair<Edge, NodeId>> edges;
-  edges.reserve(2 * function.nodes.size());
-  std::vector<bool> idle(function.nodes.size());
-  std::vector<std::optional<Edge>> forwarded(function.nodes.size());
+  edges.reserve(function.nodes.size() * 3 / 2);
+  std::vector<Facts> facts(function.nodes.size());
   for (NodeId id = 0; id < std::ssize(function.nodes); ++id) {
     const Node& node = function.nodes[id];
     const size_t first = edges.size();
     for (const Edge input : node.inputs) {
-      edges.emplace_back(input.port == 0 ? forwarded[input.node].value_or(input) : input, id);
+      edges.emplace_back(input.port == 0 ? facts[input.node].forwarded.value_or(input) : input, id);
     }
     for (const NodeId control : node.controls) {
-      if (!idle[control]) edges.emplace_back(Edge{control, Wiring::kControl}, id);
+      if (!facts[control].idle) edges.emplace_back(Edge{control, Wiring::kControl}, id);
     }
+    auto& [forwarded, idle, needed] = facts[id];
     const bool is_identity = node.op == "Identity" && node.inputs.size() == 1;
-    if (is_identity && edges.size() == first + 1) forwarded[id] = edges.back().first;
-    idle[id] = id < function.num_arguments ||
-               (edges.size() == first && (has(id, kIsConstant) || node.op == "NoOp")) ||
-               (forwarded[id] && idle[forwarded[id]->node]);
+    if (is_identity && edges.size() == first + 1) forwarded = edges.back().first;
+    idle = id < function.num_arguments ||
+           (edges.size() == first && (has(id, kIsConstant) || node.op == "NoOp")) ||
+           (forwarded && facts[forwarded->node].idle);
+    needed = !forwarded;
   }
   for (const Edge result : function.results) edges.emplace_back(result, Wiring::kReturn);
+
+  for (const auto& [edge, reader] : edges) facts[edge.node].needed = true;
+  for (const NodeId target : function.targets) facts[target].needed = true;
+  const auto is_unneeded = [&](NodeId id) { return id != Wiring::kReturn && !facts[id].needed; };
+  std::erase_if(edges, [&](const auto& edge) { return is_unneeded(edge.second); });
+  std::erase_if(order, is_unneeded);
   return edges;
 }
 
 }  // namespace
 
-Wiring::Wiring(const Function& function, std::span<const NodeId> order, HasTrait has)
-    : nodes(function.nodes.size()) {
-  const std::vector<std::pair<Edge, NodeId>> read = list_edges(function, has);
+Wiring::Wiring(const Function& function, std::vector<NodeId> sorted, HasTrait has)
+    : order(std::move(sorted)) {
+  reserve_populated(nodes, function.nodes.size());
+  nodes.resize(function.nodes.size());
+  const std::vector<std::pair<Edge, NodeId>> read = list_edges(function, has, order);
   std::vector<Edge> edges(function.num_arguments);
   for (NodeId id = 0; id < function.num_arguments; ++id) edges[id].node = id;
+  edges.reserve(edges.size() + read.size());
   for (const auto& [edge, reader] : read) edges.push_back(edge);
   std::ranges::sort(edges);
   edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
-  slots.reserve(edges.size());
+  reserve_populated(slots, edges.size());
   for (const Edge edge : edges) {
     Ports& source = nodes[edge.node];
     if (source.end_slot == 0) source.first_slot = static_cast<SlotId>(slots.size());
@@ -54,7 +73,6 @@ Wiring::Wiring(const Function& function, std::span<const NodeId> order, HasTrait
     const auto slot = static_cast<SlotId>(
         std::lower_bound(edges.begin() + source.first_slot, edges.begin() + source.end_slot, edge) -
         edges.begin());
-    if (reader != kReturn) nodes[reader].inputs.reserve(function.nodes[reader].inputs.size());
     slots[slot].readers.push_back(reader);
     (reader == kReturn ? results : nodes[reader].inputs).push_back(slot);
   }

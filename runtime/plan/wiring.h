@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "graph/base/function_ref.h"
@@ -17,34 +16,37 @@ using SlotId = int32_t;
 // control edge waits for. Slot i is argument i.
 //
 // Inlining leaves many edges that only cost a place in the table. So a node reads past an Identity,
-// and does not wait for a node that has nothing to do and is never dead.
+// and does not wait for a node that has nothing to do and is never dead. An Identity that is then
+// left unused is never lowered.
 struct Wiring {
   static constexpr int32_t kControl = -1;  // the port of a node's end
   static constexpr NodeId kReturn = -1;    // the reader of a result
 
   struct Slot {
     Edge edge;
-    std::vector<NodeId> readers;  // once per edge
+    NodeIds readers;  // once per edge
   };
 
   struct Ports {
-    std::vector<SlotId> inputs;  // the tensors, then the control edges
+    SmallVector<SlotId> inputs;  // the tensors, then the control edges
     SlotId first_slot = 0;       // its own
     SlotId end_slot = 0;
-    int32_t position = 0;  // in the order of lowering
+    int32_t position = 0;  // in `order`
     bool target = false;
     bool merges = false;     // it runs unless all its tensors are dead
     bool on_demand = false;  // a constant, which each stage that reads it lowers for itself
   };
 
   using HasTrait = FunctionRef<bool(NodeId, OpTrait)>;
-  Wiring(const Function& function, std::span<const NodeId> order, HasTrait has);
+  // `sorted` has all nodes but the arguments.
+  Wiring(const Function& function, std::vector<NodeId> sorted, HasTrait has);
 
   bool is_on_demand(SlotId slot) const { return nodes[slots[slot].edge.node].on_demand; }
 
+  std::vector<NodeId> order;  // of lowering
   std::vector<Slot> slots;
   std::vector<Ports> nodes;
-  std::vector<SlotId> results;
+  SmallVector<SlotId> results;
   std::vector<NodeId> roots;  // the nodes that wait for no other
 };
 

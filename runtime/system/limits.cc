@@ -174,15 +174,20 @@ int count_in_environment(const char* variable) {
   return limit ? limit->threads.value_or(0) : 0;
 }
 
-size_t memory_allowed(const std::string& root) {
-  const long pages = sysconf(_SC_PHYS_PAGES);
-  int64_t bytes = pages > 0 ? int64_t{pages} * sysconf(_SC_PAGESIZE) : INT64_MAX;
+size_t memory_allowed_by_cgroups(const std::string& root) {
+  size_t bytes = SIZE_MAX;
   for (const std::string& group : Cgroups(root).directories("memory")) {
     for (const char* file : {"/memory.max", "/memory.high", "/memory.limit_in_bytes"}) {
       const int64_t limit = integer_in(group + file).value_or(0);
-      if (limit > 0) bytes = std::min(bytes, limit);
+      if (limit > 0) bytes = std::min<size_t>(bytes, limit);
     }
   }
+  return bytes;
+}
+
+size_t memory_allowed_by_system() {
+  const long pages = sysconf(_SC_PHYS_PAGES);
+  int64_t bytes = pages > 0 ? int64_t{pages} * sysconf(_SC_PAGESIZE) : INT64_MAX;
   for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
     rlimit limit{};
     if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == 0) continue;

@@ -23,8 +23,10 @@ DetectedBudget detect_budget(int helpers, const std::string& root = {});
 // The positive count that an environment variable holds, or else 0.
 int count_in_environment(const char* variable);
 
-// Bytes: the smallest of the machine's memory, its cgroups' limits, and the process's limits on
-// address space and data.
-size_t memory_allowed(const std::string& root = {});
+// Bytes: the smallest of the machine's memory, and the process's limits on address space and data.
+size_t memory_allowed_by_system();
+
+// Bytes: the smallest limit of the process's cgroups, or SIZE_MAX.
+size_t memory_allowed_by_cgroups(const std::string& root = {});
 
 }  // namespace treadle

@@ -45,8 +45,8 @@ Session::Feeds feeds_for(const Graph& graph, bool with_constants) {
     if (is_placeholder(node)) {
       feeds.emplace_back(node.name, feed_for(describe_tensor(graph, node.name)));
     } else if (with_constants && literal != nullptr && literal->whole() &&
-               literal->values.dtype() != DType::kString) {
-      feeds.emplace_back(node.name, literal->values);
+               literal->values().dtype() != DType::kString) {
+      feeds.emplace_back(node.name, literal->values());
     }
   }
   return feeds;
@@ -100,7 +100,7 @@ bool identical(const Tensor& a, const Tensor& b) {
 void plan_only(const Graph& graph, const std::vector<std::string>& fetches) {
   std::vector<std::string> feeds;
   for (const Node& node : Module::of(graph).main.nodes) {
-    if (is_placeholder(node)) feeds.push_back(node.name);
+    if (is_placeholder(node)) feeds.emplace_back(node.name);
   }
   if (!any_node(graph, is_large_constant)) inspect(graph);
   const Tuning tuning{.verify = true};

@@ -62,7 +62,7 @@ void exercise_system_files(std::string_view text) {
   }
   const int threads = detect_budget(0, root.path()).threads;
   expect(threads >= 1 && threads <= kMaxDetectedThreads, "a budget is within its range");
-  expect(memory_allowed(root.path()) > 0, "some memory is allowed");
+  expect(memory_allowed_by_cgroups(root.path()) > 0, "some memory is allowed");
 }
 
 }  // namespace

@@ -127,7 +127,8 @@ void TextProgram::read_line(const std::string& line, Function& function) {
     for (auto word = right.begin() + 1; word != right.end(); ++word) {
       if (word > after) step.after.push_back(steps_.at(*word));
       if (word >= after) continue;
-      types.push_back(program.values[step.inputs.emplace_back(value(*word))].type);
+      step.inputs.push_back(value(*word));
+      types.push_back(program.values[step.inputs.back()].type);
     }
     step.work = read_work(right[0], types, type);
     steps_[name] = static_cast<StepId>(program.steps.size());
@@ -160,7 +161,7 @@ std::string TextProgram::name_of(ValueId value) const {
 }
 
 std::vector<std::string> TextProgram::lines() const {
-  const auto names = [&](const std::vector<ValueId>& values) {
+  const auto names = [&](const ValueIds& values) {
     std::vector<std::string> found;
     found.reserve(values.size());
     for (const ValueId value : values) found.push_back(name_of(value));
@@ -168,7 +169,7 @@ std::vector<std::string> TextProgram::lines() const {
   };
   const auto title = [&](const Program::Step& step) {
     if (!step.outputs.empty()) return fmt::format("{}", fmt::join(names(step.outputs), ", "));
-    if (step.kind == StepKind::kWork) return program.node(step.label.node).name;
+    if (step.kind == StepKind::kWork) return program.node(step.label.node).name.string();
     return words_of(expression_of(step, {}), "()")[0];
   };
   std::vector<std::string> lines;

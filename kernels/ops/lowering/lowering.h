@@ -69,8 +69,8 @@ class Lowering {
   // Whether the CPU, or the session's device, has a kernel for this work.
   virtual bool supports(const Work& work) const = 0;
 
-  // How much memory it is fair to take for a mere gain in speed.
-  virtual size_t spare_bytes() const = 0;
+  // Whether it is fair to take that much memory for a mere gain in speed.
+  virtual bool can_spare(size_t bytes) const = 0;
 
   // A step that does `work`, with outputs of these types. It sets `outputs` to them.
   virtual void emit(Work&& work, std::span<const Value> inputs, std::span<const TensorType> types,

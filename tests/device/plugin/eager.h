@@ -23,7 +23,7 @@ class Eager final : public Lowering {
     return constant(tensor(value).part(shape, offset));
   }
   bool supports(const Work& work) const override { return CpuBackend().supports(work); }
-  size_t spare_bytes() const override { return 0; }
+  bool can_spare(size_t bytes) const override { return bytes == 0; }
   void emit(Work&& work, std::span<const Value> inputs, std::span<const TensorType> types,
             std::span<Value> outputs) override;
 

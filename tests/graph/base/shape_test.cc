@@ -13,6 +13,20 @@ TEST(Shape, CountsItsElements) {
   EXPECT_EQ(Shape({2, 0, 3}).elements(), 0);
 }
 
+TEST(Shape, GrowsOnlyIntoValidShapes) {
+  Shape shape{2};
+  shape.push_back(3);
+  EXPECT_EQ(shape.elements(), 6);
+  EXPECT_THROW(shape.push_back(-1), Error);
+  EXPECT_THROW(shape.push_back(Shape::kMaxElements), Error);
+  shape.push_back(0);
+  EXPECT_THROW(shape.push_back(Shape::kMaxElements), Error);
+  EXPECT_EQ(shape, Shape({2, 3, 0}));
+  Shape ones;
+  while (ones.rank() < Shape::kMaxRank) ones.push_back(1);
+  EXPECT_THROW(ones.push_back(1), Error);
+}
+
 TEST(Shape, RefusesSizesWhoseProductCouldOverflow) {
   constexpr int64_t kHuge = int64_t{1} << 40;
   EXPECT_THROW(Shape({-1}), Error);

@@ -36,7 +36,7 @@ T constant(std::string_view dtype, int64_t size, std::string_view values) {
 
 template <class T>
 std::vector<T> values(const Literal& literal) {
-  const auto span = literal.values.values<T>();
+  const auto span = literal.values().values<T>();
   return {span.begin(), span.end()};
 }
 
@@ -136,7 +136,7 @@ TEST(Constants, AreReadFromRawBytes) {
       values<std::string_view>(constant("STRING", 3, R"(tensor_content: "\002\000\001abc")")),
       ElementsAre("ab", "", "c"));
   const Literal bools = constant("BOOL", 2, R"(tensor_content: "\000\377")");
-  EXPECT_EQ(std::string(static_cast<const char*>(bools.values.data()), 2), "\0\1"s);
+  EXPECT_EQ(std::string(static_cast<const char*>(bools.values().data()), 2), "\0\1"s);
 }
 
 TEST(Constants, AreReadFromListsThatAreNotPacked) {
@@ -163,7 +163,7 @@ TEST(Constants, RepeatTheirLastValueOrZero) {
 TEST(Constants, StayCompactWhenLarge) {
   constexpr int64_t kHuge = int64_t{1} << 50;
   const Literal literal = constant("FLOAT", kHuge, "float_val: [1, 2]");
-  EXPECT_EQ(literal.shape, Shape{kHuge});
+  EXPECT_EQ(literal.shape(), Shape{kHuge});
   EXPECT_THAT(values<float>(literal), ElementsAre(1, 2));
   EXPECT_THAT(values<std::string_view>(constant("STRING", kHuge, "")), ElementsAre(""));
 }

@@ -239,7 +239,7 @@ TEST(MatMul, PacksWeightsOnceForAllSessionsAndBatchSizes) {
                 {builder.placeholder("x", DType::kFloat32), builder.constant(weights, "w")});
     const Graph graph = builder.build();
     const Node& constant = Module::of(graph).main.nodes[Module::of(graph).find("w").node];
-    Tensor stored = constant.attributes.find_as<Literal>("value")->values;
+    Tensor stored = constant.attributes.find_as<Literal>("value")->values();
     for (const int64_t m : {1, 5, 100}) {
       const Tensor x = random_tensor(random, DType::kFloat32, {m, 600});
       EXPECT_TRUE(

@@ -26,7 +26,7 @@ class Weights : public testing::Test {
   static bool is_resident(const Graph& graph) {
     const Module& module = Module::of(graph);
     const Node& node = module.main.nodes[module.find("w").node];
-    const Tensor& values = node.attributes.find_as<Literal>("value")->values;
+    const Tensor& values = node.attributes.find_as<Literal>("value")->values();
     auto* middle = static_cast<std::byte*>(const_cast<void*>(values.data())) + values.bytes() / 2;
     unsigned char present = 0;
     EXPECT_EQ(mincore(middle - reinterpret_cast<uintptr_t>(middle) % getpagesize(), 1, &present),

@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "runtime/memory/limit.h"
 #include "runtime/system/affinity.h"
 #include "tests/support/scratch_directory.h"
 
@@ -70,7 +71,10 @@ class Limits : public testing::Test {
   }
 
   DetectedBudget detect(int helpers = 0) const { return detect_budget(helpers, root_.path()); }
-  size_t memory() const { return memory_allowed(root_.path()); }
+  MemoryLimit memory_limit(size_t bytes = 0) const { return MemoryLimit(bytes, root_.path()); }
+  size_t memory() const {
+    return std::min(memory_allowed_by_system(), memory_allowed_by_cgroups(root_.path()));
+  }
 
   ThreadLimit limit(std::string_view source, int helpers = 0) const {
     const auto limits = detect(helpers).limits;
@@ -368,6 +372,34 @@ TEST_F(Limits, MemoryIsTheSmallestOfTheMachinesAndAnyAncestors) {
   EXPECT_EQ(memory(), 4096);
 }
 
+TEST_F(Limits, CgroupsAreReadOnceForTheFirstQuestionThatNeedsThem) {
+  constexpr size_t kLeast = MemoryLimit::kLeastOfCgroup;
+  mount_v2("/a");
+  write("cg/a/memory.max", std::to_string(4 * kLeast));
+  const MemoryLimit limit = memory_limit();
+  EXPECT_TRUE(limit.allows(kLeast - 1, 1));
+  EXPECT_EQ(limit.share(kLeast / 8, 8), kLeast / 8);
+  EXPECT_EQ(limit.at_least(), kLeast);
+
+  write("cg/a/memory.max", std::to_string(2 * kLeast));
+  EXPECT_TRUE(limit.allows(kLeast, kLeast));
+  write("cg/a/memory.max", std::to_string(3 * kLeast));
+  EXPECT_FALSE(limit.allows(kLeast + 1, kLeast));
+  EXPECT_FALSE(limit.allows(SIZE_MAX, 1));
+  EXPECT_EQ(limit.share(kLeast, 8), kLeast / 4);
+  EXPECT_EQ(limit.at_least(), 2 * kLeast);
+  EXPECT_EQ(limit.bytes(), 2 * kLeast);
+}
+
+TEST_F(Limits, OnlyALimitThatIsGivenGoesBelowTheLeastOfACgroup) {
+  mount_v2("/a");
+  write("cg/a/memory.high", "4096\n");
+  EXPECT_EQ(memory_limit().bytes(), MemoryLimit::kLeastOfCgroup);
+  EXPECT_TRUE(memory_limit(100).allows(100));
+  EXPECT_FALSE(memory_limit(100).allows(101));
+  EXPECT_EQ(memory_limit(size_t{1} << 40).bytes(), size_t{1} << 40);
+}
+
 TEST_F(Limits, TheRealMachinesBudgetIsItsSmallestLimit) {
   const DetectedBudget budget = detect_budget(0);
   EXPECT_GE(budget.threads, 1);
@@ -375,7 +407,7 @@ TEST_F(Limits, TheRealMachinesBudgetIsItsSmallestLimit) {
   for (const ThreadLimit& limit : budget.limits) {
     EXPECT_GE(limit.threads.value_or(budget.threads), budget.threads) << limit.source;
   }
-  EXPECT_LE(memory_allowed(), memory());
+  EXPECT_LE(MemoryLimit(0).bytes(), memory());
 }
 
 }  // namespace
