@@ -29,7 +29,7 @@ enum class Encoding : uint8_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixe
 
 [[gnu::always_inline]] inline std::string_view take_bytes(std::string_view& bytes, uint64_t count) {
   if (count > bytes.size()) throw Malformed(bytes.data() + bytes.size());
-  const std::string_view front(bytes.data(), count);
+  const std::string_view front = bytes.substr(0, count);
   bytes.remove_prefix(count);
   return front;
 }

@@ -207,8 +207,9 @@ std::vector<NodeInfo> Graph::nodes() const {
     for (const auto [source, port] : node.inputs) {
       info.inputs.push_back(tensor_name(nodes[source], port));
     }
-    for (const NodeId source : node.controls)
+    for (const NodeId source : node.controls) {
       info.inputs.push_back("^" + nodes[source].name.string());
+    }
   }
   return infos;
 }

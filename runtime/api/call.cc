@@ -70,8 +70,9 @@ Call::Call(const Graph& graph, std::vector<std::string> fetch_names,
   auto [routine, uses] =
       compile(select(graph, fetches, feed_names, targets), module, obstacles, streams);
   for (const Node& node : routine->function->nodes) {
-    if (is_placeholder(node))
+    if (is_placeholder(node)) {
       obstacles.push_back({node.name.string(), node.op.string(), why_unfed(graph, node)});
+    }
   }
   if (!obstacles.empty()) refuse(obstacles);
 

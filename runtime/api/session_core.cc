@@ -254,8 +254,9 @@ void SessionCore::plan_ahead(const Call& call) {
     if (!arguments) return;
     // A graph may declare a feed that no machine holds, and kernels' tables grow with their inputs.
     for (const Argument& argument : *arguments) {
-      if (!session_.memory.limit().allows(TensorType{argument.dtype, argument.shape}.bytes()))
+      if (!session_.memory.limit().allows(TensorType{argument.dtype, argument.shape}.bytes())) {
         return;
+      }
     }
     const VariableStore::Snapshot values = variables_.snapshot();
     arguments->resize(call.num_arguments());
