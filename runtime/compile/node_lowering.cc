@@ -147,6 +147,7 @@ std::vector<Value> NodeLowering::nested(std::span<const Value> inputs, FunctionR
 // more for larger inputs, so that the caller starts on the largest loop itself.
 void NodeLowering::emit_loop(Plan::Loop loop) {
   Program::Step& step = add_step(StepKind::kLoop, inputs_);
+  step.live = true;  // even if nothing reads it, as its body may fail or have effects
   double bytes = 0;
   for (const Value input : inputs_) bytes += static_cast<double>(input.type().bytes());
   step.traits.cost = 50'000 + 4 * cost_of_bytes(bytes);

@@ -1,17 +1,25 @@
 #include <algorithm>
+#include <set>
 
 #include "runtime/compile/passes.h"
 
 namespace treadle {
 
 void place_results(Program& program) {
+  // A loop takes its inputs' blocks, and the caller's memory is none.
+  std::set<StorageId> in_loops;
+  program.for_each_step([&](StepId, const Program::Step& step) {
+    if (!step.loop) return;
+    for (const ValueId input : step.inputs) in_loops.insert(program.values[input].storage);
+  });
   for (int32_t i = 0; i < std::ssize(program.results); ++i) {
     const ValueId value = program.results[i];
     const TensorType& type = program.values[value].type;
     const Place place{Place::Kind::kResult, i};
     Program::Storage& storage = program.storage_of(value);
     storage.kept = false;
-    if (storage.place.kind == Place::Kind::kArena && program.is_whole(value)) {
+    if (storage.place.kind == Place::Kind::kArena && program.is_whole(value) &&
+        !in_loops.contains(program.values[value].storage)) {
       storage.place = place;
     } else if (type.shape.elements() > 0 && !is_object(type.dtype)) {  // the call refuses those
       Program::Step copy{

@@ -90,6 +90,8 @@ class Verifier {
       const Program::Value& value = program_.values[input];
       const Program::Storage& storage = program_.storage_of(input);
       require(value.offset + value.type.bytes() <= storage.bytes, "a view leaves its storage");
+      require(!step.loop || storage.place.kind != Place::Kind::kResult,
+              "a loop takes a value that lies in the caller's memory");
       require(program_.phase < Phase::kOffloaded || storage.space == MemorySpace::kHost,
               "an input is never copied from the device");
     }

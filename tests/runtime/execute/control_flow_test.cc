@@ -95,6 +95,39 @@ TEST(Loop, NestsAndLetsAVariableChangeItsShape) {
       identical(Session(b.build()).run({y}, {{"n", number(4)}})[0], ints({0, 0, 1, 0, 1, 2})));
 }
 
+// Its result goes only to the side of a branch that "p" does not take.
+Graph loop_before_a_branch(const std::function<std::string(GraphBuilder&, const Names&)>& step) {
+  GraphBuilder b;
+  const Names counts = {b.constant(number(0)), b.constant(number(1)),
+                        b.placeholder("n", DType::kInt32)};
+  b.add("y", "Neg", {b.placeholder("x", DType::kFloat32)});
+  const std::string last =
+      add_counted_loop(b, "loop", counts, "y", [&](const Names& v) { return step(b, v); });
+  b.add("switch", "Switch", {"x", b.placeholder("p", DType::kBool)});
+  b.add("taken", "Mul", {b.add("", "Identity", {last}), "switch:1"});
+  b.add("merge", "Merge", {"switch:0", "taken"});
+  return b.build();
+}
+
+TEST(Loop, RunsEvenIfOnlyABranchThatIsNotTakenReadsIt) {
+  const Session session(loop_before_a_branch([](GraphBuilder& b, const Names& v) {
+    return b.add("gather", "GatherV2", {v[1], b.add("", "Pack", {v[0]}), v[2]});
+  }));
+  const Session::Feeds feeds = {
+      {"x", floats({1}, {1})}, {"n", number(3)}, {"p", Tensor::scalar(false)}};
+  EXPECT_THAT(error_of([&] { session.run({"merge"}, feeds); }), HasSubstr("'gather'"));
+}
+
+TEST(Loop, LeavesAnInputIntactThatIsFetchedToo) {
+  const Session session(loop_before_a_branch(
+      [](GraphBuilder& b, const Names& v) { return b.add("", "Square", {v[1]}); }));
+  const Session::Feeds feeds = {
+      {"x", floats({2}, {2, 3})}, {"n", number(2)}, {"p", Tensor::scalar(false)}};
+  for (Names fetches = {"merge", "y"}; fetches.size() < 40; fetches.insert(fetches.begin(), "x")) {
+    EXPECT_TRUE(identical(session.run(fetches, feeds).back(), floats({2}, {-2, -3})));
+  }
+}
+
 TEST(Loop, OneThatNeverEndsStopsAtTheDeadline) {
   GraphBuilder b;
   const std::string yes = b.constant(Tensor::scalar(true));
