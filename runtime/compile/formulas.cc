@@ -195,7 +195,7 @@ void fuse_formulas(Program& program) {
     group.members.pop_back();
     for (const StepId member : group.members) last.inherit(program.steps[member]);
     last.work = std::move(bound.formula);
-    last.inputs = std::move(bound.inputs);
+    last.inputs = bound.inputs;
   }
   program.phase = Phase::kFused;
 }
