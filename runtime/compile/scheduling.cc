@@ -81,6 +81,15 @@ void schedule(Program& program, Plan& plan, bool parallel, const Tuning& tuning)
   program.parallel = !plan.vertices.empty();
   program.spares_memory = !parallel;
   plan.is_brief = threads > 1 && total < thresholds.plan;
+  // A loop's cost is a guess, and a split or a device's segment calls for help by itself.
+  const auto is_plain = [](const Program::Step& step) {
+    return !step.live || step.kind == StepKind::kWork || step.kind == StepKind::kJoin ||
+           step.kind == StepKind::kBranch;
+  };
+  if (!tuning.share_all_work && total >= thresholds.plan &&
+      std::ranges::all_of(program.steps, is_plain)) {
+    plan.cost_alone = static_cast<int64_t>(std::min(total, 1e15));
+  }
   double unpolled = 0;
   program.for_each_step([&](StepId, Program::Step& step) {
     // The threads of a scan meet in each pass.

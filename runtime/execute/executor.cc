@@ -243,9 +243,11 @@ void execute(const Plan& plan, void* const* operands, std::span<Progress> progre
              BoundPlan& bound_plan, Run& run, const KernelContext& context) {
   BriefRuns* brief =
       plan.is_brief && run.job->concurrency() > 1 ? &bound_plan.brief_runs() : nullptr;
-  const Steps steps{plan, operands, bound_plan, run,
-                    brief == nullptr || brief->begin(BriefRuns::Clock::now())};
-  if (plan.vertices.empty()) {
+  const bool shares = brief != nullptr ? brief->begin(BriefRuns::Clock::now())
+                                       : !plan.cost_alone || run.job->concurrency() == 1 ||
+                                             run.job->is_worth_asking(*plan.cost_alone);
+  const Steps steps{plan, operands, bound_plan, run, shares};
+  if (plan.vertices.empty() || !shares) {
     execute_serially(steps, context);
   } else {
     const Job::Widening widening(*run.job, plan.long_steps);

@@ -197,6 +197,8 @@ struct Plan {
 
   int long_steps = 0;     // that last a time slice; see Job::width()
   bool is_brief = false;  // its steps are worth sharing only while it runs again and again
+  // Set if the plan is longer than that, and could as well run on its caller alone; see Team.
+  std::optional<int64_t> cost_alone;
   size_t arena_bytes = 0;
   size_t block_bytes = 0;
   size_t result_bytes = 0;

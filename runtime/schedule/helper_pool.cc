@@ -141,6 +141,13 @@ int HelperPool::room_for_helpers() const noexcept {
 
 bool HelperPool::may_stay() const noexcept { return engaged_ <= room_for_helpers(); }
 
+// Setting TBB up for the first helper takes the caller about 2 ms. It pays that once it has done as
+// much alone, so a process that runs a small model once or twice never does.
+bool HelperPool::is_worth_asking(int64_t cost) noexcept {
+  constexpr int64_t kSetupCost = 2'000'000;
+  return arena_ != nullptr || (done_alone_ += cost) >= kSetupCost;
+}
+
 bool HelperPool::issue_ticket() {
   const std::shared_ptr<Helper> helper = engage();
   if (!helper) return false;

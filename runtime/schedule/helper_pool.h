@@ -46,6 +46,7 @@ class HelperPool final : public Team {
   int concurrency() const noexcept override;
   bool has_room() const noexcept override { return room_for_helpers() > 0; }
   bool may_stay() const noexcept override;
+  bool is_worth_asking(int64_t cost) noexcept override;
 
  private:
   struct Helper;
@@ -62,6 +63,7 @@ class HelperPool final : public Team {
 
   std::atomic<TicketArena*> arena_ = nullptr;  // the latest
   std::atomic<int> shrinking_ = 0;
+  std::atomic<int64_t> done_alone_ = 0;  // nanoseconds of work, before there was an arena
 
   // All under lock_briefly(this).
   std::vector<std::unique_ptr<TicketArena>> arenas_;

@@ -90,6 +90,8 @@ class Job : public std::enable_shared_from_this<Job> {
   Member& own_member() { return helper_member != nullptr ? *helper_member : caller(); }
   int concurrency() const { return team_->concurrency(); }
 
+  bool is_worth_asking(int64_t cost) const { return team_->is_worth_asking(cost); }
+
   // The most threads that the run wants. A budget may be above the number of CPUs, but threads that
   // share one hold each other up unless their work lasts whole time slices. So it is that
   // number, but while such work runs.

@@ -32,6 +32,10 @@ class Team {
   // Whether a thread that is helping may go on.
   virtual bool may_stay() const noexcept = 0;
 
+  // Whether to ask for help with work of this many nanoseconds, or to do it alone because the team
+  // would take longer to set up.
+  virtual bool is_worth_asking(int64_t /*cost*/) noexcept { return true; }
+
   // Lists a job until withdraw(), for tickets to find.
   void post(std::shared_ptr<Job> job);
   void withdraw(const Job& job) noexcept;

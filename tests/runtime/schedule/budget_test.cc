@@ -59,6 +59,18 @@ TEST(Budget, SmallWorkStartsNoHelper) {
   EXPECT_EQ(thread_report().helpers_started, started);
 }
 
+TEST(Budget, TheFirstHelperWaitsUntilRunsHaveCostAsMuchAsItsSetup) {
+  TREADLE_SKIP_UNLESS_NATIVE();
+  EXPECT_TRUE(passes_in_child([] {
+    set_num_threads(2);
+    const Session session(fan_of_probes(2, {{"cost", 300'000.0F}}));
+    for (int run = 0; run < 3; ++run) EXPECT_TRUE(fan_is_right(session, 2));
+    EXPECT_EQ(thread_report().helpers_started, 0);
+    EXPECT_TRUE(fan_is_right(session, 2));
+    EXPECT_EQ(thread_report().helpers_started, 1);
+  }));
+}
+
 TEST(Budget, OnlyLongWorkTakesMoreThreadsThanCpus) {
   set_num_threads(1);
   const int cpus = process_cpus();
