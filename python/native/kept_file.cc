@@ -8,6 +8,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdio>
+#include <memory>
 
 #include "python/native/gil.h"
 #include "treadle/error.h"
@@ -83,14 +85,22 @@ Tensor KeptFile::read_and_remember(int descriptor, size_t size) {
   return content;
 }
 
-Graph KeptFile::load(int descriptor) {
-  return without_gil([&] {
+std::optional<Graph> KeptFile::load(const std::filesystem::path& path) {
+  return without_gil([&]() -> std::optional<Graph> {
     constexpr size_t kLargestGraph = size_t{1} << 31;
-    const size_t size = size_of_file(descriptor);
-    if (size > kLargestGraph) throw Error("the file is too large for a graph");
-    Tensor content = read_and_remember(descriptor, size);
-    return data_ != nullptr ? Graph::adopt(std::move(content))
-                            : Graph::parse(std::as_bytes(content.values<uint8_t>()));
+    // To open a pipe and close it again would break it for its writer.
+    if (std::error_code ignored; !is_regular_file(path, ignored)) return std::nullopt;
+    const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
+    try {
+      if (!file) return std::nullopt;
+      const size_t size = size_of_file(fileno(file.get()));
+      if (size > kLargestGraph) return std::nullopt;
+      Tensor content = read_and_remember(fileno(file.get()), size);
+      return data_ != nullptr ? Graph::adopt(std::move(content))
+                              : Graph::parse(std::as_bytes(content.values<uint8_t>()));
+    } catch (const Error&) {
+      return std::nullopt;
+    }
   });
 }
 

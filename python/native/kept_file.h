@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <filesystem>
 #include <optional>
 
 #include "treadle/graph.h"
@@ -20,10 +21,12 @@ class KeptFile {
   KeptFile& operator=(const KeptFile&) = delete;
   ~KeptFile();
 
-  // Reads a regular file once, and remembers what it held. `descriptor` may be closed afterwards.
-  Graph load(int descriptor);
+  // Reads a graph's file once, and remembers what it held. Nothing if it is no regular file, or
+  // anything is wrong with it: loading it by its name says better what.
+  std::optional<Graph> load(const std::filesystem::path& path);
 
-  // In its place, for a file that has been loaded by its name.
+  // In its place, for a file that has been loaded by its name. `descriptor` may be closed
+  // afterwards.
   void remember(int descriptor);
 
   // Nothing if a mapped file has been overwritten or cut short.

@@ -1,6 +1,5 @@
 """Loads a graph, and keeps the means to pickle it."""
 
-import contextlib
 import os
 from collections.abc import Callable
 from functools import partial
@@ -24,11 +23,12 @@ def load(source: Source) -> tuple[Graph, Callable[[], Content]]:
     path = os.fsdecode(source)
     if "\0" in path:
         raise Error(f"cannot load {path!r}: a path cannot hold a null character")
-    with contextlib.suppress(OSError, Error):  # loading by name says better what is wrong
-        if os.path.isfile(path):
-            graph, read = _load_file(path)
-            if not graph.may_have_more_files:
-                return graph, read
+    # It is read once, so that a file that is replaced meanwhile cannot give two different graphs.
+    kept = KeptFile()
+    graph = kept.load(path)
+    if graph is not None and not graph.may_have_more_files:
+        return graph, partial(_read_again, path, kept)
+    del kept, graph  # or the weights would be held twice meanwhile
     graph = Graph.load(path)
     if not graph.may_have_more_files:
         return graph, partial(_read_again, path, None)
@@ -47,15 +47,6 @@ def unpack(content: Content, folder: Path) -> tuple[Source, Path]:
         (folder / name).write_bytes(stored)
     graph = next(iter(content))
     return folder / graph, folder / ("model" if graph == "model.meta" else "variables/variables")
-
-
-def _load_file(path: str) -> tuple[Graph, Callable[[], bytes]]:
-    """Reads once, so that a file that is replaced meanwhile cannot give two different graphs."""
-    kept, descriptor = KeptFile(), os.open(path, os.O_RDONLY)
-    try:
-        return kept.load(descriptor), partial(_read_again, path, kept)
-    finally:
-        os.close(descriptor)
 
 
 def _keep(path: Path) -> Callable[[], bytes]:
