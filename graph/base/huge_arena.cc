@@ -8,7 +8,6 @@
 namespace treadle {
 
 std::byte* HugeArena::allocate(size_t bytes) {
-  constexpr size_t kSmallTotal = size_t{2} << 20;
   constexpr size_t kLeastBlock = size_t{8} << 20;
   constexpr size_t kMostBlock = size_t{64} << 20;
   bytes = round_up(static_cast<int64_t>(std::max<size_t>(bytes, 1)), Buffer::kAlignment);

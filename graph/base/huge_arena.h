@@ -8,10 +8,12 @@
 
 namespace treadle {
 
-// Memory that is all freed at once. Past its first megabytes it comes in blocks that are large
+// Memory that is all freed at once. Past kSmallTotal it comes in blocks that are large
 // enough for huge pages, however small the requests are. Not thread-safe.
 class HugeArena {
  public:
+  static constexpr size_t kSmallTotal = size_t{2} << 20;
+
   // Uninitialised, and aligned to a cache line. Throws std::bad_alloc.
   std::byte* allocate(size_t bytes);
 

@@ -119,7 +119,7 @@ Graph make_graph(ModelFile content, const fs::path& path, const fs::path& file, 
     if (model.files.is_meta_graph && !checkpoint) require_no_checkpoint(model);
   }
   return Module::make_graph(std::move(main), std::move(content.graph.ids), std::move(library),
-                            std::move(model));
+                            std::move(model), std::move(content.weights));
 }
 
 }  // namespace

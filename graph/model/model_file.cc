@@ -92,7 +92,7 @@ ModelFile read_model_in_place(Tensor file, OpLookup ops) {
   if (is_gzip(characters_of(file))) file = to_tensor(gunzip(characters_of(file)));
   ConstantStore store(file);
   ModelFile content = read_unpacked(characters_of(file), ops, &store);
-  store.finish();
+  store.finish(*content.weights);
   return content;
 }
 

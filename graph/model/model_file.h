@@ -16,6 +16,7 @@ struct ModelFile {
   FileFormat format;
   GraphDefContent graph;
   MetaGraph meta;  // empty for a GraphDef. Its bytes are gone.
+  std::shared_ptr<WeightCache> weights = std::make_shared<WeightCache>();
 };
 
 ModelFile read_model(std::string_view bytes, OpLookup ops);

@@ -12,6 +12,9 @@ struct Boundary {
   std::map<Edge, int> feeds;  // tensors that become arguments; several may become the same one
   Edges results;
   NodeIds targets;
+  // Whether nodes are to read past any Identity that waits for nothing else. One that reads a
+  // variable has a meaning, so there must be none.
+  bool skips_identities = false;
 };
 
 // The nodes that the boundary's results and targets need, short of its feeds. A control edge from a

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "graph/passes/prune.h"
-
 namespace treadle {
 namespace {
 
@@ -28,12 +26,17 @@ std::optional<DType> item_type(const Node& node) {
   return dtype != nullptr ? std::optional(*dtype) : std::nullopt;
 }
 
-// Appends an argument, which takes the place of node `placeholder` if there is one.
-void add_argument(Function& function, std::optional<NodeId> placeholder) {
-  Boundary boundary{function.num_arguments + 1, {}, function.results, function.targets};
-  for (int i = 0; i < function.num_arguments; ++i) boundary.feeds[{i, 0}] = i;
-  if (placeholder) boundary.feeds[{*placeholder, 0}] = function.num_arguments;
-  function = prune(std::move(function), boundary);
+// Appends an argument, which moves all the other nodes up by one.
+NodeId add_argument(Function& function, const Name& name) {
+  const NodeId argument = function.num_arguments++;
+  function.nodes.insert(function.nodes.begin() + argument, {name, kArgumentOp});
+  const auto renumber = [&](Edges& inputs, NodeIds& controls) {
+    for (Edge& input : inputs) input.node += input.node >= argument ? 1 : 0;
+    for (NodeId& control : controls) control += control >= argument ? 1 : 0;
+  };
+  for (Node& node : function.nodes) renumber(node.inputs, node.controls);
+  renumber(function.results, function.targets);
+  return argument;
 }
 
 class Unstacker {
@@ -175,8 +178,8 @@ class Unstacker {
   }
 
   bool hoist(NodeId id) {
+    if (body_.nodes[id].op != "MatMul" || body_.nodes[id].inputs.size() != 2) return false;
     const Node product = body_.nodes[id];
-    if (product.op != "MatMul" || product.inputs.size() != 2) return false;
     const Node item = body_.nodes[skip_identities(body_, product.inputs[0]).node];
     const auto weights = reads_item(item) ? outside(product.inputs[1]) : std::nullopt;
     if (!weights) return false;
@@ -185,12 +188,12 @@ class Unstacker {
                                          .op = kProductsOp,
                                          .inputs = {sequence, *weights},
                                          .attributes = product.attributes})});
-    const NodeId products = add_node(body_, {product.name, "Placeholder"});
-    Node& node = body_.nodes[id];
+    const NodeId products = add_argument(body_, product.name);
+    add_argument(condition_, product.name);
+    Node& node = body_.nodes[id + 1];
+    const Edge index = body_.nodes[skip_identities(body_, node.inputs[0]).node].inputs[1];
     node.op = kItemProductOp;
-    node.inputs.insert(node.inputs.end(), {{products, 0}, item.inputs[1]});
-    add_argument(body_, products);
-    add_argument(condition_, std::nullopt);
+    node.inputs.insert(node.inputs.end(), {{products, 0}, index});
     return true;
   }
 

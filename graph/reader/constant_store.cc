@@ -5,29 +5,28 @@
 #include <memory>
 
 #include "graph/base/buffer.h"
-#include "graph/base/pages.h"
 
 namespace treadle {
 
 std::optional<Tensor> ConstantStore::adopt(std::string_view content, DType dtype,
                                            const Shape& shape) {
-  constexpr size_t kLeastBytes = 4096;
   const bool first = moves_.empty();
   char* to =
       first ? static_cast<char*>(file_.data()) : moves_.back().to + moves_.back().from.size();
   to += -reinterpret_cast<uintptr_t>(to) % Buffer::kAlignment;
   const bool in_order = first || content.data() > moves_.back().from.data();
-  if (content.size() < kLeastBytes || !in_order || to > content.data()) return std::nullopt;
+  if (content.size() < WeightCache::kLeastEvictedBytes || !in_order || to > content.data())
+    return std::nullopt;
   Tensor tensor = Tensor::view(dtype, shape, to, std::make_shared<Tensor>(file_));
   moves_.push_back({content, to});
   return tensor;
 }
 
-void ConstantStore::finish() noexcept {
+void ConstantStore::finish(WeightCache& weights) {
   if (moves_.empty()) return;
   for (const auto& [from, to] : moves_) std::memmove(to, from.data(), from.size());
-  discard_pages(std::span(moves_.back().to + moves_.back().from.size(),
-                          static_cast<char*>(file_.data()) + file_.bytes()));
+  weights.adopt(file_,
+                moves_.back().to + moves_.back().from.size() - static_cast<char*>(file_.data()));
 }
 
 }  // namespace treadle

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "graph/ir/weight_cache.h"
 #include "treadle/tensor.h"
 
 namespace treadle {
@@ -19,8 +20,8 @@ class ConstantStore {
   // finish(). Nothing if it is better copied.
   std::optional<Tensor> adopt(std::string_view content, DType dtype, const Shape& shape);
 
-  // Overwrites the file.
-  void finish() noexcept;
+  // Overwrites the file, and leaves its memory to `weights`.
+  void finish(WeightCache& weights);
 
  private:
   struct Move {

@@ -161,11 +161,12 @@ Function read_function(std::string_view function_def, const Names& signatures, N
   for (const Field& field : Fields(function_def)) {
     const auto entry = [&](int number) { return wire::bytes_of(field.bytes(), number); };
     switch (field.number()) {
-      case FunctionDef::kNodeDefFieldNumber:
-        nodes.push_back({reader.read(field.bytes())});
-        wire::for_each_bytes(field.bytes(), graphdef::NodeDef::kInputFieldNumber,
-                             [&](auto name) { nodes.back().input_names.emplace_back(name); });
+      case FunctionDef::kNodeDefFieldNumber: {
+        std::vector<std::string_view> inputs;
+        Node node = reader.read(field.bytes(), inputs);
+        nodes.push_back({std::move(node), {inputs.begin(), inputs.end()}});
         break;
+      }
       case FunctionDef::kRetFieldNumber:
         returned[entry(NameEntry::kKeyFieldNumber)] = entry(NameEntry::kValueFieldNumber);
         break;

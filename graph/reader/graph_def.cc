@@ -75,18 +75,20 @@ GraphDefContent read_graph_def(std::string_view graph_def, OpLookup ops, Constan
   reserve_populated(nodes, num_nodes);
   populate_heap(num_nodes * kBytesPerNode);
   NodeReader reader(producer, later_types);
+  std::vector<std::string_view> inputs;  // of all the nodes
+  std::vector<uint32_t> input_ends;
+  inputs.reserve(2 * num_nodes);
+  input_ends.reserve(num_nodes);
   wire::for_each_bytes(graph_def, GraphDef::kNodeFieldNumber, [&](std::string_view node_def) {
-    nodes.push_back(reader.read(node_def, store));
+    nodes.push_back(reader.read(node_def, inputs, store));
+    input_ends.push_back(static_cast<uint32_t>(inputs.size()));
   });
   content.library = read_functions(libraries, reader, ops);
 
   content.ids = NameIndex(nodes);
-  auto node = nodes.begin();
-  wire::for_each_bytes(graph_def, GraphDef::kNodeFieldNumber, [&](std::string_view node_def) {
-    wire::for_each_bytes(node_def, graphdef::NodeDef::kInputFieldNumber,
-                         [&](std::string_view name) { add_input(*node, name, content.ids); });
-    ++node;
-  });
+  for (size_t id = 0, input = 0; id < num_nodes; ++id) {
+    for (; input < input_ends[id]; ++input) add_input(nodes[id], inputs[input], content.ids);
+  }
   return content;
 }
 

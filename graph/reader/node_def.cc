@@ -142,7 +142,8 @@ AttributeMap with_empty_shape_unknown(const AttributeMap& attributes) {
 
 }  // namespace
 
-Node NodeReader::read(std::string_view node_def, ConstantStore* store) {
+Node NodeReader::read(std::string_view node_def, std::vector<std::string_view>& inputs,
+                      ConstantStore* store) {
   Node node;
   std::string_view op;
   std::string_view attribute_fields;  // from the first attribute to the last
@@ -150,7 +151,7 @@ Node NodeReader::read(std::string_view node_def, ConstantStore* store) {
     switch (field.number()) {
       case NodeDef::kNameFieldNumber: node.name = names_.add(field.bytes()); break;
       case NodeDef::kOpFieldNumber: op = field.bytes(); break;
-      case NodeDef::kInputFieldNumber: field.bytes(); break;  // only to see damage
+      case NodeDef::kInputFieldNumber: inputs.push_back(field.bytes()); break;
       case NodeDef::kAttrFieldNumber:
         attribute_fields = {attribute_fields.empty() ? field.start() : attribute_fields.data(),
                             field.bytes().data() + field.bytes().size()};

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "graph/ir/module.h"
 #include "graph/reader/constant_store.h"
@@ -19,9 +20,10 @@ class NodeReader {
   NodeReader(int64_t producer, std::span<const std::string> later_types)
       : producer_(producer), later_types_(later_types) {}
 
-  // All but its inputs, which may name later nodes. With a `store`, large constants stay in the
-  // file.
-  Node read(std::string_view node_def, ConstantStore* store = nullptr);
+  // All but its inputs, which may name later nodes: their names are appended to `inputs`. With a
+  // `store`, large constants stay in the file.
+  Node read(std::string_view node_def, std::vector<std::string_view>& inputs,
+            ConstantStore* store = nullptr);
 
  private:
   AttributeMap shared_attributes(std::string_view fields, ConstantStore* store);

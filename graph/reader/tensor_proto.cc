@@ -46,11 +46,13 @@ ValueList value_list(DType dtype) {
 
 // Values in the list of another type would be passed over, and the constant read as zeros.
 void check_value_list(std::string_view proto, DType dtype) {
-  const auto& names = schema::type_named(".treadle.graphdef.TensorProto").names;
   const int own = value_list(dtype).number;
-  int other = 0;
   for (const Field& field : Fields(proto)) {
     if (field.number() == own) return;
+  }
+  const auto& names = schema::type_named(".treadle.graphdef.TensorProto").names;
+  int other = 0;
+  for (const Field& field : Fields(proto)) {
     // All the fields after the raw content are lists of values.
     if (field.number() > TensorProto::kTensorContentFieldNumber && names.contains(field.number())) {
       other = field.number();
@@ -184,14 +186,16 @@ int64_t number_of(DType dtype) {
 
 PartialShape read_shape(std::string_view tensor_shape_proto) {
   std::vector<int64_t> sizes;
+  bool has_rank = true;
   for (const Field& field : Fields(tensor_shape_proto)) {
+    if (field.number() == TensorShapeProto::kUnknownRankFieldNumber)
+      has_rank = field.integer() == 0;
     if (field.number() != TensorShapeProto::kDimFieldNumber) continue;
+    sizes.reserve(4);
     sizes.push_back(wire::integer_of(field.bytes(), TensorShapeProto::Dim::kSizeFieldNumber));
     if (sizes.back() < -1) fail("a shape has the size {}", sizes.back());
   }
-  if (wire::integer_of(tensor_shape_proto, TensorShapeProto::kUnknownRankFieldNumber) == 0) {
-    return {std::move(sizes)};
-  }
+  if (has_rank) return {std::move(sizes)};
   if (!sizes.empty()) fail("a shape has both sizes and an unknown rank; remove one or the other");
   return {};
 }

@@ -141,11 +141,11 @@ HWY_INLINE Measures measure(int64_t depth, V squares, const Take& take, const Cl
           hn::MulAdd(squares, all(1.5F), hn::MulAdd(held, all(1 + kSingles), ends))};
 }
 
-float find_scale(const Matrix& b, int64_t depth, int64_t columns) {
+float find_scale(FunctionRef<float(int64_t, int64_t)> b, int64_t depth, int64_t columns) {
   constexpr int64_t kStep = 61;  // a prime, to meet many columns
   float squares = 0;
   for (int64_t k = 0, column = 0; k < depth; ++k, column = (column + kStep) % columns) {
-    const float x = static_cast<const float*>(b.data)[k * b.row_stride + column * b.column_stride];
+    const float x = b(k, column);
     squares += x * x;
   }
   return std::sqrt(squares / static_cast<float>(depth));

@@ -13,6 +13,7 @@
 
 #include <cstdint>
 
+#include "graph/base/function_ref.h"
 #include "kernels/simd/isa.h"
 #include "kernels/simd/matmul.h"
 
@@ -30,8 +31,8 @@ struct FastProduct {
   int64_t profile_bytes;    // a multiple of 64, like the next
   int64_t scratch_bytes;
 
-  // The root mean square of a sample of `b`, which has `depth` rows.
-  float (*find_scale)(const Matrix& b, int64_t depth, int64_t columns);
+  // The root mean square of a sample of `b`, which gives the element in a row and a column.
+  float (*find_scale)(FunctionRef<float(int64_t, int64_t)> b, int64_t depth, int64_t columns);
 
   // Writes what the product and its guard need to know of one whole, packed panel.
   void (*profile)(const float* panel, int64_t depth, float scale, void* to);

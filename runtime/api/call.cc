@@ -67,8 +67,8 @@ Call::Call(const Graph& graph, std::vector<std::string> fetch_names,
       targets(std::move(target_names)) {
   const Module& module = Module::of(graph);
   std::vector<Obstacle> obstacles;
-  auto [routine, uses] =
-      compile(select(graph, fetches, feed_names, targets), module, obstacles, streams);
+  auto [routine, uses] = compile(select(graph, fetches, feed_names, targets, /*to_run=*/true),
+                                 module, obstacles, streams);
   for (const Node& node : routine->function->nodes) {
     if (is_placeholder(node)) {
       obstacles.push_back({node.name.string(), node.op.string(), why_unfed(graph, node)});

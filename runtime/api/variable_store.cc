@@ -154,7 +154,8 @@ void VariableStore::read(const Value& value, FunctionRef<void(const Tensor&)> re
   if (!value.tensor) return;
   if (value.tensor->gpu()) return reader(device_->download(*value.tensor));
   if (!value.is_weights) return reader(*value.tensor);
-  module_.weights->read(*value.tensor, [&] { reader(*value.tensor); });
+  // It lies in no graph's file, so it comes back where it was.
+  module_.weights->read(*value.tensor, [&](const void* /*elements*/) { reader(*value.tensor); });
   module_.weights->evict(*value.tensor);
 }
 

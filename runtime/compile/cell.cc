@@ -28,7 +28,7 @@ bool never_fails(const Work& work) {
 
 class CellLowering {
  public:
-  CellLowering(Program& outer, const Routine::Entry& loop, std::span<const ValueId> inputs)
+  CellLowering(Program& outer, const Routine::Loop& loop, std::span<const ValueId> inputs)
       : outer_(outer), loop_(loop), roles_(loop.scan->roles), inputs_(inputs) {}
 
   std::optional<Cell> run(const NodeLowering& op) {
@@ -80,9 +80,9 @@ class CellLowering {
       argument.shape = with_axis(axes_from(value.type.shape, 1), 0, 1);
     } else if (roles_[input] == Role::kInvariant && storage.place.kind == Place::Kind::kConstant) {
       argument.kind = storage.weights ? Argument::Kind::kWeights : Argument::Kind::kConstant;
-      argument.data = static_cast<std::byte*>(Tensor(*storage.contents).data()) + value.offset;
-      // The cache knows weights only as a whole.
-      if (!outer_.is_whole(inputs_[input])) outer_.pin(inputs_[input]);
+      // The cache knows weights only as a whole, so a part of them is pinned.
+      argument.data = outer_.is_whole(inputs_[input]) ? Tensor(*storage.contents).data()
+                                                      : outer_.contents_of(inputs_[input]).data();
     }
   }
 
@@ -159,7 +159,7 @@ class CellLowering {
   }
 
   Program& outer_;
-  const Routine::Entry& loop_;
+  const Routine::Loop& loop_;
   std::span<const Role> roles_;
   std::span<const ValueId> inputs_;
   int32_t zero_ = 0;
@@ -173,7 +173,7 @@ class CellLowering {
 
 }  // namespace
 
-std::optional<Cell> lower_cell(Program& outer, const Routine::Entry& loop,
+std::optional<Cell> lower_cell(Program& outer, const Routine::Loop& loop,
                                std::span<const ValueId> inputs, const NodeLowering& op) {
   try {
     return CellLowering(outer, loop, inputs).run(op);

@@ -25,7 +25,7 @@ struct Cell {
 // a shape or a branch, a state changes its shape, a step may fail or has an effect, or the tensors
 // of a pass are so large that they should share memory. The loop then runs as any other, and
 // reports any fault.
-std::optional<Cell> lower_cell(Program& outer, const Routine::Entry& loop,
+std::optional<Cell> lower_cell(Program& outer, const Routine::Loop& loop,
                                std::span<const ValueId> inputs, const NodeLowering& op);
 
 }  // namespace treadle

@@ -15,7 +15,7 @@ void absorb_concatenations(Program& program, const KernelOptions& options) {
         !program.is_private(step)) {
       return;
     }
-    const std::vector<StepId>& readers = program.storage_of(step.outputs[0]).readers;
+    const StepIds& readers = program.storage_of(step.outputs[0]).readers;
     if (readers.size() != 1) return;
     const Program::Step& reader = program.steps[readers[0]];
     if (reader.does<work::Convolution>() == nullptr || reader.on_device) return;

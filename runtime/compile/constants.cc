@@ -9,7 +9,8 @@ namespace treadle {
 void DeviceConstants::add(int32_t key, const Tensor& tensor, bool weights) {
   if (device_ == nullptr || tensor.bytes() == 0) return;
   if (weights) {
-    addresses_[key] = keep(tensor, 0, [&] { return upload(tensor.data(), tensor.bytes()); });
+    addresses_[key] =
+        keep(tensor, 0, [&](const void* elements) { return upload(elements, tensor.bytes()); });
   } else if (offsets_.emplace(key, block_.size()).second) {
     const auto* bytes = static_cast<const std::byte*>(tensor.data());
     block_.insert(block_.end(), bytes, bytes + tensor.bytes());
@@ -18,11 +19,11 @@ void DeviceConstants::add(int32_t key, const Tensor& tensor, bool weights) {
 }
 
 uintptr_t DeviceConstants::add_transposed(const Tensor& weights, int64_t rows) {
-  return keep(weights, rows, [&] {
+  return keep(weights, rows, [&](const void* elements) {
     using Matrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-    const Matrix turned =
-        Eigen::Map<const Matrix>(weights.values<float>().data(), rows, weights.elements() / rows)
-            .transpose();
+    const Matrix turned = Eigen::Map<const Matrix>(static_cast<const float*>(elements), rows,
+                                                   weights.elements() / rows)
+                              .transpose();
     return upload(turned.data(), weights.bytes());
   });
 }

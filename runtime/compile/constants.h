@@ -34,7 +34,7 @@ class DeviceConstants {
   uintptr_t address_of(int32_t key) const;
 
  private:
-  using Upload = FunctionRef<std::shared_ptr<const void>()>;
+  using Upload = FunctionRef<std::shared_ptr<const void>(const void* elements)>;
   uintptr_t keep(const Tensor& weights, int64_t transposed_rows, Upload upload);
   std::shared_ptr<const DeviceMemory> upload(const void* data, size_t bytes);
 

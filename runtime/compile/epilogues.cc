@@ -39,7 +39,7 @@ void absorb_into_epilogue(Program& program, Program::Step& producer) {
       !program.is_private(producer)) {
     return;
   }
-  const std::vector<StepId>& readers = program.storage_of(producer.outputs[0]).readers;
+  const StepIds& readers = program.storage_of(producer.outputs[0]).readers;
   Program::Step& map = program.steps[readers[0]];
   if (readers.size() != 1 || !maps_in_step(program, producer, map)) return;
   const bool comes_first =

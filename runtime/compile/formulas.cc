@@ -66,7 +66,7 @@ std::vector<Group> group_maps(const Program& program) {
   std::vector<Group> groups;
   std::vector<int32_t> group_of(program.steps.size(), kNone);
   std::vector<Shape> extents(program.device != nullptr ? program.steps.size() : 0);
-  const auto group_to_join = [&](const Program::Step& step, const std::vector<StepId>& readers) {
+  const auto group_to_join = [&](const Program::Step& step, const StepIds& readers) {
     if (!program.is_private(step) || !is_fusible_map(program, step)) return kNone;
     const int32_t group = group_of[readers[0]];
     const Shape& shape = program.output_type(step).shape;
@@ -87,7 +87,7 @@ std::vector<Group> group_maps(const Program& program) {
   for (auto id = static_cast<StepId>(program.steps.size()); id-- > 0;) {
     const Program::Step& step = program.steps[id];
     if (!step.live || step.does<work::Map>() == nullptr) continue;
-    const std::vector<StepId>& readers = program.storage_of(step.outputs[0]).readers;
+    const StepIds& readers = program.storage_of(step.outputs[0]).readers;
     int32_t group = group_to_join(step, readers);
     if (step.on_device) {
       const Shape& shape = program.output_type(step).shape;

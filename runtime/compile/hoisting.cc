@@ -202,7 +202,7 @@ class Hoisting {
         const auto [entry, is_new] = downsampled.try_emplace(key(input));
         if (is_new) {
           // The new step has no id yet. With its readers unknown, the input is left whole.
-          program_.storage_of(input).readers.clear();
+          program_.storage_of(input).readers = {};
           entry->second = add_downsampled(input, downsampling, kNone);
           const auto& [dtype, shape] = program_.values[entry->second].type;
           added_.emplace(id, Program::Step{.label = {node},
@@ -230,7 +230,7 @@ class Hoisting {
 
   void hoist_from_readers(StepId id, const Downsampling& downsampling) {
     Program::Step& last = program_.steps[id];
-    const std::vector<StepId> readers = program_.storage_of(last.outputs[0]).readers;
+    const StepIds readers = program_.storage_of(last.outputs[0]).readers;
     if (!hoist(id, downsampling, program_.steps[readers[0]].label.node)) return;
     for (const StepId each : readers) {
       Program::Step& reader = program_.steps[each];

@@ -57,7 +57,7 @@ class LayerNormMatch {
     if (!find_statistics()) return;
     std::vector<StepId> ends;
     for (StepId id = root_; std::ssize(ends) < kMostMaps;) {
-      const std::vector<StepId>& readers = program_.storage_of(step(id).outputs[0]).readers;
+      const StepIds& readers = program_.storage_of(step(id).outputs[0]).readers;
       if (readers.empty() || step(readers.back()).does<work::Map>() == nullptr) break;
       id = ends.emplace_back(readers.back());
     }

@@ -260,19 +260,19 @@ class StageLowering {
   }
 
   void lower_loop(NodeId id, std::span<const ValueId> inputs, StepId after) {
-    const Routine::Entry& entry = stage_.routine->entries[id];
+    const Routine::Loop& loop = *stage_.routine->entries[id].loop;
     auto outputs = lower_as_scan(program_, op_, id, inputs, awaited_);
     const bool is_scan = outputs.has_value();
-    if (!is_scan && program_.device != nullptr) outputs = unrolling_.unroll(entry, inputs, after);
+    if (!is_scan && program_.device != nullptr) outputs = unrolling_.unroll(loop, inputs, after);
     op_.begin(id, inputs, after);
     if (outputs) {
       for (const ValueId output : *outputs) op_.output(op_.handle(output));
       if (is_scan) await(after);  // which a scan leaves to its readers
       return;
     }
-    const auto variables = static_cast<SlotId>(entry.body->function->results.size());
-    op_.emit_loop({first_stage(entry.condition, true, variables),
-                   first_stage(entry.body, true, variables, /*is_body=*/true)});
+    const auto variables = static_cast<SlotId>(loop.body->function->results.size());
+    op_.emit_loop({first_stage(loop.condition, true, variables),
+                   first_stage(loop.body, true, variables, /*is_body=*/true)});
   }
 
   void record_outputs(NodeId id, StepId after, StepId first_step) {

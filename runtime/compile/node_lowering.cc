@@ -68,11 +68,14 @@ Value NodeLowering::weights(const Literal& literal) {
   }
   if (is_new) spread_bytes_ += literal.bytes();
   spread_.insert(node_);
-  const void* spread = weights_.get(literal.values(), to_string(literal.shape()), literal.bytes(),
-                                    [&](void* data) { literal.spread_into(data); });
-  // The cache keeps the buffer for as long as the graph lives.
-  return handle(program_.add_constant(
-      program_.hold(Tensor::view(dtype, literal.shape(), const_cast<void*>(spread))), true));
+  const auto spread = [&](const void* /*values*/) {
+    const auto whole = std::make_shared<Tensor>(Tensor::uninitialized(dtype, literal.shape()));
+    literal.spread_into(whole->data());
+    return whole;
+  };
+  // The cache keeps the tensor for as long as the graph lives.
+  const void* whole = weights_.keep(literal.values(), to_string(literal.shape()), spread).get();
+  return handle(program_.add_constant(*static_cast<const Tensor*>(whole), true));
 }
 
 Value NodeLowering::view(Value value, const Shape& shape, int64_t offset) {

@@ -14,7 +14,7 @@ const Padding* padding_of(const Program::Step& step, Padding::Way way) {
 
 // The one step that reads the output of `step`, if it takes the whole of it as its first input.
 Program::Step* only_reader(Program& program, const Program::Step& step) {
-  const std::vector<StepId>& readers = program.storage_of(step.outputs[0]).readers;
+  const StepIds& readers = program.storage_of(step.outputs[0]).readers;
   if (!program.is_private(step) || readers.size() != 1) return nullptr;
   Program::Step& reader = program.steps[readers[0]];
   const ValueId input = reader.inputs[0];

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <set>
 
 #include "graph/base/pages.h"
 #include "kernels/cpu/backend.h"
@@ -26,25 +25,41 @@ class StepPreparation final : public Preparation {
     if (weights_ == nullptr || !storage.weights) return nullptr;
     const Tensor source =
         program_.is_whole(value) ? *storage.contents : program_.contents_of(value);
+    if (packing.is_derived) {
+      return weights_->derive(source, packing.format, packing.bytes, [&](void* packed) {
+        packing.fill(nullptr, packed, threads_for(source.bytes()));
+      });
+    }
     // Weights do not count against the limit, but a form of them that is many times larger must.
     // The kernel then packs into its scratch, which does.
     if (packing.bytes > 4 * source.bytes() && !memory_limit_.allows(packing.bytes)) {
       program_.pin(value);
       return nullptr;
     }
-    if (packing.unpack) packed_.insert(input);
+    // This form may then take the memory of the weights before it.
+    if (!packed_.empty() && packed_.back() != input) evict(packed_.back());
+    if (packing.unpack) packed_.push_back(input);
+    if (packing.rearrange) {
+      const void* in_place =
+          weights_->rearrange(source, packing.format, packing.rearrange, packing.unpack);
+      if (in_place != nullptr) return in_place;
+    }
     return weights_->get(
         source, packing.format, packing.bytes,
-        [&](void* packed) { fill(packing, source, static_cast<std::byte*>(packed)); },
+        [&](const void* elements, void* packed) {
+          fill(packing, elements, static_cast<std::byte*>(packed));
+        },
         packing.unpack);
   }
+
+  void pin(int input) override { program_.pin(step_.inputs[input]); }
 
   // Keeps the weights that the kernel reads as they are, and lets go of those that it has packed.
   void finish() {
     for (int i = 0; i < std::ssize(step_.inputs); ++i) {
-      if (!packed_.contains(i)) program_.pin(step_.inputs[i]);
+      if (std::ranges::count(packed_, i) == 0) pin(i);
     }
-    for (const int i : packed_) weights_->evict(*program_.storage_of(step_.inputs[i]).contents);
+    for (const int i : packed_) evict(i);
   }
 
   void reserve_scratch(size_t bytes) override {
@@ -56,17 +71,22 @@ class StepPreparation final : public Preparation {
   }
 
  private:
-  void fill(const Packing& packing, const Tensor& source, std::byte* packed) const {
-    constexpr size_t kWorthSharing = size_t{512} << 10;
-    constexpr int64_t kHugePage = int64_t{2} << 20;
-    Worker worker(0);
-    const KernelContext context = threads_ != nullptr && packing.bytes >= kWorthSharing
-                                      ? *threads_
-                                      : KernelContext{.worker = &worker};
+  static constexpr int64_t kHugePage = int64_t{2} << 20;  // less is not worth starting a helper for
+
+  void evict(int input) { weights_->evict(*program_.storage_of(step_.inputs[input]).contents); }
+
+  // For work on that many bytes.
+  KernelContext threads_for(size_t bytes) {
+    return threads_ != nullptr && bytes >= kHugePage ? *threads_
+                                                     : KernelContext{.worker = &worker_};
+  }
+
+  void fill(const Packing& packing, const void* elements, std::byte* packed) {
+    const KernelContext context = threads_for(packing.bytes);
     context.parallel_ranges(
         static_cast<int64_t>(packing.bytes), kHugePage,
         [&](int64_t begin, int64_t end) { populate_pages({packed + begin, packed + end}); });
-    packing.fill(source.data(), packed, context);
+    packing.fill(elements, packed, context);
   }
 
   Program& program_;
@@ -75,12 +95,13 @@ class StepPreparation final : public Preparation {
   WeightCache* weights_;
   const MemoryLimit& memory_limit_;
   const KernelContext* threads_;
-  std::set<int> packed_;
+  Worker worker_{0};
+  SmallVector<int> packed_;
 };
 
 // Whole weights that a loop or a later stage is given are left for its plans to pin or to pack. Not
 // so those that may become a loop's variable, in which no plan can tell them from other tensors.
-void pin_transfers(const Program& program, const Stage& stage) {
+void pin_transfers(Program& program, const Stage& stage) {
   for (const auto& [value, output] : program.exports) {
     if (value != kNone && (stage.in_loop || !program.is_whole(value))) program.pin(value);
   }
@@ -172,6 +193,7 @@ void prepare_kernels(Program& program, Plan& plan, WeightCache& weights, MemoryA
   plan.tables = memory.take(plan.table_bytes);
   pin_transfers(program, *plan.stage);
   prepare_steps(program, weights, memory.limit(), threads);
+  weights.trim();
 }
 
 void prepare_step(Program& program, StepId step, Kernel& kernel, WeightCache* weights,

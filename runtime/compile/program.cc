@@ -59,22 +59,28 @@ bool Program::supports(const Step& step, const Work& work) const {
 }
 
 bool Program::is_last_use(StepId step, ValueId input) const {
-  const std::vector<StepId>& readers = storage_of(input).readers;
+  const StepIds& readers = storage_of(input).readers;
   if (storage_of(input).kept || readers.empty() || readers.back() != step) return false;
   // In a parallel plan, an earlier reader may still be at work.
   return readers.size() == 1 || (!parallel && readers[readers.size() - 2] != step);
 }
 
-void Program::pin(ValueId value) const {
-  const Storage& storage = storage_of(value);
-  if (storage.weights && weights != nullptr) weights->pin(*storage.contents);
+void* Program::pin(ValueId value) {
+  Storage& storage = storage_of(value);
+  if (!storage.weights || weights == nullptr) return nullptr;
+  void* const elements = weights->pin(*storage.contents);
+  storage.place.offset = reinterpret_cast<uintptr_t>(elements);
+  return elements;
 }
 
-Tensor Program::contents_of(ValueId value) const {
-  pin(value);
-  const Value& view = values[value];
-  return storage_of(value).contents->part(
-      view.type.shape, static_cast<int64_t>(view.offset / size_of(view.type.dtype)));
+Tensor Program::contents_of(ValueId value) {
+  void* const pinned = pin(value);
+  const Tensor& whole = *storage_of(value).contents;
+  const auto& [type, storage, offset] = values[value];
+  if (pinned != nullptr && pinned != whole.data()) {
+    return Tensor::view(type.dtype, type.shape, static_cast<std::byte*>(pinned) + offset);
+  }
+  return whole.part(type.shape, static_cast<int64_t>(offset / size_of(type.dtype)));
 }
 
 std::vector<StepId> Program::predecessors(StepId step) const {
@@ -135,7 +141,7 @@ void Program::insert_steps(std::multimap<StepId, Step> added) {
 }
 
 void Program::find_readers() {
-  for (Storage& storage : storages) storage.readers.clear();
+  for (Storage& storage : storages) storage.readers = {};
   for (Step& step : steps) step.awaited = false;
   for_each_step([&](StepId id, const Step& step) {
     for (const StepId earlier : step.after) steps[earlier].awaited = true;

@@ -19,6 +19,7 @@ namespace treadle {
 using StepId = int32_t;
 using ValueId = int32_t;
 using StorageId = int32_t;
+using StepIds = SmallVector<StepId>;
 using ValueIds = SmallVector<ValueId>;
 
 enum class MemorySpace : uint8_t { kHost, kDevice };
@@ -44,7 +45,7 @@ struct Program {
     MemorySpace space = MemorySpace::kHost;
     size_t bytes = 0;
     StepId writer = kNone;
-    std::vector<StepId> readers;       // in order, once per operand; see find_readers()
+    StepIds readers;                   // in order, once per operand; see find_readers()
     const Tensor* contents = nullptr;  // for a constant or once it has been resolved
     bool weights = false;              // a constant of the graph, which kernels may pack
     bool fixed = false;                // it follows from constants and shapes, and is small
@@ -147,10 +148,11 @@ struct Program {
   bool is_last_use(StepId step, ValueId input) const;
 
   // The value's part of its storage's `contents`, which must be known. It pins them.
-  Tensor contents_of(ValueId value) const;
+  Tensor contents_of(ValueId value);
 
-  // Keeps the value's elements readable, if it is weights; see WeightCache.
-  void pin(ValueId value) const;
+  // Keeps the value's elements readable, if it is weights; see WeightCache. Returns where those of
+  // its storage are, which its place then says too. Null for any other value.
+  void* pin(ValueId value);
 
   const Node& node(NodeId id) const { return routine->node(id, inner_nodes); }
   // Lets labels name the nodes of a loop's routine. Returns the number of its first.

@@ -49,7 +49,7 @@ class Scanning {
       : program_(program),
         op_(op),
         id_(id),
-        loop_(program.routine->entries[id]),
+        loop_(*program.routine->entries[id].loop),
         roles_(loop_.scan->roles),
         inputs_(inputs),
         awaited_(awaited) {}
@@ -308,7 +308,7 @@ class Scanning {
   Program& program_;
   NodeLowering& op_;
   NodeId id_;
-  const Routine::Entry& loop_;
+  const Routine::Loop& loop_;
   std::span<const Role> roles_;
   std::span<const ValueId> inputs_;
   std::vector<StepId>& awaited_;
@@ -321,7 +321,7 @@ class Scanning {
 std::optional<std::vector<ValueId>> lower_as_scan(Program& program, NodeLowering& op, NodeId loop,
                                                   std::span<const ValueId> inputs,
                                                   std::vector<StepId>& awaited) {
-  if (!program.routine->entries[loop].scan) return std::nullopt;
+  if (!program.routine->entries[loop].loop->scan) return std::nullopt;
   return Scanning(program, op, loop, inputs, awaited).run();
 }
 

@@ -24,7 +24,7 @@ bool is_harmless_on_host(const Program& program, const Program::Step& step) {
 
 }  // namespace
 
-std::optional<std::vector<ValueId>> Unrolling::unroll(const Routine::Entry& loop,
+std::optional<std::vector<ValueId>> Unrolling::unroll(const Routine::Loop& loop,
                                                       std::span<const ValueId> inputs,
                                                       StepId after) {
   const size_t steps = program_.steps.size();
@@ -44,7 +44,7 @@ std::optional<std::vector<ValueId>> Unrolling::unroll(const Routine::Entry& loop
   }
 }
 
-std::vector<ValueId> Unrolling::lower_passes(const Routine::Entry& loop,
+std::vector<ValueId> Unrolling::lower_passes(const Routine::Loop& loop,
                                              std::vector<ValueId> arguments) {
   const auto variables = std::span(arguments).first(loop.body->function->results.size());
   for (;;) {
@@ -102,7 +102,7 @@ std::vector<ValueId> Unrolling::lower_routine(const Routine& routine,
 std::vector<ValueId> Unrolling::lower_node(const Routine& routine, NodeId id,
                                            std::vector<ValueId> inputs) {
   const Node& node = routine.function->nodes[id];
-  if (node.loop) return lower_passes(routine.entries[id], std::move(inputs));
+  if (node.loop) return lower_passes(*routine.entries[id].loop, std::move(inputs));
   --nodes_left_;
   const size_t first_step = program_.steps.size();
   op_.begin(label_of(routine, id), inputs, after_);

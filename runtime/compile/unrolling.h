@@ -18,12 +18,12 @@ class Unrolling {
   // The last values of the loop's variables. All its steps follow `after`. Nothing, and no step, if
   // a run must tell something first, if there is a fault for a run to report, if the host has work
   // in it, or if it is too long.
-  std::optional<std::vector<ValueId>> unroll(const Routine::Entry& loop,
+  std::optional<std::vector<ValueId>> unroll(const Routine::Loop& loop,
                                              std::span<const ValueId> inputs, StepId after);
 
  private:
   // These throw Deferred or Error where unroll() gives nothing.
-  std::vector<ValueId> lower_passes(const Routine::Entry& loop, std::vector<ValueId> arguments);
+  std::vector<ValueId> lower_passes(const Routine::Loop& loop, std::vector<ValueId> arguments);
   std::vector<ValueId> lower_routine(const Routine& routine, std::span<const ValueId> arguments);
   std::vector<ValueId> lower_node(const Routine& routine, NodeId id, std::vector<ValueId> inputs);
 

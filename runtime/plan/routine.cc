@@ -17,7 +17,11 @@
 namespace treadle {
 namespace {
 
-std::string why_unsupported(std::string_view op) {
+std::string why_unsupported(std::string_view op, const std::set<std::string>& to_feed = {}) {
+  if (const auto refusal = refusal_of(op)) {
+    if (to_feed.empty()) return std::string(*refusal);
+    return fmt::format("{}. To run the rest, feed {}", *refusal, fmt::join(to_feed, ", "));
+  }
   if (op.starts_with("Save") || op.starts_with("Restore") || op.ends_with("File")) {
     return "a graph may not read or write files; use the session's save() and restore()";
   }
@@ -39,25 +43,6 @@ std::map<NodeId, std::set<std::string>> tensors_to_feed(const Function& function
   }
   note(function.results);
   return tensors;
-}
-
-std::unique_ptr<const Op> read_node(const Node& node, const OpDefinition* definition) {
-  if (definition == nullptr) fail("{}", why_unsupported(node.op));
-  definition->signature.check_count(node.attributes, static_cast<int>(node.inputs.size()));
-  Attributes attributes(node.attributes);
-  std::unique_ptr<const Op> op = definition->make(attributes);
-  for (const std::string_view name : attributes.unread()) {
-    if (!name.starts_with('_') && !definition->signature.mentions(name)) {
-      fail("attribute '{}' is unknown, and ignoring it could give a wrong result", name);
-    }
-  }
-  return op;
-}
-
-// Whether read_node() gives the same for both, if their op is the same. Nodes whose attributes were
-// written alike share them.
-bool are_alike(const Node& a, const Node& b) {
-  return &a.attributes.entries() == &b.attributes.entries() && a.inputs.size() == b.inputs.size();
 }
 
 void check_ports(const Function& function, std::span<const Edge> edges) {
@@ -83,7 +68,8 @@ void judge(const Node& node, std::vector<Obstacle>& obstacles, FunctionRef<void(
 
 class RoutineReader {
  public:
-  explicit RoutineReader(std::vector<Obstacle>& obstacles) : obstacles_(obstacles) {}
+  RoutineReader(OpReader& ops, std::vector<Obstacle>& obstacles)
+      : ops_(ops), obstacles_(obstacles) {}
 
   std::shared_ptr<const Routine> read(const std::shared_ptr<const Function>& function) {
     std::shared_ptr<const Routine>& known = routines_[function.get()];
@@ -92,46 +78,42 @@ class RoutineReader {
     std::vector<Routine::Entry> entries;
     reserve_populated(entries, function->nodes.size());
     entries.resize(function->nodes.size());
-    std::vector<std::unique_ptr<const Op>> ops;
-    std::map<const OpDefinition*, NodeId> latest;  // that has been read for each
     std::optional<std::map<NodeId, std::set<std::string>>> to_feed;
     for (NodeId id = function->num_arguments; id < std::ssize(function->nodes); ++id) {
       const Node& node = function->nodes[id];
       Routine::Entry& entry = entries[id];
-      const OpDefinition* definition = op_table().find(node.op);
       if (node.loop) {
-        entry.condition = read({node.loop, &node.loop->condition});
-        entry.body = read({node.loop, &node.loop->body});
-        // The cell's nodes are the body's, and so would be obstacles twice.
-        if (auto form = obstacles_.empty() ? scan_form_of(*node.loop) : std::nullopt) {
-          entry.scan = std::make_shared<const ScanForm>(*std::move(form));
-          entry.cell = read({entry.scan, &entry.scan->cell});
-        }
-      } else if (const auto refusal = definition ? std::nullopt : refusal_of(node.op)) {
-        if (!to_feed) to_feed = tensors_to_feed(*function);
-        const std::set<std::string>& tensors = (*to_feed)[id];
-        obstacles_.push_back({node.name.string(), node.op.string(),
-                              tensors.empty() ? std::string(*refusal)
-                                              : fmt::format("{}. To run the rest, feed {}",
-                                                            *refusal, fmt::join(tensors, ", "))});
-      } else {
-        judge(node, obstacles_, [&] {
-          const auto earlier = latest.find(definition);
-          if (earlier != latest.end() && are_alike(node, function->nodes[earlier->second])) {
-            entry = entries[earlier->second];
-          } else {
-            entry = {definition, ops.emplace_back(read_node(node, definition)).get()};
-            latest[definition] = id;
-          }
-          check_ports(*function, node.inputs);
-        });
+        entry.loop = read_loop(node.loop);
+        continue;
       }
+      judge(node, obstacles_, [&] {
+        const auto [definition, op] = ops_.read(node);
+        if (op == nullptr) {
+          if (!to_feed) to_feed = tensors_to_feed(*function);
+          fail("{}", why_unsupported(node.op, (*to_feed)[id]));
+        }
+        entry = {definition, op};
+        check_ports(*function, node.inputs);
+      });
     }
-    known = std::make_shared<const Routine>(Routine{function, std::move(entries), std::move(ops)});
+    known = std::make_shared<const Routine>(Routine{function, std::move(entries), ops_.ops()});
     return known;
   }
 
  private:
+  std::unique_ptr<const Routine::Loop> read_loop(const std::shared_ptr<const Loop>& functions) {
+    auto loop = std::make_unique<Routine::Loop>();
+    loop->condition = read({functions, &functions->condition});
+    loop->body = read({functions, &functions->body});
+    // The cell's nodes are the body's, and so would be obstacles twice.
+    if (auto form = obstacles_.empty() ? scan_form_of(*functions) : std::nullopt) {
+      loop->scan = std::make_shared<const ScanForm>(*std::move(form));
+      loop->cell = read({loop->scan, &loop->scan->cell});
+    }
+    return loop;
+  }
+
+  OpReader& ops_;
   std::vector<Obstacle>& obstacles_;
   // A loop may lie in both the condition and the body of another, at every level.
   std::map<const Function*, std::shared_ptr<const Routine>> routines_;
@@ -165,10 +147,11 @@ bool is_placeholder(const Node& node) {
 }
 
 Function select(const Graph& graph, std::span<const std::string> fetches,
-                std::span<const std::string> feeds, std::span<const std::string> targets) {
+                std::span<const std::string> feeds, std::span<const std::string> targets,
+                bool to_run) {
   const Module& module = Module::of(graph);
   const auto is_key = [&](const std::string& name) { return feed_tensor(graph, name) != name; };
-  Boundary boundary;
+  Boundary boundary{.skips_identities = to_run && module.model.variables.empty()};
   for (const std::string& name : feeds) {
     const Edge edge = module.find(feed_tensor(graph, name));
     check_ports(module.main, {&edge, 1});
@@ -192,12 +175,15 @@ Function select(const Graph& graph, std::span<const std::string> fetches,
 Compiled compile(Function selected, const Module& module, std::vector<Obstacle>& obstacles,
                  RandomStreams* streams) {
   const Library& library = module.library;
+  OpReader ops;
   const auto check_attributes = [&](const Node& node) {
-    const OpDefinition* definition = op_table().find(node.op);
-    if (library.contains(node.op) && definition != nullptr) {
+    if (!library.contains(node.op)) {
+      judge(node, obstacles, [&] {
+        if (ops.read(node).op == nullptr) fail("{}", why_unsupported(node.op));
+      });
+    } else if (find_op(node.op) != nullptr) {
       fail_at(node, "a function of the graph has the name of this op; rename the function");
     }
-    if (!library.contains(node.op)) judge(node, obstacles, [&] { read_node(node, definition); });
   };
   Function flat = inline_functions(std::move(selected), library, find_op, check_attributes);
   for (const Node& node : flat.nodes) {
@@ -209,7 +195,7 @@ Compiled compile(Function selected, const Module& module, std::vector<Obstacle>&
   flat = recover_loops(std::move(flat), find_op);
   thread_variables(flat, variables, find_op);
   defer_row_updates(flat, variables, module.model);
-  return {RoutineReader(obstacles).read(std::make_shared<const Function>(std::move(flat))),
+  return {RoutineReader(ops, obstacles).read(std::make_shared<const Function>(std::move(flat))),
           std::move(variables)};
 }
 

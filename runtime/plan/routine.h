@@ -11,6 +11,7 @@
 #include "graph/passes/scans.h"
 #include "graph/passes/variables.h"
 #include "kernels/ops/lowering/op.h"
+#include "runtime/plan/op_reader.h"
 #include "runtime/plan/wiring.h"
 #include "treadle/inspect.h"
 
@@ -19,15 +20,20 @@ namespace treadle {
 // A function without cycles whose nodes have had their attributes read: all the work that is done
 // once for some feeds and fetches, whatever their shapes. Immutable.
 struct Routine {
+  // Those of a loop node.
+  struct Loop {
+    std::shared_ptr<const Routine> condition;
+    std::shared_ptr<const Routine> body;
+    std::shared_ptr<const ScanForm> scan;  // if the loop has that form
+    std::shared_ptr<const Routine> cell;   // of that
+  };
+
   struct Entry {
     bool has(OpTrait trait) const { return definition != nullptr && definition->has(trait); }
 
     const OpDefinition* definition = nullptr;  // null for an argument or a loop
     const Op* op = nullptr;                    // one of `ops`, which nodes that are alike share
-    std::shared_ptr<const Routine> condition;  // of a loop
-    std::shared_ptr<const Routine> body;
-    std::shared_ptr<const ScanForm> scan;  // if the loop has that form
-    std::shared_ptr<const Routine> cell;   // of that
+    std::unique_ptr<const Loop> loop;
   };
 
   // A plan numbers the nodes of the loops that it has unrolled or scans after the routine's own.
@@ -41,15 +47,17 @@ struct Routine {
 
   std::shared_ptr<const Function> function;
   std::vector<Entry> entries = std::vector<Entry>(function->nodes.size());
-  std::vector<std::unique_ptr<const Op>> ops;
+  std::shared_ptr<const OpReader::Ops> ops;
   Wiring wiring{*function, lowering_order(),
                 [this](NodeId id, OpTrait trait) { return entries[id].has(trait); }};
 };
 
-// The part of `graph` between these names, as its author wrote it. Throws Error for an unknown
-// name, a tensor that is fed twice, or a cycle.
+// The part of `graph` between these names, as its author wrote it. If it is only `to_run`, it may
+// lack identities that change nothing. Throws Error for an unknown name, a tensor that is fed
+// twice, or a cycle.
 Function select(const Graph& graph, std::span<const std::string> fetches,
-                std::span<const std::string> feeds, std::span<const std::string> targets = {});
+                std::span<const std::string> feeds, std::span<const std::string> targets,
+                bool to_run = false);
 
 struct Compiled {
   std::shared_ptr<const Routine> routine;

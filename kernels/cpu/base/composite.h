@@ -18,6 +18,7 @@ class RestOfScratch final : public Preparation {
   const void* pack(int input, const Packing& packing) override {
     return preparation_.pack(input, packing);
   }
+  void pin(int input) override { preparation_.pin(input); }
   void reserve_scratch(size_t bytes) override { preparation_.reserve_scratch(kept_ + bytes); }
   bool is_last_use(int input) const override { return preparation_.is_last_use(input); }
 

@@ -36,6 +36,11 @@ struct Packing {
   // If the form has every bit of the weights, this lets the graph do without them. It outlives the
   // kernel, and must not throw.
   Unpack unpack;
+  // If it moreover has nothing else, this may do what `fill` does where the weights lie, and so
+  // spare fresh pages. If it throws, it must have changed nothing.
+  std::function<void(void* weights)> rearrange;
+  // Whether `fill` reads only a form that the kernel has got before. It is then given no weights.
+  bool is_derived = false;
 };
 
 // What a kernel learns, and may ask for, once its place in the plan is settled.
@@ -45,6 +50,10 @@ class Preparation {
   // lives as long; else null. A kernel that gives an `unpack`, and gets all the forms that it asks
   // for, must not read the input itself.
   virtual const void* pack(int input, const Packing& packing) = 0;
+
+  // For a kernel that is made of others: one of them reads `input` as it is, whatever the rest
+  // pack.
+  virtual void pin(int input) = 0;
 
   // Asks for KernelContext::scratch(): memory of the step's own, shared by its pieces.
   virtual void reserve_scratch(size_t bytes) = 0;

@@ -68,6 +68,7 @@ class PairedPreparation final : public Preparation {
     packed = form != nullptr;
     return form;
   }
+  void pin(int input) override { preparation_.pin(input); }
   void reserve_scratch(size_t bytes) override { scratch_bytes = bytes; }
   bool is_last_use(int /*input*/) const override { return false; }
 

@@ -29,7 +29,7 @@ class JoinedConvolution final : public Kernel {
   KernelTraits traits() const override { return kernel_->traits(); }
 
   void prepare(Preparation& preparation) override {
-    InnerPreparation own(preparation, inputs_, /*only_reader=*/true);
+    InnerPreparation own(preparation, inputs_);
     kernel_->prepare(own);
     preparation.reserve_scratch(own.scratch_bytes);
   }

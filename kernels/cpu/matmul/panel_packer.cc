@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "graph/base/buffer.h"
+#include <vector>
+
+#include "kernels/cpu/base/permute_blocks.h"
 
 namespace treadle {
 
@@ -25,8 +27,7 @@ int64_t PanelPacker::profile_bytes(int64_t columns) const {
 
 int64_t PanelPacker::profile_offset(int64_t matrix, int64_t depth, int64_t column) const {
   const int64_t block = matrix * depth_.count + depth / depth_.step;
-  return round_up(panel_offset(matrices_, {}, 0), Buffer::kAlignment) +
-         profile_bytes(block * panels_end_ + column);
+  return profile_bytes(block * panels_end_ + column);
 }
 
 void PanelPacker::pack(const void* b, int64_t matrix, Interval depth, Interval columns,
@@ -38,12 +39,19 @@ void PanelPacker::pack(const void* b, int64_t matrix, Interval depth, Interval c
 
 void PanelPacker::profile(const void* b, int64_t matrix, Interval depth, Interval columns,
                           const void* panels, void* to) const {
-  const float* first = static_cast<const float*>(b) + b_.offset(matrix, depth.begin, 0);
-  const float scale = fast_->find_scale({first, b_.row_stride, b_.column_stride}, depth.size(), n_);
+  const auto element = [&](int64_t k, int64_t column) {
+    return static_cast<const float*>(b)[b_.offset(matrix, depth.begin + k, column)];
+  };
+  profile_panels(panels, depth.size(), columns.size(), fast_->find_scale(element, depth.size(), n_),
+                 to);
+}
+
+void PanelPacker::profile_panels(const void* panels, int64_t depth, int64_t columns, float scale,
+                                 void* to) const {
   const int64_t width = microkernels_.panel_columns;
-  for (int64_t i = 0; i < columns.size() / width; ++i) {
-    fast_->profile(static_cast<const float*>(panels) + i * width * depth.size(), depth.size(),
-                   scale, static_cast<std::byte*>(to) + i * fast_->profile_bytes);
+  for (int64_t i = 0; i < columns / width; ++i) {
+    fast_->profile(static_cast<const float*>(panels) + i * width * depth, depth, scale,
+                   static_cast<std::byte*>(to) + i * fast_->profile_bytes);
   }
 }
 
@@ -52,20 +60,50 @@ std::string PanelPacker::format() const {
                      transposed_ ? "transposed" : "plain", depth_.total, n_);
 }
 
-void PanelPacker::pack_weights(const void* b, void* packed, const KernelContext& context) const {
+template <class Visit>
+void PanelPacker::for_each_piece(const KernelContext& context, const Visit& visit) const {
   constexpr int64_t kPieceColumns = 128;
   const Cut columns(n_, kPieceColumns, microkernels_.panel_columns);
-  auto* const bytes = static_cast<std::byte*>(packed);
   context.parallel_for(matrices_ * depth_.count * columns.count, [&](int64_t piece, Worker&) {
     const int64_t block = piece / columns.count;
-    const int64_t matrix = block / depth_.count;
-    const Interval depth = depth_[block % depth_.count];
-    const Interval strip = columns[piece % columns.count];
-    void* panels = bytes + panel_offset(matrix, depth, strip.begin);
-    pack(b, matrix, depth, strip, panels);
-    if (fast_ == nullptr) return;
-    profile(b, matrix, depth, strip, panels,
-            bytes + profile_offset(matrix, depth.begin, strip.begin));
+    visit(block / depth_.count, depth_[block % depth_.count], columns[piece % columns.count]);
+  });
+}
+
+void PanelPacker::pack_weights(const void* b, void* packed, const KernelContext& context) const {
+  for_each_piece(context, [&](int64_t matrix, Interval depth, Interval strip) {
+    pack(b, matrix, depth, strip,
+         static_cast<std::byte*>(packed) + panel_offset(matrix, depth, strip.begin));
+  });
+}
+
+void PanelPacker::rearrange_weights(void* b) const {
+  const int64_t panels = n_ / microkernels_.panel_columns;
+  std::vector<int32_t> sources;
+  sources.reserve(matrices_ * depth_.total * panels);
+  for (int64_t i = 0; i < matrices_ * depth_.count; ++i) {
+    const int64_t first_row = i / depth_.count * depth_.total;
+    const auto [begin, end] = depth_[i % depth_.count];
+    for (int64_t panel = 0; panel < panels; ++panel) {
+      for (int64_t k = begin; k < end; ++k)
+        sources.push_back(static_cast<int32_t>((first_row + k) * panels + panel));
+    }
+  }
+  permute_blocks(b, microkernels_.panel_columns * element_, sources);
+}
+
+void PanelPacker::profile_weights(const std::byte* packed, void* profiles,
+                                  const KernelContext& context) const {
+  for_each_piece(context, [&](int64_t matrix, Interval depth, Interval strip) {
+    const auto element = [&](int64_t k, int64_t column) {
+      const int64_t within = column % microkernels_.panel_columns;
+      const simd::Panels panel = panels_in(packed, matrix, depth, column - within);
+      return static_cast<const float*>(panel.data)[k * panel.row_stride + within];
+    };
+    profile_panels(
+        packed + panel_offset(matrix, depth, strip.begin), depth.size(), strip.size(),
+        fast_->find_scale(element, depth.size(), n_),
+        static_cast<std::byte*>(profiles) + profile_offset(matrix, depth.begin, strip.begin));
   });
 }
 

@@ -1,6 +1,6 @@
 // The right operand of a tiled product as panels: one block of depth at a time, or all of some
-// weights, as [matrix][block of depth][panel]. For the fast product, the profiles of the whole
-// panels follow those in the same order.
+// weights, as [matrix][block of depth][panel]. For the fast product, the whole panels have
+// profiles, in the same order.
 #pragma once
 
 #include <cstddef>
@@ -45,9 +45,16 @@ class PanelPacker {
                void* to) const;
 
   std::string format() const;
-  size_t weights_bytes() const { return profile_offset(matrices_, 0, 0); }
+  size_t weights_bytes() const { return panel_offset(matrices_, {}, 0); }
   void pack_weights(const void* b, void* packed, const KernelContext& context) const;
   void unpack_weights(const void* packed, void* b) const;
+
+  // Whether packing only moves the rows of panels, and so can be done in place.
+  bool can_rearrange() const { return !transposed_ && panels_end_ == n_; }
+  void rearrange_weights(void* b) const;
+
+  size_t profiles_bytes() const { return profile_offset(matrices_, 0, 0); }
+  void profile_weights(const std::byte* packed, void* profiles, const KernelContext& context) const;
 
   // Within packed weights, from `column` on.
   simd::Panels panels_in(const std::byte* packed, int64_t matrix, Interval depth,
@@ -58,6 +65,12 @@ class PanelPacker {
   int64_t profile_offset(int64_t matrix, int64_t depth, int64_t column) const;
 
  private:
+  // Calls visit(matrix, depth, columns) for each piece of the weights.
+  template <class Visit>
+  void for_each_piece(const KernelContext& context, const Visit& visit) const;
+  void profile_panels(const void* panels, int64_t depth, int64_t columns, float scale,
+                      void* to) const;
+
   int64_t panel_offset(int64_t matrix, Interval depth, int64_t column) const {
     return ((matrix * depth_.total + depth.begin) * padded_n_ + column * depth.size()) * element_;
   }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "graph/base/interval.h"
-#include "graph/base/pages.h"
+#include "graph/ir/weight_cache.h"
 #include "kernels/cpu/base/stop_signal.h"
 #include "kernels/cpu/matmul/panel_packer.h"
 
@@ -50,20 +50,12 @@ class TiledMatmul final : public Kernel {
   KernelTraits traits() const override { return {.cost = g_.cost()}; }
 
   void prepare(Preparation& preparation) override {
-    const std::string format = packer_.format();
-    const auto fill = [this](const void* b, void* packed, const KernelContext& context) {
-      packer_.pack_weights(b, packed, context);
-    };
-    const size_t bytes = packer_.weights_bytes();
-    Packing::Unpack unpack;
-    if (bytes >= kLeastDiscardedBytes) {
-      unpack = [copy = packer_](const void* packed, void* b) { copy.unpack_weights(packed, b); };
-    }
-    weights_ = static_cast<const std::byte*>(preparation.pack(1, {format, bytes, fill, unpack}));
+    pack_weights(preparation);
     const int64_t least_rows =
         weights_ != nullptr ? simd::FastProduct::kLeastRows : kLeastProfiledRows;
     is_fast_ = cuts_.fast_product != nullptr && !g_.transpose_a && g_.m >= least_rows &&
                (weights_ != nullptr || !reads_b_in_place());
+    if (weights_ != nullptr && is_fast_) profile_weights(preparation);
     if (weights_ == nullptr || is_fast_ || cuts_.pieces() > 1 || g_.batch > 1) return;
     for (int64_t i = 0; i < cuts_.depth.count; ++i) {
       const Block block{.rows = {0, g_.m},
@@ -101,6 +93,32 @@ class TiledMatmul final : public Kernel {
   }
 
  private:
+  void pack_weights(Preparation& preparation) {
+    const std::string format = packer_.format();
+    const auto fill = [this](const void* b, void* packed, const KernelContext& context) {
+      packer_.pack_weights(b, packed, context);
+    };
+    Packing packing{format, packer_.weights_bytes(), fill};
+    if (packing.bytes >= WeightCache::kLeastEvictedBytes) {
+      packing.unpack = [copy = packer_](const void* packed, void* b) {
+        copy.unpack_weights(packed, b);
+      };
+      if (packer_.can_rearrange())
+        packing.rearrange = [this](void* b) { packer_.rearrange_weights(b); };
+    }
+    weights_ = static_cast<const std::byte*>(preparation.pack(1, packing));
+  }
+
+  void profile_weights(Preparation& preparation) {
+    const std::string format = "profiles of " + packer_.format();
+    const auto fill = [this](const void* /*b*/, void* profiles, const KernelContext& context) {
+      packer_.profile_weights(weights_, profiles, context);
+    };
+    profiles_ = static_cast<const std::byte*>(preparation.pack(
+        1,
+        {.format = format, .bytes = packer_.profiles_bytes(), .fill = fill, .is_derived = true}));
+  }
+
   // Whether a right operand that the graph has not packed is read where it lies. If not, the first
   // piece of a worker that needs some panels packs them in its scratch.
   bool reads_b_in_place() const {
@@ -277,7 +295,7 @@ class TiledMatmul final : public Kernel {
       if (weights_ != nullptr && !cuts_.is_cached) look_ahead(block, work);
       if (!is_fast) return microkernels_.multiply(work, a, context.output(), context.inputs);
       const std::byte* profiles =
-          weights_ != nullptr ? weights_ + packer_.profile_offset(matrix, depth.begin, strip.begin)
+          weights_ != nullptr ? profiles_ + packer_.profile_offset(matrix, depth.begin, strip.begin)
                               : own + panel_bytes;
       cuts_.fast_product->multiply(work, profiles, microkernels_, reinterpret_cast<const float*>(a),
                                    context.output<float>(), context.inputs, own + own_bytes);
@@ -322,6 +340,7 @@ class TiledMatmul final : public Kernel {
   int64_t element_;  // bytes
   bool gathers_a_;   // else the left operand is read where it lies
 
+  const std::byte* profiles_ = nullptr;  // of `weights_`, for the fast product
   const std::byte* weights_ = nullptr;
   bool is_fast_ = false;  // whether it takes the fast product
   // All the work of a small layer, which would spend longer in the loops above than on its sums.

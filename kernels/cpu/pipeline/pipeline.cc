@@ -31,8 +31,12 @@ class PipelineKernel final : public Kernel {
 
   void prepare(Preparation& preparation) override {
     for (const Variant& variant : variants_) {
-      InnerPreparation own(preparation, variant.whole_inputs, /*only_reader=*/false);
+      InnerPreparation own(preparation, variant.whole_inputs);
       variant.kernel->prepare(own);
+      // Another variant, or another stage, may give up what this one reads as it is.
+      for (int i = 0; i < std::ssize(variant.inputs); ++i) {
+        if (variant.inputs[i] >= 0 && !own.gives_up(i)) preparation.pin(variant.inputs[i]);
+      }
       kernel_scratch_ = std::max(kernel_scratch_, own.scratch_bytes);
     }
   }
@@ -78,7 +82,8 @@ class PipelineKernel final : public Kernel {
   struct Variant {
     std::array<int64_t, 4> key;
     KernelPtr kernel;
-    std::vector<int> whole_inputs;  // for each, the step's input if every run reads all of it
+    SmallVector<int> inputs;        // for each, the step's input, or -1
+    SmallVector<int> whole_inputs;  // the same if every run reads all of it
   };
 
   struct Call {
@@ -123,6 +128,8 @@ class PipelineKernel::Compiler {
       kernel_.cost_ += cost_of(band.continuing);
       kernel_.repeated_cost_ += cost_of(band.starting) - cost_of(band.continuing);
     }
+    // So that a stage's weights are done with before the next are packed.
+    std::ranges::sort(kernel_.variants_, {}, &Variant::key);
   }
 
  private:
@@ -247,6 +254,7 @@ class PipelineKernel::Compiler {
     Variant& variant = kernel_.variants_.emplace_back(Variant{key});
     for (int i = 0; i < std::ssize(inputs); ++i) {
       const bool whole = bytes_read(work, {0, 1}, i) == bytes_read(work, {0, rows.count}, i);
+      variant.inputs.push_back(inputs[i].stage < 0 ? inputs[i].input : -1);
       variant.whole_inputs.push_back(whole ? inputs[i].input : -1);
     }
     KernelOptions options = options_;

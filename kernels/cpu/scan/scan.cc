@@ -35,7 +35,7 @@ class ScanKernel final : public Kernel {
 
   void prepare(Preparation& preparation) override {
     for (const Call& call : calls_) {
-      InnerPreparation own(preparation, call.operands.invariants, /*only_reader=*/true);
+      InnerPreparation own(preparation, call.operands.invariants);
       call.kernel->prepare(own);
       preparation.reserve_scratch(scratch_end_ + own.scratch_bytes);
     }

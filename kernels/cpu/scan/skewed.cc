@@ -88,7 +88,7 @@ class SkewedScan final : public Kernel {
     const size_t pointers = 2 * addresses_.bases() + most_operands_;
     int64_t end = addresses_.scratch_bytes() + static_cast<int64_t>(pointers * sizeof(void*));
     for (Call& call : calls_) {
-      InnerPreparation own(preparation, call.operands.invariants, /*only_reader=*/true);
+      InnerPreparation own(preparation, call.operands.invariants);
       end = call.scratch = round_up(end, Buffer::kAlignment);
       if (auto* product = std::get_if<StripProduct>(&call.code)) {
         end += product->prepare(own);

@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <array>
 #include <string>
+#include <utility>
+#include <vector>
 
-#include "graph/base/pages.h"
+#include "graph/ir/weight_cache.h"
+#include "kernels/cpu/base/permute_blocks.h"
 
 namespace treadle {
 namespace {
@@ -38,6 +41,20 @@ void StripProduct::Layout::pack(const float* weights, float* packed) const {
   });
 }
 
+// Each row of a strip's gate moves as a whole.
+void StripProduct::Layout::rearrange(float* weights) const {
+  const int64_t columns = microkernels.columns;
+  const int64_t strips = units / columns;
+  std::vector<int32_t> sources;
+  sources.reserve(strips * gates * depth);
+  for_each_block([&](int64_t plain, int64_t /*block*/, int64_t /*columns*/, int64_t /*width*/) {
+    const int64_t first = plain / columns;
+    for (int64_t k = 0; k < depth; ++k)
+      sources.push_back(static_cast<int32_t>(first + k * gates * strips));
+  });
+  permute_blocks(weights, columns * sizeof(float), sources);
+}
+
 void StripProduct::Layout::unpack(const float* packed, float* weights) const {
   for_each_block([&](int64_t plain, int64_t block, int64_t columns, int64_t width) {
     copy({packed + block, width, 1}, depth, columns, weights + plain, gates * units);
@@ -53,7 +70,7 @@ StripProduct::StripProduct(const work::Matmul& product, int64_t units, bool is_r
 int64_t StripProduct::prepare(InnerPreparation& preparation) {
   const size_t bytes = layout_.floats() * sizeof(float);
   Packing::Unpack unpack;
-  if (bytes >= kLeastDiscardedBytes) {
+  if (bytes >= WeightCache::kLeastEvictedBytes) {
     unpack = [layout = layout_](const void* packed, void* weights) {
       layout.unpack(static_cast<const float*>(packed), static_cast<float*>(weights));
     };
@@ -63,7 +80,11 @@ int64_t StripProduct::prepare(InnerPreparation& preparation) {
   const auto pack = [&](const void* weights, void* packed, const KernelContext&) {
     layout_.pack(static_cast<const float*>(weights), static_cast<float*>(packed));
   };
-  packed_ = static_cast<const float*>(preparation.pack(kWeights, {format, bytes, pack, unpack}));
+  Packing packing{format, bytes, pack, std::move(unpack)};
+  if (packing.unpack && layout_.units % layout_.microkernels.columns == 0) {
+    packing.rearrange = [this](void* weights) { layout_.rearrange(static_cast<float*>(weights)); };
+  }
+  packed_ = static_cast<const float*>(preparation.pack(kWeights, packing));
   return (partial_floats() + (packed_ != nullptr ? 0 : layout_.floats())) * int64_t{sizeof(float)};
 }
 

@@ -41,6 +41,7 @@ class StripProduct {
     template <class Visit>
     void for_each_block(const Visit& visit) const;
     void pack(const float* weights, float* packed) const;
+    void rearrange(float* weights) const;  // packs them in place, if all strips are whole
     void unpack(const float* packed, float* weights) const;
 
     int64_t depth;

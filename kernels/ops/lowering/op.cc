@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/base/fail.h"
 #include "kernels/ops/lowering/map.h"
 
 namespace treadle {
@@ -38,16 +39,23 @@ class Widening final : public Op {
 
 }  // namespace
 
+size_t OpTable::locate(std::string_view name) const {
+  size_t slot = std::hash<std::string_view>()(name) % kSlots;
+  while (index_[slot].definition != nullptr && index_[slot].name != name)
+    slot = (slot + 1) % kSlots;
+  return slot;
+}
+
 const OpDefinition* OpTable::find(std::string_view name) const {
-  const auto found = index_.find(name);
-  return found == index_.end() ? nullptr : found->second;
+  return index_[locate(name)].definition;
 }
 
 OpDeclaration& OpTable::insert(std::string_view name, std::string_view signature,
                                std::function<std::unique_ptr<const Op>(Attributes&)> make) {
+  if (definitions_.size() >= kSlots * 3 / 4) fail("the table of ops is full; raise its kSlots");
   OpDefinition& definition =
       definitions_.insert_or_assign(name, OpDefinition{{Signature(signature)}, {}}).first->second;
-  index_[name] = &definition;
+  index_[locate(name)] = {name, &definition};
   definition.make = [&definition, make = std::move(make)](Attributes& attributes) {
     std::unique_ptr<const Op> op = make(attributes);
     if (definition.has(kWidensHalves)) {

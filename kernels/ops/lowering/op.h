@@ -16,7 +16,7 @@
 #include <memory>
 #include <string_view>
 #include <type_traits>
-#include <unordered_map>
+#include <vector>
 
 #include "graph/ir/op_declaration.h"
 #include "kernels/ops/lowering/attributes.h"
@@ -87,11 +87,19 @@ class OpTable {
     T op_;
   };
 
+  struct Slot {
+    std::string_view name;
+    const OpDefinition* definition = nullptr;
+  };
+  static constexpr size_t kSlots = 1024;
+
+  size_t locate(std::string_view name) const;
   OpDeclaration& insert(std::string_view name, std::string_view signature,
                         std::function<std::unique_ptr<const Op>(Attributes&)> make);
 
   std::map<std::string_view, OpDefinition> definitions_;
-  std::unordered_map<std::string_view, const OpDefinition*> index_;  // which is quicker to ask
+  // Open addressing. A first run finds it in no cache, so each pointer to follow is a miss.
+  std::vector<Slot> index_ = std::vector<Slot>(kSlots);
   std::forward_list<std::string> texts_;
 };
 

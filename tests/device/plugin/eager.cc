@@ -8,6 +8,7 @@ namespace {
 class PlainPreparation final : public Preparation {
  public:
   const void* pack(int /*input*/, const Packing& /*packing*/) override { return nullptr; }
+  void pin(int /*input*/) override {}
   void reserve_scratch(size_t bytes) override { scratch.reserve(bytes); }
   bool is_last_use(int /*input*/) const override { return false; }
 

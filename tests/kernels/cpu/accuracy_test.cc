@@ -334,7 +334,8 @@ TEST_F(FastProduct, GivesTheSameBitsHoweverItBroadcasts) {
     const simd::FastProduct& fast = *simd::fast_product(embeds);
     const Buffer profile(fast.profile_bytes);
     const Buffer scratch(fast.scratch_bytes);
-    fast.profile(panel, 160, fast.find_scale({panel, columns, 1}, 160, columns), profile.data());
+    const auto element = [&](int64_t k, int64_t column) { return panel[k * columns + column]; };
+    fast.profile(panel, 160, fast.find_scale(element, 160, columns), profile.data());
     Tensor sums = Tensor::zeros(DType::kFloat32, {64, columns});
     fast.multiply({.rows = 64,
                    .columns = columns,

@@ -35,6 +35,7 @@ class TestPreparation final : public Preparation {
     }
     return packed;
   }
+  void pin(int /*input*/) override {}
   void reserve_scratch(size_t bytes) override { scratch.reserve(bytes); }
   bool is_last_use(int /*input*/) const override { return false; }
 
