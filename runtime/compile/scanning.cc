@@ -20,6 +20,9 @@ namespace {
 // are short. But each has kernels to make, and should repay handing it to another thread.
 constexpr int64_t kMostChunks = 20;
 constexpr double kLeastChunkCost = 25'000;
+// A scan whose items are all ready has less to overlap with. Its chunks are longer, as the first
+// pass of each reads all the weights, where the others may read little more than half.
+constexpr double kLeastLoneChunkCost = 125'000;
 
 // On a device, each chunk costs as much as several passes, for its launch and to load its weights.
 constexpr int64_t kMostDeviceChunks = 5;
@@ -107,6 +110,16 @@ class Scanning {
     return step != nullptr && program_.node(step->label.node).op == kProductsOp ? step : nullptr;
   }
 
+  // Whether the items may be made while the scan runs: by a product, or by an earlier scan.
+  bool comes_in_chunks(Value sequence) const {
+    while (const Program::Step* copy = writer_of<work::Copies>(sequence)) {
+      sequence = op_.handle(copy->inputs[0]);
+    }
+    const Program::Step* joining = writer_of<work::Concatenation>(sequence);
+    return product_behind(sequence) != nullptr ||
+           (joining != nullptr && program_.node(joining->label.node).loop);
+  }
+
   bool count_passes() {
     for (size_t i = 0; i < roles_.size(); ++i) {
       if (roles_[i] == Role::kCounter && known_number(input(i)) != 0) return false;
@@ -181,8 +194,12 @@ class Scanning {
     }
     cell.scan.passes = 1;
     const double pass_cost = std::max(rough_cost(cell.scan, 0), 1.0);
+    const bool is_lone = std::ranges::none_of(cell.sources, [&](const Cell::Source& source) {
+      return source.is_sequence && comes_in_chunks(op_.handle(source.value));
+    });
+    const double least_cost = is_lone ? kLeastLoneChunkCost : kLeastChunkCost;
     int64_t length = std::max(ceil_div(passes_, kMostChunks),
-                              static_cast<int64_t>(std::ceil(kLeastChunkCost / pass_cost)));
+                              static_cast<int64_t>(std::ceil(least_cost / pass_cost)));
     for (const auto [source, is_sequence] : cell.sources) {
       const Program::Step* step = is_sequence ? product_behind(op_.handle(source)) : nullptr;
       if (step == nullptr) continue;
