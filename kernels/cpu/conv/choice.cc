@@ -15,6 +15,7 @@
 #include "kernels/cpu/conv/joined.h"
 #include "kernels/cpu/conv/sliding/convolve.h"
 #include "kernels/cpu/conv/sparse/convolve.h"
+#include "kernels/cpu/conv/stacked/convolve.h"
 
 namespace treadle {
 namespace {
@@ -120,9 +121,10 @@ std::unique_ptr<ConvolveKernel> choose_direct(const ConvGeometry& conv,
     best = padded_if_cheaper(std::move(best), conv, work.epilogue);
   }
   consider(sliding_convolve(conv, direction, work.epilogue, best->traits().cost));
-  if (work.sparse_input && direction == Direction::kForward) {
+  if (direction == Direction::kBackward) return best;
+  consider(stacked_convolve(conv, work.epilogue, best->traits().cost));
+  if (work.sparse_input)
     consider(sparse_convolve(conv, work.epilogue, best->traits().cost, density));
-  }
   return best;
 }
 

@@ -7,8 +7,10 @@
 #include "kernels/cpu/conv/direct/tiling.h"
 #include "kernels/cpu/conv/sliding/convolve.h"
 #include "kernels/cpu/conv/sparse/convolve.h"
+#include "kernels/cpu/conv/stacked/convolve.h"
 #include "kernels/simd/isa.h"
 #include "kernels/simd/permuted.h"
+#include "kernels/simd/stacked.h"
 #include "tests/kernels/cpu/conv_reference.h"
 
 namespace treadle::test {
@@ -192,6 +194,20 @@ TEST(PermutedProduct, MatchesTheReferenceAtEveryEdge) {
     expect_reference(*make_convolve_kernel(conv, direction, kEpilogue), problem,
                      direction == Direction::kForward ? kOutput : kInput, tensors, draw.random,
                      done % 3 == 0 && std::ranges::all_of(conv.window, has_no_stride));
+  }
+}
+
+TEST(StackedConvolve, MatchesTheReferenceAtEveryEdge) {
+  if (simd::stacked_product() == nullptr) GTEST_SKIP() << "it needs AVX-512";
+  Draw draw;
+  for (int done = 0; done < 400;) {
+    const ConvProblem problem =
+        draw.problem(draw.one_of({1, 1, 2, 3, 5, 16}), draw.one_of({1, 2, 3, 4, 7, 8}), 1);
+    const auto kernel = stacked_convolve(problem.geometry(), kEpilogue, kAnyCost);
+    if (!kernel) continue;
+    auto tensors = problem.random_tensors(draw.random);
+    if (++done % 4 == 0) spoil(tensors[draw.one_of({kInput, kFilter})], draw.random);
+    expect_reference(*kernel, problem, kOutput, tensors, draw.random, done % 3 == 0);
   }
 }
 

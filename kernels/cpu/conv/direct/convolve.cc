@@ -9,6 +9,7 @@
 #include "graph/base/interval.h"
 #include "kernels/cpu/conv/direct/blocking.h"
 #include "kernels/cpu/conv/direct/packed_filter.h"
+#include "kernels/cpu/conv/direct/pixel_epilogue.h"
 #include "kernels/cpu/conv/direct/prepared_filter.h"
 #include "kernels/cpu/conv/direct/source_parts.h"
 #include "kernels/cpu/conv/direct/tiling.h"
@@ -46,38 +47,6 @@ Tiling cheapest_tiling(const ConvGeometry& geometry, Direction direction, simd::
   if (operands == simd::Operands::kFloat32 && parts == 1) tiling.consider_permuting();
   return tiling;
 }
-
-// A step's epilogue for pixels of several positions, which need their channels' operands repeated.
-class PixelEpilogue {
- public:
-  PixelEpilogue(const Epilogue& epilogue, const KernelContext& context, const Tiling& tiling)
-      : epilogue_(epilogue) {
-    for (int i = 0; i < epilogue.size; ++i) {
-      const auto [kind, input] = epilogue.post_ops[i];
-      epilogue_.post_ops[i].input = i;
-      operands_[i] = context.inputs[input];
-      if (tiling.inner().fold == 1 ||
-          (kind != Epilogue::Kind::kAddChannel && kind != Epilogue::Kind::kMulChannel)) {
-        continue;
-      }
-      float* to = repeated_[i].data();
-      operands_[i] = to;
-      for (int64_t position = 0; position < tiling.inner().fold; ++position) {
-        to = std::copy_n(context.input<float>(input), tiling.target_channels, to);
-      }
-    }
-  }
-  PixelEpilogue(const PixelEpilogue&) = delete;
-  PixelEpilogue& operator=(const PixelEpilogue&) = delete;
-
-  const Epilogue* epilogue() const { return &epilogue_; }
-  void* const* operands() const { return operands_.data(); }
-
- private:
-  Epilogue epilogue_;
-  std::array<void*, Epilogue::kMaxPostOps> operands_;
-  std::array<std::array<float, simd::kMaxGridColumns>, Epilogue::kMaxPostOps> repeated_;
-};
 
 // Visits, as patches of their own, the pixels of `patch` that have a wanted position. With a stride
 // of 1, the pixels of a line follow one another in the target.
@@ -130,7 +99,7 @@ class Convolve final : public ConvolveKernel {
 
   void run_at(const KernelContext& context, const uint8_t* wanted) const override {
     const float* filter = filter_.get(context, std::bind_front(pack_filter, std::cref(tiling_)));
-    const PixelEpilogue epilogue(epilogue_, context, tiling_);
+    const PixelEpilogue epilogue(epilogue_, context, tiling_.inner().fold, tiling_.target_channels);
 
     const auto* const source = context.input<float>(kSourceParts[0]);
     const auto address = [&](int part) {
