@@ -172,6 +172,9 @@ class Reduction {
     const T* const in_end = in + (count * length - 1) * stride + width;
     const T* const out_end = out + count * width;
     HWY_ALIGN T above[kMaxWidth];
+    // Memory arrives fastest in the order that it lies in, so a dense band is asked for that way.
+    const int64_t ahead_stride = stride == width ? kWidth : stride;
+    const int64_t ahead_step = stride == width ? kBand : 1;
     for (int64_t i = 0; i < count; ++i) {
       for (int64_t top = 0; top < length; top += kBand) {
         const int64_t height = std::min(kBand, length - top);
@@ -185,7 +188,7 @@ class Reduction {
           V partial = identity();
           if (roomy) {
             unroll<kBand>([&](int r) TREADLE_INLINE {
-              hwy::Prefetch(next + r * stride + c);
+              hwy::Prefetch(next + r * ahead_stride + c * ahead_step);
               partial = combine(partial, hn::LoadU(D(), band + r * stride + c));
             });
           } else {
