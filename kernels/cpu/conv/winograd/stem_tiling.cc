@@ -86,10 +86,11 @@ StemSources::StemSources(const StemTiling& tiling, const float* source, float* s
 simd::StemSource StemSources::expand(const StemTiling::Strip& strip) {
   const int64_t planes = t_.conv.window[0].taps;
   const int64_t channels = t_.conv.in_channels;
-  const int64_t kept = has_planes_ && strip.plane > 0 ? planes - 1 : 0;
+  const bool continues = has_planes_ && strip.plane > 0;
+  const int64_t kept = continues ? planes - 1 : 0;
   has_planes_ = true;
   for (int64_t tap = 0; tap < planes; ++tap) {
-    if (tap >= kept) expand_plane(tap, strip);
+    if (tap >= kept) expand_plane(tap, strip, continues);
     const float* const lines = lines_of(tap, strip);
     for (int64_t i = 0; i < channels; ++i) {
       triples_[tap * channels + i] = lines + i * simd::StemSource::kTriple;
@@ -103,16 +104,18 @@ float* StemSources::lines_of(int64_t tap, const StemTiling::Strip& strip) const 
   return zeros_ + (1 + slot * StemTiling::kPoints) * line_size_;
 }
 
-void StemSources::expand_plane(int64_t tap, const StemTiling::Strip& strip) const {
+void StemSources::expand_plane(int64_t tap, const StemTiling::Strip& strip, bool continues) const {
   const auto& [depth, height, width] = t_.conv.window;
   const int64_t channels = t_.conv.in_channels;
   float* const lines = lines_of(tap, strip);
-  std::fill_n(lines, StemTiling::kPoints * line_size_, 0.0F);
   const int64_t plane = depth.source(strip.plane, tap);
   const int64_t first = width.source(strip.positions.begin, 0);
   const Interval inside =
       steps_within(first, 1, strip.positions.size() + StemTiling::kTaps - 1, width.input);
-  if (plane < 0 || plane >= depth.input || inside.size() <= 0) return;
+  const bool is_padding = plane < 0 || plane >= depth.input || inside.size() <= 0;
+  // The strip of the plane before had the same margins, and has left them clear.
+  if (is_padding || !continues) std::fill_n(lines, StemTiling::kPoints * line_size_, 0.0F);
+  if (is_padding) return;
   std::array<const float*, StemTiling::kPoints> rows{};
   for (int i = 0; i < StemTiling::kPoints; ++i) {
     const int64_t row = height.source(strip.rows.begin, i);

@@ -68,7 +68,7 @@ class StemSources {
 
  private:
   float* lines_of(int64_t tap, const StemTiling::Strip& strip) const;
-  void expand_plane(int64_t tap, const StemTiling::Strip& strip) const;
+  void expand_plane(int64_t tap, const StemTiling::Strip& strip, bool continues) const;
 
   const StemTiling& t_;
   const float* source_;
