@@ -7,6 +7,7 @@
 #include <string>
 
 #include "graph/base/pages.h"
+#include "kernels/cpu/conv/direct/sums.h"
 
 namespace treadle {
 namespace {
@@ -61,23 +62,30 @@ int64_t StripProduct::prepare(InnerPreparation& preparation) {
   const std::string format = fmt::format("strips {} {} {} {}", layout_.microkernels.lanes,
                                          layout_.depth, layout_.gates, layout_.units);
   const auto pack = [&](const void* weights, void* packed, const KernelContext&) {
-    layout_.pack(static_cast<const float*>(weights), static_cast<float*>(packed));
+    auto* const to = static_cast<float*>(packed);
+    layout_.pack(static_cast<const float*>(weights), to);
+    to[0] = Sums().all_finite(to + kHead, layout_.floats() - kHead) ? 1 : 0;
   };
   packed_ = static_cast<const float*>(preparation.pack(kWeights, {format, bytes, pack, unpack}));
-  return (partial_floats() + (packed_ != nullptr ? 0 : layout_.floats())) * int64_t{sizeof(float)};
+  return (own_floats() + (packed_ != nullptr ? 0 : layout_.floats())) * int64_t{sizeof(float)};
 }
 
 void StripProduct::begin(std::byte* const* bases, const ScanAddresses::Operands& operands,
                          float* scratch) const {
+  const auto starts_at_zero = [&] {
+    const auto* const row = operands.at<float>(bases, kInputs + kRow);
+    return std::all_of(row, row + layout_.depth, [](float value) { return value == 0; });
+  };
+  scratch[0] = is_recurrent_ && packed_ != nullptr && packed_[0] == 1 && starts_at_zero() ? 1 : 0;
   if (packed_ != nullptr) return;
-  layout_.pack(operands.at<float>(bases, kInputs + kWeights), scratch + partial_floats());
+  layout_.pack(operands.at<float>(bases, kInputs + kWeights), scratch + own_floats());
 }
 
 void StripProduct::run(const Turn& turn, const ScanAddresses::Operands& operands,
                        float* scratch) const {
   std::array<void*, kInputs + 2 + Epilogue::kMaxPostOps> table;
   operands.fill(turn.bases, table.data());
-  const float* weights = packed_ != nullptr ? packed_ : scratch + partial_floats();
+  const float* weights = packed_ != nullptr ? packed_ : scratch + own_floats();
   const auto [begin, end] = turn.strip;
   simd::SkewedStrip strip{.row = operands.at<float>(turn.bases, kInputs + kRow),
                           .once = {0, layout_.depth},
@@ -85,7 +93,7 @@ void StripProduct::run(const Turn& turn, const ScanAddresses::Operands& operands
                           .depth = layout_.depth,
                           .columns = end - begin,
                           .gates = layout_.gates,
-                          .partial = scratch + layout_.gates * begin,
+                          .partial = scratch + kHead + layout_.gates * begin,
                           .output = operands.at<float>(turn.bases, kOutput),
                           .column = begin,
                           .gate_stride = layout_.units,
@@ -99,6 +107,10 @@ void StripProduct::run(const Turn& turn, const ScanAddresses::Operands& operands
     strip.resumes = !turn.shared && !turn.first_pass;
     if (!turn.shared && turn.next_bases != nullptr) {
       strip.next_row = operands.at<float>(turn.next_bases, kInputs + kRow);
+    }
+    if (turn.first_pass && scratch[0] == 1) {
+      strip.earlier = strip.once = {};
+      if (strip.next_row == nullptr) strip.twice = {};
     }
   }
   layout_.microkernels.multiply(strip);

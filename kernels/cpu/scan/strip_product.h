@@ -18,7 +18,8 @@ struct Turn {
   bool shared;  // whether other strips of the pass may be running
 };
 
-// Its scratch holds the sums that wait for the next pass, and then any weights that it has packed.
+// Its scratch holds a head, the sums that wait for the next pass, and then any weights that it has
+// packed.
 class StripProduct {
  public:
   StripProduct(const work::Matmul& product, int64_t units, bool is_recurrent);
@@ -33,10 +34,14 @@ class StripProduct {
   void run(const Turn& turn, const ScanAddresses::Operands& operands, float* scratch) const;
 
  private:
-  // Weights as [strip][gate][depth][the strip's units, up to a whole vector].
+  // Of packed weights, the first float is 1 if they are all finite. Of the scratch, it is 1 if the
+  // first pass has no terms but zeros.
+  static constexpr int64_t kHead = 16;
+
+  // Weights as a head, and then [strip][gate][depth][the strip's units, up to a whole vector].
   struct Layout {
-    int64_t floats() const { return gates * depth * round_up(units, microkernels.lanes); }
-    int64_t strip_at(int64_t unit) const { return gates * depth * unit; }
+    int64_t floats() const { return strip_at(round_up(units, microkernels.lanes)); }
+    int64_t strip_at(int64_t unit) const { return kHead + gates * depth * unit; }
 
     template <class Visit>
     void for_each_block(const Visit& visit) const;
@@ -50,8 +55,8 @@ class StripProduct {
     decltype(simd::MatmulMicrokernels::copy) copy;
   };
 
-  int64_t partial_floats() const {
-    return layout_.gates * round_up(layout_.units, layout_.microkernels.columns);
+  int64_t own_floats() const {
+    return kHead + layout_.gates * round_up(layout_.units, layout_.microkernels.columns);
   }
 
   Layout layout_;

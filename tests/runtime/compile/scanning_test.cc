@@ -165,6 +165,27 @@ TEST_F(Scans, OfOneExampleAreSkewedWithTheSameBitsAtEveryBudget) {
   }
 }
 
+// A first state of zeros adds no terms, unless a weight makes NaN of it. The next chunk's has some.
+TEST_F(Scans, OfOneExampleSkipOnlyAFirstStateThatAddsNothing) {
+  constexpr int64_t kUnits = 96;
+  batch = 1;
+  std::mt19937 random(5);
+  for (const float weight : {0.5F, kInf}) {
+    Tensor recurrent = random_tensor(random, DType::kFloat32, {kUnits, 4 * kUnits});
+    for (float& value : recurrent.values<float>()) value /= kUnits;
+    recurrent.values<float>()[7] = weight;
+    const auto body = [&](GraphBuilder& b, Pass pass) {
+      pass.recurrent = constant_in(b, pass, recurrent);
+      return lstm(b, pass, pass.state, pass.item);
+    };
+    layers = {{.inputs = 5, .units = kUnits, .gates = 4, .body = body}};
+    for (const int32_t count : {1, 2, 60}) {
+      items = passes = count;
+      expect_the_loops_results(/*is_scan=*/true);
+    }
+  }
+}
+
 TEST_F(Scans, OfStackedLayersOverlap) {
   layers = {{.inputs = 64, .units = 200}, {.inputs = 200, .units = 200}};
   passes = items = 96;
