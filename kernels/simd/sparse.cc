@@ -68,6 +68,16 @@ void find_nonzeros(const float* left, std::span<const Offsets> rows,
   }
 }
 
+void map_nonzeros(const float* values, int64_t count, uint64_t* bits) {
+  constexpr int kWord = TermBlock::kMaxTerms;
+  const Offsets start{};
+  for (; count >= kWord; count -= kWord, values += kWord) {
+    mask_rows<kWord / kWidth>(values, {&start, 1}, kWord, bits++);
+  }
+  const TermBlock rest{0, static_cast<int>(count)};
+  if (count > 0) find_nonzeros(values, {&start, 1}, {&rest, 1}, bits, 0);
+}
+
 struct PairPosition {
   int64_t rows[2];
   int64_t channel;
@@ -281,8 +291,9 @@ void multiply(const SparseProduct& product) {
 }
 
 template <class Terms>
-constexpr SparseMicrokernels kMicrokernels{find_nonzeros, Terms::pack, multiply<Terms>,
-                                           kLanes<float>, kMaxVectors, Terms::kAtOnce};
+constexpr SparseMicrokernels kMicrokernels{find_nonzeros,   map_nonzeros,  Terms::pack,
+                                           multiply<Terms>, kLanes<float>, kMaxVectors,
+                                           Terms::kAtOnce};
 
 }  // namespace
 

@@ -50,6 +50,8 @@ struct SparseMicrokernels {
   // Writes the masks of the nonzero values, as masks[block * stride + row].
   void (*find_nonzeros)(const float* left, std::span<const Offsets> rows,
                         std::span<const TermBlock> blocks, uint64_t* masks, int64_t stride);
+  // Writes a bit for each of `count` values, in whole words, which is 1 unless that is zero.
+  void (*map_nonzeros)(const float* values, int64_t count, uint64_t* bits);
   // Writes some rows of weights, each of packed_width() floats, to an aligned place.
   void (*pack)(const float* from, int64_t row_stride, int64_t rows, int64_t columns, float* to);
   void (*multiply)(const SparseProduct& product);

@@ -8,12 +8,14 @@
 
 namespace treadle {
 
-// What a worker keeps in its scratch for all the panels of a band. Its masks follow it.
+// What a worker keeps in its scratch for all the panels of a band. Its masks follow it, and
+// then room for a map of the source with half as many bits.
 struct SparseBand {
   static constexpr int64_t kMaxPixels = 200;
 
   static size_t bytes(int64_t stride, const FilterBlocks& filter) {
-    return sizeof(SparseBand) + stride * filter.blocks.size() * sizeof(uint64_t);
+    const size_t masks = stride * filter.blocks.size();
+    return sizeof(SparseBand) + (masks + masks / 2 + 2) * sizeof(uint64_t);
   }
 
   // Lists those of `range` that `wanted` has a 1 for, or all if it is null, and finds their masks.
