@@ -13,7 +13,9 @@
 #include <algorithm>
 #include <array>
 
+#include "graph/base/interval.h"
 #include "kernels/simd/matmul.h"
+#include "kernels/simd/prefetcher.h"
 #include "kernels/simd/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -68,6 +70,11 @@ class IntegerProduct {
       const auto right = [&](int64_t k, int v) TREADLE_INLINE {
         return in_register(hn::LoadU(D(), b + k * b_stride + v * kLanes<T>));
       };
+      // The panels may be too many for the core's own cache.
+      const bool is_last = column + kColumns >= block.columns;
+      Prefetcher next_panel{
+          static_cast<const char*>(is_last ? block.b.data : b + block.b.panel_stride),
+          b_stride == kColumns ? ceil_div(2 * kColumns * int64_t{sizeof(T)}, rows / kRows) : 0};
       V starts[kVectors];
       unroll<kVectors>([&](int v) TREADLE_INLINE { starts[v] = hn::Zero(D()); });
       for (int64_t k = 0; k < paired; k += 2) {
@@ -83,6 +90,7 @@ class IntegerProduct {
                           TREADLE_INLINE { sum = starts[v] - hn::Set(D(), row_terms[top + row]); });
         for (int64_t k = 0; __builtin_expect_with_probability(k < paired, 1, 0.99); k += 2) {
           __builtin_prefetch(left + (rows + k / 2 % kRows) * a_stride + k, 0, 2);  // the next band
+          next_panel.step();
           V even[kVectors];
           V odd[kVectors];
           unroll<kVectors>([&](int v) TREADLE_INLINE {

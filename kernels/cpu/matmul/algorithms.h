@@ -1,4 +1,4 @@
-// The two ways to compute a matrix product. The inputs of each are the two operands.
+// The ways to compute a matrix product. The inputs of each are the two operands.
 #pragma once
 
 #include "kernels/cpu/base/kernel.h"
@@ -17,6 +17,11 @@ KernelPtr make_tiled_matmul(const work::Matmul& work, const MatmulBlocking& bloc
 KernelPtr make_dot_matmul(const MatmulGeometry& geometry,
                           const simd::MatmulMicrokernels& microkernels);
 bool prefers_dots(const MatmulGeometry& geometry, const simd::MatmulMicrokernels& microkernels);
+
+// By Strassen's identities, for one large product of integers whose operands are not transposed.
+KernelPtr make_strassen_matmul(const MatmulGeometry& geometry,
+                               const simd::MatmulMicrokernels& microkernels);
+bool prefers_strassen(const MatmulGeometry& geometry);
 
 // For a product whose algorithm has no place for its epilogue. Fusion gives such a one none, but a
 // later pass may leave it with fewer rows, and so with another algorithm.

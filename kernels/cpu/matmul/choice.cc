@@ -36,7 +36,7 @@ bool gains_from_bfloat16(const work::Matmul& work) {
 
 bool takes_epilogue(const work::Matmul& work) {
   const simd::MatmulMicrokernels microkernels = simd::matmul_microkernels(work.dtype);
-  return !prefers_dots(work, microkernels) &&
+  return !prefers_dots(work, microkernels) && !prefers_strassen(work) &&
          MatmulBlocking(work, microkernels).partitions.count == 1;
 }
 
@@ -47,6 +47,7 @@ KernelPtr kernel_for(const work::Matmul& work, const KernelOptions& options) {
   }
   const simd::MatmulMicrokernels microkernels = simd::matmul_microkernels(work.dtype);
   if (prefers_dots(work, microkernels)) return make_dot_matmul(work, microkernels);
+  if (prefers_strassen(work)) return make_strassen_matmul(work, microkernels);
   const MatmulBlocking blocking(work, microkernels, options.one_thread);
   KernelPtr tiled = make_tiled_matmul(work, blocking, microkernels);
   if (blocking.partitions.count == 1) return tiled;
