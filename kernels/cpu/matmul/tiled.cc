@@ -7,6 +7,7 @@
 #include "graph/base/interval.h"
 #include "graph/base/pages.h"
 #include "kernels/cpu/base/stop_signal.h"
+#include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/matmul/panel_packer.h"
 
 namespace treadle {
@@ -22,6 +23,9 @@ constexpr int64_t kNearWeights = 32 << 10;  // bytes, which stay in the first-le
 constexpr int64_t kBandRows = 256;
 constexpr int64_t kRepackedBandRows = 2048;
 constexpr int64_t kLeastProfiledRows = 64;  // and how many repay profiling one
+
+constexpr int64_t kMostSkippingRows = 40;
+constexpr int64_t kLeastSkippingDepth = 32;
 
 struct Block {
   int64_t product = 0;
@@ -65,6 +69,7 @@ class TiledMatmul final : public Kernel {
     is_fast_ = cuts_.fast_product != nullptr && !g_.transpose_a && g_.m >= least_rows &&
                (weights_ != nullptr || !reads_b_in_place());
     if (weights_ == nullptr || is_fast_ || cuts_.pieces() > 1 || g_.batch > 1) return;
+    const bool skips_zeros = should_skip_zeros();
     for (int64_t i = 0; i < cuts_.depth.count; ++i) {
       const Block block{.rows = {0, g_.m},
                         .columns = {0, g_.n},
@@ -76,6 +81,7 @@ class TiledMatmul final : public Kernel {
         const simd::Panels b = packer_.panels_in(weights_, 0, block.depth, columns.begin);
         whole_.emplace_back(a_.offset(0, 0, block.depth.begin) * element_,
                             describe(block, columns, b));
+        whole_.back().second.skips_zeros = skips_zeros;
       };
       for_each_strip(block, [&](Interval columns) {
         // Either end may be the first to be read.
@@ -101,6 +107,15 @@ class TiledMatmul final : public Kernel {
   }
 
  private:
+  // In a small layer after a Relu, many channels are often zero in all the rows of a tile.
+  bool should_skip_zeros() const {
+    return g_.sparse_input && g_.dtype == DType::kFloat32 && !g_.transpose_a &&
+           g_.m <= kMostSkippingRows && g_.k >= kLeastSkippingDepth &&
+           g_.k <= simd::MatmulBlock::kMostSkippingDepth && cuts_.depth.count == 1 &&
+           Sums().all_finite(reinterpret_cast<const float*>(weights_),
+                             g_.k * packer_.padded_columns());
+  }
+
   // Whether a right operand that the graph has not packed is read where it lies. If not, the first
   // piece of a worker that needs some panels packs them in its scratch.
   bool reads_b_in_place() const {

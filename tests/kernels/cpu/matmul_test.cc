@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "graph/ir/module.h"
+#include "kernels/cpu/matmul/algorithms.h"
 #include "kernels/ops/lowering/arguments.h"
 #include "kernels/ops/lowering/map.h"
 #include "tests/support/ops.h"
@@ -164,21 +165,85 @@ TEST(MatMul, GivesZerosForAnEmptyInnerAxis) {
   EXPECT_EQ(run_op("MatMul", {floats({0, 1}, {}), floats({1, 1}, {1})}).shape(), Shape({0, 1}));
 }
 
+Tensor any_integers(std::mt19937& random, DType dtype, const Shape& shape) {
+  Tensor tensor = Tensor::uninitialized(dtype, shape);
+  std::generate_n(static_cast<uint32_t*>(tensor.data()), tensor.bytes() / sizeof(uint32_t),
+                  std::ref(random));
+  return tensor;
+}
+
 // These are large enough for Winograd's inner product, whose sums and cross terms all overflow.
 TEST(MatMul, IsExactForIntegersOfTheWholeRange) {
   std::mt19937 random(6);
-  const auto draw = [&](DType dtype, const Shape& shape) {
-    Tensor tensor = Tensor::uninitialized(dtype, shape);
-    std::generate_n(static_cast<uint32_t*>(tensor.data()), tensor.bytes() / sizeof(uint32_t),
-                    std::ref(random));
-    return tensor;
-  };
   for (const DType dtype : {DType::kInt32, DType::kInt64}) {
     for (const Problem& p : {Problem{12, 32, 64}, {111, 47, 150}, {26, 1030, 128}}) {
-      const Tensor a = draw(dtype, {p.m, p.k});
-      const Tensor b = draw(dtype, {p.k, p.n});
+      const Tensor a = any_integers(random, dtype, {p.m, p.k});
+      const Tensor b = any_integers(random, dtype, {p.k, p.n});
       EXPECT_TRUE(identical(run_op("MatMul", {a, b}), naive_product(p, a, b))) << p.m;
     }
+  }
+}
+
+// The kernel is called by name, as a product that would choose it is too slow to check naively.
+TEST(MatMul, IsExactByStrassensIdentitiesWhateverTheQuartersLack) {
+  std::mt19937 random(8);
+  for (const DType dtype : {DType::kInt32, DType::kInt64}) {
+    for (const Problem& p :
+         {Problem{1, 1, 1}, {32, 64, 128}, {203, 75, 151}, {27, 1555, 9}, {17, 19, 1601}}) {
+      Tensor a = any_integers(random, dtype, {p.m, p.k});
+      Tensor b = any_integers(random, dtype, {p.k, p.n});
+      Tensor got = any_integers(random, dtype, {p.m, p.n});
+      const std::array inputs{a.data(), b.data()};
+      void* output = got.data();
+      Worker worker(0);
+      make_strassen_matmul({.dtype = dtype, .m = p.m, .n = p.n, .k = p.k},
+                           simd::matmul_microkernels(dtype))
+          ->run({inputs.data(), &output, nullptr, &worker});
+      EXPECT_TRUE(identical(got, naive_product(p, a, b))) << p.m;
+    }
+  }
+}
+
+// Integers are associative, so a * (b * x) checks a * b.
+TEST(MatMul, OfLargeIntegerMatricesIsExactAtEveryBudget) {
+  std::mt19937 random(9);
+  const Problem p{771, 769, 790};
+  ASSERT_TRUE(prefers_strassen({.dtype = DType::kInt32, .m = p.m, .n = p.n, .k = p.k}));
+  const Tensor a = any_integers(random, DType::kInt32, {p.m, p.k});
+  const Tensor b = any_integers(random, DType::kInt32, {p.k, p.n});
+  const Tensor x = any_integers(random, DType::kInt32, {p.n, 2});
+  const Tensor want = run_op("MatMul", {a, run_op("MatMul", {b, x})});
+  for (const int threads : {1, 5}) {
+    const ScopedNumThreads budget(threads);
+    EXPECT_TRUE(identical(run_op("MatMul", {run_op("MatMul", {a, b}), x}), want)) << threads;
+  }
+}
+
+// An infinite weight makes NaN of a zero, so then no term may be skipped.
+TEST(MatMul, SkipsTheTermsThatAreZeroInAllRowsOfATile) {
+  std::mt19937 random(10);
+  for (int round = 0; round < 120; ++round) {
+    const Problem p{random_int(random, 1, 40), random_int(random, 32, round % 4 == 0 ? 256 : 90),
+                    random_int(random, 17, 70)};
+    Tensor a = random_tensor(random, DType::kFloat32, {p.m, p.k});
+    Tensor b = random_tensor(random, DType::kFloat32, {p.k, p.n});
+    for (int64_t k = 0; k < p.k; ++k) {
+      const int64_t live_row = random_int(random, -p.m, 2 * p.m);
+      for (int64_t i = 0; live_row < p.m && i < p.m; ++i) {
+        if (i != live_row) a.values<float>()[i * p.k + k] = -1;
+      }
+    }
+    if (round % 3 == 0) {
+      Tensor& spoiled = round % 2 == 0 ? a : b;
+      spoiled.values<float>()[random_int(random, 0, spoiled.elements() - 1)] =
+          round % 2 == 0 ? kNan : kInf;
+    }
+    GraphBuilder builder;
+    builder.add("live", "Relu", {builder.placeholder("x", DType::kFloat32)});
+    builder.add("y", "MatMul", {"live", builder.constant(b)});
+    EXPECT_TRUE(near(Session(builder.build()).run({"y"}, {{"x", a}})[0],
+                     naive_product(p, run_op("Relu", {a}), b)))
+        << p.m << " " << p.k << " " << p.n;
   }
 }
 
