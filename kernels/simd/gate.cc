@@ -1,6 +1,5 @@
 #include "kernels/simd/gate.h"
 
-#include <algorithm>
 #include <cmath>
 
 #undef HWY_TARGET_INCLUDE
@@ -21,52 +20,77 @@ constexpr size_t kWidth = kLanes<float>;
 // An activation is a long chain of dependent instructions, which several vectors at once hide.
 constexpr int kVectors = 4;
 
-template <class Apply>
-HWY_INLINE void map_pairs(float* out, const float* x, const float* y, size_t count,
+static_assert(CyclicOperand::kUnit % (kVectors * kWidth) == 0);
+
+HWY_INLINE size_t after_block(size_t i, const CyclicOperand& operand) {
+  return i + kVectors * kWidth == operand.period ? 0 : i + kVectors * kWidth;
+}
+
+template <bool kAdds = false, class Apply>
+HWY_INLINE void map_pairs(float* out, const GateOperands& operands, size_t count,
                           const Apply& apply) {
   const D d;
+  const float* const x = operands.x;
+  const CyclicOperand y = operands.y;
+  const CyclicOperand addend = operands.addend;
   size_t i = 0;
+  size_t in_y = 0;
+  size_t in_addend = 0;
+  const auto result = [&](size_t ahead, const auto& read) TREADLE_INLINE {
+    V value = apply(read(x + i + ahead), read(y.data + in_y + ahead));
+    if constexpr (kAdds) value += read(addend.data + in_addend + ahead);
+    return value;
+  };
   for (; i + kVectors * kWidth <= count; i += kVectors * kWidth) {
     V results[kVectors];
     unroll<kVectors>([&](int v) TREADLE_INLINE {
-      results[v] = apply(hn::LoadU(d, x + i + v * kWidth), hn::LoadU(d, y + i + v * kWidth));
+      results[v] =
+          result(v * kWidth, [&](const float* from) TREADLE_INLINE { return hn::LoadU(d, from); });
     });
     unroll<kVectors>([&](int v)
                          TREADLE_INLINE { hn::StoreU(results[v], d, out + i + v * kWidth); });
+    in_y = after_block(in_y, y);
+    in_addend = after_block(in_addend, addend);
   }
-  for (; i < count; i += kWidth) {
-    const size_t lanes = std::min(kWidth, count - i);
-    store_first(apply(load_first(d, x + i, lanes), load_first(d, y + i, lanes)), d, out + i, lanes);
+  size_t ahead = 0;
+  for (; i + ahead + kWidth <= count; ahead += kWidth) {
+    const auto read = [&](const float* from) TREADLE_INLINE { return hn::LoadU(d, from); };
+    hn::StoreU(result(ahead, read), d, out + i + ahead);
+  }
+  if (const size_t lanes = count - i - ahead; lanes > 0) {
+    const auto read = [&](const float* from) TREADLE_INLINE { return load_first(d, from, lanes); };
+    store_first(result(ahead, read), d, out + i + ahead, lanes);
   }
 }
 
-template <V (*kFunction)(D, V), bool kIsPlain>
-void gate_of_kind(float* out, const float* x, const float* y, GateConstants constants,
-                  size_t count) {
-  const D d;
-  map_pairs(out, x, y, count, [&](V from_x, V from_y) TREADLE_INLINE {
-    if (kIsPlain) return from_y * kFunction(d, from_x);
-    return (from_y * hn::Set(d, constants.y_scale)) *
-           (kFunction(d, from_x * hn::Set(d, constants.x_scale)) + hn::Set(d, constants.offset));
-  });
+template <V (*kFunction)(D, V), bool kAdds>
+void plain_gate(float* out, const GateOperands& operands, size_t count) {
+  map_pairs<kAdds>(out, operands, count,
+                   [](V x, V y) TREADLE_INLINE { return y * kFunction(D(), x); });
 }
 
 template <V (*kFunction)(D, V)>
-void gate(float* out, const float* x, const float* y, GateConstants constants, size_t count) {
-  const auto [x_scale, y_scale, offset] = constants;
-  const bool is_plain = x_scale == 1 && y_scale == 1 && offset == 0 && std::signbit(offset);
-  (is_plain ? gate_of_kind<kFunction, true> : gate_of_kind<kFunction, false>)(out, x, y, constants,
-                                                                              count);
+void gate(float* out, const GateOperands& operands, size_t count) {
+  const D d;
+  const float x_scale = operands.x_scale;
+  const float y_scale = operands.y_scale;
+  const float offset = operands.offset;
+  if (x_scale == 1 && y_scale == 1 && offset == 0 && std::signbit(offset)) {
+    return plain_gate<kFunction, false>(out, operands, count);
+  }
+  map_pairs(out, operands, count, [&](V x, V y) TREADLE_INLINE {
+    return (y * hn::Set(d, y_scale)) * (kFunction(d, x * hn::Set(d, x_scale)) + hn::Set(d, offset));
+  });
 }
 
 template <bool kDivides>
-void hard_swish(float* out, const float* x, const float* y, GateConstants constants, size_t count) {
+void hard_swish(float* out, const GateOperands& operands, size_t count) {
   const D d;
-  map_pairs(out, x, y, count, [&](V from_x, V from_y) TREADLE_INLINE {
-    const V ramp =
-        at_least(at_most(from_x + hn::Set(d, constants.offset), hn::Set(d, 6)), hn::Zero(d));
-    const V scale = hn::Set(d, constants.x_scale);
-    return from_y * (kDivides ? ramp / scale : ramp * scale);
+  const V offset = hn::Set(d, operands.offset);
+  const V scale = hn::Set(d, operands.x_scale);
+  map_pairs(out, operands, count, [&](V x, V y) TREADLE_INLINE {
+    const V ramp = at_least(at_most(x + offset, hn::Set(d, 6)), hn::Zero(d));
+    return y * (kDivides ? ramp / scale : ramp * scale);
   });
 }
 
@@ -76,9 +100,9 @@ GateLoop hard_swish_for(Elementwise scaling) {
   return scaling == Elementwise::kDiv ? hard_swish<true> : hard_swish<false>;
 }
 
-void prelu(float* out, const float* x, const float* y, GateConstants /*constants*/, size_t count) {
-  map_pairs(out, x, y, count, [](V from_x, V from_y) TREADLE_INLINE {
-    return at_least(from_x, hn::Zero(D())) + from_y * at_least(hn::Neg(from_x), hn::Zero(D()));
+void prelu(float* out, const GateOperands& operands, size_t count) {
+  map_pairs(out, operands, count, [](V x, V y) TREADLE_INLINE {
+    return at_least(x, hn::Zero(D())) + y * at_least(hn::Neg(x), hn::Zero(D()));
   });
 }
 
@@ -92,6 +116,14 @@ GateLoop gate_for(Elementwise function) {
   }
 }
 
+GateLoop adding_gate_for(Elementwise function) {
+  switch (function) {
+    case Elementwise::kSigmoid: return plain_gate<sigmoid<D>, true>;
+    case Elementwise::kTanh: return plain_gate<tanh<D>, true>;
+    default: return nullptr;
+  }
+}
+
 }  // namespace treadle::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -99,6 +131,10 @@ HWY_AFTER_NAMESPACE();
 namespace treadle::simd {
 
 GateLoop find_gate(Elementwise function) { return TREADLE_FOR_ACTIVE_ISA(gate_for)(function); }
+
+GateLoop find_adding_gate(Elementwise function) {
+  return TREADLE_FOR_ACTIVE_ISA(adding_gate_for)(function);
+}
 
 GateLoop find_prelu() { return TREADLE_FOR_ACTIVE_ISA(prelu); }
 

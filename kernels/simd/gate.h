@@ -3,24 +3,39 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "kernels/work/elementwise.h"
 
 namespace treadle::simd {
 
+// An operand that may start again after some elements, as a vector of channels does.
+struct CyclicOperand {
+  static constexpr size_t kUnit = 64;  // a period is a multiple of this
+  static constexpr size_t kEndless = SIZE_MAX;
+
+  const float* data = nullptr;
+  size_t period = kEndless;
+};
+
 // out[i] = (y[i] * y_scale) * (f(x[i] * x_scale) + offset), rounded after each operation. The
-// defaults change no value. `out` may be an operand.
-struct GateConstants {
+// defaults change no value. `out` may be an operand that has no period.
+struct GateOperands {
+  const float* x;
+  CyclicOperand y;
+  CyclicOperand addend;  // only for find_adding_gate()
   float x_scale = 1;
   float y_scale = 1;
   float offset = -0.0F;
 };
 
-using GateLoop = void (*)(float* out, const float* x, const float* y, GateConstants constants,
-                          size_t count);
+using GateLoop = void (*)(float* out, const GateOperands& operands, size_t count);
 
 // Null if there is none for this f.
 GateLoop find_gate(Elementwise function);
+
+// out[i] = y[i] * f(x[i]) + addend[i], whatever the constants. Null if there is none for this f.
+GateLoop find_adding_gate(Elementwise function);
 
 // out[i] = relu(x[i]) + y[i] * relu(-x[i]), whatever the constants.
 GateLoop find_prelu();

@@ -1,6 +1,7 @@
 #include "kernels/cpu/elementwise/compiled_formula.h"
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -50,7 +51,7 @@ class CompiledFormula::Compiler {
       if (gate) absorbed_ |= gate->absorbed;
       if (gate) gated_ |= uint64_t{1} << value;
       for (const int operand :
-           gate ? std::array{gate->x, gate->y, -1} : instruction_of(value).operands) {
+           gate ? std::array{gate->x, gate->y, gate->addend} : instruction_of(value).operands) {
         if (operand >= 0) ++readers_[operand];
       }
     }
@@ -124,8 +125,13 @@ class CompiledFormula::Compiler {
   }
 
   void add_gate(int value, const Gate& gate) {
-    program_.calls_.push_back({.out = place(value), .operands = {read(gate.x), read(gate.y)}});
-    program_.gates_.push_back({gate.loop, gate.x_scale, gate.y_scale, gate.offset, gate.negates_x});
+    const Location out = place(value);
+    const Location x = read(gate.x);
+    const auto [y, y_period] = read_cyclic(gate.y);
+    const auto [addend, addend_period] = read_cyclic(gate.addend);
+    program_.calls_.push_back({.out = out, .operands = {x, y, addend}});
+    program_.gates_.push_back({gate.loop, gate.x_scale, gate.y_scale, gate.offset, gate.negates_x,
+                               y_period, addend_period});
     program_.element_cost_ += cost_of(gate.function, DType::kFloat32);
   }
 
@@ -189,6 +195,27 @@ class CompiledFormula::Compiler {
     if (!location) location = spread(value);
     if (--readers_[value] == 0 && value >= num_inputs_) free_[num_free_++] = *location;
     return *location;
+  }
+
+  // The same, with its period. An input that gives each row of a tile the same is repeated only
+  // until its length suits a gate.
+  std::pair<Location, size_t> read_cyclic(int value) {
+    using simd::CyclicOperand;
+    if (value < 0) return {kOutput, CyclicOperand::kEndless};
+    bool is_one_row = value < num_inputs_ && grid_.is_broadcast(value, grid_.cut);
+    for (int axis = grid_.cut + 1; is_one_row && axis < grid_.rank; ++axis) {
+      is_one_row = !grid_.is_broadcast(value, axis);
+    }
+    const int64_t period = std::lcm<int64_t>(grid_.row_elements, CyclicOperand::kUnit);
+    const int64_t rows = period / grid_.row_elements;
+    if (!is_one_row || rows >= grid_.rows) return {read(value), CyclicOperand::kEndless};
+    const auto input = static_cast<Location>(value);
+    if (rows == 1) return {input, period};
+    const Location location = new_register();
+    program_.spreads_.push_back({find_repeat(DType::kFloat32), input, input, location, false, 1,
+                                 static_cast<uint32_t>(grid_.row_elements * sizeof(float)),
+                                 static_cast<uint32_t>(rows)});
+    return {location, period};
   }
 
   // Works from the inside out, so that all within an axis is whole already: the block to repeat.

@@ -52,8 +52,7 @@ class CompiledFormula {
       if (loop != nullptr) {
         loop(at[out], at[operands[0]], at[operands[1]], at[operands[2]], count);
       } else if (num_links == 0) {
-        gate->loop(static_cast<float*>(at[out]), static_cast<const float*>(at[operands[0]]),
-                   static_cast<const float*>(at[operands[1]]), gate->constants(at), count);
+        gate->loop(static_cast<float*>(at[out]), gate->operands(at, operands), count);
         ++gate;
       } else {
         chain_({links, num_links}, at.data(), count);
@@ -75,8 +74,9 @@ class CompiledFormula {
   };
 
   struct GateCall {
-    simd::GateConstants constants(const Addresses& at) const {
-      simd::GateConstants found;
+    simd::GateOperands operands(const Addresses& at, const std::array<Location, 3>& tiles) const {
+      const auto tile = [&](int i) { return static_cast<const float*>(at[tiles[i]]); };
+      simd::GateOperands found{tile(0), {tile(1), y_period}, {tile(2), addend_period}};
       const auto read = [&](int input, float& to) {
         if (input >= 0) to = *static_cast<const float*>(at[input]);
       };
@@ -90,6 +90,7 @@ class CompiledFormula {
     simd::GateLoop loop;
     int x_scale, y_scale, offset;
     bool negates_x;
+    size_t y_period, addend_period;
   };
 
   // One instruction's loop; without one, the chain of the next links; without those, the next gate.

@@ -27,6 +27,21 @@ class GateMatcher {
     return gate;
   }
 
+  // y * f(x) + addend: the cell of an LSTM, or a batch norm after an activation.
+  std::optional<Gate> match_sum(int product, int addend, int side) {
+    if (!gives(product, Elementwise::kMul)) return std::nullopt;
+    const int activated = take(product, side);
+    const Formula::Instruction* activation = private_instruction(activated);
+    if (activation == nullptr) return std::nullopt;
+    const Gate gate{.loop = simd::find_adding_gate(activation->function),
+                    .function = activation->function,
+                    .x = take(activated, 0),
+                    .y = take(product, 1 - side),
+                    .addend = addend,
+                    .absorbed = absorbed_};
+    return gate.loop != nullptr ? std::optional(gate) : std::nullopt;
+  }
+
   std::optional<Gate> match_hard_swish(int ramp, int other) {
     const Elementwise scaling =
         gives(ramp, Elementwise::kDiv) ? Elementwise::kDiv : Elementwise::kMul;
@@ -101,10 +116,12 @@ std::optional<Gate> gate_ending_in(const Formula& formula, int value,
                                    FunctionRef<bool(int)> is_scalar) {
   const auto& [function, dtype, operands] = formula.instructions[value - formula.inputs.size()];
   if (dtype != DType::kFloat32) return std::nullopt;
-  for (int order = 0; function == Elementwise::kAdd && order < 4; ++order) {
-    const auto prelu = GateMatcher(formula, is_scalar)
-                           .match_prelu(operands[order / 2], operands[1 - order / 2], order % 2);
-    if (prelu) return prelu;
+  for (const auto match : {&GateMatcher::match_prelu, &GateMatcher::match_sum}) {
+    for (int order = 0; function == Elementwise::kAdd && order < 4; ++order) {
+      GateMatcher matcher(formula, is_scalar);
+      const auto gate = (matcher.*match)(operands[order / 2], operands[1 - order / 2], order % 2);
+      if (gate) return gate;
+    }
   }
   if (function != Elementwise::kMul) return std::nullopt;
   for (const auto match : {&GateMatcher::match, &GateMatcher::match_hard_swish}) {

@@ -15,6 +15,7 @@ struct Gate {
   Elementwise function;
   int x;
   int y;
+  int addend = -1;
   // These three are scalar inputs.
   int x_scale = -1;
   int y_scale = -1;

@@ -169,6 +169,33 @@ Formula random_activation(std::mt19937& random) {
   return formula;
 }
 
+// f(x) * y + z is one loop, which goes round and round an operand that is the same for each row.
+TEST(Formula, ScalesAndShiftsAnActivationByOperandsOfAnyShape) {
+  std::mt19937 random(4);
+  for (int trial = 0; trial < 300; ++trial) {
+    const Shape shape{random_int(random, 1, 90),
+                      pick(random, std::array{1, 2, 6, 16, 24, 25, 64, 128, 192})};
+    const std::array<Shape, 5> shapes{{{1, 1}, {shape[0], 1}, {1, shape[1]}, {1, shape[1]}, shape}};
+    Formula formula{shape, {{DType::kFloat32, shape}}};
+    for (int i = 0; i < 2; ++i) formula.inputs.push_back({DType::kFloat32, pick(random, shapes)});
+    formula.instructions.push_back(
+        {pick(random, std::array{kSigmoid, kTanh, kErf}), DType::kFloat32, {0, -1, -1}});
+    for (const auto& [function, other] : {std::pair{kMul, 1}, {kAdd, 2}}) {
+      const bool swapped = random_int(random, 0, 1) == 0;
+      formula.instructions.push_back(
+          {function, DType::kFloat32, {other + (swapped ? 0 : 2), other + (swapped ? 2 : 0), -1}});
+    }
+    std::vector<Tensor> inputs;
+    inputs.reserve(formula.inputs.size());
+    for (const auto& [dtype, own] : formula.inputs) {
+      inputs.push_back(random_tensor(random, dtype, own));
+    }
+    const Tensor want = evaluate_naively(formula, inputs);
+    const Tensor in_place = Tensor::view(want.dtype(), want.shape(), inputs[0].data());
+    EXPECT_TRUE(identical(run(*kernel_for(formula), inputs, in_place), want)) << trial;
+  }
+}
+
 TEST(Formula, AgreesWithItsInstructionsTakenOneAtATime) {
   std::mt19937 random(3);
   for (int trial = 0; trial < 600; ++trial) {
