@@ -23,6 +23,8 @@ constexpr int64_t kWidth = kLanes<float>;
 // The first divides the widths of most networks for images. The second hides the latency of a
 // multiply-add better.
 constexpr std::array kTilePositions{7, kRegisters == 32 ? 16 : 8};
+// The commonest depthwise filters do so little for each position that idle ones count.
+constexpr std::array kMorePositions{5, kRegisters == 32 ? 14 : 10};
 
 template <int kUsedLanes>
 struct Place {
@@ -162,13 +164,22 @@ constexpr auto form_table(std::integer_sequence<int, kIndex...> /*indices*/) {
 
 SlidingMicrokernels::Function find(const SlidingForm& form) {
   static constexpr auto kForms = form_table(std::make_integer_sequence<int, 4 * 16>());
+  static constexpr std::array kMoreForms{&multiply<Lanes::kOwn, 1, 3, kMorePositions[0]>,
+                                         &multiply<Lanes::kOwn, 1, 3, kMorePositions[1]>,
+                                         &multiply<Lanes::kOwn, 2, 3, kMorePositions[0]>,
+                                         &multiply<Lanes::kOwn, 2, 3, kMorePositions[1]>};
+  for (int i = 0; i < 2; ++i) {
+    if (form.positions == kMorePositions[i]) return kMoreForms[(form.stride - 1) * 2 + i];
+  }
   return kForms[static_cast<int64_t>(form.lanes) * 16 + (form.stride - 1) * 8 + form.taps / 2 * 2 +
                 (form.positions == kTilePositions[0] ? 0 : 1)];
 }
 
 }  // namespace
 
-SlidingMicrokernels describe_sliding() { return {kLanes<float>, kTilePositions, find}; }
+SlidingMicrokernels describe_sliding() {
+  return {kLanes<float>, kTilePositions, kMorePositions, find};
+}
 
 }  // namespace treadle::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -85,7 +85,8 @@ struct SlidingMicrokernels {
   using Function = void (*)(const SlidingBlock& block);
 
   int lanes;
-  std::array<int, 2> positions;  // that a tile may have
+  std::array<int, 2> positions;       // that a tile may have
+  std::array<int, 2> more_positions;  // if its lanes have their own sources, and three taps
   Function (*find)(const SlidingForm& form);
 };
 

@@ -104,8 +104,11 @@ double line_cost(const ConvGeometry& conv, const Vectors& vectors, int64_t posit
 }
 
 int64_t choose_positions(const ConvGeometry& conv, const Vectors& vectors) {
-  return std::ranges::min(simd::sliding_microkernels(vectors.channels).positions, {},
-                          [&](int positions) { return line_cost(conv, vectors, positions); });
+  const simd::SlidingMicrokernels microkernels = simd::sliding_microkernels(vectors.channels);
+  const auto cost = [&](int positions) { return line_cost(conv, vectors, positions); };
+  const int usual = std::ranges::min(microkernels.positions, {}, cost);
+  if (vectors.kind != Lanes::kOwn || conv.window.back().taps != 3) return usual;
+  return std::ranges::min(usual, std::ranges::min(microkernels.more_positions, {}, cost), {}, cost);
 }
 
 int64_t lines_of(const ConvGeometry& conv) {
