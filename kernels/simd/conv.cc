@@ -13,6 +13,7 @@
 #include <hwy/foreach_target.h>  // IWYU pragma: keep
 
 #include "kernels/simd/dispatch.h"
+#include "kernels/simd/live_terms-inl.h"
 #include "kernels/simd/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -35,11 +36,14 @@ constexpr int64_t kSpareRows = 3;
 
 constexpr int64_t kTilesAhead = 2;  // for prefetches
 
+constexpr int64_t kLeastLiveRun = 16;  // that repays looking for its zeros
+
 // How a tile goes through its terms.
 enum class Walk : uint8_t {
   kRuns,
   kListed,  // each run is a single term, so one loop will do
   kPaired,  // two neighbouring terms at a time, for a single vector of columns
+  kLive,    // as kRuns, but only the terms that are not zero in some row
 };
 
 // Sums one row of a product term by term, leaving out the gaps.
@@ -138,6 +142,37 @@ struct GridTile : Tile<float, kRows, kVectors, ScatteredPosition> {
     } while (__builtin_expect_with_probability(++term != end, 1, 0.97));
   }
 
+  // All the live terms are found first, so that a branch on them that was guessed wrong is soon put
+  // right.
+  template <bool kHalved>
+  HWY_INLINE void accumulate_live(const GridProduct& product, const Offsets* rows) {
+    const Starts left = starts_of(product, rows);
+    const int64_t count = product.terms.count;
+    const int64_t step = product.terms.step.other;
+    struct Stretch {
+      uint64_t live;
+      Offsets start;
+    };
+    Stretch stretches[kMaxChain / kLeastLiveRun];
+    Stretch* end = stretches;
+    for (const Offsets& start : product.terms.starts) {
+      for (int64_t first = 0; first < count; first += 64) {
+        const int64_t at = start.left + first;
+        const auto start_of = [&](int row) TREADLE_INLINE { return left[row] + at; };
+        *end++ = {live_terms<kRows>(start_of, std::min<int64_t>(64, count - first)),
+                  {at, start.other + first * step}};
+      }
+    }
+    for (const Stretch* stretch = stretches; stretch != end; ++stretch) {
+      const float* const from = product.right + stretch->start.other;
+      for (uint64_t live = stretch->live; __builtin_expect_with_probability(live != 0, 1, 0.97);
+           live &= live - 1) {
+        const int64_t term = std::countr_zero(live);
+        add_term<kHalved>(left, stretch->start.left + term, from + term * step);
+      }
+    }
+  }
+
   // A single vector needs a load for each multiply-add. But one load can give the even lanes one
   // term and the odd lanes the next. A second sum then takes what each lane's neighbour has missed.
   HWY_INLINE void accumulate_paired(const GridProduct& product, const Offsets* rows) {
@@ -193,14 +228,17 @@ HWY_NOINLINE void multiply_tiles(const GridProduct& product, const Offsets* rows
     GridTile<kOperands, kRows, kVectors> tile;
     tile.clear();
     if (product.prefetch_sums) {
-      kWalk == Walk::kRuns ? tile.prefetch(product.sums, position)
-                           : tile.prefetch_later(product, rows);
+      kWalk == Walk::kRuns || kWalk == Walk::kLive ? tile.prefetch(product.sums, position)
+                                                   : tile.prefetch_later(product, rows);
     }
     // A tile of one vector has no load to spare.
     constexpr bool kMayPrefetchRight = kVectors > 1 && kRows == tile_rows(kVectors);
     if constexpr (kWalk == Walk::kListed) {
       is_halved ? tile.template accumulate_listed<kMayBeHalved>(product, rows)
                 : tile.template accumulate_listed<false>(product, rows);
+    } else if constexpr (kWalk == Walk::kLive) {
+      is_halved ? tile.template accumulate_live<kMayBeHalved>(product, rows)
+                : tile.template accumulate_live<false>(product, rows);
     } else if constexpr (kWalk == Walk::kPaired) {
       tile.accumulate_paired(product, rows);
     } else if (product.prefetch == Prefetch::kTerms) {
@@ -218,6 +256,18 @@ HWY_NOINLINE void multiply_tiles(const GridProduct& product, const Offsets* rows
     tile.apply(*product.epilogue, product.operands, position);
     tile.store(product.sums, position);
   }
+}
+
+template <Operands kOperands, int kRows, int kVectors>
+void multiply_runs(const GridProduct& product, const Offsets* rows, int64_t tiles) {
+  if constexpr (kOperands == Operands::kFloat32 && kRows > 2) {
+    if (product.skips_zeros && product.terms.count >= kLeastLiveRun &&
+        product.terms.step.left == 1 && product.prefetch == Prefetch::kNothing &&
+        product.later_right == nullptr) {
+      return multiply_tiles<kOperands, kRows, kVectors, Walk::kLive>(product, rows, tiles);
+    }
+  }
+  multiply_tiles<kOperands, kRows, kVectors>(product, rows, tiles);
 }
 
 // The way into a short run takes a good part of its time, which a list of all the terms saves.
@@ -242,7 +292,7 @@ void multiply_full_tiles(const GridProduct& product, const Offsets* rows, int64_
       return multiply_tiles<kOperands, kRows, kVectors, Walk::kListed>(listed, rows, tiles);
     }
   }
-  if (tiles > 0) multiply_tiles<kOperands, kRows, kVectors>(product, rows, tiles);
+  if (tiles > 0) multiply_runs<kOperands, kRows, kVectors>(product, rows, tiles);
 }
 
 // A tile with rows to spare computes the last one several times, so `rows` needs room for those.
@@ -270,10 +320,10 @@ void multiply_rows(const GridProduct& product, Offsets* rows, int64_t count) {
   multiply_full_tiles<kOperands, kVectors>(product, rows, tiles);
   int64_t done = tiles * kTileRows;
   if (count > done + 4) {
-    multiply_tiles<kOperands, 6, kVectors>(product, rows + std::exchange(done, done + 6), 1);
+    multiply_runs<kOperands, 6, kVectors>(product, rows + std::exchange(done, done + 6), 1);
   }
   if (count > done + 2) {
-    multiply_tiles<kOperands, 4, kVectors>(product, rows + done, 1);
+    multiply_runs<kOperands, 4, kVectors>(product, rows + done, 1);
   } else if (count > done) {
     multiply_tiles<kOperands, 2, kVectors>(product, rows + done, 1);
   }

@@ -71,6 +71,8 @@ struct GridProduct {
   int columns;  // unless lanewise, at most GridKernel::max_vectors * GridKernel::lanes
   bool lanewise;
   bool gaps;  // where `right` holds kGap there is no term
+  // Whether a tile may leave out the terms that are zero in all its rows. `right` must be finite.
+  bool skips_zeros;
   Prefetch prefetch;
   // It takes a step for each term of each full tile. It may be null, but not with kTerms.
   Prefetcher* later_right;

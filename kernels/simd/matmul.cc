@@ -16,6 +16,7 @@
 
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/integer_product-inl.h"
+#include "kernels/simd/live_terms-inl.h"
 #include "kernels/simd/matmul_pack-inl.h"
 #include "kernels/simd/tile-inl.h"
 
@@ -89,22 +90,9 @@ HWY_INLINE void sum_terms(Tile<T, kRows, kVectors>& tile, const MatmulBlock& blo
   for (; __builtin_expect_with_probability(left > 0, 1, 0.99); --left) add_next(tile);
 }
 
-// A bit for each of up to 64 terms that is not zero in some row.
 template <int kRows>
 HWY_NOINLINE uint64_t find_live_terms(const float* a, int64_t row_stride, int64_t terms) {
-  const hn::ScalableTag<float> d;
-  uint64_t live = 0;
-  for (int64_t k = 0; k < terms; k += kLanes<float>) {
-    const size_t count = std::min<int64_t>(kLanes<float>, terms - k);
-    auto any = hn::Zero(d);
-    unroll<kRows>([&](int row) TREADLE_INLINE {
-      any = hn::Or(any, load_first(d, a + row * row_stride + k, count));
-    });
-    uint64_t bits = 0;
-    hn::StoreMaskBits(d, hn::Not(any == hn::Zero(d)), reinterpret_cast<uint8_t*>(&bits));
-    live |= bits << k;
-  }
-  return live;
+  return live_terms<kRows>([&](int row) TREADLE_INLINE { return a + row * row_stride; }, terms);
 }
 
 template <bool kHalved, int kRows, int kVectors>

@@ -113,7 +113,8 @@ Direction direction_of(const work::Convolution& work) {
 std::unique_ptr<ConvolveKernel> choose_direct(const ConvGeometry& conv,
                                               const work::Convolution& work, double density) {
   const Direction direction = direction_of(work);
-  auto best = make_convolve_kernel(conv, direction, work.epilogue);
+  auto best = make_convolve_kernel(conv, direction, work.epilogue, simd::Operands::kFloat32,
+                                   /*parts=*/1, work.sparse_input);
   const auto consider = [&](std::unique_ptr<ConvolveKernel> cheaper) {
     if (cheaper) best = std::move(cheaper);
   };

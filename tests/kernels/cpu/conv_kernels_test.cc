@@ -197,6 +197,42 @@ TEST(PermutedProduct, MatchesTheReferenceAtEveryEdge) {
   }
 }
 
+// Channels are zero over stretches of positions. An infinite weight makes NaN of them.
+TEST(Convolve, SkipsTheTermsThatAreZeroInAllRowsOfATile) {
+  Draw draw;
+  for (int round = 0; round < 150; ++round) {
+    const bool forward = round % 2 == 0;
+    const int64_t sources = draw.one_of({8, 16, 20, 70, 300});
+    const int64_t targets = draw.one_of({3, 8, 16, 20, 40});
+    const ConvProblem problem =
+        draw.problem(forward ? sources : targets, forward ? targets : sources, 1);
+    auto tensors = problem.random_tensors(draw.random);
+    Tensor& source = tensors[forward ? kInput : kOutput];
+    for (int64_t i = 0; float& value : source.values<float>()) {
+      if ((i % sources * 7 + i / sources / 11) % 5 < 3) value = 0;
+      ++i;
+    }
+    if (round % 3 == 0) spoil(draw.one_of({0, 1}) == 0 ? source : tensors[kFilter], draw.random);
+    const auto kernel = make_convolve_kernel(
+        problem.geometry(), forward ? Direction::kForward : Direction::kBackward, kEpilogue,
+        simd::Operands::kFloat32, /*parts=*/1, /*sparse_source=*/true);
+    expect_reference(*kernel, problem, forward ? kOutput : kInput, tensors, draw.random);
+  }
+}
+
+TEST(SlidingConvolve, MatchesTheReferenceForDepthwiseTilesOfEachWidth) {
+  Draw draw;
+  for (const int64_t stride : {1, 2}) {
+    for (int64_t width = 1; width <= 30; ++width) {
+      const ConvProblem problem{
+          1, {{3, 3, 1, 1, 1, 1}, {width * stride, 3, stride, 1, 1, 1}}, 1, 1, 32, "EXPLICIT"};
+      expect_reference(
+          *sliding_convolve(problem.geometry(), Direction::kForward, kEpilogue, kAnyCost), problem,
+          kOutput, problem.random_tensors(draw.random), draw.random);
+    }
+  }
+}
+
 TEST(StackedConvolve, MatchesTheReferenceAtEveryEdge) {
   if (simd::stacked_product() == nullptr) GTEST_SKIP() << "it needs AVX-512";
   Draw draw;

@@ -12,6 +12,7 @@
 #include "kernels/cpu/conv/direct/pixel_epilogue.h"
 #include "kernels/cpu/conv/direct/prepared_filter.h"
 #include "kernels/cpu/conv/direct/source_parts.h"
+#include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/conv/direct/tiling.h"
 
 namespace treadle {
@@ -24,6 +25,8 @@ double piece_cost(double total) { return std::clamp(total / 128, 5e3, 1e5); }
 // What hardware prefetchers follow, and what a core's own cache holds.
 constexpr int64_t kFollowedStreams = 16;
 constexpr int64_t kCachedElements = 1 << 18;
+
+constexpr int64_t kMostSkippingWeights = 1 << 15;
 
 bool is_cached(const Tiling& tiling, int64_t AxisWalk::* size, int64_t channels) {
   int64_t elements = tiling.geometry.batch * channels;
@@ -77,14 +80,15 @@ void for_wanted_pixels(const Tiling& tiling, Patch patch, const uint8_t* wanted,
 class Convolve final : public ConvolveKernel {
  public:
   Convolve(const ConvGeometry& geometry, Direction direction, const Epilogue& epilogue,
-           simd::Operands operands, int parts)
+           simd::Operands operands, int parts, bool sparse_source)
       : tiling_(cheapest_tiling(geometry, direction, operands, parts)),
         cost_(tiling_.cost()),
         passes_(count_passes(tiling_)),
         blocking_(tiling_, piece_cost(cost_) * static_cast<double>(passes_),
                   tiling_.kernel.tile_rows, parts),
         cached_target_(is_cached(tiling_, &AxisWalk::targets, tiling_.target_channels)),
-        epilogue_(epilogue) {}
+        epilogue_(epilogue),
+        sparse_source_(sparse_source) {}
 
   KernelTraits traits() const override {
     return {.cost = cost_, .table_bytes = tiling_.table_bytes()};
@@ -93,6 +97,11 @@ class Convolve final : public ConvolveKernel {
   void prepare(Preparation& preparation) override {
     filter_.prepare(preparation, packed_format(tiling_), tiling_.packed_size(),
                     std::bind_front(pack_filter, std::cref(tiling_)), filter_unpacker(tiling_));
+    // An infinite weight makes NaN of a zero. A large filter is not worth reading once more for
+    // that.
+    skips_zeros_ = sparse_source_ && filter_.packed() != nullptr &&
+                   tiling_.packed_size() <= kMostSkippingWeights &&
+                   Sums().all_finite(filter_.packed(), tiling_.packed_size());
   }
 
   void run(const KernelContext& context) const override { run_at(context, nullptr); }
@@ -116,6 +125,7 @@ class Convolve final : public ConvolveKernel {
                                .columns = patch.columns,
                                .lanewise = tiling_.lanewise,
                                .gaps = tiling_.gaps,
+                               .skips_zeros = skips_zeros_,
                                .prefetch = tiling_.outer_taps() > kFollowedStreams
                                                ? simd::Prefetch::kRuns
                                                : simd::Prefetch::kNothing,
@@ -169,6 +179,8 @@ class Convolve final : public ConvolveKernel {
   ConvBlocking blocking_;
   bool cached_target_;
   Epilogue epilogue_;
+  bool sparse_source_;
+  bool skips_zeros_ = false;
   PreparedFilter filter_;
 };
 
@@ -176,8 +188,9 @@ class Convolve final : public ConvolveKernel {
 
 std::unique_ptr<ConvolveKernel> make_convolve_kernel(const ConvGeometry& geometry,
                                                      Direction direction, const Epilogue& epilogue,
-                                                     simd::Operands operands, int parts) {
-  return std::make_unique<Convolve>(geometry, direction, epilogue, operands, parts);
+                                                     simd::Operands operands, int parts,
+                                                     bool sparse_source) {
+  return std::make_unique<Convolve>(geometry, direction, epilogue, operands, parts, sparse_source);
 }
 
 }  // namespace treadle

@@ -18,9 +18,10 @@ class ConvolveKernel : public Kernel {
 };
 
 // A source in two `parts` is as source_parts.h says. Its convolution goes forward, in one group.
+// `sparse_source` hints that many of its elements are zero.
 std::unique_ptr<ConvolveKernel> make_convolve_kernel(
     const ConvGeometry& geometry, Direction direction, const Epilogue& epilogue,
-    simd::Operands operands = simd::Operands::kFloat32, int parts = 1);
+    simd::Operands operands = simd::Operands::kFloat32, int parts = 1, bool sparse_source = false);
 
 // Computes the filter's gradient, term by term, from the input and the output's gradient.
 KernelPtr make_filter_gradient_kernel(const ConvGeometry& geometry);

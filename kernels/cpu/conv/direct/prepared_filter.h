@@ -23,8 +23,11 @@ class PreparedFilter {
     if (packed_ == nullptr) preparation.reserve_scratch(bytes);
   }
 
+  // Null unless it is a constant.
+  const float* packed() const { return static_cast<const float*>(packed_); }
+
   const float* get(const KernelContext& context, Fill fill) const {
-    if (packed_ != nullptr) return static_cast<const float*>(packed_);
+    if (packed_ != nullptr) return packed();
     fill(context.input<float>(kFilter), context.scratch<float>(), context);
     return context.scratch<float>();
   }
