@@ -38,13 +38,18 @@ void fuse_formulas(Program& program);
 // last product stays where it is.
 void hoist_downsampling(Program& program);
 
-// Tells products and convolutions with constant weights if their other operand comes from a Relu.
+// Tells products and convolutions with constant weights if many elements of their other operand are
+// likely to be zero, as after a Relu or a one-hot.
 void mark_sparse_inputs(Program& program);
 
 // Moves the steps that treat each image of a batch by itself into a kSplit, whose body is the
 // program of one image. With `eager`, also where that does not pay. The passes that follow reach
 // into it.
 void split_batch(Program& program, bool eager);
+
+// Makes two steps of a reduction over all the rows of a large formula or concatenation. The first
+// reduces chunks of them, and so can join their pipeline.
+void cut_reductions(Program& program);
 
 // Merges steps into pipelines, where their bands would fit a core's cache. With `eager`, also where
 // that does not pay.

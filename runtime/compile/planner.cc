@@ -33,6 +33,7 @@ Program run_passes(Plan& plan, std::span<const Argument> arguments, bool paralle
   if (target.plugin == nullptr && !plan.stage->in_loop) {
     run("split_batch", split_batch, tuning.split_every_batch);
   }
+  if (target.plugin == nullptr) run("cut_reductions", cut_reductions);
   run("fuse_pipelines", fuse_pipelines, tuning.make_every_pipeline);
   run("absorb_concatenations", absorb_concatenations, options);
   if (target.plugin != nullptr) run("fuse_device_pipelines", fuse_device_pipelines);
