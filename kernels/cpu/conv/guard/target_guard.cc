@@ -7,6 +7,7 @@
 #include <cmath>
 #include <new>
 
+#include "kernels/cpu/base/gradual_prefetch.h"
 #include "kernels/cpu/conv/direct/source_parts.h"
 #include "kernels/simd/accuracy.h"
 
@@ -222,6 +223,15 @@ int64_t TargetGuard::check_tiles(const Run& run, int64_t row, Worker& worker) co
     }
     return std::span(lines).first(listed);
   };
+
+  // The sums of a large source have left the cache. The next row of tiles reads these first.
+  if (GradualPrefetch::pays_for(source_lines() * 2 * line_size_) && strips() == 1) {
+    const int64_t skip = depth.spread.extent - depth.spread.step;
+    for (const float* line : list(top + skip, depth.spread.step, left + height.spread.extent,
+                                  height.spread.step, 0, [](auto...) {})) {
+      for (int64_t at = 0; at < 2 * line_size_; at += kVector) __builtin_prefetch(line + at, 0, 2);
+    }
+  }
 
   const int64_t size = std::max(read.size(), chunks.size() + 2 * kChunksInWindow) + 3 * kVector;
   auto* const work = worker.scratch<float>(4 * size);
