@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace treadle {
 namespace {
@@ -144,6 +145,13 @@ void SparseBand::survey(const ConvGeometry& conv, const FilterBlocks& filter, co
         skips_zeros && contains(interior[0], at[0]) && contains(interior[1], at[1]);
     const Interval inside = is_inner_line ? interior[2] : Interval();
     simd::Offsets row{start, line.begin * conv.out_channels};
+    if (wanted == nullptr && at[2] >= inside.begin && at[2] + line.size() <= inside.end) {
+      for (simd::Offsets& each : std::span(rows).subspan(pixels, line.size())) {
+        each = std::exchange(row, {row.left + step.left, row.other + step.other});
+      }
+      pixels += line.size();
+      return;
+    }
     for (int64_t pixel = line.begin; pixel < line.end; ++pixel, ++at[2]) {
       if (wanted == nullptr || wanted[pixel] == 1) {
         if (!contains(inside, at[2])) {
