@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <string>
 
 #include "graph/base/pages.h"
@@ -62,12 +63,18 @@ int64_t StripProduct::prepare(InnerPreparation& preparation) {
   const std::string format = fmt::format("strips {} {} {} {}", layout_.microkernels.lanes,
                                          layout_.depth, layout_.gates, layout_.units);
   const auto pack = [&](const void* weights, void* packed, const KernelContext&) {
-    auto* const to = static_cast<float*>(packed);
-    layout_.pack(static_cast<const float*>(weights), to);
-    to[0] = Sums().all_finite(to + kHead, layout_.floats() - kHead) ? 1 : 0;
+    layout_.pack(static_cast<const float*>(weights), static_cast<float*>(packed));
   };
   packed_ = static_cast<const float*>(preparation.pack(kWeights, {format, bytes, pack, unpack}));
-  return (own_floats() + (packed_ != nullptr ? 0 : layout_.floats())) * int64_t{sizeof(float)};
+  return (partial_floats() + (packed_ != nullptr ? 0 : layout_.floats())) * int64_t{sizeof(float)};
+}
+
+bool StripProduct::has_finite_weights() const {
+  const std::atomic_ref finite(finite_);
+  if (packed_ != nullptr && finite == Finite::kUnknown) {
+    finite = Sums().all_finite(packed_, layout_.floats()) ? Finite::kYes : Finite::kNo;
+  }
+  return finite == Finite::kYes;
 }
 
 void StripProduct::begin(std::byte* const* bases, const ScanAddresses::Operands& operands,
@@ -76,16 +83,16 @@ void StripProduct::begin(std::byte* const* bases, const ScanAddresses::Operands&
     const auto* const row = operands.at<float>(bases, kInputs + kRow);
     return std::all_of(row, row + layout_.depth, [](float value) { return value == 0; });
   };
-  scratch[0] = is_recurrent_ && packed_ != nullptr && packed_[0] == 1 && starts_at_zero() ? 1 : 0;
+  scratch[0] = is_recurrent_ && starts_at_zero() && has_finite_weights() ? 1 : 0;
   if (packed_ != nullptr) return;
-  layout_.pack(operands.at<float>(bases, kInputs + kWeights), scratch + own_floats());
+  layout_.pack(operands.at<float>(bases, kInputs + kWeights), scratch + partial_floats());
 }
 
 void StripProduct::run(const Turn& turn, const ScanAddresses::Operands& operands,
                        float* scratch) const {
   std::array<void*, kInputs + 2 + Epilogue::kMaxPostOps> table;
   operands.fill(turn.bases, table.data());
-  const float* weights = packed_ != nullptr ? packed_ : scratch + own_floats();
+  const float* weights = packed_ != nullptr ? packed_ : scratch + partial_floats();
   const auto [begin, end] = turn.strip;
   simd::SkewedStrip strip{.row = operands.at<float>(turn.bases, kInputs + kRow),
                           .once = {0, layout_.depth},

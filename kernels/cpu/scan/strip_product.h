@@ -34,14 +34,10 @@ class StripProduct {
   void run(const Turn& turn, const ScanAddresses::Operands& operands, float* scratch) const;
 
  private:
-  // Of packed weights, the first float is 1 if they are all finite. Of the scratch, it is 1 if the
-  // first pass has no terms but zeros.
-  static constexpr int64_t kHead = 16;
-
-  // Weights as a head, and then [strip][gate][depth][the strip's units, up to a whole vector].
+  // Weights as [strip][gate][depth][the strip's units, up to a whole vector].
   struct Layout {
-    int64_t floats() const { return strip_at(round_up(units, microkernels.lanes)); }
-    int64_t strip_at(int64_t unit) const { return kHead + gates * depth * unit; }
+    int64_t floats() const { return gates * depth * round_up(units, microkernels.lanes); }
+    int64_t strip_at(int64_t unit) const { return gates * depth * unit; }
 
     template <class Visit>
     void for_each_block(const Visit& visit) const;
@@ -55,7 +51,15 @@ class StripProduct {
     decltype(simd::MatmulMicrokernels::copy) copy;
   };
 
-  int64_t own_floats() const {
+  // Its first float is 1 if the first pass has no terms but zeros.
+  static constexpr int64_t kHead = 16;
+
+  enum class Finite : uint8_t { kUnknown, kNo, kYes };
+
+  bool has_finite_weights() const;
+
+  // With the head.
+  int64_t partial_floats() const {
     return kHead + layout_.gates * round_up(layout_.units, layout_.microkernels.columns);
   }
 
@@ -63,6 +67,7 @@ class StripProduct {
   Epilogue epilogue_;
   bool is_recurrent_;
   const float* packed_ = nullptr;
+  mutable Finite finite_ = Finite::kUnknown;  // atomic. Few chunks ever have to know.
 };
 
 }  // namespace treadle
