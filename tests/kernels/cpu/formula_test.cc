@@ -123,8 +123,12 @@ Tensor run(const Kernel& kernel, std::vector<Tensor> inputs, Tensor output) {
 }
 
 // Mostly products of activations, scalars and one another, as in swish, GELU and gates.
-Formula random_activation(std::mt19937& random) {
-  const Shape shape{random_int(random, 1, 3), random_int(random, 1, 700)};
+// `with_sums` adds to some, over many short rows. It divides nothing, as the sign of a sum of two
+// NaNs is open.
+Formula random_activation(std::mt19937& random, bool with_sums) {
+  const Shape shape =
+      with_sums ? Shape{random_int(random, 2, 90), pick(random, std::array{2, 6, 16, 24, 64, 128})}
+                : Shape{random_int(random, 1, 3), random_int(random, 1, 700)};
   Formula formula{shape,
                   {{DType::kFloat32, {1, 1}},
                    {DType::kFloat32, {shape[0], 1}},
@@ -141,7 +145,7 @@ Formula random_activation(std::mt19937& random) {
     if (random_int(random, 0, 1) == 0) return;
     add(function, function == kNeg ? -1 : static_cast<int>(random_int(random, 0, 2)));
   };
-  for (int64_t gates = random_int(random, 1, 3); gates > 0; --gates) {
+  for (int64_t gates = random_int(random, 1, with_sums ? 2 : 3); gates > 0; --gates) {
     maybe(kMul);
     const int factor = static_cast<int>(random_int(random, last - 2, last));
     maybe(kNeg);
@@ -149,12 +153,16 @@ Formula random_activation(std::mt19937& random) {
     if (random_int(random, 0, 3) == 0) {  // a hard swish
       maybe(kAdd);
       add(kRelu6);
-      maybe(pick(random, std::array{kMul, kDiv}));
+      maybe(pick(random, std::array{kMul, with_sums ? kMul : kDiv}));
     } else {
       add(pick(random, std::array{kSigmoid, kTanh, kErf, kErfc}));
       maybe(kAdd);
     }
     add(kMul, factor);
+    if (!with_sums) continue;
+    add(pick(random, std::array{kSigmoid, kTanh}));
+    add(kMul, pick(random, std::array{0, 1, 2, 3, factor}));
+    add(kAdd, pick(random, std::array{0, 1, 2, 3, factor}));
   }
   if (random_int(random, 0, 1) == 0) return formula;
   // A PReLU, or what only looks like one.
@@ -198,8 +206,9 @@ TEST(Formula, ScalesAndShiftsAnActivationByOperandsOfAnyShape) {
 
 TEST(Formula, AgreesWithItsInstructionsTakenOneAtATime) {
   std::mt19937 random(3);
-  for (int trial = 0; trial < 600; ++trial) {
-    const Formula formula = trial < 400 ? random_formula(random) : random_activation(random);
+  for (int trial = 0; trial < 800; ++trial) {
+    const Formula formula =
+        trial < 400 ? random_formula(random) : random_activation(random, trial >= 600);
     SCOPED_TRACE("trial " + std::to_string(trial) + ", shape " + to_string(formula.shape));
     std::vector<Tensor> inputs;
     inputs.reserve(formula.inputs.size());

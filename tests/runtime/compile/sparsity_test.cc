@@ -26,5 +26,31 @@ TEST(MarkSparseInputs, MarksProductsOfARelusResultWithWeights) {
   for (const char* name : {"r", "of_feed", "of_tanh"}) EXPECT_FALSE(is_marked(name)) << name;
 }
 
+// The text has no words for these two steps, so they take the places of others.
+TEST(MarkSparseInputs, MarksAConcatenationThatIsLargelyAOneHot) {
+  TextProgram text(R"(
+    index: float32[4,1] = argument
+    narrow: float32[4,6] = argument
+    wide: float32[4,20] = argument
+    w: float32[16,4] = weights
+    v: float32[30,4] = weights
+    x: float32[4,10] = argument
+    y: float32[4,16] = argument
+    z: float32[4,30] = argument
+    hot: float32[4,10] = tanh(x)
+    largely: float32[4,16] = tanh(y)
+    hardly: float32[4,30] = tanh(z)
+    of_largely: float32[4,4] = matmul(largely, w)
+    of_hardly: float32[4,4] = matmul(hardly, v))");
+  text.step("hot").work = work::OneHot{};
+  text.step("largely").work = text.step("hardly").work = work::Concatenation{};
+  text.step("hot").inputs = {text.value("index")};
+  text.step("largely").inputs = {text.value("narrow"), text.value("hot")};
+  text.step("hardly").inputs = {text.value("wide"), text.value("hot")};
+  mark_sparse_inputs(text.program);
+  EXPECT_TRUE(text.step("of_largely").does<work::Matmul>()->sparse_input);
+  EXPECT_FALSE(text.step("of_hardly").does<work::Matmul>()->sparse_input);
+}
+
 }  // namespace
 }  // namespace treadle::test
