@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <type_traits>
 #include <utility>
 
@@ -16,7 +15,6 @@
 
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/integer_product-inl.h"
-#include "kernels/simd/live_terms-inl.h"
 #include "kernels/simd/matmul_pack-inl.h"
 #include "kernels/simd/tile-inl.h"
 
@@ -90,27 +88,6 @@ HWY_INLINE void sum_terms(Tile<T, kRows, kVectors>& tile, const MatmulBlock& blo
   for (; __builtin_expect_with_probability(left > 0, 1, 0.99); --left) add_next(tile);
 }
 
-template <int kRows>
-HWY_NOINLINE uint64_t find_live_terms(const float* a, int64_t row_stride, int64_t terms) {
-  return live_terms<kRows>([&](int row) TREADLE_INLINE { return a + row * row_stride; }, terms);
-}
-
-template <bool kHalved, int kRows, int kVectors>
-HWY_INLINE void sum_live_terms(Tile<float, kRows, kVectors>& tile, const MatmulBlock& block,
-                               const uint64_t* live, const float* a, const float* b) {
-  const int64_t a_row_stride = block.a_row_stride;
-  const int64_t b_step = block.b.row_stride;
-  const int64_t panel_stride = block.b.panel_stride;
-  tile.clear();
-  for (int64_t first = 0; first < block.depth; first += 64) {
-    for (uint64_t terms = *live++; __builtin_expect_with_probability(terms != 0, 1, 0.99);
-         terms &= terms - 1) {
-      const int64_t k = first + std::countr_zero(terms);
-      add_term<kHalved>(tile, a + k, a_row_stride, b + k * b_step, panel_stride);
-    }
-  }
-}
-
 // A layer's weights come from memory, and the first row of tiles would otherwise wait for all.
 Prefetcher later_weights(const MatmulBlock& block, int64_t tiles) {
   const bool any = block.bytes_ahead > 0 && tiles > 0;
@@ -152,7 +129,7 @@ template <class T, int kRows, int kVectors, bool kIsDeep = false>
 int64_t multiply_tiles(const MatmulBlock& block, const T* left, T* output, void* const* inputs,
                        int64_t row) {
   if constexpr (!kIsDeep && kRows == tallest(kVectors) && kVectors == kPanelVectors) {
-    if (block.depth >= kDeep && !block.skips_zeros) {
+    if (block.depth >= kDeep) {
       return multiply_tiles<T, kRows, kVectors, true>(block, left, output, inputs, row);
     }
   }
@@ -161,18 +138,10 @@ int64_t multiply_tiles(const MatmulBlock& block, const T* left, T* output, void*
   const int last_lanes = static_cast<int>((block.columns - 1) & (kLanes<T> - 1)) + 1;
   constexpr bool kChains = kIsDeep && std::is_same_v<T, float>;  // else the caller cuts the depth
   constexpr bool kMayBeHalved = kMayHalve<T> && !kIsDeep && kRows > 2;  // fewer wait for loads
-  constexpr bool kMaySkip = std::is_same_v<T, float> && !kIsDeep && kVectors > 1;
   Prefetcher ahead =
       later_weights(block, kChains ? block.rows / kRows * (block.columns / kColumns) : 0);
   for (; row + kRows <= block.rows; row += kRows) {
     const T* a = left + row * block.a_row_stride;
-    [[maybe_unused]] uint64_t live[ceil_div(MatmulBlock::kMostSkippingDepth, 64)];
-    if constexpr (kMaySkip) {
-      for (int64_t k = 0; block.skips_zeros && k < block.depth; k += 64) {
-        live[k / 64] = find_live_terms<kRows>(a + k, block.a_row_stride,
-                                              std::min<int64_t>(64, block.depth - k));
-      }
-    }
     for (int64_t panel = 0; panel * kColumns < block.columns; ++panel) {
       const TilePosition position{block.offset + row * block.row_stride + panel * kColumns,
                                   block.row_stride, block.channel + panel * kColumns, last_lanes};
@@ -192,12 +161,6 @@ int64_t multiply_tiles(const MatmulBlock& block, const T* left, T* output, void*
             sum_dense_terms<true>(tile, block, depth, a + first, b + first * kColumns, ahead);
           } else {
             sum_dense_terms<false>(tile, block, depth, a + first, b + first * kColumns, ahead);
-          }
-        } else if (kMaySkip && block.skips_zeros) {
-          if constexpr (kMaySkip) {
-            kMayBeHalved&& gains_from_halving(last_lanes)
-                ? sum_live_terms<kMayBeHalved>(tile, block, live, a, b)
-                : sum_live_terms<false>(tile, block, live, a, b);
           }
         } else if (kMayBeHalved && gains_from_halving(last_lanes)) {
           sum_terms<kMayBeHalved>(tile, block, depth, a, b);

@@ -40,11 +40,6 @@ struct MatmulBlock {
   // Weights that a later block will read, to be asked for bit by bit.
   const void* ahead;
   int64_t bytes_ahead;
-
-  // Whether a tile may leave out the terms that are zero in all its rows. That needs float32, rows
-  // that are contiguous, finite weights, and at most this depth.
-  static constexpr int64_t kMostSkippingDepth = 256;
-  bool skips_zeros = false;
 };
 
 // output[i, j] is the dot product of row i of `a` and row j of `b`, both dense.

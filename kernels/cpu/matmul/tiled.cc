@@ -9,6 +9,7 @@
 #include "kernels/cpu/base/stop_signal.h"
 #include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/matmul/panel_packer.h"
+#include "kernels/simd/live_product.h"
 
 namespace treadle {
 namespace {
@@ -24,6 +25,7 @@ constexpr int64_t kBandRows = 256;
 constexpr int64_t kRepackedBandRows = 2048;
 constexpr int64_t kLeastProfiledRows = 64;  // and how many repay profiling one
 
+// Looking for zeros costs a few percent, which only small layers often repay.
 constexpr int64_t kMostSkippingRows = 40;
 constexpr int64_t kLeastSkippingDepth = 32;
 
@@ -36,6 +38,12 @@ struct Block {
   Interval depth;
   bool first = true;  // of those that add up to this part of the output
   bool last = true;
+};
+
+struct Call {
+  decltype(simd::MatmulMicrokernels::multiply) multiply;
+  int64_t a_offset;  // in bytes
+  simd::MatmulBlock block;
 };
 
 class TiledMatmul final : public Kernel {
@@ -79,9 +87,10 @@ class TiledMatmul final : public Kernel {
       const auto add = [&](Interval columns) {
         if (columns.size() == 0) return;
         const simd::Panels b = packer_.panels_in(weights_, 0, block.depth, columns.begin);
-        whole_.emplace_back(a_.offset(0, 0, block.depth.begin) * element_,
-                            describe(block, columns, b));
-        whole_.back().second.skips_zeros = skips_zeros;
+        const bool is_live = skips_zeros && columns.size() > microkernels_.lanes;
+        whole_.push_back({is_live ? simd::live_product().multiply : microkernels_.multiply,
+                          a_.offset(0, 0, block.depth.begin) * element_,
+                          describe(block, columns, b)});
       };
       for_each_strip(block, [&](Interval columns) {
         // Either end may be the first to be read.
@@ -101,8 +110,8 @@ class TiledMatmul final : public Kernel {
     if (whole_.empty()) return run_pieces(context);
     const bool backwards = context.backwards && cuts_.depth.count == 1;
     for (size_t i = 0; i < whole_.size(); ++i) {
-      const auto& [a_offset, block] = whole_[backwards ? whole_.size() - 1 - i : i];
-      microkernels_.multiply(block, context.input(0) + a_offset, context.output(), context.inputs);
+      const auto& [multiply_block, a_offset, block] = whole_[backwards ? whole_.size() - 1 - i : i];
+      multiply_block(block, context.input(0) + a_offset, context.output(), context.inputs);
     }
   }
 
@@ -110,8 +119,9 @@ class TiledMatmul final : public Kernel {
   // In a small layer after a Relu, many channels are often zero in all the rows of a tile.
   bool should_skip_zeros() const {
     return g_.sparse_input && g_.dtype == DType::kFloat32 && !g_.transpose_a &&
-           g_.m <= kMostSkippingRows && g_.k >= kLeastSkippingDepth &&
-           g_.k <= simd::MatmulBlock::kMostSkippingDepth && cuts_.depth.count == 1 &&
+           g_.m >= simd::LiveProduct::kLeastRows && g_.m <= kMostSkippingRows &&
+           g_.k >= kLeastSkippingDepth && g_.k <= simd::LiveProduct::kMaxDepth &&
+           cuts_.depth.count == 1 &&
            Sums().all_finite(reinterpret_cast<const float*>(weights_),
                              g_.k * packer_.padded_columns());
   }
@@ -340,7 +350,7 @@ class TiledMatmul final : public Kernel {
   const std::byte* weights_ = nullptr;
   bool is_fast_ = false;  // whether it takes the fast product
   // All the work of a small layer, which would spend longer in the loops above than on its sums.
-  std::vector<std::pair<int64_t, simd::MatmulBlock>> whole_;
+  std::vector<Call> whole_;
 };
 
 }  // namespace
