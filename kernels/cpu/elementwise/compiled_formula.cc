@@ -262,6 +262,7 @@ CompiledFormula::CompiledFormula(const Formula& formula, const TileGrid& grid) {
   calls_.reserve(formula.instructions.size());
   links_.reserve(3 * formula.instructions.size());
   Compiler(formula, grid, *this).compile();
+  is_one_chain_ = spreads_.empty() && calls_.size() == 1 && calls_[0].num_links > 0;
 }
 
 }  // namespace treadle

@@ -41,6 +41,13 @@ class CompiledFormula {
 
   // `moved` has a bit for each input whose part is not that of the tile before.
   void run(const Addresses& at, size_t rows, size_t count, uint32_t moved) const {
+    is_one_chain_ ? chain_(links_, at.data(), count) : run_calls(at, rows, count, moved);
+  }
+
+ private:
+  class Compiler;
+
+  void run_calls(const Addresses& at, size_t rows, size_t count, uint32_t moved) const {
     for (const Spread& spread : spreads_) {
       if ((moved >> spread.input & 1) == 0) continue;
       const size_t blocks = spread.blocks * (spread.blocks_per_row ? rows : 1);
@@ -60,9 +67,6 @@ class CompiledFormula {
       }
     }
   }
-
- private:
-  class Compiler;
 
   // Repeats an input's part of a tile along one axis. It is skipped while that part stays the same,
   // so a vector of channels is spread once per piece.
@@ -106,6 +110,7 @@ class CompiledFormula {
   std::vector<simd::Link> links_;
   std::vector<GateCall> gates_;
   simd::Chain chain_ = simd::find_chain();
+  bool is_one_chain_ = false;  // with nothing to spread
   size_t num_registers_ = 0;
   size_t register_bytes_ = 0;
   double element_cost_ = 0;

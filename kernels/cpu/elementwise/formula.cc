@@ -59,11 +59,7 @@ class FormulaKernel final : public Kernel {
   KernelTraits traits() const override { return traits_; }
 
   void run(const KernelContext& context) const override {
-    if (grid_.tiles == 1) return run_only_tile(context);
-    context.parallel_for(ceil_div(grid_.tiles, piece_tiles_), [&](int64_t piece, Worker& worker) {
-      const int64_t first = piece * piece_tiles_;
-      run_tiles(context, worker, first, std::min(grid_.tiles, first + piece_tiles_));
-    });
+    grid_.tiles == 1 ? run_only_tile(context) : run_pieces(context);
   }
 
  private:
@@ -79,6 +75,8 @@ class FormulaKernel final : public Kernel {
   };
 
   void run_only_tile(const KernelContext& context) const;
+  // Out of line, so that a small formula does not pay for its frame.
+  [[gnu::noinline]] void run_pieces(const KernelContext& context) const;
   void run_tiles(const KernelContext& context, Worker& worker, int64_t first, int64_t last) const;
 
   // In line, or g++ takes it for a function without effect and drops the call.
@@ -139,6 +137,13 @@ void FormulaKernel::run_only_tile(const KernelContext& context) const {
   for (size_t i = 0; i < num_inputs_; ++i) addresses[i] = context.inputs[i];
   addresses[CompiledFormula::kOutput] = context.outputs[0];
   program_.run(addresses, grid_.rows, elements_, ~0U);
+}
+
+void FormulaKernel::run_pieces(const KernelContext& context) const {
+  context.parallel_for(ceil_div(grid_.tiles, piece_tiles_), [&](int64_t piece, Worker& worker) {
+    const int64_t first = piece * piece_tiles_;
+    run_tiles(context, worker, first, std::min(grid_.tiles, first + piece_tiles_));
+  });
 }
 
 void FormulaKernel::run_tiles(const KernelContext& context, Worker& worker, int64_t first,

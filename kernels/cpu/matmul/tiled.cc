@@ -156,7 +156,8 @@ class TiledMatmul final : public Kernel {
     return bands;
   }
 
-  void run_pieces(const KernelContext& context) const {
+  // Out of line, so that a small layer does not pay for its frame.
+  [[gnu::noinline]] void run_pieces(const KernelContext& context) const {
     const Bands bands = cut_bands(context.threads());
     const int64_t pieces = cuts_.pieces() / cuts_.rows.count * bands.count;
     const int64_t most_parts =
