@@ -24,7 +24,8 @@ constexpr int64_t kWidth = kLanes<float>;
 // multiply-add better.
 constexpr std::array kTilePositions{7, kRegisters == 32 ? 16 : 8};
 // The commonest depthwise filters do so little for each position that idle ones count.
-constexpr std::array kMorePositions{5, kRegisters == 32 ? 14 : 10};
+// With 16 registers, no wider tile is faster.
+constexpr std::array kMorePositions{5, kRegisters == 32 ? 14 : 5};
 
 template <int kUsedLanes>
 struct Place {
