@@ -33,8 +33,9 @@ HWY_INLINE uint64_t live_terms(const Starts& start_of, int64_t terms) {
   for (; k + kLanes<float> <= terms; k += kLanes<float>) {
     add(k, [&](const float* from) TREADLE_INLINE { return hn::LoadU(d, from); });
   }
-  if (k < terms)
+  if (k < terms) {
     add(k, [&](const float* from) TREADLE_INLINE { return load_first(d, from, terms - k); });
+  }
   return live;
 }
 

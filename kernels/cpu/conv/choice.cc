@@ -124,8 +124,9 @@ std::unique_ptr<ConvolveKernel> choose_direct(const ConvGeometry& conv,
   consider(sliding_convolve(conv, direction, work.epilogue, best->traits().cost));
   if (direction == Direction::kBackward) return best;
   consider(stacked_convolve(conv, work.epilogue, best->traits().cost));
-  if (work.sparse_input)
+  if (work.sparse_input) {
     consider(sparse_convolve(conv, work.epilogue, best->traits().cost, density));
+  }
   return best;
 }
 

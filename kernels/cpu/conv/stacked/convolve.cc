@@ -142,8 +142,9 @@ class StackedConvolve final : public ConvolveKernel {
     for (int64_t column = 0; column < width; column += positions_) {
       block.columns = {column, std::min(column + positions_, width)};
       for (int64_t line = block.lines.begin; line < block.lines.end; ++line) {
-        if (std::memchr(plane + line * width + column, 1, block.columns.size()) == nullptr)
+        if (std::memchr(plane + line * width + column, 1, block.columns.size()) == nullptr) {
           continue;
+        }
         multiply_(block);
         break;
       }
