@@ -20,6 +20,7 @@ using V = hn::Vec<D>;
 using Indices = hn::RebindToSigned<D>;
 constexpr int64_t kWidth = StackedBlock::kLanes;
 static_assert(kWidth == kLanes<float>);
+constexpr int64_t kVectorsAhead = 8;
 
 // A tile's rows go from its last line to its first. So those past the end of the block are stored
 // first, in the place of its last line, which then gets its own.
@@ -137,6 +138,10 @@ HWY_NOINLINE void multiply_tiles(const StackedBlock& block) {
   const Interval depth_taps = depth.taps_inside(block.plane);
   for (int64_t column = block.columns.begin; column < block.columns.end;
        column += block.positions) {
+    if (block.prefetches_target) {
+      const float* const later = block.target + column * targets + kVectorsAhead * kWidth;
+      unroll<kRows>([&](int row) TREADLE_INLINE { __builtin_prefetch(later + lines[row], 0, 2); });
+    }
     StackTile<kRows> tile;
     tile.clear();
     for (int64_t tap = depth_taps.begin; tap < depth_taps.end; ++tap) {

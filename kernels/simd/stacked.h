@@ -33,6 +33,7 @@ struct StackedBlock {
   const float* filter;  // a vector for each term, aligned
   bool is_finite;       // if not, no weight may meet padding
   float* target;
+  bool prefetches_target;  // the CPU does not follow so many lines through memory by itself
   int64_t image;
   int64_t plane;
   Interval lines;

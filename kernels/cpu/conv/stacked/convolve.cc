@@ -10,6 +10,7 @@
 #include <functional>
 #include <vector>
 
+#include "kernels/cpu/base/gradual_prefetch.h"
 #include "kernels/cpu/conv/direct/pixel_epilogue.h"
 #include "kernels/cpu/conv/direct/prepared_filter.h"
 #include "kernels/simd/accuracy.h"
@@ -49,18 +50,30 @@ int64_t positions_in_vector(const ConvGeometry& conv) {
                    width.output});
 }
 
+// Whether a tile's lines of the source share a few sets of the nearest cache, and push one another
+// out.
+bool crowds_cache(const ConvGeometry& conv) {
+  constexpr int64_t kWay = 1024;  // floats
+  constexpr int64_t kNear = 8;
+  const int64_t step =
+      conv.window[1].stride % kWay * (conv.window[2].input * conv.in_channels % kWay);
+  return conv.window[2].input * conv.in_channels > kNear && (step + kNear) % kWay <= 2 * kNear;
+}
+
 // Nanoseconds for one vector of each line of a plane.
 double stack_cost(const ConvGeometry& conv) {
   constexpr double kPerSet = 0.45;  // its shuffles, in multiply-adds for each term and line
   constexpr double kPerLoad = 1.2;  // of a line
   constexpr double kPerStore = 6;
+  constexpr double kUsual = 1.15;  // a tile does not quite overlap the next
+  constexpr double kCrowded = 2;
   const auto& [depth, height, width] = conv.window;
   const auto sets = static_cast<double>(tap_sets(height).size());
   const double tap =
       static_cast<double>(conv.in_channels) * (static_cast<double>(height.taps) + kPerSet * sets) +
       kPerLoad * sets;
   const double line = static_cast<double>(depth.taps * width.taps) * tap + kPerStore;
-  return cost_of_flops(2 * kLanes * line) *
+  return cost_of_flops(2 * kLanes * line) * (crowds_cache(conv) ? kCrowded : kUsual) *
          static_cast<double>(round_up(height.output, kTileLines / 2));
 }
 
@@ -93,7 +106,8 @@ class StackedConvolve final : public ConvolveKernel {
     const float* packed = filter_.get(context, std::bind_front(&StackedConvolve::pack, this));
     const PixelEpilogue epilogue(epilogue_, context, positions_, conv_.out_channels);
     const int64_t plane_bands = ceil_div(height.output, kTileLines);
-    const int64_t bands = conv_.batch * depth.output * plane_bands;
+    const int64_t planes = conv_.batch * depth.output;
+    const int64_t bands = planes * plane_bands;
     const int64_t grain = grain_for(cost_ / static_cast<double>(bands));
     context.parallel_ranges(bands, grain, [&](int64_t begin, int64_t end) {
       StackedBlock block{.conv = &conv_,
@@ -104,6 +118,8 @@ class StackedConvolve final : public ConvolveKernel {
                          .filter = packed + kHead,
                          .is_finite = packed[0] == 1,
                          .target = context.output<float>(),
+                         .prefetches_target = GradualPrefetch::pays_for(
+                             planes * height.output * width.output * conv_.out_channels),
                          .image = begin / plane_bands / depth.output,
                          .plane = begin / plane_bands % depth.output,
                          .columns = {0, width.output},
