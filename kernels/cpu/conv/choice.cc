@@ -15,6 +15,7 @@
 #include "kernels/cpu/conv/joined.h"
 #include "kernels/cpu/conv/sliding/convolve.h"
 #include "kernels/cpu/conv/sparse/convolve.h"
+#include "kernels/cpu/conv/stacked/convolve.h"
 
 namespace treadle {
 namespace {
@@ -112,7 +113,8 @@ Direction direction_of(const work::Convolution& work) {
 std::unique_ptr<ConvolveKernel> choose_direct(const ConvGeometry& conv,
                                               const work::Convolution& work, double density) {
   const Direction direction = direction_of(work);
-  auto best = make_convolve_kernel(conv, direction, work.epilogue);
+  auto best = make_convolve_kernel(conv, direction, work.epilogue, simd::Operands::kFloat32,
+                                   /*parts=*/1, work.sparse_input);
   const auto consider = [&](std::unique_ptr<ConvolveKernel> cheaper) {
     if (cheaper) best = std::move(cheaper);
   };
@@ -120,7 +122,9 @@ std::unique_ptr<ConvolveKernel> choose_direct(const ConvGeometry& conv,
     best = padded_if_cheaper(std::move(best), conv, work.epilogue);
   }
   consider(sliding_convolve(conv, direction, work.epilogue, best->traits().cost));
-  if (work.sparse_input && direction == Direction::kForward) {
+  if (direction == Direction::kBackward) return best;
+  consider(stacked_convolve(conv, work.epilogue, best->traits().cost));
+  if (work.sparse_input) {
     consider(sparse_convolve(conv, work.epilogue, best->traits().cost, density));
   }
   return best;

@@ -41,6 +41,13 @@ class CompiledFormula {
 
   // `moved` has a bit for each input whose part is not that of the tile before.
   void run(const Addresses& at, size_t rows, size_t count, uint32_t moved) const {
+    is_one_chain_ ? chain_(links_, at.data(), count) : run_calls(at, rows, count, moved);
+  }
+
+ private:
+  class Compiler;
+
+  void run_calls(const Addresses& at, size_t rows, size_t count, uint32_t moved) const {
     for (const Spread& spread : spreads_) {
       if ((moved >> spread.input & 1) == 0) continue;
       const size_t blocks = spread.blocks * (spread.blocks_per_row ? rows : 1);
@@ -52,8 +59,7 @@ class CompiledFormula {
       if (loop != nullptr) {
         loop(at[out], at[operands[0]], at[operands[1]], at[operands[2]], count);
       } else if (num_links == 0) {
-        gate->loop(static_cast<float*>(at[out]), static_cast<const float*>(at[operands[0]]),
-                   static_cast<const float*>(at[operands[1]]), gate->constants(at), count);
+        gate->loop(static_cast<float*>(at[out]), gate->operands(at, operands), count);
         ++gate;
       } else {
         chain_({links, num_links}, at.data(), count);
@@ -61,9 +67,6 @@ class CompiledFormula {
       }
     }
   }
-
- private:
-  class Compiler;
 
   // Repeats an input's part of a tile along one axis. It is skipped while that part stays the same,
   // so a vector of channels is spread once per piece.
@@ -75,8 +78,9 @@ class CompiledFormula {
   };
 
   struct GateCall {
-    simd::GateConstants constants(const Addresses& at) const {
-      simd::GateConstants found;
+    simd::GateOperands operands(const Addresses& at, const std::array<Location, 3>& tiles) const {
+      const auto tile = [&](int i) { return static_cast<const float*>(at[tiles[i]]); };
+      simd::GateOperands found{tile(0), {tile(1), y_period}, {tile(2), addend_period}};
       const auto read = [&](int input, float& to) {
         if (input >= 0) to = *static_cast<const float*>(at[input]);
       };
@@ -90,6 +94,7 @@ class CompiledFormula {
     simd::GateLoop loop;
     int x_scale, y_scale, offset;
     bool negates_x;
+    size_t y_period, addend_period;
   };
 
   // One instruction's loop; without one, the chain of the next links; without those, the next gate.
@@ -105,6 +110,7 @@ class CompiledFormula {
   std::vector<simd::Link> links_;
   std::vector<GateCall> gates_;
   simd::Chain chain_ = simd::find_chain();
+  bool is_one_chain_ = false;  // with nothing to spread
   size_t num_registers_ = 0;
   size_t register_bytes_ = 0;
   double element_cost_ = 0;

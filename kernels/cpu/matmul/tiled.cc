@@ -7,7 +7,9 @@
 #include "graph/base/interval.h"
 #include "graph/ir/weight_cache.h"
 #include "kernels/cpu/base/stop_signal.h"
+#include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/matmul/panel_packer.h"
+#include "kernels/simd/live_product.h"
 
 namespace treadle {
 namespace {
@@ -23,6 +25,10 @@ constexpr int64_t kBandRows = 256;
 constexpr int64_t kRepackedBandRows = 2048;
 constexpr int64_t kLeastProfiledRows = 64;  // and how many repay profiling one
 
+// Looking for zeros costs a few percent, which only small layers often repay.
+constexpr int64_t kMostSkippingRows = 40;
+constexpr int64_t kLeastSkippingDepth = 32;
+
 struct Block {
   int64_t product = 0;
   int64_t partition = 0;
@@ -32,6 +38,12 @@ struct Block {
   Interval depth;
   bool first = true;  // of those that add up to this part of the output
   bool last = true;
+};
+
+struct Call {
+  decltype(simd::MatmulMicrokernels::multiply) multiply;
+  int64_t a_offset;  // in bytes
+  simd::MatmulBlock block;
 };
 
 class TiledMatmul final : public Kernel {
@@ -57,6 +69,7 @@ class TiledMatmul final : public Kernel {
                (weights_ != nullptr || !reads_b_in_place());
     if (weights_ != nullptr && is_fast_) profile_weights(preparation);
     if (weights_ == nullptr || is_fast_ || cuts_.pieces() > 1 || g_.batch > 1) return;
+    const bool skips_zeros = should_skip_zeros();
     for (int64_t i = 0; i < cuts_.depth.count; ++i) {
       const Block block{.rows = {0, g_.m},
                         .columns = {0, g_.n},
@@ -66,8 +79,10 @@ class TiledMatmul final : public Kernel {
       const auto add = [&](Interval columns) {
         if (columns.size() == 0) return;
         const simd::Panels b = packer_.panels_in(weights_, 0, block.depth, columns.begin);
-        whole_.emplace_back(a_.offset(0, 0, block.depth.begin) * element_,
-                            describe(block, columns, b));
+        const bool is_live = skips_zeros && columns.size() > microkernels_.lanes;
+        whole_.push_back({is_live ? simd::live_product().multiply : microkernels_.multiply,
+                          a_.offset(0, 0, block.depth.begin) * element_,
+                          describe(block, columns, b)});
       };
       for_each_strip(block, [&](Interval columns) {
         // Either end may be the first to be read.
@@ -87,8 +102,8 @@ class TiledMatmul final : public Kernel {
     if (whole_.empty()) return run_pieces(context);
     const bool backwards = context.backwards && cuts_.depth.count == 1;
     for (size_t i = 0; i < whole_.size(); ++i) {
-      const auto& [a_offset, block] = whole_[backwards ? whole_.size() - 1 - i : i];
-      microkernels_.multiply(block, context.input(0) + a_offset, context.output(), context.inputs);
+      const auto& [multiply_block, a_offset, block] = whole_[backwards ? whole_.size() - 1 - i : i];
+      multiply_block(block, context.input(0) + a_offset, context.output(), context.inputs);
     }
   }
 
@@ -103,8 +118,9 @@ class TiledMatmul final : public Kernel {
       packing.unpack = [copy = packer_](const void* packed, void* b) {
         copy.unpack_weights(packed, b);
       };
-      if (packer_.can_rearrange())
+      if (packer_.can_rearrange()) {
         packing.rearrange = [this](void* b) { packer_.rearrange_weights(b); };
+      }
     }
     weights_ = static_cast<const std::byte*>(preparation.pack(1, packing));
   }
@@ -119,18 +135,28 @@ class TiledMatmul final : public Kernel {
         {.format = format, .bytes = packer_.profiles_bytes(), .fill = fill, .is_derived = true}));
   }
 
-  // Whether a right operand that the graph has not packed is read where it lies. If not, the first
-  // piece of a worker that needs some panels packs them in its scratch.
+  // In a small layer after a Relu, many channels are often zero in all the rows of a tile.
+  bool should_skip_zeros() const {
+    return g_.sparse_input && g_.dtype == DType::kFloat32 && !g_.transpose_a &&
+           g_.m >= simd::LiveProduct::kLeastRows && g_.m <= kMostSkippingRows &&
+           g_.k >= kLeastSkippingDepth && g_.k <= simd::LiveProduct::kMaxDepth &&
+           cuts_.depth.count == 1 &&
+           Sums().all_finite(reinterpret_cast<const float*>(weights_),
+                             g_.k * packer_.padded_columns());
+  }
+
+  // Whether a right operand that the graph has not packed is read where it lies. If not, the
+  // first piece of a worker that needs some panels packs them in its scratch.
   bool reads_b_in_place() const {
     const bool is_read_once = g_.m <= 6;  // by a single row of tiles
     return !g_.transpose_b && (is_read_once || g_.n * element_ <= kNearBytes);
   }
 
-  // A piece goes through all its depth, so the threads meet once. Its band may be several intervals
-  // of rows, which pass each block of weights while that is in the cache.
+  // A piece goes through all its depth, so the threads meet once. Its band may be several
+  // intervals of rows, which pass each block of weights while that is in the cache.
   struct Bands : Cut {
-    // Threads take ranges of pieces. So they divide the rows, as the steps before and after do, if
-    // all the pieces of a band are neighbours.
+    // Threads take ranges of pieces. So they divide the rows, as the steps before and after do,
+    // if all the pieces of a band are neighbours.
     bool are_outermost;
   };
 
@@ -149,7 +175,8 @@ class TiledMatmul final : public Kernel {
     return bands;
   }
 
-  void run_pieces(const KernelContext& context) const {
+  // Out of line, so that a small layer does not pay for its frame.
+  [[gnu::noinline]] void run_pieces(const KernelContext& context) const {
     const Bands bands = cut_bands(context.threads());
     const int64_t pieces = cuts_.pieces() / cuts_.rows.count * bands.count;
     const int64_t most_parts =
@@ -159,9 +186,9 @@ class TiledMatmul final : public Kernel {
     });
   }
 
-  // A cut between these changes no sum of the rows before `end`. One or two rows that are left over
-  // at the very end may take wide tiles, in another order. Panels that a worker packs for itself
-  // serve its next rows too, so those are all cut alike.
+  // A cut between these changes no sum of the rows before `end`. One or two rows that are left
+  // over at the very end may take wide tiles, in another order. Panels that a worker packs for
+  // itself serve its next rows too, so those are all cut alike.
   int64_t tile_columns(int64_t end) const {
     const int64_t left_over =
         (weights_ != nullptr ? end : g_.m) % simd::MatmulMicrokernels::kTileRows;
@@ -344,7 +371,7 @@ class TiledMatmul final : public Kernel {
   const std::byte* weights_ = nullptr;
   bool is_fast_ = false;  // whether it takes the fast product
   // All the work of a small layer, which would spend longer in the loops above than on its sums.
-  std::vector<std::pair<int64_t, simd::MatmulBlock>> whole_;
+  std::vector<Call> whole_;
 };
 
 }  // namespace

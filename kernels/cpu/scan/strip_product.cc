@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "graph/ir/weight_cache.h"
 #include "kernels/cpu/base/permute_blocks.h"
+#include "kernels/cpu/conv/direct/sums.h"
 
 namespace treadle {
 namespace {
@@ -88,8 +90,21 @@ int64_t StripProduct::prepare(InnerPreparation& preparation) {
   return (partial_floats() + (packed_ != nullptr ? 0 : layout_.floats())) * int64_t{sizeof(float)};
 }
 
+bool StripProduct::has_finite_weights() const {
+  const std::atomic_ref finite(finite_);
+  if (packed_ != nullptr && finite == Finite::kUnknown) {
+    finite = Sums().all_finite(packed_, layout_.floats()) ? Finite::kYes : Finite::kNo;
+  }
+  return finite == Finite::kYes;
+}
+
 void StripProduct::begin(std::byte* const* bases, const ScanAddresses::Operands& operands,
                          float* scratch) const {
+  const auto starts_at_zero = [&] {
+    const auto* const row = operands.at<float>(bases, kInputs + kRow);
+    return std::all_of(row, row + layout_.depth, [](float value) { return value == 0; });
+  };
+  scratch[0] = is_recurrent_ && starts_at_zero() && has_finite_weights() ? 1 : 0;
   if (packed_ != nullptr) return;
   layout_.pack(operands.at<float>(bases, kInputs + kWeights), scratch + partial_floats());
 }
@@ -106,7 +121,7 @@ void StripProduct::run(const Turn& turn, const ScanAddresses::Operands& operands
                           .depth = layout_.depth,
                           .columns = end - begin,
                           .gates = layout_.gates,
-                          .partial = scratch + layout_.gates * begin,
+                          .partial = scratch + kHead + layout_.gates * begin,
                           .output = operands.at<float>(turn.bases, kOutput),
                           .column = begin,
                           .gate_stride = layout_.units,
@@ -120,6 +135,10 @@ void StripProduct::run(const Turn& turn, const ScanAddresses::Operands& operands
     strip.resumes = !turn.shared && !turn.first_pass;
     if (!turn.shared && turn.next_bases != nullptr) {
       strip.next_row = operands.at<float>(turn.next_bases, kInputs + kRow);
+    }
+    if (turn.first_pass && scratch[0] == 1) {
+      strip.earlier = strip.once = {};
+      if (strip.next_row == nullptr) strip.twice = {};
     }
   }
   layout_.microkernels.multiply(strip);

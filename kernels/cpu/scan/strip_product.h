@@ -18,7 +18,8 @@ struct Turn {
   bool shared;  // whether other strips of the pass may be running
 };
 
-// Its scratch holds the sums that wait for the next pass, and then any weights that it has packed.
+// Its scratch holds a head, the sums that wait for the next pass, and then any weights that it has
+// packed.
 class StripProduct {
  public:
   StripProduct(const work::Matmul& product, int64_t units, bool is_recurrent);
@@ -51,14 +52,23 @@ class StripProduct {
     decltype(simd::MatmulMicrokernels::copy) copy;
   };
 
+  // Its first float is 1 if the first pass has no terms but zeros.
+  static constexpr int64_t kHead = 16;
+
+  enum class Finite : uint8_t { kUnknown, kNo, kYes };
+
+  bool has_finite_weights() const;
+
+  // With the head.
   int64_t partial_floats() const {
-    return layout_.gates * round_up(layout_.units, layout_.microkernels.columns);
+    return kHead + layout_.gates * round_up(layout_.units, layout_.microkernels.columns);
   }
 
   Layout layout_;
   Epilogue epilogue_;
   bool is_recurrent_;
   const float* packed_ = nullptr;
+  mutable Finite finite_ = Finite::kUnknown;  // atomic. Few chunks ever have to know.
 };
 
 }  // namespace treadle
