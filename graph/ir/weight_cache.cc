@@ -41,8 +41,9 @@ const void* WeightCache::get(const Tensor& weights, std::string_view format, siz
   Key key(weights.data(), weights.bytes(), format);
   const bool replaces = unpack && may_evict(weights);
   auto lock = lock_briefly(this);
-  if (const auto found = entries_.find(key); found != entries_.end())
+  if (const auto found = entries_.find(key); found != entries_.end()) {
     return found->second.packed.get();
+  }
   Residence* const residence = replaces ? &residence_of(weights) : nullptr;
   std::byte* own = free_.take(bytes);
   // Evicting the constant may make room. Until then the form needs memory that can be freed.
@@ -76,7 +77,8 @@ const void* WeightCache::get(const Tensor& weights, std::string_view format, siz
 const void* WeightCache::derive(const Tensor& weights, std::string_view format, size_t bytes,
                                 FunctionRef<void(void*)> fill) {
   // A part without elements has the same address, and nothing to restore.
-  return get(weights.part({0}), fmt::format("{} from {}", format, weights.bytes()), bytes,
+  return get(
+      weights.part({0}), fmt::format("{} from {}", format, weights.bytes()), bytes,
       [&](const void* /*elements*/, void* packed) { fill(packed); }, nullptr);
 }
 
