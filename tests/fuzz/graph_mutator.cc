@@ -194,7 +194,8 @@ class GraphMutator {
     }
     node.mutable_attr()->MergeFrom(entries);  // of two with one name, the later counts
     const std::string bytes = node.SerializeAsString();
-    const AttributeMap map = NodeReader(0, {}).read(bytes).attributes;
+    std::vector<std::string_view> inputs;
+    const AttributeMap map = NodeReader(0, {}).read(bytes, inputs).attributes;
     Attributes attributes(map);
     succeeds([&] { op.make(attributes); });
     const std::vector<std::string_view> unread = attributes.unread();
