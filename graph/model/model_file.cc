@@ -23,6 +23,7 @@ bool starts_with_node(std::string_view bytes) {
 ModelFile read_message(std::string_view bytes, FileFormat format, OpLookup ops,
                        ConstantStore* store, std::span<const std::string> later_types = {}) {
   ModelFile file{format};
+  file.weights = std::make_shared<WeightCache>();
   if (format == FileFormat::kSavedModel) bytes = choose_meta_graph(bytes);
   if (format != FileFormat::kGraphDef) {
     file.meta = read_meta_graph(bytes);

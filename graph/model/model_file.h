@@ -16,7 +16,7 @@ struct ModelFile {
   FileFormat format;
   GraphDefContent graph;
   MetaGraph meta;  // empty for a GraphDef. Its bytes are gone.
-  std::shared_ptr<WeightCache> weights = std::make_shared<WeightCache>();
+  std::shared_ptr<WeightCache> weights;
 };
 
 ModelFile read_model(std::string_view bytes, OpLookup ops);

@@ -76,7 +76,12 @@ class Pruner {
     for (size_t id = 0; id < marks_.size(); ++id) {
       const Node& node = source_.nodes[id];
       if (node.op != "Identity" || node.inputs.size() != 1 || !node.controls.empty()) continue;
-      marks_[id].forwards = marks_[id].argument == kUnfed;
+      // Any other attribute is left to be judged.
+      const auto is_type = [](const AttributeMap::Entry& entry) {
+        return entry.first == "T" && std::holds_alternative<DType>(entry.second);
+      };
+      marks_[id].forwards =
+          marks_[id].argument == kUnfed && std::ranges::all_of(node.attributes.entries(), is_type);
       marks_[id].input = node.inputs[0];
     }
   }

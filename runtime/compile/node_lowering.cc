@@ -68,6 +68,7 @@ Value NodeLowering::weights(const Literal& literal) {
   }
   if (is_new) spread_bytes_ += literal.bytes();
   spread_.insert(node_);
+  // No kernel packs the few values themselves, so they are never evicted.
   const auto spread = [&](const void* /*values*/) {
     const auto whole = std::make_shared<Tensor>(Tensor::uninitialized(dtype, literal.shape()));
     literal.spread_into(whole->data());

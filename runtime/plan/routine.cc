@@ -151,7 +151,8 @@ Function select(const Graph& graph, std::span<const std::string> fetches,
                 bool to_run) {
   const Module& module = Module::of(graph);
   const auto is_key = [&](const std::string& name) { return feed_tensor(graph, name) != name; };
-  Boundary boundary{.skips_identities = to_run && module.model.variables.empty()};
+  Boundary boundary{.skips_identities = to_run && module.model.variables.empty() &&
+                                        !module.library.contains("Identity")};
   for (const std::string& name : feeds) {
     const Edge edge = module.find(feed_tensor(graph, name));
     check_ports(module.main, {&edge, 1});

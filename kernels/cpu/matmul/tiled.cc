@@ -145,18 +145,18 @@ class TiledMatmul final : public Kernel {
                              g_.k * packer_.padded_columns());
   }
 
-  // Whether a right operand that the graph has not packed is read where it lies. If not, the
-  // first piece of a worker that needs some panels packs them in its scratch.
+  // Whether a right operand that the graph has not packed is read where it lies. If not, the first
+  // piece of a worker that needs some panels packs them in its scratch.
   bool reads_b_in_place() const {
     const bool is_read_once = g_.m <= 6;  // by a single row of tiles
     return !g_.transpose_b && (is_read_once || g_.n * element_ <= kNearBytes);
   }
 
-  // A piece goes through all its depth, so the threads meet once. Its band may be several
-  // intervals of rows, which pass each block of weights while that is in the cache.
+  // A piece goes through all its depth, so the threads meet once. Its band may be several intervals
+  // of rows, which pass each block of weights while that is in the cache.
   struct Bands : Cut {
-    // Threads take ranges of pieces. So they divide the rows, as the steps before and after do,
-    // if all the pieces of a band are neighbours.
+    // Threads take ranges of pieces. So they divide the rows, as the steps before and after do, if
+    // all the pieces of a band are neighbours.
     bool are_outermost;
   };
 
@@ -186,9 +186,9 @@ class TiledMatmul final : public Kernel {
     });
   }
 
-  // A cut between these changes no sum of the rows before `end`. One or two rows that are left
-  // over at the very end may take wide tiles, in another order. Panels that a worker packs for
-  // itself serve its next rows too, so those are all cut alike.
+  // A cut between these changes no sum of the rows before `end`. One or two rows that are left over
+  // at the very end may take wide tiles, in another order. Panels that a worker packs for itself
+  // serve its next rows too, so those are all cut alike.
   int64_t tile_columns(int64_t end) const {
     const int64_t left_over =
         (weights_ != nullptr ? end : g_.m) % simd::MatmulMicrokernels::kTileRows;

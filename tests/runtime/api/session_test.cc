@@ -139,6 +139,26 @@ TEST(Session, StillRunsAFedNodeThatAControlEdgeNeeds) {
               HasSubstr("'checked'"));
 }
 
+TEST(Session, ReadsPastIdentitiesButHeedsWhatIsFedAwaitedOrOddInThem) {
+  GraphBuilder builder;
+  std::string last = builder.placeholder("x", DType::kInt32);
+  for (int i = 0; i < 20; ++i) last = builder.add("i" + std::to_string(i), "Identity", {last});
+  builder.add("y", "Neg", {last});
+  builder.add("odd", "Identity", {"x"}, {{"shift", int64_t{1}}});
+  builder.add("after_odd", "Neg", {"odd"});
+  builder.add("waiting", "Identity", {"x", "^" + builder.placeholder("unfed", DType::kInt32)});
+  builder.add("after_waiting", "Neg", {"waiting"});
+  builder.add("round", "Identity", {"round"});
+  builder.add("after_round", "Neg", {"round"});
+  const Session session(builder.build());
+  const auto run = [&](const char* fetch) { return session.run({fetch}, {{"x", number(3)}})[0]; };
+  EXPECT_TRUE(identical(run("y"), number(-3)));
+  EXPECT_TRUE(identical(session.run({"y"}, {{"x", number(3)}, {"i17", number(5)}})[0], number(-5)));
+  EXPECT_THAT(error_of([&] { run("after_odd"); }), HasSubstr("'shift' is unknown"));
+  EXPECT_THAT(error_of([&] { run("after_waiting"); }), HasSubstr("'unfed'"));
+  EXPECT_THAT(error_of([&] { run("after_round"); }), HasSubstr("cycle"));
+}
+
 TEST(Session, RefusesACycle) {
   GraphBuilder builder;
   builder.add("a", "Neg", {"b"});

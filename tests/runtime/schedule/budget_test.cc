@@ -82,7 +82,7 @@ TEST(Budget, OnlyLongWorkTakesMoreThreadsThanCpus) {
     EXPECT_TRUE(fan_is_right(Session(fan_of_probes(1, probe)), 1));
     return std::ranges::max(take_sightings(), {}, &Sighting::at_once).at_once;
   };
-  EXPECT_EQ(run(1e6, cpus), cpus);
+  EXPECT_EQ(run(3e6, cpus), cpus);
   EXPECT_EQ(run(1e10, cpus + 3), cpus + 3);
 }
 
