@@ -15,8 +15,9 @@ std::optional<Tensor> ConstantStore::adopt(std::string_view content, DType dtype
       first ? static_cast<char*>(file_.data()) : moves_.back().to + moves_.back().from.size();
   to += -reinterpret_cast<uintptr_t>(to) % Buffer::kAlignment;
   const bool in_order = first || content.data() > moves_.back().from.data();
-  if (content.size() < WeightCache::kLeastEvictedBytes || !in_order || to > content.data())
+  if (content.size() < WeightCache::kLeastEvictedBytes || !in_order || to > content.data()) {
     return std::nullopt;
+  }
   Tensor tensor = Tensor::view(dtype, shape, to, std::make_shared<Tensor>(file_));
   moves_.push_back({content, to});
   return tensor;

@@ -188,8 +188,9 @@ PartialShape read_shape(std::string_view tensor_shape_proto) {
   std::vector<int64_t> sizes;
   bool has_rank = true;
   for (const Field& field : Fields(tensor_shape_proto)) {
-    if (field.number() == TensorShapeProto::kUnknownRankFieldNumber)
+    if (field.number() == TensorShapeProto::kUnknownRankFieldNumber) {
       has_rank = field.integer() == 0;
+    }
     if (field.number() != TensorShapeProto::kDimFieldNumber) continue;
     sizes.reserve(4);
     sizes.push_back(wire::integer_of(field.bytes(), TensorShapeProto::Dim::kSizeFieldNumber));

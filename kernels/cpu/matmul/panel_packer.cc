@@ -85,8 +85,9 @@ void PanelPacker::rearrange_weights(void* b) const {
     const int64_t first_row = i / depth_.count * depth_.total;
     const auto [begin, end] = depth_[i % depth_.count];
     for (int64_t panel = 0; panel < panels; ++panel) {
-      for (int64_t k = begin; k < end; ++k)
+      for (int64_t k = begin; k < end; ++k) {
         sources.push_back(static_cast<int32_t>((first_row + k) * panels + panel));
+      }
     }
   }
   permute_blocks(b, microkernels_.panel_columns * element_, sources);

@@ -51,8 +51,9 @@ void StripProduct::Layout::rearrange(float* weights) const {
   sources.reserve(strips * gates * depth);
   for_each_block([&](int64_t plain, int64_t /*block*/, int64_t /*columns*/, int64_t /*width*/) {
     const int64_t first = plain / columns;
-    for (int64_t k = 0; k < depth; ++k)
+    for (int64_t k = 0; k < depth; ++k) {
       sources.push_back(static_cast<int32_t>(first + k * gates * strips));
+    }
   });
   permute_blocks(weights, columns * sizeof(float), sources);
 }

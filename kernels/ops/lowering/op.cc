@@ -41,8 +41,9 @@ class Widening final : public Op {
 
 size_t OpTable::locate(std::string_view name) const {
   size_t slot = std::hash<std::string_view>()(name) % kSlots;
-  while (index_[slot].definition != nullptr && index_[slot].name != name)
+  while (index_[slot].definition != nullptr && index_[slot].name != name) {
     slot = (slot + 1) % kSlots;
+  }
   return slot;
 }
 

@@ -123,8 +123,9 @@ Packing::Unpack filter_unpacker(const Tiling& tiling) {
                          tiling.axes[axis].filter_taps,
                          std::views::iota(0, static_cast<int>(tiling.geometry.window[axis].taps)));
   }
-  if (!exact || tiling.packed_size() * sizeof(float) < WeightCache::kLeastEvictedBytes)
+  if (!exact || tiling.packed_size() * sizeof(float) < WeightCache::kLeastEvictedBytes) {
     return nullptr;
+  }
   return [tiling](const void* packed, void* filter) {
     for_each_slab(tiling, nullptr, [&](const Panel& panel, int64_t outer_tap) {
       for_each_run(tiling, panel, outer_tap, [&](const Run& run) {
