@@ -164,7 +164,7 @@ class Plugin final : public DevicePlugin {
 }  // namespace
 }  // namespace treadle::cuda
 
-extern "C" [[gnu::visibility("default")]] const treadle::DevicePlugin* treadle_device_plugin_8() {
+extern "C" [[gnu::visibility("default")]] const treadle::DevicePlugin* treadle_device_plugin_9() {
   static constinit treadle::cuda::Plugin plugin;
   return &plugin;
 }

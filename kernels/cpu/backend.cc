@@ -7,6 +7,13 @@
 #include "kernels/cpu/elementwise/loops.h"
 
 namespace treadle {
+namespace {
+
+// The kernels that have no place for an epilogue know no strides either.
+bool is_dense(const work::Matmul& work) { return work.is_dense(); }
+bool is_dense(const work::Convolution& work) { return work.geometry.target_pitch == 0; }
+
+}  // namespace
 
 // Batch norm is left to maps and reductions, which fuse with their neighbours.
 bool CpuBackend::supports(const Work& work) const {
@@ -17,7 +24,7 @@ bool CpuBackend::supports(const Work& work) const {
         } else if constexpr (std::is_same_v<What, work::Pipeline>) {
           return std::ranges::all_of(what.stages, runs_in_bands, &work::PipelineStage::work);
         } else if constexpr (requires { what.epilogue; }) {
-          return what.epilogue.size == 0 || takes_epilogue(what);
+          return (what.epilogue.size == 0 && is_dense(what)) || takes_epilogue(what);
         } else {
           return !std::is_same_v<What, work::BatchNorm>;
         }

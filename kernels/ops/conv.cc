@@ -60,7 +60,7 @@ std::optional<Matrices> as_matrices(const Layer& layer) {
 // matrix no larger than the input. That pays for a wide layer, whose product has faster kernels.
 std::optional<Value> gather_patches(Lowering& op, const Layer& layer, Value input) {
   constexpr int64_t kWide = 192;
-  const auto& [batch, window, channels, columns, groups] = layer.geometry;
+  const auto& [batch, window, channels, columns, groups, pitch] = layer.geometry;
   const auto is_patch = [](const WindowAxis& axis) {
     return axis.pad == 0 && axis.source(axis.output - 1, axis.taps - 1) < axis.input &&
            (axis.taps <= axis.stride || axis.output == 1);

@@ -21,12 +21,13 @@ constexpr size_t kWidth = kLanes<float>;
 // Enough to repay the jump to each action, and half of the 16 registers that AVX2 has.
 constexpr int kMostVectors = 8;
 
-// kVectors vectors from element `first` on. In a shorter block the last one may be partial.
+// kVectors vectors of a row, from element `first` on. In a shorter block the last one may be
+// partial.
 template <int kVectors>
 class Block {
  public:
-  HWY_INLINE Block(void* const* places, size_t first, size_t last_lanes)
-      : places_(places), first_(first), last_lanes_(last_lanes) {
+  HWY_INLINE Block(void* const* places, size_t row, size_t first, size_t last_lanes)
+      : places_(places), row_(row), first_(first), last_lanes_(last_lanes) {
     unroll<kVectors>([&](int i) TREADLE_INLINE { x_[i] = hn::Zero(D()); });
   }
 
@@ -34,7 +35,7 @@ class Block {
     using enum Link::Action;
     switch (link.action) {
       case kLoad: return combine(link, [](V, V y) TREADLE_INLINE { return y; });
-      case kStore: return store(static_cast<float*>(places_[link.operand]) + first_);
+      case kStore: return store(start_of(link));
       case kAdd: return combine(link, [](V x, V y) TREADLE_INLINE { return x + y; });
       case kMul: return combine(link, [](V x, V y) TREADLE_INLINE { return x * y; });
       case kSub: return combine(link, [](V x, V y) TREADLE_INLINE { return x - y; });
@@ -59,6 +60,10 @@ class Block {
     return kVectors == kMostVectors || vector + 1 < kVectors;
   }
 
+  HWY_INLINE float* start_of(const Link& link) const {
+    return static_cast<float*>(places_[link.operand]) + row_ * link.pitch + first_;
+  }
+
   template <class F>
   HWY_INLINE void change(const F& f) {
     unroll<kVectors>([&](int i) TREADLE_INLINE { x_[i] = f(x_[i]); });
@@ -66,13 +71,13 @@ class Block {
 
   template <class F>
   HWY_INLINE void combine(const Link& link, const F& f) {
-    const auto* operand = static_cast<const float*>(places_[link.operand]);
     if (link.is_scalar) {
-      const V y = hn::Set(D(), *operand);
+      const V y = hn::Set(D(), *static_cast<const float*>(places_[link.operand]));
       return change([&](V x) TREADLE_INLINE { return f(x, y); });
     }
+    const float* const operand = start_of(link);
     unroll<kVectors>([&](int i) TREADLE_INLINE {
-      const float* from = operand + first_ + i * kWidth;
+      const float* from = operand + i * kWidth;
       x_[i] = f(x_[i], is_whole(i) ? hn::LoadU(D(), from) : load_first(D(), from, last_lanes_));
     });
   }
@@ -85,6 +90,7 @@ class Block {
   }
 
   void* const* places_;
+  size_t row_;
   size_t first_;
   size_t last_lanes_;
   V x_[kVectors];
@@ -92,21 +98,26 @@ class Block {
 
 // Returns the first element of the next block.
 template <int kVectors>
-HWY_INLINE size_t run_block(std::span<const Link> links, void* const* places, size_t first,
-                            size_t count) {
-  Block<kVectors> block(places, first, std::min(kWidth, count - first - (kVectors - 1) * kWidth));
+HWY_INLINE size_t run_block(std::span<const Link> links, void* const* places, size_t row,
+                            size_t first, size_t count) {
+  Block<kVectors> block(places, row, first,
+                        std::min(kWidth, count - first - (kVectors - 1) * kWidth));
   for (const Link& link : links) block.apply(link);
   return first + kVectors * kWidth;
 }
 
 }  // namespace
 
-void chain(std::span<const Link> links, void* const* places, size_t count) {
-  size_t i = 0;
-  while (i + kMostVectors * kWidth <= count) i = run_block<kMostVectors>(links, places, i, count);
-  while (i + 3 * kWidth < count) i = run_block<4>(links, places, i, count);
-  if (i + kWidth < count) i = run_block<2>(links, places, i, count);
-  if (i < count) run_block<1>(links, places, i, count);
+void chain(std::span<const Link> links, void* const* places, size_t rows, size_t count) {
+  for (size_t row = 0; row < rows; ++row) {
+    size_t i = 0;
+    while (i + kMostVectors * kWidth <= count) {
+      i = run_block<kMostVectors>(links, places, row, i, count);
+    }
+    while (i + 3 * kWidth < count) i = run_block<4>(links, places, row, i, count);
+    if (i + kWidth < count) i = run_block<2>(links, places, row, i, count);
+    if (i < count) run_block<1>(links, places, row, i, count);
+  }
 }
 
 }  // namespace treadle::simd::HWY_NAMESPACE

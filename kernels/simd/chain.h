@@ -32,10 +32,11 @@ struct Link {
   Action action;
   uint8_t operand = 0;     // an index into `places`
   bool is_scalar = false;  // the operand's first element stands for all
+  int64_t pitch = 0;       // from one row of the operand to the next
 };
 
-// Applies the links, of which the first loads, to `count` elements.
-using Chain = void (*)(std::span<const Link> links, void* const* places, size_t count);
+// Applies the links, of which the first loads, to rows of `count` elements.
+using Chain = void (*)(std::span<const Link> links, void* const* places, size_t rows, size_t count);
 
 Chain find_chain();
 

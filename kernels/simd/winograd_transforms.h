@@ -74,7 +74,7 @@ struct WinogradResults {
   int64_t row_stride;
   int rows;           // those of a tile that lie in the target
   int64_t positions;  // in a row
-  int64_t channels;   // of a position
+  int64_t channels;   // from one position to the next
   int64_t first_channel, columns;
 
   const Epilogue* epilogue;

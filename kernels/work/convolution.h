@@ -17,6 +17,8 @@ struct ConvGeometry {
   int64_t in_channels = 1;
   int64_t out_channels = 1;
   int64_t groups = 1;
+  // Unless it is 0, the positions of the target lie this many elements apart, in a wider tensor.
+  int64_t target_pitch = 0;
 };
 
 // So that the innermost axis, along which every kernel works best, is one that has some positions.

@@ -57,6 +57,45 @@ CopyGeometry CopyGeometry::collapsed() const {
   return result;
 }
 
+// An element's place in the result of `first` is a number whose digits are its indices along the
+// axes of that. So each loop here has to count in one digit, and their sums must never carry.
+std::optional<CopyGeometry> CopyGeometry::after(const CopyGeometry& first) const {
+  const CopyGeometry inner = first.collapsed();
+  const auto digits = std::span(inner.axes).first(inner.rank);
+  if (inner.to != 0) return std::nullopt;
+  CopyGeometry both{inner.from, to};
+  std::array<int64_t, kMaxAxes> lowest{};
+  for (int64_t i = inner.rank - 1, unit = 1; i >= 0; unit *= digits[i--].size) {
+    if (digits[i].to != unit) return std::nullopt;
+    lowest[i] = from / digits[i].to % digits[i].size;
+    both.from += lowest[i] * digits[i].from;
+  }
+  std::array<int64_t, kMaxAxes> highest = lowest;
+  for (CopyAxis axis : std::span(axes).first(rank)) {
+    if (axis.size == 1) axis.from = 0;
+    for (bool is_done = false; !is_done;) {
+      if (both.rank == kMaxAxes) return std::nullopt;
+      const int64_t step = std::abs(axis.from);
+      const auto digit = std::ranges::find_if(digits, [&](auto& each) { return each.to <= step; });
+      if (digit == digits.end()) {
+        both.add(axis);  // it stays where it is
+        break;
+      }
+      const int64_t size = std::min(axis.size, (digit->size * digit->to + step - 1) / step);
+      if (step % digit->to != 0 || axis.size % size != 0 || size == 1) return std::nullopt;
+      const int64_t count = axis.from / digit->to;
+      (count < 0 ? lowest : highest)[digit - digits.begin()] += (size - 1) * count;
+      both.add({size, count * digit->from, axis.to});
+      axis = {axis.size / size, axis.from * size, axis.to * size};
+      is_done = axis.size == 1;
+    }
+  }
+  for (int i = 0; i < inner.rank; ++i) {
+    if (lowest[i] < 0 || highest[i] >= digits[i].size) return std::nullopt;
+  }
+  return both;
+}
+
 CopyAxis CopyGeometry::remove(int index) {
   if (index < 0) return {1, 0, 0};
   const CopyAxis axis = axes[index];

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "treadle/shape.h"
 
@@ -52,6 +53,11 @@ struct CopyGeometry {
 
   // The same copy by the fewest axes, in the destination's order.
   CopyGeometry collapsed() const;
+
+  // The one copy that does what this does with the result of `first`. Its axes are
+  // this one's, in their order, but some may be cut in several. Nothing if there is no such copy,
+  // or that result is not dense.
+  std::optional<CopyGeometry> after(const CopyGeometry& first) const;
 };
 
 }  // namespace treadle

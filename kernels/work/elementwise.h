@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernels/work/layout.h"
 #include "treadle/dtype.h"
 #include "treadle/shape.h"
 
@@ -61,9 +62,24 @@ struct Formula {
     std::array<int, 3> operands{-1, -1, -1};
   };
 
+  RowLayout layout_of(int input) const { return width > 0 ? input_layouts[input] : RowLayout(); }
+
+  // How many leading axes count the rows of `width`.
+  int row_axes() const {
+    int axes = shape.rank();
+    for (int64_t row = 1; axes > 0 && row < width;) row *= shape[--axes];
+    return axes;
+  }
+
   Shape shape;
   std::vector<Input> inputs;
   std::vector<Instruction> instructions;  // the last one gives the output
+
+  // 0 if all operands are dense. Else those of the formula's shape are rows of this many elements,
+  // which its last axes span, and these say where each one's lie.
+  int64_t width = 0;
+  std::vector<RowLayout> input_layouts;
+  RowLayout output_layout;
 };
 
 namespace work {

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "kernels/work/epilogue.h"
+#include "kernels/work/layout.h"
 #include "treadle/dtype.h"
 #include "treadle/shape.h"
 
@@ -47,6 +48,17 @@ struct MatmulGeometry {
   bool transpose_b = false;  // stored as [n, k]
   BatchIndex a_index;
   BatchIndex b_index;
+  RowLayout a_layout;  // of its rows as they are stored
+  RowLayout b_layout;
+  RowLayout output_layout;
+
+  // As they are stored: matrices, rows and columns.
+  Shape a_shape() const { return {a_index.matrices(), transpose_a ? k : m, transpose_a ? m : k}; }
+  Shape b_shape() const { return {b_index.matrices(), transpose_b ? n : k, transpose_b ? k : n}; }
+
+  bool is_dense() const {
+    return a_layout.is_dense() && b_layout.is_dense() && output_layout.is_dense();
+  }
 
   double cost() const;  // rough nanoseconds on one core
 };

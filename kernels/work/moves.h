@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <numeric>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -51,8 +52,14 @@ struct Copies {
 // Input i is `rows` rows of widths[i] bytes, and each row of the output joins one of each. None of
 // these sizes is 0.
 struct Concatenation {
+  int64_t width() const { return std::accumulate(widths.begin(), widths.end(), int64_t{0}); }
+  int64_t output_pitch() const { return pitch > 0 ? pitch : width(); }
+  bool is_placed(int input) const { return !placed.empty() && placed[input]; }
+
   int64_t rows;
   std::vector<int64_t> widths;
+  int64_t pitch = 0;         // unless it is 0, the output's rows lie this many bytes apart
+  std::vector<bool> placed;  // the inputs that have been written where they belong, if any
 };
 
 // From the table and the indices to the rows.

@@ -15,6 +15,12 @@ int64_t volume(const Window& window, int64_t WindowAxis::* field) {
 }
 Rule exactly(const TensorType& type) { return {type.dtype, type.shape.elements()}; }
 
+// `shape` is its matrices, rows and columns.
+Rule laid_out(DType dtype, const Shape& shape, const RowLayout& layout) {
+  if (layout.is_dense()) return {dtype, shape.elements()};
+  return {dtype, {}, layout.start_of(shape[0] * shape[1] - 1, shape[1]) + shape[2]};
+}
+
 // Each post-op that has an operand brings the next input.
 Rules with_epilogue(Rules rules, const Epilogue& epilogue, int64_t channels) {
   const Rule output = rules.outputs[0];
@@ -36,26 +42,34 @@ std::array<Rule, 3> parts_of(const Selection& s) {
 Rules unary(Rule input, Rule output) { return {{input}, {output}}; }
 
 Rules rules(const Formula& w) {
-  Rules found{{}, {{w.instructions.back().dtype, w.shape.elements()}}};
-  for (const auto& [dtype, shape] : w.inputs) found.inputs.push_back({dtype, shape.elements()});
+  const auto rule = [&](DType dtype, const Shape& shape, const RowLayout& layout) {
+    const int64_t width = layout.is_dense() ? 1 : w.width;
+    return laid_out(dtype, {1, shape.elements() / width, width}, layout);
+  };
+  Rules found{{}, {rule(w.instructions.back().dtype, w.shape, w.output_layout)}};
+  for (int i = 0; const auto& [dtype, shape] : w.inputs) {
+    found.inputs.push_back(rule(dtype, shape, w.layout_of(i++)));
+  }
   return found;
 }
 Rules rules(const Matmul& w) {
   return with_epilogue(
-      {{{w.dtype, w.a_index.matrices() * w.m * w.k}, {w.dtype, w.b_index.matrices() * w.k * w.n}},
-       {{w.dtype, w.batch * w.m * w.n}}},
+      {{laid_out(w.dtype, w.a_shape(), w.a_layout), laid_out(w.dtype, w.b_shape(), w.b_layout)},
+       {laid_out(w.dtype, {w.batch, w.m, w.n}, w.output_layout)}},
       w.epilogue, w.n);
 }
 Rules rules(const Convolution& w) {
-  const auto& [batch, window, in, out, groups] = w.geometry;
+  const auto& [batch, window, in, out, groups, pitch] = w.geometry;
   const Rule x{kFloat32, batch * volume(window, &WindowAxis::input) * in};
   const Rule y{kFloat32, batch * volume(window, &WindowAxis::output) * out};
   const Rule filter{kFloat32, volume(window, &WindowAxis::taps) * (in / groups) * out};
   if (w.result == Convolution::Result::kFilterGradient) return {{x, y}, {filter}};
-  if (w.result == Convolution::Result::kOutput) {
-    return with_epilogue({{x, filter}, {y}}, w.epilogue, out);
-  }
-  return with_epilogue({{y, filter}, {x}}, w.epilogue, in);
+  const bool is_forward = w.result == Convolution::Result::kOutput;
+  const int64_t positions =
+      batch * volume(window, is_forward ? &WindowAxis::output : &WindowAxis::input);
+  const int64_t channels = is_forward ? out : in;
+  const Rule target = laid_out(kFloat32, {1, positions, channels}, {.pitch = pitch});
+  return with_epilogue({{is_forward ? x : y, filter}, {target}}, w.epilogue, channels);
 }
 Rules rules(const Pool& w) {
   const auto& [batch, window, channels] = w.geometry;

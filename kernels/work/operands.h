@@ -11,6 +11,7 @@ namespace treadle {
 struct OperandRule {
   std::optional<DType> dtype;
   std::optional<int64_t> elements;
+  int64_t reach = 0;  // of one that is strided: how many elements it needs, with its gaps
 };
 
 struct OperandRules {

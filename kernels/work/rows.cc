@@ -14,6 +14,14 @@ constexpr int64_t kFloat = sizeof(float);
 int64_t size(DType dtype) { return static_cast<int64_t>(size_of(dtype)); }
 Interval scaled(Interval run, int64_t bytes) { return {run.begin * bytes, run.end * bytes}; }
 
+// From the first element of some rows of an operand to just past their last.
+Interval elements_of(Interval run, int64_t width, const RowLayout& layout,
+                     int64_t matrix_rows = INT64_MAX) {
+  if (layout.is_dense()) return scaled(run, width);
+  return {layout.start_of(run.begin, matrix_rows),
+          layout.start_of(run.end - 1, matrix_rows) + width};
+}
+
 // `row` and `channels` are in bytes.
 Interval read_by_epilogue(const Epilogue& epilogue, Interval run, int input, int64_t row,
                           int64_t channels) {
@@ -73,14 +81,15 @@ struct Lines {
   int outer = 0;
 };
 
-// Each kind of work has three functions: its rows, what a run reads, and how it is narrowed.
+// Each kind of work has three functions: its rows, what a run reads, and how it is narrowed. One
+// whose output may be strided has a fourth, for where a row of that starts.
 
 std::optional<Rows> rows(const Convolution& w) {
   if (w.result != Convolution::Result::kOutput) return std::nullopt;
   return Lines(w.geometry.window).rows(w.geometry.batch);
 }
 Interval read(const Convolution& w, Interval run, int input) {
-  const auto& [batch, window, in, out, groups] = w.geometry;
+  const auto& [batch, window, in, out, groups, pitch] = w.geometry;
   const Lines lines(window);
   if (input == 0) {
     return scaled(lines.sources(run), lines.positions(&WindowAxis::input) * in * kFloat);
@@ -92,6 +101,11 @@ Interval read(const Convolution& w, Interval run, int input) {
                           lines.positions(&WindowAxis::output) * out * kFloat, out * kFloat);
 }
 void narrow(Convolution& w, Interval run) { Lines(w.geometry.window).narrow(w.geometry, run); }
+std::optional<int64_t> start(const Convolution& w, int64_t row) {
+  if (w.geometry.target_pitch == 0) return std::nullopt;
+  const int64_t positions = Lines(w.geometry.window).positions(&WindowAxis::output);
+  return row * positions * w.geometry.target_pitch * kFloat;
+}
 
 std::optional<Rows> rows(const Pool& w) {
   if (w.pooling != Pooling::kMax && w.pooling != Pooling::kAverage) return std::nullopt;
@@ -107,18 +121,32 @@ void narrow(Pool& w, Interval run) { Lines(w.geometry.window).narrow(w.geometry,
 std::optional<Rows> rows(const Matmul& w) {
   const bool broadcasts = w.a_index.matrices() != w.batch || w.b_index.matrices() != w.batch;
   if (w.transpose_a || broadcasts) return std::nullopt;
-  return Rows{w.batch * w.m, w.batch};
+  const auto interleaves = [&](const RowLayout& layout, int64_t rows) {
+    return layout.matrix_pitch < rows * layout.pitch && w.batch > 1;
+  };
+  return Rows{.count = w.batch * w.m,
+              .repeats = w.batch,
+              .scattered = (interleaves(w.a_layout, w.m) ? 1U : 0U) |
+                           (interleaves(w.b_layout, w.b_shape()[1]) ? 2U : 0U),
+              .in_order = !interleaves(w.output_layout, w.m)};
 }
 Interval read(const Matmul& w, Interval run, int input) {
   const int64_t row = w.n * size(w.dtype);
-  if (input == 0) return scaled(run, w.k * size(w.dtype));
-  if (input == 1) return scaled({run.begin / w.m, ceil_div(run.end, w.m)}, w.k * row);
-  return read_by_epilogue(w.epilogue, run, input, row, row);
+  if (input > 1) return read_by_epilogue(w.epilogue, run, input, row, row);
+  const Shape shape = input == 0 ? w.a_shape() : w.b_shape();
+  if (input == 1) run = scaled({run.begin / w.m, ceil_div(run.end, w.m)}, shape[1]);
+  return scaled(elements_of(run, shape[2], input == 0 ? w.a_layout : w.b_layout, shape[1]),
+                size(w.dtype));
 }
 void narrow(Matmul& w, Interval run) {
   w.batch = std::max<int64_t>(run.size() / w.m, 1);
   w.m = run.size() / w.batch;
   w.a_index = w.b_index = {{w.batch}, {w.batch}};
+  w.a_layout.offset = w.b_layout.offset = 0;
+}
+std::optional<int64_t> start(const Matmul& w, int64_t row) {
+  if (w.output_layout.is_dense()) return std::nullopt;
+  return w.output_layout.start_of(row, w.m) * size(w.dtype);
 }
 
 // A formula's rows run along the leading axes on which the same inputs are broadcast.
@@ -127,7 +155,7 @@ int leading_axes(const Formula& w) {
   const auto goes_on = [&](const Formula::Input& input) {
     return (input.shape[axes] == 1) == (input.shape[0] == 1);
   };
-  while (axes < w.shape.rank() && std::ranges::all_of(w.inputs, goes_on)) ++axes;
+  while (axes < w.row_axes() && std::ranges::all_of(w.inputs, goes_on)) ++axes;
   return axes;
 }
 std::optional<Rows> rows(const Formula& w) {
@@ -139,8 +167,11 @@ std::optional<Rows> rows(const Formula& w) {
 }
 Interval read(const Formula& w, Interval run, int input) {
   const auto& [dtype, shape] = w.inputs[input];
-  return scaled(shape[0] == 1 ? Interval{0, 1} : run,
-                axes_from(shape, leading_axes(w)).elements() * size(dtype));
+  const int64_t row = axes_from(shape, leading_axes(w)).elements();
+  if (const RowLayout layout = w.layout_of(input); !layout.is_dense()) {
+    return scaled(elements_of(scaled(run, row / w.width), w.width, layout), size(dtype));
+  }
+  return scaled(shape[0] == 1 ? Interval{0, 1} : run, row * size(dtype));
 }
 void narrow(Formula& w, Interval run) {
   const auto narrow_shape = [&, axes = leading_axes(w)](Shape& shape) {
@@ -150,6 +181,12 @@ void narrow(Formula& w, Interval run) {
   };
   narrow_shape(w.shape);
   for (Formula::Input& input : w.inputs) narrow_shape(input.shape);
+  for (RowLayout& layout : w.input_layouts) layout.offset = 0;
+}
+std::optional<int64_t> start(const Formula& w, int64_t row) {
+  if (w.output_layout.is_dense()) return std::nullopt;
+  const int64_t widths = axes_from(w.shape, leading_axes(w)).elements() / w.width;
+  return w.output_layout.start_of(row * widths) * size(w.instructions.back().dtype);
 }
 
 std::optional<Rows> rows(const Reduce& w) { return Rows{w.view.outer}; }
@@ -174,9 +211,12 @@ void narrow(LayerNorm& w, Interval run) { w.rows = run.size(); }
 
 std::optional<Rows> rows(const Concatenation& w) { return Rows{w.rows}; }
 Interval read(const Concatenation& w, Interval run, int input) {
-  return scaled(run, w.widths[input]);
+  return elements_of(run, w.widths[input], {.pitch = w.is_placed(input) ? w.output_pitch() : 0});
 }
 void narrow(Concatenation& w, Interval run) { w.rows = run.size(); }
+std::optional<int64_t> start(const Concatenation& w, int64_t row) {
+  return w.pitch > 0 ? std::optional(row * w.pitch) : std::nullopt;
+}
 
 // From the first element that one row of a copy reads to just past its last.
 int64_t row_reach(const CopyGeometry& copy) {
@@ -191,7 +231,8 @@ std::optional<Rows> rows(const Copies& w) {
   if (copy.rank == 0 || !std::ranges::all_of(std::span(copy.axes).first(copy.rank), runs_forward)) {
     return std::nullopt;
   }
-  return Rows{.count = copy.axes[0].size, .local = copy.axes[0].from >= row_reach(copy)};
+  return Rows{.count = copy.axes[0].size,
+              .scattered = copy.axes[0].from < row_reach(copy) ? 1U : 0U};
 }
 Interval read(const Copies& w, Interval run, int /*input*/) {
   const CopyGeometry copy = w.copies[0].geometry.collapsed();
@@ -205,6 +246,11 @@ void narrow(Copies& w, Interval run) {
   copy.from = 0;
   copy.axes[0].size = run.size();
   w.padding.reset();
+}
+std::optional<int64_t> start(const Copies& w, int64_t row) {
+  const CopyGeometry copy = w.copies[0].geometry.collapsed();
+  if (copy.axes[0].size * copy.axes[0].to == copy.elements()) return std::nullopt;
+  return row * copy.axes[0].to * size(w.dtype);
 }
 
 }  // namespace
@@ -226,6 +272,17 @@ Interval bytes_read(const Work& work, Interval run, int input) {
           return work::rows::read(what, run, input);
         }
         fail("its work has no rows");
+      },
+      work);
+}
+
+std::optional<int64_t> strided_start(const Work& work, int64_t row) {
+  return std::visit(
+      [&](const auto& what) -> std::optional<int64_t> {
+        if constexpr (requires { work::rows::start(what, row); }) {
+          return work::rows::start(what, row);
+        }
+        return std::nullopt;
       },
       work);
 }

@@ -33,7 +33,9 @@ struct Rows {
   int64_t repeats = 1;
   // How many rows of the first input two neighbouring runs both read.
   int64_t halo = 0;
-  bool local = true;  // a run reads the rows of its inputs that lie at about its own place
+  // A bit for each input of which a run reads more than the rows that lie at about its own place.
+  uint32_t scattered = 0;
+  bool in_order = true;  // each row of the output lies after the one before
 };
 
 // Nothing if the work has no such rows, or can fail.
@@ -41,6 +43,9 @@ std::optional<Rows> rows_of(const Work& work);
 
 // The bytes of an input that `run` reads.
 Interval bytes_read(const Work& work, Interval run, int input);
+
+// Where a row begins in the output, in bytes. Nothing if the output is dense.
+std::optional<int64_t> strided_start(const Work& work, int64_t row);
 
 // How many rows of padding the first window of `run` begins with.
 int64_t padding_before(const Work& work, Interval run);

@@ -1,5 +1,6 @@
 // What a step computes, as plain data. Ops make it, passes rewrite it, and a back end turns it into
-// a kernel. Operands are dense and row-major, and not all outputs are empty.
+// a kernel. Operands are dense and row-major unless it says otherwise, and not all outputs are
+// empty.
 //
 // A plug-in cannot link the library's hidden code, so it may use only the fields of these structs
 // and their inline functions.

@@ -46,9 +46,13 @@ std::vector<Block> list_blocks(Program& program) {
     blocks[known->second].last = last;
     blocks[known->second].places.push_back(&place);
   };
+  std::vector<bool> is_listed(program.storages.size());  // a host is, with its first part
   program.for_each_step([&](StepId id, Program::Step& step) {
     for (const ValueId output : step.outputs) {
-      Program::Storage& storage = program.storage_of(output);
+      const StorageId host = program.host_of(output);
+      if (is_listed[host]) continue;
+      is_listed[host] = true;
+      Program::Storage& storage = program.storages[host];
       const StepId read = storage.readers.empty() ? id : storage.readers.back();
       add(storage.place, storage.bytes, id,
           storage.kept ? std::numeric_limits<StepId>::max() : read);

@@ -44,7 +44,10 @@ class CellLowering {
     fuse_formulas(program_);
     if (is_for_cpu) {
       mark_sparse_inputs(program_);
-      fuse_pipelines(program_, /*eager=*/false);
+      // The precision is not known yet, so no product gives up its chance of bfloat16.
+      absorb_copies(program_, {.allow_bfloat16 = true});
+      choose_pipelines(program_, /*eager=*/false);
+      merge_pipelines(program_);
     }
     place_results(program_);
     size_t bytes = 0;

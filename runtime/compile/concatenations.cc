@@ -11,7 +11,7 @@ void absorb_concatenations(Program& program, const KernelOptions& options) {
       [&](Program::Step& step) { absorb_concatenations(step.split->body, options); });
   program.find_readers();
   program.for_each_step([&](StepId id, Program::Step& step) {
-    if (step.does<work::Concatenation>() == nullptr || step.on_device ||
+    if (step.does<work::Concatenation>() == nullptr || step.on_device || step.pipeline != kNone ||
         !program.is_private(step)) {
       return;
     }

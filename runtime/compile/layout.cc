@@ -60,9 +60,9 @@ class Layout {
     return {kind, takes, place_of(value), program_.values[value].type};
   }
 
-  void add_operand(const Place& place, size_t written_bytes = 0) {
+  void add_operand(const Place& place, Plan::Opened written = {}) {
     if constexpr (kRedzoneBytes > 0) {
-      plan_.opened_bytes.push_back(place.kind == Place::Kind::kArena ? written_bytes : 0);
+      plan_.opened.push_back(place.kind == Place::Kind::kArena ? written : Plan::Opened());
     }
     plan_.operands.push_back(place);
   }
@@ -121,9 +121,10 @@ class Layout {
         loop.inputs.push_back(transfer_of(input, program_.is_last_use(id, input)));
       }
     } else {
-      add_operand(step.scratch, step.scratch_bytes);
+      add_operand(step.scratch, {.bytes = step.scratch_bytes});
       for (const ValueId output : step.outputs) {
-        add_operand(place_of(output), program_.storage_of(output).bytes);
+        add_operand(place_of(output), {program_.storage_of(output).offset_in_host,
+                                       program_.storages[program_.host_of(output)].bytes});
       }
       for (const ValueId input : step.inputs) add_operand(place_of(input));
     }

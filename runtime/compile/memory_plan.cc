@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bitset>
 #include <deque>
+#include <map>
 
 #include "runtime/compile/passes.h"
 #include "runtime/plan/redzones.h"
@@ -8,39 +9,74 @@
 namespace treadle {
 namespace {
 
-// Answers "is that step an ancestor of the current one?" in constant time and bounded memory, by
+// Answers "is that step an ancestor of this one?" in constant time and bounded memory, by
 // looking back a fixed number of steps. Beyond them the answer is no, which only costs some reuse.
 class Ancestry {
+  static constexpr size_t kWindow = 2048;
+
  public:
+  // The ancestors of a step, which counts as one of them.
+  struct Set {
+    size_t position = 0;
+    std::bitset<kWindow> bits;  // bit d: the step d before
+  };
+
   explicit Ancestry(const Program& program)
       : program_(program),
         position_(program.steps.size()),
         recent_(std::min(program.steps.size(), kWindow)) {}
 
-  void advance_to(StepId step) {
+  const Set& advance_to(StepId step) {
     position_[step] = ++now_;
     std::bitset<kWindow> ancestors = 1;
     for (const StepId earlier : program_.predecessors(step)) {
       const size_t distance = now_ - position_[earlier];
-      if (distance < kWindow) ancestors |= recent_[position_[earlier] % recent_.size()] << distance;
+      if (distance < kWindow) {
+        ancestors |= recent_[position_[earlier] % recent_.size()].bits << distance;
+      }
     }
-    recent_[now_ % recent_.size()] = ancestors;
+    return recent_[now_ % recent_.size()] = {now_, ancestors};
   }
 
-  // The current step counts as its own ancestor.
-  bool includes(StepId step) const {
-    const size_t distance = now_ - position_[step];
-    return distance < kWindow && recent_[now_ % recent_.size()][distance];
+  bool includes(const Set& set, StepId step) const {
+    const size_t distance = set.position - position_[step];
+    return distance < kWindow && set.bits[distance];
   }
 
  private:
-  static constexpr size_t kWindow = 2048;
-
   const Program& program_;
   size_t now_ = 0;
   std::vector<size_t> position_;
-  std::vector<std::bitset<kWindow>> recent_;  // bit d: the step d before is an ancestor
+  std::vector<Set> recent_;
 };
+
+// For each storage that holds parts, the ancestors that all their writers have in common.
+std::map<StorageId, Ancestry::Set> ancestors_of_hosts(const Program& program) {
+  std::map<StorageId, Ancestry::Set> common;
+  const auto is_part = [](const Program::Storage& storage) { return storage.host != kNone; };
+  if (!program.parallel || std::ranges::none_of(program.storages, is_part)) return common;
+  Ancestry ancestry(program);
+  program.for_each_step([&](StepId id, const Program::Step& step) {
+    const Ancestry::Set& own = ancestry.advance_to(id);
+    for (const ValueId output : step.outputs) {
+      if (!is_part(program.storage_of(output))) continue;
+      Ancestry::Set& all = common.try_emplace(program.host_of(output), own).first->second;
+      all.bits &= own.bits >> (own.position - all.position);
+    }
+  });
+  return common;
+}
+
+// A host lives for as long as any of its parts is read.
+void add_readers_of_parts(Program& program) {
+  for (const Program::Storage& part : program.storages) {
+    if (part.host == kNone) continue;
+    StepIds& readers = program.storages[part.host].readers;
+    for (const StepId reader : part.readers) {
+      readers.insert(std::ranges::upper_bound(readers, reader), {reader});
+    }
+  }
+}
 
 class MemoryPlanner {
  public:
@@ -69,19 +105,25 @@ class MemoryPlanner {
 
   static size_t padded(size_t bytes) { return with_redzones(std::min(bytes, kTooLarge)); }
   static bool in_arena(const Program::Storage& storage) {
-    return storage.place.kind == Place::Kind::kArena;
+    return storage.place.kind == Place::Kind::kArena && storage.host == kNone;
   }
 
   void place(StepId id) {
-    if (ancestry_) ancestry_->advance_to(id);
+    const Ancestry::Set* const own = ancestry_ ? &ancestry_->advance_to(id) : nullptr;
+    finished_ = own;
     Program::Step& step = program_.steps[id];
     const Program::Storage* overwritten = find_in_place(id);
     for (const ValueId output : step.outputs) {
-      Program::Storage& storage = program_.storage_of(output);
-      if (!in_arena(storage)) continue;
+      const StorageId host = program_.host_of(output);
+      Program::Storage& storage = program_.storages[host];
+      if (!in_arena(storage) || allocated_[host]) continue;
+      allocated_[host] = true;
+      const auto common = hosts_.find(host);
+      finished_ = common != hosts_.end() ? &common->second : own;
       const bool in_place = overwritten != nullptr && output == step.outputs[0];
       storage.place.offset = in_place ? overwritten->place.offset : allocate(storage.bytes);
     }
+    finished_ = own;
     if (step.scratch_bytes > 0) {
       step.scratch = {Place::Kind::kArena, 0, allocate(step.scratch_bytes)};
       release(step.scratch.offset, step.scratch_bytes, {&owners_.emplace_back(id), 1});
@@ -93,7 +135,7 @@ class MemoryPlanner {
       }
     }
     for (const ValueId input : step.inputs) {
-      const StorageId index = program_.values[input].storage;
+      const StorageId index = program_.host_of(input);
       const Program::Storage& storage = program_.storages[index];
       if (dies_at(storage, id) && &storage != overwritten && !released_[index]) {
         released_[index] = true;  // a step may read it twice
@@ -107,8 +149,9 @@ class MemoryPlanner {
   }
 
   bool have_finished(Users users) const {
-    return !ancestry_ ||
-           std::ranges::all_of(users, [&](StepId user) { return ancestry_->includes(user); });
+    return !ancestry_ || std::ranges::all_of(users, [&](StepId user) {
+      return ancestry_->includes(*finished_, user);
+    });
   }
 
   // An input whose bytes the step's first output may take.
@@ -117,14 +160,15 @@ class MemoryPlanner {
     if (step.traits.in_place == 0) return nullptr;
     const Program::Storage& output = program_.storage_of(step.outputs[0]);
     const auto allowed = [&](size_t i) {
-      return i < 32 && (step.traits.in_place >> i & 1) != 0 && program_.is_whole(step.inputs[i]);
+      return i < 32 && (step.traits.in_place >> i & 1) != 0 && program_.is_whole(step.inputs[i]) &&
+             program_.storage_of(step.inputs[i]).host == kNone;
     };
     for (const ValueId candidate : step.inputs) {
       const Program::Storage& input = program_.storage_of(candidate);
       bool fits = in_arena(output) && input.bytes == output.bytes && dies_at(input, id) &&
                   have_finished(input.readers);
       for (size_t i = 0; fits && i < step.inputs.size(); ++i) {
-        fits = &program_.storage_of(step.inputs[i]) != &input || allowed(i);
+        fits = &program_.storages[program_.host_of(step.inputs[i])] != &input || allowed(i);
       }
       if (fits) return &input;
     }
@@ -181,8 +225,11 @@ class MemoryPlanner {
 
   Program& program_;
   std::optional<Ancestry> ancestry_;
-  std::vector<Gap> gaps_;      // by offset
-  std::deque<StepId> owners_;  // of scratches, for gaps to point at
+  std::map<StorageId, Ancestry::Set> hosts_ = ancestors_of_hosts(program_);
+  const Ancestry::Set* finished_ = nullptr;  // before the buffer in hand is first written
+  std::vector<Gap> gaps_;                    // by offset
+  std::deque<StepId> owners_;                // of scratches, for gaps to point at
+  std::vector<bool> allocated_ = std::vector<bool>(program_.storages.size());
   std::vector<bool> released_ = std::vector<bool>(program_.storages.size());
   size_t size_ = 0;
 };
@@ -194,7 +241,13 @@ void plan_memory(Program& program) {
     plan_memory(step.split->body);
     step.scratch_bytes = step.split->plan.arena_bytes = step.split->body.arena_bytes;
   });
+  add_readers_of_parts(program);
   program.arena_bytes = arrange_arena(program, MemoryPlanner(program).run());
+  for (Program::Storage& part : program.storages) {
+    if (part.host == kNone) continue;
+    part.place = program.storages[part.host].place;
+    part.place.offset += part.offset_in_host;
+  }
   program.phase = Phase::kAllocated;
 }
 

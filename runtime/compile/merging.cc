@@ -23,7 +23,8 @@ work::Pipeline pipeline_of(const Program& program, std::span<const StepId> membe
     const Program::Storage& storage = program.storage_of(step.outputs[0]);
     stage.bytes = static_cast<int64_t>(storage.bytes);
     const auto is_outside = [&](StepId reader) { return stage_of(reader) == kNone; };
-    if (id == members.back() || storage.kept || std::ranges::any_of(storage.readers, is_outside)) {
+    if (id == members.back() || storage.kept || storage.host != kNone ||
+        std::ranges::any_of(storage.readers, is_outside)) {
       stage.output = outputs++;
     }
   }

@@ -51,12 +51,22 @@ void split_batch(Program& program, bool eager);
 // reduces chunks of them, and so can join their pipeline.
 void cut_reductions(Program& program);
 
-// Merges steps into pipelines, where their bands would fit a core's cache. With `eager`, also where
-// that does not pay.
-void fuse_pipelines(Program& program, bool eager);
+// Lets formulas, products and other copies read a slice or a transpose where it lies, and products
+// write their result transposed. The passes before this one know only dense operands.
+void absorb_copies(Program& program, const KernelOptions& options);
+
+// Finds the steps that are to be pipelines, where their bands would fit a core's cache. With
+// `eager`, also where that does not pay.
+void choose_pipelines(Program& program, bool eager);
 
 // Merges a concatenation with the convolution that reads it, if that can read its parts in place.
 void absorb_concatenations(Program& program, const KernelOptions& options);
+
+// Lets steps write the parts of a concatenation straight into it, unless it is inside a pipeline.
+void place_parts(Program& program, const KernelOptions& options);
+
+// Makes one step of each of Program::pipelines.
+void merge_pipelines(Program& program);
 
 // Merges a device's step with all its readers, if the device has a kernel for them together.
 void fuse_device_pipelines(Program& program);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "kernels/work/rows.h"
 #include "runtime/compile/merging.h"
@@ -125,7 +126,8 @@ class Grouping {
     const Member& member = members_[reader];
     for (int i = 0; i < std::ssize(step.inputs); ++i) {
       if (program_.storage_of(step.inputs[i]).writer != writer) continue;
-      if (!program_.is_whole(step.inputs[i]) || !member.rows.local || is_shared(reader, i)) {
+      if (!program_.is_whole(step.inputs[i]) || (member.rows.scattered >> i & 1) != 0 ||
+          is_shared(reader, i)) {
         return false;
       }
     }
@@ -164,7 +166,7 @@ class Grouping {
     const int64_t units = std::gcd(group.units, rows.count);
     const bool repeats_agree =
         std::min(group.repeats, rows.repeats) == 1 || group.repeats == rows.repeats;
-    if (step.awaited || units < 2 || !repeats_agree ||
+    if (step.awaited || !rows.in_order || units < 2 || !repeats_agree ||
         units % std::max(group.repeats, rows.repeats) != 0) {
       return std::nullopt;
     }
@@ -266,12 +268,23 @@ class Grouping {
 
 }  // namespace
 
-void fuse_pipelines(Program& program, bool eager) {
-  program.for_each_split([&](Program::Step& step) { fuse_pipelines(step.split->body, eager); });
+void choose_pipelines(Program& program, bool eager) {
+  program.for_each_split([&](Program::Step& step) { choose_pipelines(step.split->body, eager); });
   program.find_readers();
   for (Group& group : Grouping(program, eager).run()) {
     std::ranges::reverse(group.members);
-    merge_into_pipeline(program, group.members);
+    for (const StepId member : group.members) {
+      program.steps[member].pipeline = static_cast<int32_t>(program.pipelines.size());
+    }
+    program.pipelines.push_back({std::move(group.members), group.units});
+  }
+}
+
+void merge_pipelines(Program& program) {
+  program.for_each_split([](Program::Step& step) { merge_pipelines(step.split->body); });
+  if (!program.pipelines.empty()) program.find_readers();
+  for (const Program::Stages& stages : std::exchange(program.pipelines, {})) {
+    merge_into_pipeline(program, stages.members);
   }
 }
 

@@ -34,8 +34,11 @@ Program run_passes(Plan& plan, std::span<const Argument> arguments, bool paralle
     run("split_batch", split_batch, tuning.split_every_batch);
   }
   if (target.plugin == nullptr) run("cut_reductions", cut_reductions);
-  run("fuse_pipelines", fuse_pipelines, tuning.make_every_pipeline);
+  if (target.plugin == nullptr) run("absorb_copies", absorb_copies, options);
+  run("choose_pipelines", choose_pipelines, tuning.make_every_pipeline);
   run("absorb_concatenations", absorb_concatenations, options);
+  if (target.plugin == nullptr) run("place_parts", place_parts, options);
+  run("merge_pipelines", merge_pipelines);
   if (target.plugin != nullptr) run("fuse_device_pipelines", fuse_device_pipelines);
   run("place_results", place_results);
   run("place_blocks", place_blocks);

@@ -58,6 +58,12 @@ bool Program::supports(const Step& step, const Work& work) const {
   return step.on_device ? device->supports(work) : CpuBackend().supports(work);
 }
 
+bool Program::leaves_pipeline(const Step& step) const {
+  const Storage& storage = storage_of(step.outputs[0]);
+  const auto is_outside = [&](StepId reader) { return steps[reader].pipeline != step.pipeline; };
+  return storage.kept || storage.host != kNone || std::ranges::any_of(storage.readers, is_outside);
+}
+
 bool Program::is_last_use(StepId step, ValueId input) const {
   const StepIds& readers = storage_of(input).readers;
   if (storage_of(input).kept || readers.empty() || readers.back() != step) return false;

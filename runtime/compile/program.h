@@ -50,6 +50,10 @@ struct Program {
     bool weights = false;              // a constant of the graph, which kernels may pack
     bool fixed = false;                // it follows from constants and shapes, and is small
     bool kept = false;                 // it is wanted after the last step
+    // A part of a concatenation may lie within the memory of that, or of one that it is a part of.
+    // If it has several rows, those then lie apart, and reach further than its `bytes`.
+    StorageId host = kNone;
+    size_t offset_in_host = 0;
   };
 
   struct Value {
@@ -77,7 +81,8 @@ struct Program {
     Work work;
     std::unique_ptr<Plan::Loop> loop;
     std::unique_ptr<Split> split;
-    int32_t segment = 0;  // of a kLaunch or a kFinish
+    int32_t segment = 0;       // of a kLaunch or a kFinish
+    int32_t pipeline = kNone;  // among `pipelines`
     ValueIds inputs;
     ValueIds outputs;
     std::vector<StepId> after;
@@ -98,6 +103,12 @@ struct Program {
     bool bypassed = false;  // a scan has done its work chunk by chunk, or had no need of it
   };
 
+  // Steps that are to become a pipeline.
+  struct Stages {
+    std::vector<StepId> members;  // each after those that it reads
+    int64_t units;                // the most equal shares that every member's rows can be cut into
+  };
+
   ValueId add_value(const TensorType& type, Place place, StepId writer = kNone);
   ValueId add_view(const TensorType& type, StorageId storage, size_t offset);
   // `tensor` must outlive the program: it is a constant of the routine, or comes from hold().
@@ -106,6 +117,11 @@ struct Program {
 
   Storage& storage_of(ValueId value) { return storages[values[value].storage]; }
   const Storage& storage_of(ValueId value) const { return storages[values[value].storage]; }
+
+  // The storage whose memory holds the value: its own, unless that is a part of another.
+  StorageId host_of(ValueId value) const {
+    return storage_of(value).host != kNone ? storage_of(value).host : values[value].storage;
+  }
 
   const TensorType& output_type(const Step& step) const { return values[step.outputs[0]].type; }
 
@@ -143,6 +159,9 @@ struct Program {
     const Storage& storage = storage_of(step.outputs[0]);
     return !step.awaited && !storage.kept && !storage.readers.empty();
   }
+
+  // Whether the output of a step that is to be a stage will be one of its pipeline.
+  bool leaves_pipeline(const Step& step) const;
 
   // Whether nothing else will read this input of the step, which may therefore take it.
   bool is_last_use(StepId step, ValueId input) const;
@@ -192,6 +211,7 @@ struct Program {
   std::forward_list<TensorType> types;
   std::vector<Storage> storages;
   std::vector<Step> steps;                   // each after those that it needs
+  std::vector<Stages> pipelines;             // chosen, and not yet merged
   std::vector<std::vector<Step>> offloaded;  // those that each segment has taken away
   std::forward_list<Tensor> tensors;
 

@@ -35,14 +35,19 @@ class Verifier {
     if (program_.arena_bytes > SIZE_MAX / 8) return;  // its offsets saturate, and it never runs
     users_.resize(program_.storages.size());
     program_.for_each_step([&](StepId id, const Program::Step& step) {
-      for (const ValueId value : step.outputs) users_[program_.values[value].storage].push_back(id);
-      for (const ValueId value : step.inputs) users_[program_.values[value].storage].push_back(id);
+      for (const ValueId value : step.outputs) users_[program_.host_of(value)].push_back(id);
+      for (const ValueId value : step.inputs) users_[program_.host_of(value)].push_back(id);
     });
     program_.for_each_step([&](StepId id, const Program::Step& step) {
       id_ = id;
       for (const ValueId output : step.outputs) {
-        const Program::Storage& storage = program_.storage_of(output);
-        occupy(storage.place, storage.bytes, program_.values[output].storage);
+        const StorageId host = program_.host_of(output);
+        const Program::Storage& storage = program_.storages[host];
+        if (evicted_.try_emplace(host).second) {
+          occupy(storage.place, storage.bytes, host);
+        } else {
+          for (const StorageId old : evicted_[host]) check_finished(old, host);
+        }
       }
       // A scratch counts as a storage that only its step uses.
       users_.push_back({id});
@@ -102,6 +107,16 @@ class Verifier {
     }
   }
 
+  // In elements. The rows of a part lie all over its host.
+  int64_t room_for(ValueId value) const {
+    const Program::Storage& storage = program_.storage_of(value);
+    const TensorType& type = program_.values[value].type;
+    if (storage.host == kNone) return type.shape.elements();
+    const size_t start = storage.offset_in_host + program_.values[value].offset;
+    return static_cast<int64_t>((program_.storages[storage.host].bytes - start) /
+                                size_of(type.dtype));
+  }
+
   void check_operands(std::string_view role, std::span<const ValueId> values,
                       std::span<const OperandRule> rules, bool open) const {
     require(values.size() == rules.size() || (open && values.size() > rules.size()),
@@ -113,6 +128,7 @@ class Verifier {
       const int64_t elements = rules[i].elements.value_or(shape.elements());
       require(dtype == wanted && shape.elements() == elements,
               "{} {} is {}{}, and its work has {} of {}", role, i, dtype, shape, elements, wanted);
+      require(rules[i].reach <= room_for(values[i]), "{} {} leaves its memory", role, i);
     }
   }
 
@@ -135,10 +151,10 @@ class Verifier {
         check_broadcast(each.shape, formula->shape);
       }
     } else if (const auto* copies = step.does<work::Copies>()) {
-      const TensorType& output = program_.output_type(step);
       for (const auto& [source, geometry] : copies->copies) {
-        check_source(geometry, source == Copy::kResult ? output : input(source));
-        check_source(geometry.reversed(), output);
+        require(source < std::ssize(step.inputs), "it has no input {}", source);
+        check_source(geometry, source == Copy::kResult ? step.outputs[0] : step.inputs[source]);
+        check_source(geometry.reversed(), step.outputs[0]);
       }
     } else if (const auto* concatenation = step.does<work::Concatenation>()) {
       size_t sum = 0;
@@ -159,13 +175,14 @@ class Verifier {
     require(fits, "{} does not broadcast to {}", from, to);
   }
 
-  void check_source(const CopyGeometry& copy, const TensorType& type) const {
+  void check_source(const CopyGeometry& copy, ValueId value) const {
     int64_t lowest = copy.from;
     int64_t highest = copy.from;
     for (const CopyAxis& axis : std::span(copy.axes).first(copy.rank)) {
       (axis.from < 0 ? lowest : highest) += (axis.size - 1) * axis.from;
     }
-    require(lowest >= 0 && highest < type.shape.elements(), "a copy leaves {}", type.shape);
+    require(lowest >= 0 && highest < room_for(value), "a copy leaves {}",
+            program_.values[value].type.shape);
   }
 
   // Only the latest tenant of each byte is checked, as it has been checked against those before.
@@ -180,16 +197,21 @@ class Verifier {
     for (auto part = first; part != end; ++part) {
       const StorageId old = part->second;
       if (old == kNone) continue;
-      require(old >= std::ssize(program_.storages) || !program_.storages[old].kept,
-              "it overwrites a buffer that outlives the plan");
-      for (const StepId user : users_[old]) {
-        require(user == id_ ? is_in_place(old, storage)
-                            : user < id_ && (!program_.parallel || follows(user)),
-                "it overwrites a buffer that step {} may still use", user);
-      }
+      check_finished(old, storage);
+      evicted_[storage].push_back(old);
     }
     tenants_.erase(std::next(first), end);
     first->second = storage;
+  }
+
+  void check_finished(StorageId old, StorageId storage) const {
+    require(old >= std::ssize(program_.storages) || !program_.storages[old].kept,
+            "it overwrites a buffer that outlives the plan");
+    for (const StepId user : users_[old]) {
+      require(user == id_ ? is_in_place(old, storage)
+                          : user < id_ && (!program_.parallel || follows(user)),
+              "it overwrites a buffer that step {} may still use", user);
+    }
   }
 
   // Whether the kernel of the step in hand lets its output `storage` replace `old`.
@@ -197,8 +219,9 @@ class Verifier {
     const Program::Step& step = program_.steps[id_];
     if (step.outputs.empty() || storage != program_.values[step.outputs[0]].storage) return false;
     for (size_t i = 0; i < step.inputs.size(); ++i) {
-      if (program_.values[step.inputs[i]].storage != old) continue;
-      if (i >= 32 || (step.traits.in_place >> i & 1) == 0 || !program_.is_whole(step.inputs[i])) {
+      if (program_.host_of(step.inputs[i]) != old) continue;
+      if (i >= 32 || program_.values[step.inputs[i]].storage != old ||
+          (step.traits.in_place >> i & 1) == 0 || !program_.is_whole(step.inputs[i])) {
         return false;
       }
     }
@@ -208,8 +231,10 @@ class Verifier {
 
   const Program& program_;
   std::string_view pass_;
-  StepId id_ = 0;                                       // of the step in hand
-  std::vector<std::vector<StepId>> users_;              // of each storage
+  StepId id_ = 0;                           // of the step in hand
+  std::vector<std::vector<StepId>> users_;  // of each storage
+  std::map<StorageId, std::vector<StorageId>>
+      evicted_;  // by each; all its writers must wait for them
   std::map<size_t, StorageId> tenants_ = {{0, kNone}};  // from each offset up to the next
 };
 

@@ -149,7 +149,7 @@ class DevicePlugin : public WorkSupport {
 
 // The one symbol that a plug-in exports, as an extern "C" function of this type. Raise its number
 // with any change to this file or to Work.
-inline constexpr const char* kDevicePluginEntry = "treadle_device_plugin_8";
+inline constexpr const char* kDevicePluginEntry = "treadle_device_plugin_9";
 using DevicePluginEntry = const DevicePlugin*();
 
 }  // namespace treadle

@@ -185,7 +185,11 @@ struct Plan {
   std::vector<Edge> edges;     // in order of `later`
   std::vector<Place> operands;
   // Under AddressSanitizer, the arena's bytes that are written at each operand; see redzones.h.
-  std::vector<size_t> opened_bytes;
+  struct Opened {
+    size_t before = 0;  // of its bytes lie before the operand, if that is a part
+    size_t bytes = 0;
+  };
+  std::vector<Opened> opened;
   std::vector<Vertex> vertices;  // none if the steps run in a plain loop
   std::vector<Loop> loops;
   std::vector<Split> splits;

@@ -136,7 +136,9 @@ KernelPtr choose_convolve(const ConvGeometry& conv, const work::Convolution& wor
   auto direct = choose_direct(conv, work, kDensityAfterRelu);
   const double limit = cost_to_beat(*direct, options);
   auto shortcut = winograd_convolve(conv, direction, /*parts=*/1, work.epilogue, limit);
-  if (!shortcut && work.epilogue.size == 0) shortcut = fourier_convolve(conv, direction, limit);
+  if (!shortcut && work.epilogue.size == 0 && conv.target_pitch == 0) {
+    shortcut = fourier_convolve(conv, direction, limit);
+  }
   if (!shortcut) return direct;
   const TargetGuard guard(conv, direction, /*parts=*/1, shortcut->error_spreads());
   if (shortcut->traits().cost + guard.cost() >= limit) return direct;

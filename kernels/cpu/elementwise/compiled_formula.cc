@@ -109,10 +109,33 @@ class CompiledFormula::Compiler {
            is_scalar(operands[1]);
   }
 
+  // In elements, from one of the formula's rows in a tile of the value to the next.
+  int64_t pitch_of(int value) const {
+    const RowLayout layout = value + 1 == num_values_            ? formula_.output_layout
+                             : value >= 0 && value < num_inputs_ ? formula_.layout_of(value)
+                                                                 : RowLayout();
+    return layout.is_dense() ? formula_.width : layout.pitch;
+  }
+  bool is_strided(int value) const {
+    return program_.width_ > 0 && pitch_of(value) != formula_.width;
+  }
+
+  // A call that computes `value` from `operands`, whose locations are yet to be filled in.
+  Call call_for(int value, const std::array<int, 3>& operands) {
+    Call call{.out = place(value)};
+    if (program_.width_ == 0) return call;
+    for (size_t i = 0; const int each : {value, operands[0], operands[1], operands[2]}) {
+      call.by_rows |= is_strided(each);
+      call.pitches[i++] =
+          each < 0 ? 0 : pitch_of(each) * static_cast<int64_t>(size_of(dtype_of(each)));
+    }
+    return call;
+  }
+
   void add_loop(int value) {
     const auto& [function, dtype, operands] = instruction_of(value);
     // The result's register is taken first, since its operands' elements may be of another size.
-    Call call{.out = place(value)};
+    Call call = call_for(value, operands);
     DType operand_type = dtype;
     for (size_t i = 0; i < operands.size() && operands[i] >= 0; ++i) {
       call.operands[i] = read(operands[i]);
@@ -125,11 +148,12 @@ class CompiledFormula::Compiler {
   }
 
   void add_gate(int value, const Gate& gate) {
-    const Location out = place(value);
+    Call call = call_for(value, {gate.x, gate.y, gate.addend});
     const Location x = read(gate.x);
-    const auto [y, y_period] = read_cyclic(gate.y);
-    const auto [addend, addend_period] = read_cyclic(gate.addend);
-    program_.calls_.push_back({.out = out, .operands = {x, y, addend}});
+    const auto [y, y_period] = read_cyclic(gate.y, call);
+    const auto [addend, addend_period] = read_cyclic(gate.addend, call);
+    call.operands = {x, y, addend};
+    program_.calls_.push_back(call);
     program_.gates_.push_back({gate.loop, gate.x_scale, gate.y_scale, gate.offset, gate.negates_x,
                                y_period, addend_period});
     program_.element_cost_ += cost_of(gate.function, DType::kFloat32);
@@ -144,7 +168,8 @@ class CompiledFormula::Compiler {
       const Location location = operand < 0 ? Location{0}
                                 : scalar    ? static_cast<Location>(operand)
                                             : read(operand);
-      program_.links_.push_back({what, location, scalar});
+      program_.links_.push_back({what, location, scalar, pitch_of(operand)});
+      calls.back().by_rows |= is_strided(operand);
       ++calls.back().num_links;
     };
 
@@ -157,7 +182,8 @@ class CompiledFormula::Compiler {
       push(Action::kLoad, running);
     }
     push(action, other);
-    program_.links_.push_back({Action::kStore, place(value)});
+    program_.links_.push_back({Action::kStore, place(value), false, pitch_of(value)});
+    calls.back().by_rows |= is_strided(value);
     ++calls.back().num_links;
     program_.element_cost_ += cost_of(instruction_of(value).function, DType::kFloat32) / 2;
   }
@@ -199,7 +225,7 @@ class CompiledFormula::Compiler {
 
   // The same, with its period. An input that gives each row of a tile the same is repeated only
   // until its length suits a gate.
-  std::pair<Location, size_t> read_cyclic(int value) {
+  std::pair<Location, size_t> read_cyclic(int value, const Call& call) {
     using simd::CyclicOperand;
     if (value < 0) return {kOutput, CyclicOperand::kEndless};
     bool is_one_row = value < num_inputs_ && grid_.is_broadcast(value, grid_.cut);
@@ -208,7 +234,9 @@ class CompiledFormula::Compiler {
     }
     const int64_t period = std::lcm<int64_t>(grid_.row_elements, CyclicOperand::kUnit);
     const int64_t rows = period / grid_.row_elements;
-    if (!is_one_row || rows >= grid_.rows) return {read(value), CyclicOperand::kEndless};
+    if (!is_one_row || rows >= grid_.rows || call.by_rows) {
+      return {read(value), CyclicOperand::kEndless};
+    }
     const auto input = static_cast<Location>(value);
     if (rows == 1) return {input, period};
     const Location location = new_register();
@@ -258,11 +286,33 @@ class CompiledFormula::Compiler {
   uint64_t absorbed_ = 0;  // and for each that is a part of one
 };
 
-CompiledFormula::CompiledFormula(const Formula& formula, const TileGrid& grid) {
+CompiledFormula::CompiledFormula(const Formula& formula, const TileGrid& grid)
+    : width_(grid.cut < grid.row_axes ? formula.width : 0) {
   calls_.reserve(formula.instructions.size());
   links_.reserve(3 * formula.instructions.size());
   Compiler(formula, grid, *this).compile();
-  is_one_chain_ = spreads_.empty() && calls_.size() == 1 && calls_[0].num_links > 0;
+  is_one_chain_ = spreads_.empty() && calls_.size() == 1 && calls_[0].num_links > 0 && width_ == 0;
+}
+
+void CompiledFormula::run_by_rows(const Addresses& at, const Call& call, const GateCall* gate,
+                                  const simd::Link* links, size_t rows) const {
+  if (call.num_links > 0) return chain_({links, call.num_links}, at.data(), rows, width_);
+  simd::GateOperands operands{};
+  if (call.loop == nullptr) operands = gate->operands(at, call.operands);
+  for (size_t row = 0; row < rows; ++row) {
+    const auto start = [&](size_t i) -> void* {
+      return static_cast<std::byte*>(at[i == 0 ? call.out : call.operands[i - 1]]) +
+             row * call.pitches[i];
+    };
+    if (call.loop != nullptr) {
+      call.loop(start(0), start(1), start(2), start(3), width_);
+      continue;
+    }
+    operands.x = static_cast<const float*>(start(1));
+    operands.y.data = static_cast<const float*>(start(2));
+    operands.addend.data = static_cast<const float*>(start(3));
+    gate->loop(static_cast<float*>(start(0)), operands, width_);
+  }
 }
 
 }  // namespace treadle

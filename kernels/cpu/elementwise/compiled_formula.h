@@ -41,7 +41,7 @@ class CompiledFormula {
 
   // `moved` has a bit for each input whose part is not that of the tile before.
   void run(const Addresses& at, size_t rows, size_t count, uint32_t moved) const {
-    is_one_chain_ ? chain_(links_, at.data(), count) : run_calls(at, rows, count, moved);
+    is_one_chain_ ? chain_(links_, at.data(), 1, count) : run_calls(at, rows, count, moved);
   }
 
  private:
@@ -55,16 +55,19 @@ class CompiledFormula {
     }
     const simd::Link* links = links_.data();
     const GateCall* gate = gates_.data();
-    for (const auto& [loop, out, operands, num_links] : calls_) {
-      if (loop != nullptr) {
+    for (const Call& call : calls_) {
+      const auto& [loop, out, operands, num_links, by_rows, pitches] = call;
+      if (by_rows) {
+        run_by_rows(at, call, gate, links, count / width_);
+      } else if (loop != nullptr) {
         loop(at[out], at[operands[0]], at[operands[1]], at[operands[2]], count);
       } else if (num_links == 0) {
         gate->loop(static_cast<float*>(at[out]), gate->operands(at, operands), count);
-        ++gate;
       } else {
-        chain_({links, num_links}, at.data(), count);
-        links += num_links;
+        chain_({links, num_links}, at.data(), 1, count);
       }
+      gate += loop == nullptr && num_links == 0 ? 1 : 0;
+      links += num_links;
     }
   }
 
@@ -103,7 +106,12 @@ class CompiledFormula {
     Location out = kOutput;
     std::array<Location, 3> operands{kOutput, kOutput, kOutput};
     uint32_t num_links = 0;
+    bool by_rows = false;              // as some operand is strided
+    std::array<int64_t, 4> pitches{};  // then those of `out` and the operands, in bytes
   };
+
+  void run_by_rows(const Addresses& at, const Call& call, const GateCall* gate,
+                   const simd::Link* links, size_t rows) const;
 
   std::vector<Spread> spreads_;
   std::vector<Call> calls_;
@@ -111,6 +119,7 @@ class CompiledFormula {
   std::vector<GateCall> gates_;
   simd::Chain chain_ = simd::find_chain();
   bool is_one_chain_ = false;  // with nothing to spread
+  size_t width_ = 0;           // of the rows of strided operands, if a tile spans several
   size_t num_registers_ = 0;
   size_t register_bytes_ = 0;
   double element_cost_ = 0;

@@ -40,7 +40,8 @@ double operand_bytes(const Formula& formula) {
 }
 
 bool is_streamed(const Formula& formula) {
-  return formula.instructions.size() > 1 && operand_bytes(formula) > kCachedBytes;
+  return formula.instructions.size() > 1 && formula.width == 0 &&
+         operand_bytes(formula) > kCachedBytes;
 }
 
 int64_t tile_elements(const Formula& formula) {
@@ -59,14 +60,26 @@ class FormulaKernel final : public Kernel {
   KernelTraits traits() const override { return traits_; }
 
   void run(const KernelContext& context) const override {
-    grid_.tiles == 1 ? run_only_tile(context) : run_pieces(context);
+    grid_.tiles == 1 && is_dense_ ? run_only_tile(context) : run_pieces(context);
   }
 
  private:
   using Addresses = CompiledFormula::Addresses;
 
-  // An input's bytes from one index to the next, for each axis of the grid.
-  using Strides = std::array<int64_t, Shape::kMaxRank>;
+  // Where the tiles of an operand begin, in bytes.
+  struct Placement {
+    std::byte* tile_at(void* operand, const Strides& index, int cut) const {
+      int64_t first = offset;
+      for (int axis = 0; axis <= cut; ++axis) first += index[axis] * strides[axis];
+      return static_cast<std::byte*>(operand) + first;
+    }
+
+    int64_t offset;
+    Strides strides;  // for each axis of the grid
+  };
+
+  // `broadcast` has the operand's bit in the grid, if any.
+  Placement place(DType dtype, const RowLayout& layout, uint32_t broadcast) const;
 
   // An operand of the output's shape, to be fetched ahead.
   struct Stream {
@@ -93,8 +106,9 @@ class FormulaKernel final : public Kernel {
   CompiledFormula program_;
   size_t num_inputs_;
   int64_t elements_;
-  size_t output_size_;
-  std::vector<Strides> strides_;
+  bool is_dense_;
+  Placement output_;
+  std::vector<Placement> inputs_;
   std::vector<Stream> streams_;
   int64_t piece_tiles_ = 1;
   KernelTraits traits_;
@@ -105,19 +119,16 @@ FormulaKernel::FormulaKernel(const Formula& formula)
       program_(formula, grid_),
       num_inputs_(formula.inputs.size()),
       elements_(formula.shape.elements()),
-      output_size_(size_of(formula.instructions.back().dtype)),
-      strides_(num_inputs_) {
+      is_dense_(formula.width == 0),
+      output_(place(formula.instructions.back().dtype, formula.output_layout, 0)) {
+  const size_t output_size = size_of(formula.instructions.back().dtype);
   const bool streamed = is_streamed(formula);
-  if (streamed) streams_.push_back({CompiledFormula::kOutput, output_size_});
+  if (streamed) streams_.push_back({CompiledFormula::kOutput, output_size});
+  inputs_.reserve(num_inputs_);
   for (CompiledFormula::Location i = 0; const auto& [dtype, shape] : formula.inputs) {
-    auto stride = static_cast<int64_t>(size_of(dtype));
-    for (int axis = grid_.rank - 1; axis >= 0; --axis) {
-      if (!grid_.is_broadcast(i, axis)) {
-        strides_[i][axis] = std::exchange(stride, stride * grid_.sizes[axis]);
-      }
-    }
-    if (shape.elements() == elements_) {
-      if (size_of(dtype) == output_size_) traits_.in_place |= 1U << i;
+    inputs_.push_back(place(dtype, formula.layout_of(i), 1U << i));
+    if (shape.elements() == elements_ && formula.layout_of(i).is_dense()) {
+      if (size_of(dtype) == output_size) traits_.in_place |= 1U << i;
       if (streamed) streams_.push_back({i, size_of(dtype)});
     }
     ++i;
@@ -129,6 +140,19 @@ FormulaKernel::FormulaKernel(const Formula& formula)
   piece_tiles_ =
       std::min(grain_for(traits_.cost / static_cast<double>(std::max<int64_t>(grid_.tiles, 1))),
                kMostPieceElements / std::max(tile_elements(formula), kLeastTileElements));
+}
+
+FormulaKernel::Placement FormulaKernel::place(DType dtype, const RowLayout& layout,
+                                              uint32_t broadcast) const {
+  const auto size = static_cast<int64_t>(size_of(dtype));
+  Placement placement{layout.offset * size, {}};
+  int64_t stride = size;
+  for (int axis = grid_.rank - 1; axis >= 0; --axis) {
+    if (axis + 1 == grid_.row_axes && !layout.is_dense()) stride = layout.pitch * size;
+    if ((grid_.broadcast[axis] & broadcast) != 0) continue;
+    placement.strides[axis] = std::exchange(stride, stride * grid_.sizes[axis]);
+  }
+  return placement;
 }
 
 void FormulaKernel::run_only_tile(const KernelContext& context) const {
@@ -149,7 +173,7 @@ void FormulaKernel::run_pieces(const KernelContext& context) const {
 void FormulaKernel::run_tiles(const KernelContext& context, Worker& worker, int64_t first,
                               int64_t last) const {
   const int cut = grid_.cut;
-  std::array<int64_t, Shape::kMaxRank> index{};  // of the tile's first element
+  Strides index{};  // of the tile's first element
   int64_t line = first / grid_.tiles_per_line;
   index[cut] = first % grid_.tiles_per_line * grid_.rows;
   int64_t position = (line * grid_.sizes[cut] + index[cut]) * grid_.row_elements;
@@ -164,12 +188,11 @@ void FormulaKernel::run_tiles(const KernelContext& context, Worker& worker, int6
   for (int64_t tile = first; tile < last; ++tile) {
     uint32_t moved = 0;
     for (size_t i = 0; i < num_inputs_; ++i) {
-      auto* part = static_cast<std::byte*>(context.inputs[i]);
-      for (int axis = 0; axis <= cut; ++axis) part += index[axis] * strides_[i][axis];
+      std::byte* const part = inputs_[i].tile_at(context.inputs[i], index, cut);
       if (part != addresses[i]) moved |= 1U << i;
       addresses[i] = part;
     }
-    addresses[CompiledFormula::kOutput] = context.output() + position * output_size_;
+    addresses[CompiledFormula::kOutput] = output_.tile_at(context.output(), index, cut);
     const int64_t rows = std::min(grid_.rows, grid_.sizes[cut] - index[cut]);
     const int64_t count = rows * grid_.row_elements;
     position += count;

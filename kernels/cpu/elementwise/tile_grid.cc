@@ -22,10 +22,12 @@ uint32_t inputs_broadcast_along(const Formula& formula, int axis) {
 }  // namespace
 
 TileGrid::TileGrid(const Formula& formula, int64_t max_elements) {
+  const int first_of_row = formula.row_axes();
   for (int axis = 0; axis < formula.shape.rank() && formula.shape.elements() > 0; ++axis) {
+    if (axis == first_of_row) row_axes = rank;
     if (formula.shape[axis] == 1) continue;
     const uint32_t inputs = inputs_broadcast_along(formula, axis);
-    if (rank == 0 || broadcast[rank - 1] != inputs) {
+    if (rank == row_axes || broadcast[rank - 1] != inputs) {
       sizes[rank] = 1;
       broadcast[rank++] = inputs;
     }

@@ -10,7 +10,8 @@ namespace treadle {
 
 // Neighbouring axes along which the same inputs are broadcast count as one. One axis is then cut: a
 // tile is `rows` of its indices, with all the axes after it whole. So a tile is contiguous in the
-// output, and its part of any input is contiguous too, though it may need repeating.
+// output, and its part of any input is contiguous too, though it may need repeating. In a strided
+// operand it is either a part of one of that's rows, or several whole ones.
 struct TileGrid {
   TileGrid(const Formula& formula, int64_t max_elements);
 
@@ -20,6 +21,7 @@ struct TileGrid {
   std::array<int64_t, Shape::kMaxRank> sizes{};
   std::array<uint32_t, Shape::kMaxRank> broadcast{};  // a bit for each input
 
+  int row_axes = 0;  // as the formula's
   int cut = 0;
   int64_t row_elements = 1;    // the product of the sizes after `cut`
   int64_t rows = 1;            // the last tile along `cut` may have fewer

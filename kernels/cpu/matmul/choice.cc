@@ -11,10 +11,12 @@ constexpr int64_t kCachedBytes = 1 << 20;
 
 // A product is a convolution with one tap, whose positions are its rows.
 KernelPtr as_convolution(const work::Matmul& work, const KernelOptions& options) {
-  if (work.dtype != DType::kFloat32 || work.batch > 1 || work.transpose_a || work.transpose_b) {
+  if (work.dtype != DType::kFloat32 || work.batch > 1 || work.transpose_a || work.transpose_b ||
+      !work.a_layout.is_dense() || !work.b_layout.is_dense()) {
     return nullptr;
   }
-  ConvGeometry conv{.in_channels = work.k, .out_channels = work.n};
+  ConvGeometry conv{
+      .in_channels = work.k, .out_channels = work.n, .target_pitch = work.output_layout.pitch};
   conv.window.back() = {.input = work.m, .output = work.m};
   MatmulGeometry in_vectors = work;
   in_vectors.n = round_up(work.n, simd::matmul_microkernels(work.dtype).lanes);
@@ -42,12 +44,15 @@ bool takes_epilogue(const work::Matmul& work) {
 
 KernelPtr kernel_for(const work::Matmul& work, const KernelOptions& options) {
   if (KernelPtr cheaper = as_convolution(work, options)) return cheaper;
-  if (work.epilogue.size > 0 && !takes_epilogue(work)) {
-    return make_matmul_then_epilogue(work, options);
-  }
   const simd::MatmulMicrokernels microkernels = simd::matmul_microkernels(work.dtype);
-  if (prefers_dots(work, microkernels)) return make_dot_matmul(work, microkernels);
-  if (prefers_strassen(work)) return make_strassen_matmul(work, microkernels);
+  // Only tiles know strides. A product that has some is never so deep as to be partitioned.
+  if (work.is_dense()) {
+    if (work.epilogue.size > 0 && !takes_epilogue(work)) {
+      return make_matmul_then_epilogue(work, options);
+    }
+    if (prefers_dots(work, microkernels)) return make_dot_matmul(work, microkernels);
+    if (prefers_strassen(work)) return make_strassen_matmul(work, microkernels);
+  }
   const MatmulBlocking blocking(work, microkernels, options.one_thread);
   KernelPtr tiled = make_tiled_matmul(work, blocking, microkernels);
   if (blocking.partitions.count == 1) return tiled;

@@ -12,7 +12,7 @@ PanelPacker::PanelPacker(const MatmulGeometry& geometry, const MatmulBlocking& b
                          const simd::MatmulMicrokernels& microkernels)
     : microkernels_(microkernels),
       fast_(blocking.fast_product),
-      b_(geometry.k, geometry.n, geometry.transpose_b),
+      b_(geometry.b_shape(), geometry.b_layout, geometry.transpose_b),
       transposed_(geometry.transpose_b),
       matrices_(geometry.b_index.matrices()),
       depth_(blocking.depth),

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <string>
+#include <utility>
 
 #include "kernels/cpu/base/kernel_context.h"
 #include "kernels/cpu/matmul/blocking.h"
@@ -13,18 +14,22 @@ namespace treadle {
 
 // Where the elements of an operand lie.
 struct OperandLayout {
-  OperandLayout(int64_t rows, int64_t columns, bool transposed)
-      : matrix_stride(rows * columns),
-        row_stride(transposed ? 1 : columns),
-        column_stride(transposed ? rows : 1) {}
-
-  int64_t offset(int64_t matrix, int64_t row, int64_t column) const {
-    return matrix * matrix_stride + row * row_stride + column * column_stride;
+  // `shape` is its matrices, rows and columns as they are stored.
+  OperandLayout(const Shape& shape, const RowLayout& layout, bool transposed = false)
+      : origin(layout.offset),
+        matrix_stride(layout.is_dense() ? shape[1] * shape[2] : layout.matrix_pitch),
+        row_stride(layout.is_dense() ? shape[2] : layout.pitch) {
+    if (transposed) std::swap(row_stride, column_stride);
   }
 
+  int64_t offset(int64_t matrix, int64_t row, int64_t column) const {
+    return origin + matrix * matrix_stride + row * row_stride + column * column_stride;
+  }
+
+  int64_t origin;
   int64_t matrix_stride;
   int64_t row_stride;
-  int64_t column_stride;
+  int64_t column_stride = 1;
 };
 
 class PanelPacker {

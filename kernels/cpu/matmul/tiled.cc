@@ -54,15 +54,17 @@ class TiledMatmul final : public Kernel {
         cuts_(blocking),
         microkernels_(microkernels),
         packer_(work, blocking, microkernels),
-        a_(g_.m, g_.k, g_.transpose_a),
-        b_(g_.k, g_.n, g_.transpose_b),
+        a_(g_.a_shape(), g_.a_layout, g_.transpose_a),
+        b_(g_.b_shape(), g_.b_layout, g_.transpose_b),
+        output_({g_.batch, g_.m, g_.n}, g_.output_layout),
         element_(static_cast<int64_t>(size_of(g_.dtype))),
-        gathers_a_(g_.transpose_a && g_.m * element_ > kNearBytes && cuts_.rows.count > 1) {}
+        gathers_a_(g_.transpose_a && a_.column_stride * element_ > kNearBytes &&
+                   cuts_.rows.count > 1) {}
 
   KernelTraits traits() const override { return {.cost = g_.cost()}; }
 
   void prepare(Preparation& preparation) override {
-    pack_weights(preparation);
+    if (g_.b_layout.is_dense()) pack_weights(preparation);
     const int64_t least_rows =
         weights_ != nullptr ? simd::FastProduct::kLeastRows : kLeastProfiledRows;
     is_fast_ = cuts_.fast_product != nullptr && !g_.transpose_a && g_.m >= least_rows &&
@@ -149,7 +151,10 @@ class TiledMatmul final : public Kernel {
   // piece of a worker that needs some panels packs them in its scratch.
   bool reads_b_in_place() const {
     const bool is_read_once = g_.m <= 6;  // by a single row of tiles
-    return !g_.transpose_b && (is_read_once || g_.n * element_ <= kNearBytes);
+    // What lies between strided rows is not the step's to read.
+    const bool ends_in_bounds = g_.b_layout.is_dense() || g_.n == packer_.padded_columns();
+    return !g_.transpose_b && ends_in_bounds &&
+           (is_read_once || b_.row_stride * element_ <= kNearBytes);
   }
 
   // A piece goes through all its depth, so the threads meet once. Its band may be several intervals
@@ -270,15 +275,15 @@ class TiledMatmul final : public Kernel {
   }
 
   simd::MatmulBlock describe(const Block& block, Interval columns, const simd::Panels& b) const {
-    const int64_t row = (block.partition * g_.batch + block.product) * g_.m + block.rows.begin;
+    const int64_t matrix = block.partition * g_.batch + block.product;
     return {.rows = block.rows.size(),
             .columns = columns.size(),
             .depth = block.depth.size(),
             .a_row_stride = a_.row_stride,
             .a_column_stride = gathers_a_ ? block.rows.size() : a_.column_stride,
             .b = b,
-            .offset = row * g_.n + columns.begin,
-            .row_stride = g_.n,
+            .offset = output_.offset(matrix, block.rows.begin, columns.begin),
+            .row_stride = output_.row_stride,
             .channel = columns.begin,
             .accumulate = !block.first,
             .epilogue = block.last && g_.epilogue.size > 0 ? &g_.epilogue : nullptr};
@@ -303,7 +308,7 @@ class TiledMatmul final : public Kernel {
     const std::byte* a = context.input(0) + offset * element_;
     if (gathers_a_) {
       const int64_t rows = block.rows.size();
-      microkernels_.copy({a, g_.m, 1}, depth.size(), rows, own + own_bytes, rows);
+      microkernels_.copy({a, a_.column_stride, 1}, depth.size(), rows, own + own_bytes, rows);
       a = own + own_bytes;
     }
     for_each_strip(block, [&](Interval strip) {
@@ -351,7 +356,7 @@ class TiledMatmul final : public Kernel {
     const int64_t width = packer_.panel_width(columns.begin);
     const int64_t end =
         b_.offset(matrix, depth.end - 1, columns.begin) + std::max(width, columns.size());
-    if (!reads_b_in_place() || end > g_.b_index.matrices() * b_.matrix_stride) {
+    if (!reads_b_in_place() || end > b_.offset(g_.b_index.matrices() - 1, g_.k - 1, g_.n)) {
       return std::nullopt;
     }
     const int64_t offset = b_.offset(matrix, depth.begin, columns.begin);
@@ -364,6 +369,7 @@ class TiledMatmul final : public Kernel {
   PanelPacker packer_;
   OperandLayout a_;
   OperandLayout b_;
+  OperandLayout output_;
   int64_t element_;  // bytes
   bool gathers_a_;   // else the left operand is read where it lies
 

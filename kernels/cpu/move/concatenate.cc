@@ -16,18 +16,25 @@ namespace {
 // by one thread.
 class Concatenate final : public Kernel {
  public:
-  Concatenate(int64_t rows, std::span<const int64_t> widths) : rows_(rows) {
-    parts_.reserve(widths.size());
-    for (const int64_t width : widths) {
-      parts_.push_back({width_, width, nullptr});
-      width_ += width;
-      row_cost_ += cost_of_chunk(width);
+  explicit Concatenate(const work::Concatenation& work)
+      : rows_(work.rows), pitch_(work.output_pitch()) {
+    parts_.reserve(work.widths.size());
+    int64_t start = 0;
+    for (int input = 0; const int64_t width : work.widths) {
+      if (!work.is_placed(input)) {
+        parts_.push_back({input, start, width_, width, nullptr});
+        width_ += width;
+        row_cost_ += cost_of_chunk(width);
+      }
+      start += width;
+      ++input;
     }
-    for (Part& part : parts_) part.loops = choose_loops(block_of(part, rows));
+    for (Part& part : parts_) part.loops = choose_loops(block_of(part, rows_));
     band_ = std::max<int64_t>(kBlockBytes / width_, 1);
-    const int64_t width = widths.front();
+    const int64_t width = parts_.front().width;
     const int64_t short_band = std::max<int64_t>(kTransposedBytes / width_, 1);
-    if (std::ranges::count(widths, width) == std::ssize(widths) && rows >= short_band) {
+    if (std::ranges::count(parts_, width, &Part::width) == std::ssize(parts_) && width_ == pitch_ &&
+        rows_ >= short_band) {
       transpose_ = simd::transpose_loops(transposed(short_band));
     }
     if (transpose_ != nullptr) {
@@ -61,13 +68,15 @@ class Concatenate final : public Kernel {
   static constexpr int64_t kTransposedBytes = 2 << 10;
 
   struct Part {
-    int64_t start;  // within a row of the output
+    int input;
+    int64_t start;   // within a row of the output
+    int64_t before;  // the bytes of a row that earlier parts copy
     int64_t width;
     CopyBlock loops;
   };
 
   Block block_of(const Part& part, int64_t rows) const {
-    return {{1, 0, 0}, {rows, part.width, width_}, static_cast<size_t>(part.width)};
+    return {{1, 0, 0}, {rows, part.width, pitch_}, static_cast<size_t>(part.width)};
   }
 
   // From the same rows of each input, laid end to end.
@@ -95,22 +104,21 @@ class Concatenate final : public Kernel {
 
   void copy_rows(const KernelContext& context, int64_t first, int64_t count) const {
     if (transpose_ != nullptr) return transpose_rows(context, first, count);
-    std::byte* out = context.output() + first * width_;
-    int input = 0;
+    std::byte* out = context.output() + first * pitch_;
     for (const Part& part : parts_) {
-      part.loops(block_of(part, count), context.input(input++) + first * part.width,
+      part.loops(block_of(part, count), context.input(part.input) + first * part.width,
                  out + part.start);
     }
   }
 
   void copy_bytes(const KernelContext& context, int64_t begin, int64_t end) const {
     int64_t row = begin / width_;
-    auto part = std::ranges::upper_bound(parts_, begin % width_, {}, &Part::start) - 1;
-    int64_t skip = begin % width_ - part->start;
+    auto part = std::ranges::upper_bound(parts_, begin % width_, {}, &Part::before) - 1;
+    int64_t skip = begin % width_ - part->before;
     while (begin < end) {
       const int64_t bytes = std::min(part->width - skip, end - begin);
-      const std::byte* in = context.input(static_cast<int>(part - parts_.begin()));
-      std::memcpy(context.output() + begin, in + row * part->width + skip, bytes);
+      std::memcpy(context.output() + row * pitch_ + part->start + skip,
+                  context.input(part->input) + row * part->width + skip, bytes);
       begin += bytes;
       skip = 0;
       if (++part == parts_.end()) {
@@ -120,10 +128,11 @@ class Concatenate final : public Kernel {
     }
   }
 
-  std::vector<Part> parts_;
+  std::vector<Part> parts_;        // those that are not yet in place
   CopyBlock transpose_ = nullptr;  // if each part is one lane of a vector
   int64_t rows_;
-  int64_t width_ = 0;
+  int64_t pitch_;
+  int64_t width_ = 0;  // of those parts together
   int64_t band_ = 1;
   int64_t grain_ = 1;
   double row_cost_ = 0;
@@ -132,7 +141,10 @@ class Concatenate final : public Kernel {
 }  // namespace
 
 KernelPtr kernel_for(const work::Concatenation& work) {
-  return std::make_unique<Concatenate>(work.rows, work.widths);
+  if (std::ranges::count(work.placed, true) == std::ssize(work.widths)) {
+    return make_kernel({}, [](const KernelContext&) {});
+  }
+  return std::make_unique<Concatenate>(work);
 }
 
 }  // namespace treadle

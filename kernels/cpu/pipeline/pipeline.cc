@@ -234,7 +234,8 @@ class PipelineKernel::Compiler {
     const auto& [work, inputs, output, bytes] = stages_[stage];
     kernel_.calls_.push_back(
         {kernel_of(stage, run), kernel_.addresses_.size(), static_cast<int>(inputs.size()) + 1});
-    kernel_.addresses_.push_back(address_of(stage, band, bytes_of(stage, run).begin));
+    kernel_.addresses_.push_back(address_of(
+        stage, band, strided_start(work, run.begin).value_or(bytes_of(stage, run).begin)));
     for (int i = 0; i < std::ssize(inputs); ++i) {
       const int64_t byte = bytes_read(work, run, i).begin;
       kernel_.addresses_.push_back(inputs[i].stage >= 0

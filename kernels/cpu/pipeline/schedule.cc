@@ -102,7 +102,9 @@ BandSchedule::BandSchedule(const work::Pipeline& pipeline) {
     }
     for (int i = 0; i < std::ssize(stages[reader].inputs); ++i) {
       const int writer = stages[reader].inputs[i].stage;
-      for (size_t band = 0; writer >= 0 && band < bands.shares.size(); ++band) {
+      // The readers of a strided output need no more than the band's own share of it.
+      if (writer < 0 || strided_start(stages[writer].work, 0)) continue;
+      for (size_t band = 0; band < bands.shares.size(); ++band) {
         const Interval bytes = bytes_read(stages[reader].work, needs_[reader][band], i);
         Interval& need = needs_[writer][band];
         need = {std::min(need.begin, bytes.begin / row_bytes_[writer]),

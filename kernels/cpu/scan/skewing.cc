@@ -21,7 +21,7 @@ const work::Matmul* product_of_one_row(const work::ScanStep& step) {
   const auto* product = std::get_if<work::Matmul>(&step.work);
   const bool suits = product != nullptr && step.has_weights && product->dtype == DType::kFloat32 &&
                      product->batch * product->m == 1 && !product->transpose_b &&
-                     product->k <= simd::SkewedStrip::kMaxDepth;
+                     product->is_dense() && product->k <= simd::SkewedStrip::kMaxDepth;
   return suits ? product : nullptr;
 }
 
@@ -100,7 +100,9 @@ class Analysis {
       }
     } else if (const auto* formula = std::get_if<Formula>(&step.work)) {
       output.elements = formula->shape.elements();
-      if (formula->instructions.back().dtype != DType::kFloat32) return std::nullopt;
+      if (formula->instructions.back().dtype != DType::kFloat32 || formula->width > 0) {
+        return std::nullopt;
+      }
       for (size_t i = 0; i < step.inputs.size(); ++i) {
         const int64_t elements = formula->inputs[i].shape.elements();
         const bool is_scalar = elements == 1 && !depends(step.inputs[i]);

@@ -321,7 +321,7 @@ constinit const SimulatedPlugin kPlugin;
 }  // namespace treadle::test
 
 extern "C" {
-TREADLE_API const treadle::DevicePlugin* treadle_device_plugin_8() {
+TREADLE_API const treadle::DevicePlugin* treadle_device_plugin_9() {
   return &treadle::test::kPlugin;
 }
 TREADLE_API treadle::test::Controls* treadle_simulated_device() {

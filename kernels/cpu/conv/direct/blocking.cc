@@ -82,7 +82,7 @@ void ConvBlocking::list_lines(const Region& region, int64_t first, std::span<Off
   int64_t h = first % height.pixels;
   int64_t d = first / height.pixels % depth.pixels;
   int64_t image = first / height.pixels / depth.pixels;
-  const Offsets size{inner.sources * source_stride_, inner.targets * tiling_.target_channels};
+  const Offsets size{inner.sources * source_stride_, inner.targets * tiling_.target_stride()};
   const Offsets step{height.source_step * size.left, height.target_step * size.other};
   for (auto line = lines.begin(); line != lines.end(); h = 0) {
     const int64_t source_plane = image * depth_axis.sources + depth.source + d * depth.source_step;
@@ -171,10 +171,10 @@ void ConvBlocking::for_each_patch(int64_t block, Interval panels, Interval outer
       if (begin >= end) continue;
 
       const Offsets step{stretch.source_step * source_stride_,
-                         stretch.target_step * tiling_.target_channels};
+                         stretch.target_step * tiling_.target_stride()};
       const Offsets first{
           stretch.source * source_stride_ + begin * step.left,
-          stretch.target * tiling_.target_channels + begin * step.other + panel.targets.begin};
+          stretch.target * tiling_.target_stride() + begin * step.other + panel.targets.begin};
       for (int64_t i = 0; i < line_count; ++i) {
         pixel_starts[i] = {lines[i].left + first.left, lines[i].other + first.other};
       }

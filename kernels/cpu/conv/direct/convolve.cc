@@ -56,8 +56,7 @@ Tiling cheapest_tiling(const ConvGeometry& geometry, Direction direction, simd::
 void for_wanted_pixels(const Tiling& tiling, Patch patch, const uint8_t* wanted,
                        FunctionRef<void(const Patch&)> visit) {
   const auto [lines, count, step] = patch.pixels;
-  const int64_t channels = tiling.target_channels;
-  const int64_t width = ceil_div(patch.columns, channels);
+  const int64_t width = ceil_div(patch.columns, tiling.target_channels);
   std::array<simd::Offsets, 96> pixels;
   size_t listed = 0;
   const auto flush = [&] {
@@ -65,7 +64,7 @@ void for_wanted_pixels(const Tiling& tiling, Patch patch, const uint8_t* wanted,
     visit(patch);
   };
   for (const simd::Offsets& line : lines) {
-    const uint8_t* const first = wanted + line.other / channels;
+    const uint8_t* const first = wanted + line.other / tiling.target_stride();
     for (int64_t pixel = 0; pixel < count; ++pixel) {
       const void* found = std::memchr(first + pixel * width, 1, (count - pixel) * width);
       if (found == nullptr) break;

@@ -48,7 +48,8 @@ Tiling::Tiling(const ConvGeometry& conv, Direction towards, simd::Operands opera
   axes.back() = AxisWalk(window, direction, lanewise ? 1 : choose_fold());
   const int64_t positions =
       std::min(int64_t{kernel.max_vectors} * kernel.lanes / target_channels, inner().targets);
-  if (lanewise && positions > 1 && window.stride == 1 && window.taps <= kMaxFoldedTaps) {
+  if (lanewise && positions > 1 && geometry.target_pitch == 0 && window.stride == 1 &&
+      window.taps <= kMaxFoldedTaps) {
     axes.back().fold_lanewise(positions);
   }
   place_panels();
@@ -162,7 +163,7 @@ std::vector<Panel> Tiling::cut_panels() const {
 // channels into 16 lanes turns 3 taps into 4, and 250 into 251.
 int64_t Tiling::choose_fold() const {
   const WindowAxis& axis = geometry.window.back();
-  if (panels.size() > 1 || axis.taps > kMaxFoldedTaps) return 1;
+  if (panels.size() > 1 || geometry.target_pitch > 0 || axis.taps > kMaxFoldedTaps) return 1;
   const bool forward = direction == Direction::kForward;
   const int64_t targets = forward ? axis.output : axis.input;
   const int64_t unit = forward ? 1 : axis.stride;

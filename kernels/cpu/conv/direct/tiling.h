@@ -7,6 +7,7 @@
 // term. A depthwise filter needs neither, and takes a lanewise product.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -35,6 +36,8 @@ struct Tiling {
   void consider_permuting();
 
   const AxisWalk& inner() const { return axes.back(); }
+  // From one position of the target to the next.
+  int64_t target_stride() const { return std::max(geometry.target_pitch, target_channels); }
   bool is_permuted() const { return !permuted_lanes.empty(); }
 
   // An outer tap is a pair of taps of the two outer axes, numbered row by row.

@@ -149,7 +149,8 @@ class SlidingConvolve final : public ConvolveKernel {
 
     // A band's source and target fit the second-level cache, beside those of the next.
     const int64_t source_line = width().input * conv.in_channels;
-    const int64_t line = std::max(source_line * conv.window[1].stride, target_line());
+    const int64_t line =
+        std::max(source_line * conv.window[1].stride, width().output * conv.out_channels);
     const int64_t band = std::clamp<int64_t>(kMaxBandFloats / line, 1, kMaxBandLines);
     bands_ = ceil_div(lines_of(conv), std::min(band, kMaxRuns / outer_taps()));
     // Two threads then keep the same halves of an image from step to step.
@@ -214,7 +215,8 @@ class SlidingConvolve final : public ConvolveKernel {
   int64_t group_sources() const { return conv_.in_channels / conv_.groups; }
   int64_t group_targets() const { return conv_.out_channels / conv_.groups; }
   int64_t tiles() const { return tiles_of(width(), positions_); }
-  int64_t target_line() const { return width().output * conv_.out_channels; }
+  int64_t target_stride() const { return std::max(conv_.target_pitch, conv_.out_channels); }
+  int64_t target_line() const { return width().output * target_stride(); }
   int64_t position_stride() const { return conv_.in_channels + (stages_ ? kLine : 0); }
   int64_t outer_taps() const { return conv_.window[0].taps * conv_.window[1].taps; }
   int64_t outer_tap_stride() const { return vectors_.sources * width().taps * vectors_.lanes; }
@@ -241,8 +243,7 @@ class SlidingConvolve final : public ConvolveKernel {
       tile.source = start * position_stride();
       tile.present = inside.size() > 0 ? ((uint64_t{1} << inside.size()) - 1) << inside.begin : 0;
       for (int64_t i = 0; i < positions_; ++i) {
-        tile.targets[positions_ - 1 - i] =
-            (first + std::min(i, last) * dilation) * conv_.out_channels;
+        tile.targets[positions_ - 1 - i] = (first + std::min(i, last) * dilation) * target_stride();
       }
     }
   }
@@ -277,7 +278,7 @@ class SlidingConvolve final : public ConvolveKernel {
     const WindowAxis height = conv_.window[1];
     const int64_t line_stride = width().input * position_stride();
     const int64_t tap_stride = outer_tap_stride();
-    const int64_t target_stride = target_line();
+    const int64_t target_step = target_line();
     Interval read{INT64_MAX, 0};
     for (int64_t line = band.begin; line < band.end;) {
       const int64_t plane = line / height.output;
@@ -296,7 +297,7 @@ class SlidingConvolve final : public ConvolveKernel {
             read = {std::min(read.begin, source), std::max(read.end, source + 1)};
           }
         }
-        *lines++ = {first, runs, line * target_stride};
+        *lines++ = {first, runs, line * target_step};
       }
     }
     return {std::min(read.begin, read.end), read.end};
@@ -342,7 +343,7 @@ class SlidingConvolve final : public ConvolveKernel {
         block.source_ahead = {source + read.end * source_line,
                               ceil_div(source_line * conv_.window[1].stride, per_line)};
         block.target_ahead = {block.target + band.end * target_line(),
-                              ceil_div(target_line(), per_line)};
+                              conv_.target_pitch > 0 ? 0 : ceil_div(target_line(), per_line)};
       }
       return multiply(tiles);
     }

@@ -122,7 +122,8 @@ void SparseBand::survey(const ConvGeometry& conv, const FilterBlocks& filter, co
                         Interval range, const uint8_t* wanted, bool skips_zeros) {
   const auto& [depth, height, width] = conv.window;
   const std::array interior{interior_of(depth), interior_of(height), interior_of(width)};
-  const simd::Offsets step{width.stride * conv.in_channels, conv.out_channels};
+  const simd::Offsets step{width.stride * conv.in_channels,
+                           std::max(conv.target_pitch, conv.out_channels)};
   stride = range.size();
   pixels = 0;
   Nonzeros nonzeros(filter, source);
@@ -144,7 +145,7 @@ void SparseBand::survey(const ConvGeometry& conv, const FilterBlocks& filter, co
     const bool is_inner_line =
         skips_zeros && contains(interior[0], at[0]) && contains(interior[1], at[1]);
     const Interval inside = is_inner_line ? interior[2] : Interval();
-    simd::Offsets row{start, line.begin * conv.out_channels};
+    simd::Offsets row{start, line.begin * step.other};
     if (wanted == nullptr && at[2] >= inside.begin && at[2] + line.size() <= inside.end) {
       for (simd::Offsets& each : std::span(rows).subspan(pixels, line.size())) {
         each = std::exchange(row, {row.left + step.left, row.other + step.other});

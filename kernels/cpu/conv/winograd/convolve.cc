@@ -23,9 +23,11 @@ constexpr int64_t kMinPartTiles = 3;
 
 class WinogradConvolve final : public ConvolveShortcut {
  public:
-  WinogradConvolve(const WinogradTiling& tiling, int parts, const Epilogue& epilogue)
+  WinogradConvolve(const WinogradTiling& tiling, int parts, int64_t target_pitch,
+                   const Epilogue& epilogue)
       : t_(tiling),
         parts_(parts),
+        target_stride_(std::max(target_pitch, t_.target_channels)),
         transform_(t_, InputTransform::kSource, parts),
         filter_(t_),
         shares_(
@@ -131,8 +133,10 @@ class WinogradConvolve final : public ConvolveShortcut {
       blocks[i].emplace(transform_, source, tiles, expanded + i * transform_.scratch_size());
       t_.list_memory(WinogradTiling::kSource, source, part_channels, t_.next(tiles), ahead);
     }
-    t_.list_memory(WinogradTiling::kTarget, context.output<float>(), t_.target_channels, tiles,
-                   ahead);
+    if (target_stride_ == t_.target_channels) {
+      t_.list_memory(WinogradTiling::kTarget, context.output<float>(), t_.target_channels, tiles,
+                     ahead);
+    }
     ahead.divide(t_.points());
     for (int h = 0; h < height.form.points; ++h) {
       for (int i = 0; i < parts_; ++i) blocks[i]->along_depth(h);
@@ -180,8 +184,8 @@ class WinogradConvolve final : public ConvolveShortcut {
         .position_stride = plane,
         .tile_positions = width.form.outputs(),
         .target = context.output<float>(),
-        .row_stride = width.targets * t_.target_channels,
-        .channels = t_.target_channels,
+        .row_stride = width.targets * target_stride_,
+        .channels = target_stride_,
         .first_channel = first_vector * lanes,
         .columns = std::min(vectors * lanes, t_.target_channels - first_vector * lanes),
         .epilogue = &epilogue_,
@@ -196,8 +200,8 @@ class WinogradConvolve final : public ConvolveShortcut {
       for (int64_t d = planes.begin; d < planes.end; ++d) {
         const int64_t line = (strip.image * depth.targets + d) * height.targets + lines.begin;
         results.from = slabs + (d - planes.begin) * row + strip.first * lanes;
-        results.offset = line * results.row_stride + positions.begin * t_.target_channels +
-                         results.first_channel;
+        results.offset =
+            line * results.row_stride + positions.begin * target_stride_ + results.first_channel;
         finite = height.contraction.finish(results) && finite;
       }
     });
@@ -206,6 +210,7 @@ class WinogradConvolve final : public ConvolveShortcut {
 
   WinogradTiling t_;
   int parts_;
+  int64_t target_stride_;  // from one position to the next
   InputTransform transform_;
   TransformedFilter filter_;
   int64_t shares_;
@@ -220,7 +225,7 @@ std::unique_ptr<ConvolveShortcut> winograd_convolve(const ConvGeometry& geometry
                                                     const Epilogue& epilogue, double limit) {
   const auto tiling = WinogradTiling::choose(geometry, direction, /*may_carry=*/true);
   if (!tiling || tiling->cost() >= limit) return nullptr;
-  return std::make_unique<WinogradConvolve>(*tiling, parts, epilogue);
+  return std::make_unique<WinogradConvolve>(*tiling, parts, geometry.target_pitch, epilogue);
 }
 
 }  // namespace treadle

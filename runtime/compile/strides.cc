@@ -1,0 +1,54 @@
+#include "runtime/compile/strides.h"
+
+#include "kernels/work/rows.h"
+#include "kernels/work/strided.h"
+
+namespace treadle {
+namespace {
+
+bool keeps_its_speed(const Program& program, const Program::Step& step, const work::Matmul& product,
+                     int input, ValueId source, const KernelOptions& options) {
+  if (input == 0) {
+    // These kernels want dense rows.
+    const bool may_round = options.allow_bfloat16 && program.storage_of(step.inputs[1]).weights;
+    const bool turns = product.transpose_a && !step.does<work::Matmul>()->transpose_a;
+    return !product.sparse_input && !may_round && !turns;
+  }
+  // Each band of a pipeline would pack the right operand anew, where the copy has done it once.
+  const bool has_one_band = product.batch == 1 || product.m <= kWantedProductRows;
+  return has_one_band && !program.storage_of(source).weights;
+}
+
+}  // namespace
+
+std::optional<Work> read_in_place(const Program& program, const Program::Step& step,
+                                  StorageId dense, const CopyGeometry& copy, ValueId source,
+                                  const KernelOptions& options) {
+  if (step.kind != StepKind::kWork || step.on_device) return std::nullopt;
+  const DType dtype = program.values[source].type.dtype;
+  std::optional<Work> work;
+  for (int i = 0; i < std::ssize(step.inputs); ++i) {
+    const auto& [type, storage, offset] = program.values[step.inputs[i]];
+    if (storage != dense) continue;
+    CopyGeometry view = CopyGeometry::of({type.shape.elements()}, {1}, {1});
+    view.from = static_cast<int64_t>(offset / size_of(dtype));
+    const std::optional<CopyGeometry> gather = view.after(copy);
+    if (!gather || type.dtype != dtype) return std::nullopt;
+    work = reading_through(work ? *work : step.work, i, *gather);
+    if (!work) return std::nullopt;
+    const auto* product = std::get_if<work::Matmul>(&*work);
+    if (product != nullptr && !keeps_its_speed(program, step, *product, i, source, options)) {
+      return std::nullopt;
+    }
+  }
+  return work && program.supports(step, *work) ? work : std::nullopt;
+}
+
+std::optional<Work> write_in_place(const Program& program, const Program::Step& step,
+                                   const CopyGeometry& copy) {
+  if (step.kind != StepKind::kWork || step.on_device) return std::nullopt;
+  const std::optional<Work> work = writing_through(step.work, copy);
+  return work && program.supports(step, *work) ? work : std::nullopt;
+}
+
+}  // namespace treadle
