@@ -76,6 +76,10 @@ class Block {
       return change([&](V x) TREADLE_INLINE { return f(x, y); });
     }
     const float* const operand = start_of(link);
+    if (link.ahead > 0) {
+      unroll<(kVectors * kWidth + 15) / 16>(
+          [&](int line) TREADLE_INLINE { __builtin_prefetch(operand + link.ahead + 16 * line); });
+    }
     unroll<kVectors>([&](int i) TREADLE_INLINE {
       const float* from = operand + i * kWidth;
       x_[i] = f(x_[i], is_whole(i) ? hn::LoadU(D(), from) : load_first(D(), from, last_lanes_));

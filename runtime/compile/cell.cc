@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "graph/base/axes.h"
 #include "runtime/compile/lower.h"
@@ -53,6 +54,7 @@ class CellLowering {
     size_t bytes = 0;
     for (const Program::Step& step : program_.steps) {
       if (!step.live || step.kind == StepKind::kJoin) continue;  // steps run in their order anyway
+      if (copies_a_twin(step)) continue;
       for (const ValueId output : step.outputs) add_bytes(bytes, program_.storage_of(output).bytes);
       if (step.kind != StepKind::kWork || !never_fails(step.work) || !op.can_spare(bytes)) {
         return std::nullopt;
@@ -89,18 +91,41 @@ class CellLowering {
     }
   }
 
+  // The first result that is the same tensor. A device's kernel stores each from its registers.
+  size_t first_alike(size_t result) const {
+    const Program::Value& value = program_.values[program_.results[result]];
+    const auto is_alike = [&](ValueId id) {
+      const auto& [type, storage, offset] = program_.values[id];
+      return storage == value.storage && offset == value.offset && type == value.type;
+    };
+    if (outer_.device != nullptr) return result;
+    return std::ranges::find_if(program_.results, is_alike) - program_.results.begin();
+  }
+
+  bool copies_a_twin(const Program::Step& step) const {
+    if (step.does<work::Copies>() == nullptr) return false;
+    const Place& place = program_.storage_of(step.outputs[0]).place;
+    return place.kind == Place::Kind::kResult &&
+           std::cmp_less(first_alike(place.index), place.index);
+  }
+
   bool add_outputs() {
     std::vector<work::Scan::Output>& outputs = cell_.scan.outputs;
-    for (size_t i = 0; i < loop_.body->function->results.size(); ++i) {
+    cell_.outputs.assign(loop_.body->function->results.size(), kNone);
+    for (size_t i = 0; i < cell_.outputs.size(); ++i) {
       if (roles_[i] == Role::kCounter) continue;
-      const TensorType& item = program_.values[program_.results[outputs.size()]].type;
+      const size_t result = output_of_.size();
+      const TensorType& item = program_.values[program_.results[result]].type;
       if (is_object(item.dtype) || item.dtype == DType::kString || item.bytes() == 0 ||
           item.shape.rank() == Shape::kMaxRank ||
           (roles_[i] == Role::kState && item != type_of(i))) {
         return false;
       }
-      output_of_[static_cast<int32_t>(i)] = static_cast<int>(outputs.size());
-      outputs.push_back({item, roles_[i] == Role::kList || roles_[i] == Role::kFlow});
+      const size_t twin = first_alike(result);
+      cell_.outputs[i] = twin < result ? output_of_[twin] : static_cast<int>(outputs.size());
+      if (twin == result) outputs.push_back({item, false});
+      outputs[cell_.outputs[i]].stacked |= roles_[i] == Role::kList || roles_[i] == Role::kFlow;
+      output_of_.push_back(cell_.outputs[i]);
     }
     return true;
   }
@@ -120,7 +145,7 @@ class CellLowering {
     const auto offset = static_cast<int64_t>(value.offset);
     const int32_t index = storage.place.index;
     switch (storage.place.kind) {
-      case Place::Kind::kResult: return {Operand::Space::kOutput, index, offset};
+      case Place::Kind::kResult: return {Operand::Space::kOutput, output_of_[index], offset};
       case Place::Kind::kConstant:
         return invariant(outer_.add_constant(outer_.hold(*storage.contents), storage.weights),
                          value);
@@ -143,7 +168,7 @@ class CellLowering {
     if (!is_new) return known->second;
     const bool is_sequence = roles_[argument] == Role::kSequence;
     const work::Scan::Input input{is_sequence ? static_cast<int64_t>(item_bytes) : 0,
-                                  is_sequence ? -1 : output_of_.at(argument)};
+                                  is_sequence ? -1 : cell_.outputs[argument]};
     return known->second = add_input(input, {inputs_[argument], is_sequence});
   }
 
@@ -170,7 +195,7 @@ class CellLowering {
   Cell cell_;
   std::set<NodeId> nodes_;
   std::map<int32_t, int> input_of_;  // of the scan, by the loop's input
-  std::map<int32_t, int> output_of_;
+  std::vector<int> output_of_;       // and by the result of the program
   std::map<StorageId, int64_t> temporaries_;
 };
 

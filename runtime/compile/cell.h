@@ -18,6 +18,9 @@ struct Cell {
 
   work::Scan scan;  // but for its number of passes
   std::vector<Source> sources;
+  // For each variable of the loop, the output of the scan that has its values, or kNone for a
+  // counter. A state and the list of its values share one, so that no pass copies it.
+  std::vector<int> outputs;
   std::vector<NodeId> nodes;  // that its steps compute, as the cell's routine numbers them
 };
 

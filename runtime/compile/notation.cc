@@ -140,7 +140,7 @@ std::string scan_text(const work::Scan& scan, Terms inputs) {
   return fmt::format("scan{{{} times: {}}}", scan.passes, fmt::join(steps, "; "));
 }
 
-std::string work_text(const Work& work, Terms inputs) {
+std::string dense_text(const Work& work, Terms inputs) {
   std::string name = kWorkNames[work.index()];
   if (const auto* scan = std::get_if<work::Scan>(&work)) return scan_text(*scan, inputs);
   if (const auto* pipeline = std::get_if<work::Pipeline>(&work)) {
@@ -162,6 +162,33 @@ std::string work_text(const Work& work, Terms inputs) {
     return product_text(name, conv->epilogue, inputs);
   }
   return call(name, inputs);
+}
+
+// Where the rows of a strided operand lie.
+std::string layout_text(const RowLayout& layout, bool has_matrices = false) {
+  if (layout.is_dense()) return "";
+  return fmt::format("{{{}pitch={}{}}}",
+                     layout.offset > 0 ? fmt::format("from={} ", layout.offset) : "", layout.pitch,
+                     has_matrices ? fmt::format(" matrix_pitch={}", layout.matrix_pitch) : "");
+}
+
+// A strided input has its layout after its name, and a strided output is `into` one.
+std::string work_text(const Work& work, Terms inputs) {
+  std::vector<std::string> terms(inputs.begin(), inputs.end());
+  std::string output;
+  if (const auto* formula = std::get_if<Formula>(&work)) {
+    for (int i = 0; i < std::ssize(terms); ++i) terms[i] += layout_text(formula->layout_of(i));
+    output = layout_text(formula->output_layout);
+  } else if (const auto* matmul = std::get_if<work::Matmul>(&work)) {
+    terms[0] += layout_text(matmul->a_layout, matmul->batch > 1);
+    terms[1] += layout_text(matmul->b_layout, matmul->batch > 1);
+    output = layout_text(matmul->output_layout, matmul->batch > 1);
+  } else if (const auto* conv = std::get_if<work::Convolution>(&work)) {
+    output = layout_text({.pitch = conv->geometry.target_pitch});
+  } else if (const auto* join = std::get_if<work::Concatenation>(&work)) {
+    for (int i = 0; i < std::ssize(terms); ++i) terms[i] += join->is_placed(i) ? " in place" : "";
+  }
+  return dense_text(work, terms) + (output.empty() ? "" : " into " + output);
 }
 
 // An input that moves is its image, `x[i]`. What a step writes has a name: `o` and the number of an

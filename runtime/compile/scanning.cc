@@ -76,7 +76,7 @@ class Scanning {
     for (int64_t begin = 0; begin < passes_; begin += length) {
       add_chunk(*cell, {begin, std::min(begin + length, passes_)}, chunks);
     }
-    return last_values(chunks);
+    return last_values(*cell, chunks);
   }
 
  private:
@@ -144,10 +144,9 @@ class Scanning {
 
   // Whether each list is new, and has room for just the items that the passes write.
   bool fills_its_lists(const Cell& cell) {
-    for (size_t i = 0, output = 0; output < cell.scan.outputs.size(); ++i) {
-      if (roles_[i] == Role::kCounter) continue;
-      const auto& [item, stacked] = cell.scan.outputs[output++];
-      if (roles_[i] == Role::kState) continue;
+    for (size_t i = 0; i < cell.outputs.size(); ++i) {
+      if (roles_[i] == Role::kCounter || roles_[i] == Role::kState) continue;
+      const TensorType& item = cell.scan.outputs[cell.outputs[i]].item;
       if (roles_[i] == Role::kFlow) {
         if (!takes_items(array_of(i), item)) return false;
         continue;
@@ -156,7 +155,7 @@ class Scanning {
       if (maker == nullptr) return false;
       const work::List& list = *maker->does<work::List>();
       if (list.operation != work::List::Operation::kReserve || list.tensor.dtype != item.dtype ||
-          known_number(op_.handle(maker->inputs[1])) != (stacked ? passes_ : 1)) {
+          known_number(op_.handle(maker->inputs[1])) != (roles_[i] == Role::kList ? passes_ : 1)) {
         return false;
       }
       const auto declared = known_element_shape(op_, list, op_.handle(maker->inputs[0]));
@@ -215,7 +214,7 @@ class Scanning {
     for (size_t i = 0; const auto [source, is_sequence] : cell.sources) {
       const int carried = cell.scan.inputs[i++].carried;
       inputs.push_back(is_sequence                        ? items_of(op_.handle(source), passes)
-                       : carried >= 0 && passes.begin > 0 ? chunks[carried].back()
+                       : carried >= 0 && passes.begin > 0 ? last_item(cell, chunks, carried)
                                                           : op_.handle(source));
     }
     std::vector<TensorType> types;
@@ -293,22 +292,29 @@ class Scanning {
     return concatenate(op_, parts, 0);
   }
 
-  std::vector<ValueId> last_values(std::span<const std::vector<Value>> chunks) {
+  // What the last pass so far has written to an output.
+  Value last_item(const Cell& cell, std::span<const std::vector<Value>> chunks, int output) {
+    const Value chunk = chunks[output].back();
+    const auto& [item, stacked] = cell.scan.outputs[output];
+    return stacked ? op_.view(chunk, item.shape, chunk.elements() - item.shape.elements()) : chunk;
+  }
+
+  std::vector<ValueId> last_values(const Cell& cell, std::span<const std::vector<Value>> chunks) {
     op_.begin(id_, {}, kNone);
     std::vector<ValueId> values;
-    auto output = chunks.begin();
-    for (size_t i = 0; i < loop_.body->function->results.size(); ++i) {
+    for (size_t i = 0; i < cell.outputs.size(); ++i) {
+      const int output = cell.outputs[i];
       if (roles_[i] == Role::kCounter) {
         values.push_back(op_.constant(Tensor::scalar(static_cast<int32_t>(passes_))).id());
         continue;
       }
       if (roles_[i] == Role::kFlow) {
-        scatter(array_of(i), concatenate(op_, *output++, 0));
+        scatter(array_of(i), concatenate(op_, chunks[output], 0));
         values.push_back(inputs_[i]);
         continue;
       }
-      Value value = output->back();
-      if (roles_[i] == Role::kList) value = concatenate(op_, *output, 0);
+      Value value = roles_[i] == Role::kList ? concatenate(op_, chunks[output], 0)
+                                             : last_item(cell, chunks, output);
       if (roles_[i] == Role::kLastItem) value = op_.reshape(value, with_axis(value.shape(), 0, 1));
       if (roles_[i] != Role::kState) {
         const Value shape = op_.handle(writer_of<work::List>(input(i))->inputs[0]);
@@ -317,7 +323,6 @@ class Scanning {
                          {value, shape}, {DType::kList, {}});
       }
       values.push_back(value.id());
-      ++output;
     }
     return values;
   }

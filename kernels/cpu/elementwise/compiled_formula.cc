@@ -120,6 +120,12 @@ class CompiledFormula::Compiler {
     return program_.width_ > 0 && pitch_of(value) != formula_.width;
   }
 
+  // The hardware's prefetcher loses its way between short rows.
+  int64_t distance_ahead(int value) const {
+    constexpr int64_t kElements = 2048;
+    return is_strided(value) ? ceil_div(kElements, formula_.width) * pitch_of(value) : 0;
+  }
+
   // A call that computes `value` from `operands`, whose locations are yet to be filled in.
   Call call_for(int value, const std::array<int, 3>& operands) {
     Call call{.out = place(value)};
@@ -168,7 +174,8 @@ class CompiledFormula::Compiler {
       const Location location = operand < 0 ? Location{0}
                                 : scalar    ? static_cast<Location>(operand)
                                             : read(operand);
-      program_.links_.push_back({what, location, scalar, pitch_of(operand)});
+      program_.links_.push_back(
+          {what, location, scalar, pitch_of(operand), distance_ahead(operand)});
       calls.back().by_rows |= is_strided(operand);
       ++calls.back().num_links;
     };

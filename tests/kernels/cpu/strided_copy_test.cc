@@ -108,6 +108,54 @@ TEST(StridedCopy, MovesRowsOfEveryShortLength) {
   }
 }
 
+// A slice, a transpose or a broadcast of a dense tensor, seen under any shape.
+CopyGeometry random_gather(std::mt19937& random, int64_t elements) {
+  Shape shape;
+  for (const int64_t size : {2, 3, 4, 5, 6}) {
+    if (elements % size != 0 || random() % 2 == 0) continue;
+    shape.push_back(size);
+    elements /= size;
+  }
+  shape.push_back(elements);
+  CopyGeometry copy = CopyGeometry::of(shape, strides_of(shape), {});
+  const auto axes = std::span(copy.axes).first(copy.rank);
+  for (CopyAxis& axis : axes) {
+    const auto kind = random() % 8;
+    const int64_t first = kind == 0   ? random_int(random, 0, axis.size - 1)
+                          : kind == 1 ? axis.size - 1
+                                      : 0;
+    const int64_t steps[] = {1, -1, 0, 2};
+    copy.from += first * axis.from;
+    axis.size = kind == 0 ? axis.size - first : kind == 3 ? (axis.size + 1) / 2 : axis.size;
+    axis.from *= kind < 4 ? steps[kind] : 1;
+  }
+  if (random() % 2 == 0) std::shuffle(axes.begin(), axes.end(), random);
+  for (int64_t i = copy.rank - 1, unit = 1; i >= 0; unit *= axes[i--].size) axes[i].to = unit;
+  return copy;
+}
+
+TEST(StridedCopy, OneAfterAnotherDoesWhatBothDo) {
+  std::mt19937 random(1);
+  const auto apply = [](const CopyGeometry& copy, const std::vector<int32_t>& source) {
+    std::vector<int32_t> result(copy.elements());
+    copy_naively(copy, 0, sizeof(int32_t), std::as_bytes(std::span(source)).data(),
+                 std::as_writable_bytes(std::span(result)).data());
+    return result;
+  };
+  std::vector<int32_t> source(720);
+  std::iota(source.begin(), source.end(), 0);
+  int composed = 0;
+  for (int trial = 0; trial < 3000; ++trial) {
+    const CopyGeometry first = random_gather(random, std::ssize(source));
+    const CopyGeometry second = random_gather(random, first.elements());
+    const std::optional<CopyGeometry> both = second.after(first);
+    if (!both) continue;
+    ++composed;
+    ASSERT_EQ(apply(*both, source), apply(second, apply(first, source))) << trial;
+  }
+  EXPECT_GT(composed, 1000);
+}
+
 TEST(StridedCopy, CollapsesAxesThatAreDenseAtBothEnds) {
   const CopyGeometry geometry =
       CopyGeometry::of({2, 1, 3, 4}, {100, 5, 4, 1}, {12, 12, 4, 1}).collapsed();

@@ -14,7 +14,11 @@ using testing::ElementsAre;
 
 std::vector<std::string> pipelined(const std::string& program) {
   TextProgram text(program);
-  return text.run(fuse_epilogues).run(fuse_formulas).run(fuse_pipelines, false).lines();
+  return text.run(fuse_epilogues)
+      .run(fuse_formulas)
+      .run(choose_pipelines, false)
+      .run(merge_pipelines)
+      .lines();
 }
 
 TEST(FusePipelines, AFormulaStaysInTheCacheBetweenTwoProducts) {
