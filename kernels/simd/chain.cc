@@ -76,9 +76,10 @@ class Block {
       return change([&](V x) TREADLE_INLINE { return f(x, y); });
     }
     const float* const operand = start_of(link);
-    if (link.ahead > 0) {
+    if (link.rows_ahead > 0) {
+      const float* const ahead = operand + int64_t{link.rows_ahead} * link.pitch;
       unroll<(kVectors * kWidth + 15) / 16>(
-          [&](int line) TREADLE_INLINE { __builtin_prefetch(operand + link.ahead + 16 * line); });
+          [&](int line) TREADLE_INLINE { __builtin_prefetch(ahead + 16 * line); });
     }
     unroll<kVectors>([&](int i) TREADLE_INLINE {
       const float* from = operand + i * kWidth;

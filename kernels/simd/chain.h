@@ -32,8 +32,8 @@ struct Link {
   Action action;
   uint8_t operand = 0;     // an index into `places`
   bool is_scalar = false;  // the operand's first element stands for all
-  int64_t pitch = 0;       // from one row of the operand to the next
-  int64_t ahead = 0;       // unless it is 0, the elements this much further on are fetched too
+  uint8_t rows_ahead = 0;  // unless it is 0, the row this much further on is prefetched
+  int32_t pitch = 0;       // from one row of the operand to the next
 };
 
 // Applies the links, of which the first loads, to rows of `count` elements.

@@ -50,7 +50,8 @@ bool adds_tensor(const Epilogue& epilogue) {
 
 std::optional<RowLayout> cut_into_rows(Formula& w, DType dtype, const CopyGeometry& copy) {
   const std::optional<Columns> columns = columns_in(copy);
-  if (!columns || (w.width != 0 && w.width != columns->width) ||
+  if (!columns || columns->layout.pitch > INT32_MAX ||
+      (w.width != 0 && w.width != columns->width) ||
       std::cmp_less(columns->width * size_of(dtype), kLeastStridedBytes)) {
     return std::nullopt;
   }

@@ -110,29 +110,30 @@ class CompiledFormula::Compiler {
   }
 
   // In elements, from one of the formula's rows in a tile of the value to the next.
-  int64_t pitch_of(int value) const {
+  int32_t pitch_of(int value) const {
     const RowLayout layout = value + 1 == num_values_            ? formula_.output_layout
                              : value >= 0 && value < num_inputs_ ? formula_.layout_of(value)
                                                                  : RowLayout();
-    return layout.is_dense() ? formula_.width : layout.pitch;
+    return static_cast<int32_t>(layout.is_dense() ? formula_.width : layout.pitch);
   }
   bool is_strided(int value) const {
     return program_.width_ > 0 && pitch_of(value) != formula_.width;
   }
 
   // The hardware's prefetcher loses its way between short rows.
-  int64_t distance_ahead(int value) const {
+  uint8_t rows_ahead(int value) const {
     constexpr int64_t kElements = 2048;
-    return is_strided(value) ? ceil_div(kElements, formula_.width) * pitch_of(value) : 0;
+    return is_strided(value) ? static_cast<uint8_t>(ceil_div(kElements, formula_.width)) : 0;
   }
 
   // A call that computes `value` from `operands`, whose locations are yet to be filled in.
   Call call_for(int value, const std::array<int, 3>& operands) {
     Call call{.out = place(value)};
     if (program_.width_ == 0) return call;
+    program_.pitches_.resize(program_.calls_.size() + 1);
     for (size_t i = 0; const int each : {value, operands[0], operands[1], operands[2]}) {
       call.by_rows |= is_strided(each);
-      call.pitches[i++] =
+      program_.pitches_.back()[i++] =
           each < 0 ? 0 : pitch_of(each) * static_cast<int64_t>(size_of(dtype_of(each)));
     }
     return call;
@@ -174,8 +175,7 @@ class CompiledFormula::Compiler {
       const Location location = operand < 0 ? Location{0}
                                 : scalar    ? static_cast<Location>(operand)
                                             : read(operand);
-      program_.links_.push_back(
-          {what, location, scalar, pitch_of(operand), distance_ahead(operand)});
+      program_.links_.push_back({what, location, scalar, rows_ahead(operand), pitch_of(operand)});
       calls.back().by_rows |= is_strided(operand);
       ++calls.back().num_links;
     };
@@ -189,7 +189,7 @@ class CompiledFormula::Compiler {
       push(Action::kLoad, running);
     }
     push(action, other);
-    program_.links_.push_back({Action::kStore, place(value), false, pitch_of(value)});
+    program_.links_.push_back({Action::kStore, place(value), false, 0, pitch_of(value)});
     calls.back().by_rows |= is_strided(value);
     ++calls.back().num_links;
     program_.element_cost_ += cost_of(instruction_of(value).function, DType::kFloat32) / 2;
@@ -304,12 +304,13 @@ CompiledFormula::CompiledFormula(const Formula& formula, const TileGrid& grid)
 void CompiledFormula::run_by_rows(const Addresses& at, const Call& call, const GateCall* gate,
                                   const simd::Link* links, size_t rows) const {
   if (call.num_links > 0) return chain_({links, call.num_links}, at.data(), rows, width_);
+  const auto& pitches = pitches_[&call - calls_.data()];
   simd::GateOperands operands{};
   if (call.loop == nullptr) operands = gate->operands(at, call.operands);
   for (size_t row = 0; row < rows; ++row) {
     const auto start = [&](size_t i) -> void* {
       return static_cast<std::byte*>(at[i == 0 ? call.out : call.operands[i - 1]]) +
-             row * call.pitches[i];
+             row * pitches[i];
     };
     if (call.loop != nullptr) {
       call.loop(start(0), start(1), start(2), start(3), width_);

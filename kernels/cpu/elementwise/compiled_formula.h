@@ -56,7 +56,7 @@ class CompiledFormula {
     const simd::Link* links = links_.data();
     const GateCall* gate = gates_.data();
     for (const Call& call : calls_) {
-      const auto& [loop, out, operands, num_links, by_rows, pitches] = call;
+      const auto& [loop, out, operands, num_links, by_rows] = call;
       if (by_rows) {
         run_by_rows(at, call, gate, links, count / width_);
       } else if (loop != nullptr) {
@@ -105,9 +105,8 @@ class CompiledFormula {
     simd::Loop loop = nullptr;
     Location out = kOutput;
     std::array<Location, 3> operands{kOutput, kOutput, kOutput};
-    uint32_t num_links = 0;
-    bool by_rows = false;              // as some operand is strided
-    std::array<int64_t, 4> pitches{};  // then those of `out` and the operands, in bytes
+    uint16_t num_links = 0;
+    bool by_rows = false;  // as some operand is strided
   };
 
   void run_by_rows(const Addresses& at, const Call& call, const GateCall* gate,
@@ -117,6 +116,8 @@ class CompiledFormula {
   std::vector<Call> calls_;
   std::vector<simd::Link> links_;
   std::vector<GateCall> gates_;
+  // For the loops and gates that go by rows, those of `out` and the operands, in bytes.
+  std::vector<std::array<int64_t, 4>> pitches_;
   simd::Chain chain_ = simd::find_chain();
   bool is_one_chain_ = false;  // with nothing to spread
   size_t width_ = 0;           // of the rows of strided operands, if a tile spans several

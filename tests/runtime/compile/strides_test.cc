@@ -248,7 +248,7 @@ TEST_F(InPlace, APartThatIsFedOrThatAWindowReadsIsCopied) {
 TEST_F(InPlace, RandomNetworksGiveTheDenseResultsWithTheSameBitsAtEveryBudget) {
   is_plain = false;
   int strided = 0;
-  const int rounds = getenv("ROUNDS") ? atoi(getenv("ROUNDS")) : 200;
+  const int rounds = 400;
   for (int round = 0; round < rounds && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
     start_again();
