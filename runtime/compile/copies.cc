@@ -99,8 +99,8 @@ void for_each_copy(Program& program, const Absorb& absorb) {
 
 void absorb_copies(Program& program, const KernelOptions& options) {
   program.for_each_split([&](Program::Step& step) { absorb_copies(step.split->body, options); });
-  // A step that has taken over a copy is a new reader of that's source. This first round never
-  // asks for those again, as it goes from first to last.
+  // A step that has taken over a copy is a new reader of its source. The first round goes from
+  // first to last, so it never asks for those readers again.
   for_each_copy(program, [&](StepId id) { absorb_into_readers(program, id, options); });
   for_each_copy(program, [&](StepId id) { absorb_into_writer(program, id); });
 }

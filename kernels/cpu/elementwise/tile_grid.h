@@ -10,8 +10,8 @@ namespace treadle {
 
 // Neighbouring axes along which the same inputs are broadcast count as one. One axis is then cut: a
 // tile is `rows` of its indices, with all the axes after it whole. So a tile is contiguous in the
-// output, and its part of any input is contiguous too, though it may need repeating. In a strided
-// operand it is either a part of one of that's rows, or several whole ones.
+// output, and its part of any input is contiguous too, though it may need repeating. If operands
+// are strided, a tile is either within one of their rows, or several whole ones.
 struct TileGrid {
   TileGrid(const Formula& formula, int64_t max_elements);
 

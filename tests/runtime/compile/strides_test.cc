@@ -238,6 +238,14 @@ TEST_F(InPlace, ADenseBlockGrowsInOneBuffer) {
   EXPECT_THAT(plan, Contains(HasSubstr("into {pitch=160}")));
 }
 
+// The verifier would see the short branch overwrite what the long one may still be reading.
+TEST_F(InPlace, AHostTakesOnlyMemoryThatAllItsWritersKnowToBeFree) {
+  const Made x = feed({1, 9, 9, 32});
+  const Made deep = convolve(convolve(convolve(x, 3, 128), 3, 32), 3, 32);
+  const Made y = convolve(join({deep, convolve(x, 3, 48)}), 3, 8);
+  EXPECT_THAT(checked_plan({y.name}), Contains("concatenation($0 in place, $1 in place)"));
+}
+
 TEST_F(InPlace, APartThatIsFedOrThatAWindowReadsIsCopied) {
   const Made x = feed({1, 9, 9, 32});
   const Made first = convolve(x, 3, 32);
