@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
@@ -98,8 +99,11 @@ using PairTile = Tile<float, 2, kVectors, PairPosition>;
 // How weights are stored, and how the first terms of a mask are added to the rows from kBegin up to
 // kEnd, which share each weight. Their bits are then cleared.
 struct Float32Terms {
+  using Value = float;
+
   static constexpr int kAtOnce = 1;
   static constexpr int kBusySums = 8;  // two multipliers with a latency of 4
+  static constexpr std::nullptr_t round_source = nullptr;
 
   static void pack(const float* from, int64_t row_stride, int64_t rows, int64_t columns,
                    float* to) {
@@ -139,10 +143,42 @@ struct Float32Terms {
 // interleaved as they are used, by the pipes that do not multiply. A vector of weights serves two
 // of sums, whose columns alternate in fours, as interleaving takes them.
 struct BFloat16Terms {
+  using Value = uint16_t;
+
   static constexpr int kAtOnce = 2;
   static constexpr int kBusySums = 12;
 
   using Halves = hn::ScalableTag<uint16_t>;
+
+  static void round_source(const float* values, int64_t count, uint64_t* bits, uint16_t* rounded) {
+    constexpr int64_t kWord = TermBlock::kMaxTerms;
+    const auto round_word = [&](const auto& at) TREADLE_INLINE {
+      uint64_t zeros = 0;
+      unroll<2>([&](int half) TREADLE_INLINE {
+        const int64_t first = half * (kWord / 2);
+        const V lower = at(first);
+        const V upper = at(first + kWidth);
+        zeros |= (zero_bits(lower) | zero_bits(upper) << kWidth) << first;
+        hn::Store(hn::BitCast(Halves(), round_to_bfloat16(lower, upper)), Halves(),
+                  rounded + first);
+      });
+      *bits++ = ~zeros;
+    };
+    for (; count >= kWord; count -= kWord, values += kWord, rounded += kWord) {
+      round_word([&](int64_t i) TREADLE_INLINE { return hn::LoadU(D(), values + i); });
+    }
+    if (count == 0) return;
+    round_word([&](int64_t i) TREADLE_INLINE {
+      return load_first(D(), values + i, std::clamp<int64_t>(count - i, 0, kWidth));
+    });
+  }
+
+  // Two values in every lane. Loading them takes no turn in a pipe, as loading only one would.
+  static HWY_INLINE hn::Vec<Halves> neighbours(const uint16_t* from) {
+    uint32_t both = 0;
+    std::memcpy(&both, from, sizeof(both));
+    return hn::BitCast(Halves(), hn::Set(hn::RebindToUnsigned<D>(), both));
+  }
 
   static void pack(const float* from, int64_t row_stride, int64_t rows, int64_t columns,
                    float* to) {
@@ -161,25 +197,27 @@ struct BFloat16Terms {
   }
 
   template <int kBegin, int kEnd, int kVectors>
-  static HWY_INLINE void take(PairTile<kVectors>& tile, const float* const* left,
+  static HWY_INLINE void take(PairTile<kVectors>& tile, const uint16_t* const* left,
                               const float* right, uint64_t& mask) {
     constexpr int kLoads = (kVectors + 1) / 2;
     HWY_ALIGN static constexpr float kZeros[kLoads * kWidth] = {};
     const int64_t first = std::countr_zero(mask);
     mask &= mask - 1;
     const int64_t second = std::countr_zero(mask);
-    // A last, odd term is paired with zeros. A branch on that would often be guessed wrong.
-    const auto or_zeros = [&](const float* from) TREADLE_INLINE {
-      asm("test %1, %1; cmovz %2, %0" : "+r"(from) : "r"(mask), "r"(kZeros) : "cc");
+    // A row's last, odd term is paired with zeros. A branch on that would often be guessed wrong.
+    const auto or_zeros = [&](auto* from) TREADLE_INLINE {
+      if constexpr (kEnd - kBegin == 1) {
+        asm("test %1, %1; cmovz %2, %0" : "+r"(from) : "r"(mask), "r"(kZeros) : "cc");
+      }
       return from;
     };
     const float* weights[] = {right + first * (kLoads * kWidth),
                               or_zeros(right + second * (kLoads * kWidth))};
     V values[kEnd - kBegin];
     unroll<kEnd - kBegin>([&](int i) TREADLE_INLINE {
-      const float* row = left[kBegin + i];
-      const V pair = hn::OddEven(hn::Set(D(), *or_zeros(row + second)), hn::Set(D(), row[first]));
-      values[i] = round_to_bfloat16(pair, pair);
+      const uint16_t* row = left[kBegin + i];
+      values[i] = hn::BitCast(
+          D(), hn::OddEven(neighbours(or_zeros(row + second - 1)), neighbours(row + first)));
     });
     mask &= mask - 1;
     unroll<kLoads>([&](int load) TREADLE_INLINE {
@@ -204,10 +242,12 @@ struct BFloat16Terms {
 // Rows with too few sums to keep the multipliers busy take their own terms in turn, for as long as
 // both have some.
 template <class Terms, int kVectors>
-HWY_INLINE void add_terms(PairTile<kVectors>& tile, const float* const* left, const float* right,
-                          const uint64_t* masks) {
+HWY_INLINE void add_terms(PairTile<kVectors>& tile, const typename Terms::Value* const* left,
+                          const float* right, const uint64_t* masks) {
   const auto goes_on = [](bool more) { return __builtin_expect_with_probability(more, 1, 0.95); };
   uint64_t both = masks[0] & masks[1];
+  // An odd term out is left to each row.
+  if constexpr (Terms::kAtOnce == 2) both &= both - std::popcount(both) % 2;
   uint64_t first = masks[0] ^ both;
   uint64_t second = masks[1] ^ both;
   while (goes_on(both != 0)) Terms::template take<0, 2>(tile, left, right, both);
@@ -231,9 +271,10 @@ const float* addend_of(const SparseProduct& product) {
   return nullptr;
 }
 
-template <int kFloats>
-HWY_INLINE void prefetch(const float* from) {
-  unroll<(kFloats + 15) / 16>([&](int line) { __builtin_prefetch(from + line * 16); });
+template <int kCount, class T>
+HWY_INLINE void prefetch(const T* from) {
+  constexpr int kLine = 64 / sizeof(T);
+  unroll<(kCount + kLine - 1) / kLine>([&](int line) { __builtin_prefetch(from + line * kLine); });
 }
 
 template <class Terms, int kVectors, bool kCompletes>
@@ -242,6 +283,8 @@ void multiply_rows(const SparseProduct& product) {
   const int last_lanes = ((p.columns - 1) & (kLanes<float> - 1)) + 1;
   const float* ahead = p.ahead;
   const float* const addend = kCompletes ? addend_of(product) : nullptr;
+  using Value = typename Terms::Value;
+  const auto* const source = static_cast<const Value*>(p.left);
   float* partial = p.partial_sums;
   for (size_t i = 0; i < p.rows.size(); i += 2, partial += 2 * kVectors * kWidth) {
     for (int line = 0; line < p.lines_ahead; ++line, ahead += 16) __builtin_prefetch(ahead, 0, 2);
@@ -249,13 +292,13 @@ void multiply_rows(const SparseProduct& product) {
     const bool has_partner = i + 1 < p.rows.size();
     const Offsets rows[] = {p.rows[has_partner ? i + 1 : i], p.rows[i]};
     const uint64_t masks[] = {has_partner ? p.masks[i + 1] : 0, p.masks[i]};
-    const float* const left[] = {p.left + rows[0].left, p.left + rows[1].left};
+    const Value* const left[] = {source + rows[0].left, source + rows[1].left};
     const PairPosition position{
         {rows[0].other + p.channel, rows[1].other + p.channel}, p.channel, last_lanes};
     // These arrive while the rows are summed.
     unroll<2>([&](int row) TREADLE_INLINE {
       if (addend != nullptr) prefetch<kVectors * kWidth>(addend + position.rows[row]);
-      if (i + 3 < p.rows.size()) prefetch<TermBlock::kMaxTerms>(p.left + p.rows[i + 2 + row].left);
+      if (i + 3 < p.rows.size()) prefetch<TermBlock::kMaxTerms>(source + p.rows[i + 2 + row].left);
     });
     PairTile<kVectors> tile;
     tile.clear();
@@ -291,9 +334,9 @@ void multiply(const SparseProduct& product) {
 }
 
 template <class Terms>
-constexpr SparseMicrokernels kMicrokernels{find_nonzeros,   map_nonzeros,  Terms::pack,
-                                           multiply<Terms>, kLanes<float>, kMaxVectors,
-                                           Terms::kAtOnce};
+constexpr SparseMicrokernels kMicrokernels{find_nonzeros, map_nonzeros,    Terms::round_source,
+                                           Terms::pack,   multiply<Terms>, kLanes<float>,
+                                           kMaxVectors,   Terms::kAtOnce};
 
 }  // namespace
 

@@ -23,7 +23,7 @@ struct TermBlock {
 // `right` has the weights as pack() leaves them. The width is `columns` in whole vectors. Rows are
 // taken in pairs, and the order of a row's sum depends on its partner's mask.
 struct SparseProduct {
-  const float* left;
+  const void* left;  // in float32, or as round_source() leaves it
   const float* right;
   float* sums;
   std::span<const Offsets> rows;
@@ -52,6 +52,9 @@ struct SparseMicrokernels {
                         std::span<const TermBlock> blocks, uint64_t* masks, int64_t stride);
   // Writes a bit for each of `count` values, in whole words, which is 1 unless that is zero.
   void (*map_nonzeros)(const float* values, int64_t count, uint64_t* bits);
+  // Null for float32. It does the same, and writes the values in bfloat16 too, with zeros to the
+  // end of the last word. A product may read one value past those of its terms.
+  void (*round_source)(const float* values, int64_t count, uint64_t* bits, uint16_t* rounded);
   // Writes some rows of weights, each of packed_width() floats, to an aligned place.
   void (*pack)(const float* from, int64_t row_stride, int64_t rows, int64_t columns, float* to);
   void (*multiply)(const SparseProduct& product);
@@ -64,7 +67,6 @@ struct SparseMicrokernels {
   }
 };
 
-// With kBFloat16Pairs the left operand is still float32, and is rounded as it is read.
 SparseMicrokernels sparse_microkernels(Operands operands);
 
 }  // namespace treadle::simd

@@ -20,7 +20,8 @@ uint64_t first_bits(int64_t count) { return ~uint64_t{0} >> (simd::TermBlock::kM
 // Where windows overlap, a map of the source's nonzero values spares testing each for every window.
 class Nonzeros {
  public:
-  Nonzeros(const FilterBlocks& filter, const float* source) : filter_(filter), source_(source) {}
+  Nonzeros(const FilterBlocks& filter, const float* source, const uint64_t* map)
+      : filter_(filter), source_(source), map_(reinterpret_cast<const uint8_t*>(map)) {}
 
   void map(Interval elements, uint64_t* bits) {
     bits[elements.size() / 64] = bits[elements.size() / 64 + 1] = 0;
@@ -53,7 +54,7 @@ class Nonzeros {
  private:
   const FilterBlocks& filter_;
   const float* source_;
-  const uint8_t* map_ = nullptr;
+  const uint8_t* map_;
   int64_t first_ = 0;
 };
 
@@ -119,15 +120,16 @@ void mask_window(const ConvGeometry& conv, const FilterBlocks& filter, const Non
 }  // namespace
 
 void SparseBand::survey(const ConvGeometry& conv, const FilterBlocks& filter, const float* source,
-                        Interval range, const uint8_t* wanted, bool skips_zeros) {
+                        const uint64_t* map, Interval range, const uint8_t* wanted,
+                        bool skips_zeros) {
   const auto& [depth, height, width] = conv.window;
   const std::array interior{interior_of(depth), interior_of(height), interior_of(width)};
   const simd::Offsets step{width.stride * conv.in_channels,
                            std::max(conv.target_pitch, conv.out_channels)};
   stride = range.size();
   pixels = 0;
-  Nonzeros nonzeros(filter, source);
-  if (skips_zeros && depth.taps * height.taps * width.taps > 1) {
+  Nonzeros nonzeros(filter, source, map);
+  if (map == nullptr && skips_zeros && depth.taps * height.taps * width.taps > 1) {
     const Interval reach = reach_of(conv, filter, range);
     const int64_t count =
         wanted == nullptr ? stride : std::count(wanted + range.begin, wanted + range.end, 1);

@@ -19,9 +19,10 @@ struct SparseBand {
   }
 
   // Lists those of `range` that `wanted` has a 1 for, or all if it is null, and finds their masks.
-  // Unless it `skips_zeros`, only padding lacks a bit.
+  // Unless it `skips_zeros`, only padding lacks a bit. `map` may be null, or have a bit for each
+  // value of the source and one more word.
   void survey(const ConvGeometry& conv, const FilterBlocks& filter, const float* source,
-              Interval range, const uint8_t* wanted, bool skips_zeros);
+              const uint64_t* map, Interval range, const uint8_t* wanted, bool skips_zeros);
 
   uint64_t* masks() { return reinterpret_cast<uint64_t*>(this + 1); }  // [block][pixel]
 

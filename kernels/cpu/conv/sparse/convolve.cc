@@ -14,6 +14,7 @@
 #include <atomic>
 #include <functional>
 
+#include "kernels/cpu/base/composite.h"
 #include "kernels/cpu/conv/direct/prepared_filter.h"
 #include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/conv/sparse/band.h"
@@ -39,6 +40,44 @@ constexpr int64_t kHead = 16;
 int64_t pixels_of(const ConvGeometry& conv) {
   return conv.batch * conv.window[0].output * conv.window[1].output * conv.window[2].output;
 }
+
+int64_t source_size(const ConvGeometry& conv) {
+  const auto& [depth, height, width] = conv.window;
+  return conv.batch * depth.input * height.input * width.input * conv.in_channels;
+}
+
+// In bfloat16, the source is first copied to the step's scratch, with a map of its nonzero values.
+// The tiles then spend no time on rounding, and read half as many cache lines.
+class RoundedSource {
+ public:
+  RoundedSource(const ConvGeometry& conv, const simd::SparseMicrokernels& microkernels)
+      : round_(microkernels.round_source),
+        size_(source_size(conv)),
+        words_(round_ == nullptr ? 0 : round_up(ceil_div(size_, kWord) + 1, 8)) {}
+
+  // None in float32.
+  size_t bytes() const { return words_ * (kWord * sizeof(uint16_t) + sizeof(uint64_t)); }
+
+  uint16_t* values(const KernelContext& context) const { return context.scratch<uint16_t>(); }
+  uint64_t* map(const KernelContext& context) const {
+    return words_ == 0 ? nullptr : reinterpret_cast<uint64_t*>(values(context) + words_ * kWord);
+  }
+
+  void write(const KernelContext& context) const {
+    if (words_ == 0) return;
+    context.parallel_ranges(size_, 512 * kWord, [&](int64_t begin, int64_t end) {
+      round_(context.input<float>(kSource) + begin, end - begin, map(context) + begin / kWord,
+             values(context) + begin);
+    });
+  }
+
+ private:
+  static constexpr int64_t kWord = simd::TermBlock::kMaxTerms;
+
+  decltype(simd::SparseMicrokernels::round_source) round_;
+  int64_t size_;
+  int64_t words_;
+};
 
 double expected_cost(const ConvGeometry& conv, const simd::SparseMicrokernels& microkernels,
                      double source_density) {
@@ -78,7 +117,11 @@ class SparseConvolve final : public ConvolveKernel {
  public:
   SparseConvolve(const ConvGeometry& conv, const simd::SparseMicrokernels& microkernels,
                  const Epilogue& epilogue, double cost)
-      : conv_(conv), filter_(conv, microkernels), epilogue_(epilogue), cost_(cost) {
+      : conv_(conv),
+        filter_(conv, microkernels),
+        rounded_(conv, microkernels),
+        epilogue_(epilogue),
+        cost_(cost) {
     const int64_t pixels = pixels_of(conv);
     bands_ = ceil_div(pixels, SparseBand::kMaxPixels);
     // Two threads then keep the same halves of an image from step to step.
@@ -99,7 +142,9 @@ class SparseConvolve final : public ConvolveKernel {
              static_cast<float*>(filter) + own.begin, panels.back().channels.end);
       }
     };
-    weights_.prepare(preparation, format, kHead + filter_.packed_size(),
+    RestOfScratch rest(preparation, rounded_.bytes());
+    if (rounded_.bytes() > 0) rest.reserve_scratch(0);
+    weights_.prepare(rest, format, kHead + filter_.packed_size(),
                      std::bind_front(&SparseConvolve::pack, this),
                      kernels.weights_per_float == 1 ? Packing::Unpack(unpack) : nullptr);
   }
@@ -107,7 +152,9 @@ class SparseConvolve final : public ConvolveKernel {
   void run(const KernelContext& context) const override { run_at(context, nullptr); }
 
   void run_at(const KernelContext& context, const uint8_t* wanted) const override {
-    const float* packed = weights_.get(context, std::bind_front(&SparseConvolve::pack, this));
+    const float* packed = weights_.get(RestOfScratch::of(context, rounded_.bytes()),
+                                       std::bind_front(&SparseConvolve::pack, this));
+    rounded_.write(context);
     const bool skips_zeros = packed[0] == 1;
     const int64_t panels = filter_.counts.panels;
     const int64_t pairs = ceil_div(pixels_of(conv_), 2);
@@ -123,7 +170,7 @@ class SparseConvolve final : public ConvolveKernel {
       auto& band = *reinterpret_cast<SparseBand*>(scratch + sums_bytes);
       if (!worker.has_kept(own.begin)) {
         worker.keep(own.begin);
-        band.survey(conv_, filter_, context.input<float>(kSource),
+        band.survey(conv_, filter_, context.input<float>(kSource), rounded_.map(context),
                     {2 * own.begin, std::min(2 * own.end, pixels_of(conv_))}, wanted, skips_zeros);
       }
       if (band.pixels > 0) {
@@ -166,7 +213,11 @@ class SparseConvolve final : public ConvolveKernel {
                                 .channel = panel.channels.begin};
     for (const simd::TermBlock& block : filter_.blocks) {
       const int64_t size = block.terms * panel.width;
-      product.left = context.input<float>(kSource) + block.offset;
+      if (rounded_.bytes() > 0) {
+        product.left = rounded_.values(context) + block.offset;
+      } else {
+        product.left = context.input<float>(kSource) + block.offset;
+      }
       product.epilogue = &block == &filter_.blocks.back() ? &epilogue_ : nullptr;
       product.ahead = product.right + size;
       // A few pixels leave many weights unread, and those need not come from memory at all.
@@ -182,6 +233,7 @@ class SparseConvolve final : public ConvolveKernel {
 
   ConvGeometry conv_;
   FilterBlocks filter_;
+  RoundedSource rounded_;
   Epilogue epilogue_;
   double cost_;
   int64_t bands_;
