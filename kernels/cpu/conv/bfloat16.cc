@@ -1,11 +1,13 @@
 // Two neighbouring channels in bfloat16 are as large as one float32, and one instruction multiplies
-// such pairs and adds both products. So this is the usual convolution, of half as many channels.
+// such pairs and adds both products. So this is the usual convolution, of half as many channels. An
+// odd number of them gets one more, which is zero in both operands.
 #include "kernels/cpu/conv/bfloat16.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
+#include <string>
 
 #include "kernels/cpu/base/composite.h"
 #include "kernels/cpu/base/kernel_for.h"
@@ -13,6 +15,7 @@
 #include "kernels/cpu/conv/sparse/convolve.h"
 #include "kernels/simd/elementwise.h"
 #include "kernels/simd/isa.h"
+#include "kernels/simd/matmul.h"
 
 namespace treadle {
 namespace {
@@ -24,32 +27,71 @@ int64_t volume(const Window& window, int64_t WindowAxis::* size) {
   return window[0].*size * window[1].*size * window[2].*size;
 }
 
-// The filter is `rows` rows of `columns`, and every two of them become one row of pairs.
+simd::Loop rounding_loop() {
+  return simd::vector_loop(Elementwise::kCast, DType::kFloat32, DType::kBFloat16);
+}
+
+// Each tap of the filter is `channels` rows of `columns`, and every two become one row of pairs.
 struct FilterPairs {
-  size_t bytes() const { return rows * columns * sizeof(uint16_t); }
+  size_t bytes() const { return taps * round_up(channels, 2) * columns * sizeof(uint16_t); }
 
   void write(const float* filter, void* to) const {
-    constexpr int64_t kRun = 256;
-    const simd::Loop round =
-        simd::vector_loop(Elementwise::kCast, DType::kFloat32, DType::kBFloat16);
-    std::array<float, 2 * kRun> pairs;
-    for (int64_t row = 0; row < rows; row += 2) {
-      for (int64_t first = 0; first < columns; first += kRun) {
-        const float* from = filter + row * columns + first;
-        const int64_t count = std::min(kRun, columns - first);
-        for (int64_t i = 0; i < count; ++i) {
-          pairs[2 * i] = from[i];
-          pairs[2 * i + 1] = from[columns + i];
-        }
-        round(static_cast<uint16_t*>(to) + row * columns + 2 * first, pairs.data(), nullptr,
-              nullptr, 2 * count);
+    auto* pairs = static_cast<uint16_t*>(to);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      for (int64_t channel = 0; channel < channels; channel += 2, pairs += 2 * columns) {
+        write_row(filter + (tap * channels + channel) * columns, channel + 1 < channels, pairs);
       }
     }
   }
 
-  int64_t rows;
+  void write_row(const float* row, bool has_second, uint16_t* to) const {
+    constexpr int64_t kRun = 256;
+    std::array<float, 2 * kRun> pairs;
+    for (int64_t first = 0; first < columns; first += kRun) {
+      const float* from = row + first;
+      const int64_t count = std::min(kRun, columns - first);
+      for (int64_t i = 0; i < count; ++i) {
+        pairs[2 * i] = from[i];
+        pairs[2 * i + 1] = has_second ? from[columns + i] : 0;
+      }
+      round(to + 2 * first, pairs.data(), nullptr, nullptr, 2 * count);
+    }
+  }
+
+  int64_t taps;
+  int64_t channels;
   int64_t columns;
+  simd::Loop round = rounding_loop();
 };
+
+// Rounds the source to an even number of channels.
+KernelPtr rounding_kernel(int64_t pixels, int64_t channels) {
+  if (channels % 2 == 0) {
+    const Shape source{pixels * channels};
+    return kernel_for(Formula{source,
+                              {{DType::kFloat32, source}},
+                              {{Elementwise::kCast, DType::kBFloat16, {0, -1, -1}}}});
+  }
+  constexpr int64_t kPieceFloats = 4096;
+  constexpr double kPixelCost = 1;
+  const int64_t width = channels + 1;
+  const int64_t grain = ceil_div(kPieceFloats, width);
+  const auto run =
+      [=, round = rounding_loop(),
+       copy = simd::matmul_microkernels(DType::kFloat32).copy](const KernelContext& context) {
+        context.parallel_for(ceil_div(pixels, grain), [&](int64_t piece, Worker& worker) {
+          const int64_t first = piece * grain;
+          const int64_t count = std::min(grain, pixels - first);
+          auto* const wider = worker.scratch<float>(count * width);
+          std::fill_n(wider, count * width, 0.0F);
+          copy({context.input<float>(kSource) + first * channels, channels, 1}, count, channels,
+               wider, width);
+          round(context.output<uint16_t>() + first * width, wider, nullptr, nullptr, count * width);
+        });
+      };
+  const double pixel_cost = kPixelCost + cost_of_bytes(static_cast<double>(width * sizeof(float)));
+  return make_kernel({.cost = static_cast<double>(pixels) * pixel_cost}, run);
+}
 
 // Shows a kernel the filter in pairs.
 class PairedPreparation final : public Preparation {
@@ -63,8 +105,8 @@ class PairedPreparation final : public Preparation {
       filter_.write(static_cast<const float*>(filter), pairs.data());
       packing.fill(pairs.data(), to, context);
     };
-    const void* form =
-        preparation_.pack(input, {fmt::format("bfloat16 {}", packing.format), packing.bytes, fill});
+    const std::string format = fmt::format("bfloat16 {} {}", filter_.channels, packing.format);
+    const void* form = preparation_.pack(input, {format, packing.bytes, fill});
     packed = form != nullptr;
     return form;
   }
@@ -83,13 +125,12 @@ class PairedPreparation final : public Preparation {
 class BFloat16Convolve final : public Kernel {
  public:
   BFloat16Convolve(const ConvGeometry& conv, const Epilogue& epilogue, KernelPtr paired)
-      : filter_{volume(conv.window, &WindowAxis::taps) * conv.in_channels, conv.out_channels},
+      : filter_{volume(conv.window, &WindowAxis::taps), conv.in_channels, conv.out_channels},
         paired_(std::move(paired)) {
-    const Shape source{conv.batch * volume(conv.window, &WindowAxis::input) * conv.in_channels};
-    round_ = kernel_for(Formula{source,
-                                {{DType::kFloat32, source}},
-                                {{Elementwise::kCast, DType::kBFloat16, {0, -1, -1}}}});
-    source_bytes_ = round_up(source.elements() * int64_t{sizeof(uint16_t)}, Buffer::kAlignment);
+    const int64_t pixels = conv.batch * volume(conv.window, &WindowAxis::input);
+    round_ = rounding_kernel(pixels, conv.in_channels);
+    source_bytes_ = round_up(pixels * round_up(conv.in_channels, 2) * int64_t{sizeof(uint16_t)},
+                             Buffer::kAlignment);
     for (const Epilogue::PostOp& post_op : epilogue) inputs_ = std::max(inputs_, post_op.input + 1);
   }
 
@@ -141,9 +182,9 @@ KernelPtr bfloat16_convolve(const ConvGeometry& geometry, const Epilogue& epilog
                        : nullptr;
   // With fewer channels the width would be folded, and the gaps of its filter are float32's.
   const bool fills_tiles = geometry.out_channels > simd::kMaxGridColumns / 2;
-  if (geometry.groups > 1 || geometry.in_channels % 2 != 0 || !fills_tiles) return best;
+  if (geometry.groups > 1 || !fills_tiles) return best;
   ConvGeometry paired = geometry;
-  paired.in_channels /= 2;
+  paired.in_channels = ceil_div(geometry.in_channels, 2);
   KernelPtr dense = std::make_unique<BFloat16Convolve>(
       geometry, epilogue, make_convolve_kernel(paired, Direction::kForward, epilogue, kPairs));
   return std::move(dense->traits().cost < (best ? best->traits().cost : limit) ? dense : best);

@@ -302,11 +302,12 @@ TEST(SparseConvolve, MatchesTheReferenceInBFloat16) {
 TEST(BFloat16Convolve, MatchesTheReferenceOfTheRoundedOperands) {
   if (!simd::multiplies_bfloat16()) GTEST_SKIP() << "it needs AMD's AVX-512 BF16";
   Draw draw;
-  for (int round = 0; round < 40; ++round) {
+  for (int round = 0; round < 80; ++round) {
     const ConvProblem problem =
-        draw.problem(draw.one_of({2, 6, 64, 600}), draw.one_of({25, 48, 100, 300}), 1);
+        draw.problem(draw.one_of({1, 2, 3, 6, 35, 64, 600}), draw.one_of({25, 48, 100, 300}), 1);
     auto tensors = problem.random_tensors(draw.random);
     round_to_bfloat16(tensors);
+    if (round % 4 == 0) spoil(tensors[draw.one_of({kInput, kFilter})], draw.random);
     expect_reference(
         *bfloat16_convolve(problem.geometry(), kEpilogue, /*sparse_input=*/false, kAnyCost),
         problem, kOutput, tensors, draw.random);
