@@ -109,7 +109,11 @@ double expected_cost(const ConvGeometry& conv, const simd::SparseMicrokernels& m
                           microkernels.weights_per_float;
   const double panel = pixels * pixel + fetching + kPerCall;
   const double block = panel * static_cast<double>(counts.panels) + pixels * kPerMask;
-  const double cycles = block * static_cast<double>(counts.runs * counts.run_blocks);
+  const auto blocks = static_cast<double>(counts.runs * counts.run_blocks);
+  // A source is rounded as a whole, even what a stride passes over.
+  const double words =
+      is_rounded ? static_cast<double>(source_size(conv)) / simd::TermBlock::kMaxTerms : 0;
+  const double cycles = block * blocks + std::max(words - pixels * blocks, 0.0) * kPerMask;
   return cost_of_flops(4 * microkernels.lanes * (cycles + 10 * pixels + 4 * kPerCall));
 }
 
