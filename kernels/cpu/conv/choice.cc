@@ -100,10 +100,12 @@ class GuardedFilterGradient final : public Kernel {
   size_t kept_;
 };
 
-// Some of a shortcut's results may have to be done again, so it has to be clearly faster.
-double cost_to_beat(const Kernel& direct, const KernelOptions& options) {
+// Some of a shortcut's results may have to be done again, so it has to be clearly faster. More so
+// beside a sparse kernel, whose cost takes the zeros for independent, though neighbouring pixels
+// share many. A draw would only keep the weights in a second, larger form.
+double cost_to_beat(const Kernel& direct, const KernelOptions& options, bool is_sparse = false) {
   return options.take_every_shortcut ? std::numeric_limits<double>::max()
-                                     : 0.85 * direct.traits().cost;
+                                     : (is_sparse ? 0.75 : 0.85) * direct.traits().cost;
 }
 
 Direction direction_of(const work::Convolution& work) {
@@ -134,7 +136,7 @@ KernelPtr choose_convolve(const ConvGeometry& conv, const work::Convolution& wor
                           const KernelOptions& options) {
   const Direction direction = direction_of(work);
   auto direct = choose_direct(conv, work, kDensityAfterRelu);
-  const double limit = cost_to_beat(*direct, options);
+  const double limit = cost_to_beat(*direct, options, direct->is_sparse());
   auto shortcut = winograd_convolve(conv, direction, /*parts=*/1, work.epilogue, limit);
   if (!shortcut && work.epilogue.size == 0 && conv.target_pitch == 0) {
     shortcut = fourier_convolve(conv, direction, limit);
@@ -174,7 +176,8 @@ KernelPtr convolve_halves(const work::Convolution& work, const KernelOptions& op
   constexpr int kParts = 2;
   constexpr Direction kForward = Direction::kForward;
   const ConvGeometry conv = with_idle_axes_first(work.geometry);
-  const double limit = cost_to_beat(*choose_direct(conv, work, kDensityAfterRelu), options);
+  const auto direct = choose_direct(conv, work, kDensityAfterRelu);
+  const double limit = cost_to_beat(*direct, options, direct->is_sparse());
   auto shortcut = winograd_convolve(conv, kForward, kParts, work.epilogue, limit);
   if (!shortcut) return nullptr;
   const TargetGuard guard(conv, kForward, kParts, shortcut->error_spreads());

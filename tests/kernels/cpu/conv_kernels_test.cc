@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "kernels/cpu/base/kernel_for.h"
 #include "kernels/cpu/conv/bfloat16.h"
 #include "kernels/cpu/conv/direct/padded.h"
 #include "kernels/cpu/conv/direct/tiling.h"
@@ -10,6 +11,7 @@
 #include "kernels/cpu/conv/stacked/convolve.h"
 #include "kernels/simd/isa.h"
 #include "kernels/simd/permuted.h"
+#include "kernels/simd/sparse.h"
 #include "kernels/simd/stacked.h"
 #include "tests/kernels/cpu/conv_reference.h"
 
@@ -40,6 +42,8 @@ class TestPreparation final : public Preparation {
   void pin(int /*input*/) override {}
   void reserve_scratch(size_t bytes) override { scratch.reserve(bytes); }
   bool is_last_use(int /*input*/) const override { return false; }
+
+  size_t forms() const { return packed_.size(); }
 
   Buffer scratch;
 
@@ -297,6 +301,21 @@ TEST(SparseConvolve, MatchesTheReferenceHoweverManyZerosThereAre) {
 TEST(SparseConvolve, MatchesTheReferenceInBFloat16) {
   if (!simd::multiplies_bfloat16()) GTEST_SKIP() << "it needs AMD's AVX-512 BF16";
   expect_sparse_reference(simd::Operands::kBFloat16Pairs);
+}
+
+TEST(SparseConvolve, LeavesNoSecondFormOfTheWeightsToAShortcutThatOnlyDraws) {
+  if (simd::sparse_microkernels(simd::Operands::kFloat32).lanes < 8) GTEST_SKIP();
+  const auto forms_for = [](int64_t side, int64_t channels) {
+    const ConvProblem problem{1, {{side, 3}, {side, 3}}, channels, channels, 1, "SAME"};
+    std::mt19937 random(1);
+    const Tensor filter = random_tensor(random, DType::kFloat32, problem.shape(kFilter));
+    TestPreparation preparation(&filter);
+    kernel_for(work::Convolution{.geometry = problem.geometry(), .sparse_input = true}, {})
+        ->prepare(preparation);
+    return preparation.forms();
+  };
+  EXPECT_EQ(forms_for(14, 256), 1);
+  EXPECT_GT(forms_for(28, 128), 1);
 }
 
 TEST(BFloat16Convolve, MatchesTheReferenceOfTheRoundedOperands) {

@@ -15,6 +15,9 @@ class ConvolveKernel : public Kernel {
   // As run(), for the positions whose byte of `wanted` is 1, and perhaps for their neighbours. Only
   // for strides of 1.
   virtual void run_at(const KernelContext& context, const uint8_t* wanted) const = 0;
+
+  // Whether its cost counts only the terms whose source is expected not to be zero.
+  virtual bool is_sparse() const { return false; }
 };
 
 // A source in two `parts` is as source_parts.h says. Its convolution goes forward, in one group.

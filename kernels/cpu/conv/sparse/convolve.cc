@@ -133,6 +133,7 @@ class SparseConvolve final : public ConvolveKernel {
   }
 
   KernelTraits traits() const override { return {.cost = cost_}; }
+  bool is_sparse() const override { return true; }
 
   void prepare(Preparation& preparation) override {
     const simd::SparseMicrokernels& kernels = filter_.microkernels;
