@@ -25,6 +25,21 @@ constexpr int64_t kWidth = kLanes<float>;
 // too few terms' weights would fit the nearest cache, or too few sums the registers.
 constexpr int kMaxVectors = kRegisters == 32 ? 8 : 6;
 
+// A `kLocality` of 2 leaves the nearest cache alone.
+template <int kCount, int kLocality = 3, class T>
+HWY_INLINE void prefetch(const T* from) {
+  constexpr int kLine = 64 / sizeof(T);
+  unroll<(kCount + kLine - 1) / kLine>(
+      [&](int line) { __builtin_prefetch(from + line * kLine, 0, kLocality); });
+}
+
+// Rows that span this much of a tensor are seldom in the core's own caches, and the CPU does not
+// foresee the short visits that they get. Elsewhere, asking for them early would only take time.
+bool lie_far(std::span<const Offsets> rows, int64_t Offsets::* tensor) {
+  constexpr int64_t kLeastSpan = 32 << 10;
+  return !rows.empty() && rows.back().*tensor - rows.front().*tensor >= kLeastSpan;
+}
+
 HWY_INLINE uint64_t zero_bits(V values) {
   uint64_t bits = 0;
   hn::StoreMaskBits(D(), hn::Eq(values, hn::Zero(D())), reinterpret_cast<uint8_t*>(&bits));
@@ -59,10 +74,16 @@ void find_nonzeros(const float* left, std::span<const Offsets> rows,
   constexpr size_t kAtOnce = 8;
   static constexpr auto kMasks =
       mask_table(std::make_integer_sequence<int, TermBlock::kMaxTerms / kWidth>());
+  const bool prefetches = lie_far(rows, &Offsets::left);
   for (size_t first = 0; first < rows.size(); first += kAtOnce) {
     const auto some = rows.subspan(first, std::min(kAtOnce, rows.size() - first));
     uint64_t* mask = masks + first;
     for (const auto [offset, terms] : blocks) {
+      if (prefetches && first + 2 * kAtOnce <= rows.size()) {
+        for (const Offsets later : rows.subspan(first + kAtOnce, kAtOnce)) {
+          prefetch<TermBlock::kMaxTerms, 2>(left + offset + later.left);
+        }
+      }
       kMasks[(terms - 1) / kWidth](left + offset, some, terms, mask);
       mask += stride;
     }
@@ -271,18 +292,14 @@ const float* addend_of(const SparseProduct& product) {
   return nullptr;
 }
 
-template <int kCount, class T>
-HWY_INLINE void prefetch(const T* from) {
-  constexpr int kLine = 64 / sizeof(T);
-  unroll<(kCount + kLine - 1) / kLine>([&](int line) { __builtin_prefetch(from + line * kLine); });
-}
-
 template <class Terms, int kVectors, bool kCompletes>
 void multiply_rows(const SparseProduct& product) {
   const SparseProduct p = product;  // which no store can change
   const int last_lanes = ((p.columns - 1) & (kLanes<float> - 1)) + 1;
   const float* ahead = p.ahead;
   const float* const addend = kCompletes ? addend_of(product) : nullptr;
+  const bool is_far = kCompletes && lie_far(p.rows, &Offsets::other);
+  const size_t rows_ahead = is_far ? 4 : 0;
   using Value = typename Terms::Value;
   const auto* const source = static_cast<const Value*>(p.left);
   float* partial = p.partial_sums;
@@ -295,9 +312,12 @@ void multiply_rows(const SparseProduct& product) {
     const Value* const left[] = {source + rows[0].left, source + rows[1].left};
     const PairPosition position{
         {rows[0].other + p.channel, rows[1].other + p.channel}, p.channel, last_lanes};
-    // These arrive while the rows are summed.
+    // These arrive while rows are summed.
     unroll<2>([&](int row) TREADLE_INLINE {
-      if (addend != nullptr) prefetch<kVectors * kWidth>(addend + position.rows[row]);
+      if (is_far) prefetch<kVectors * kWidth>(p.sums + position.rows[row]);
+      if (addend != nullptr && i + rows_ahead + 1 < p.rows.size()) {
+        prefetch<kVectors * kWidth>(addend + p.rows[i + rows_ahead + row].other + p.channel);
+      }
       if (i + 3 < p.rows.size()) prefetch<TermBlock::kMaxTerms>(source + p.rows[i + 2 + row].left);
     });
     PairTile<kVectors> tile;

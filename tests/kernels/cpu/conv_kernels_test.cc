@@ -303,6 +303,21 @@ TEST(SparseConvolve, MatchesTheReferenceInBFloat16) {
   expect_sparse_reference(simd::Operands::kBFloat16Pairs);
 }
 
+// Such rows are prefetched, and a source in bfloat16 is rounded in several pieces.
+TEST(SparseConvolve, MatchesTheReferenceWhereRowsLieFarApart) {
+  std::mt19937 random(1);
+  const ConvProblem problem{1, {{17, 1}, {23, 1}}, 181, 181, 1, "VALID"};
+  for (const auto operands : {simd::Operands::kFloat32, simd::Operands::kBFloat16Pairs}) {
+    if (operands == simd::Operands::kBFloat16Pairs && !simd::multiplies_bfloat16()) continue;
+    auto tensors = problem.random_tensors(random);
+    round_to_bfloat16(tensors);
+    for (float& value : tensors[kInput].values<float>()) value = std::max(value, 0.0F);
+    expect_reference(
+        *sparse_convolve(problem.geometry(), kEpilogue, kAnyCost, kDensityAfterRelu, operands),
+        problem, kOutput, tensors, random);
+  }
+}
+
 TEST(SparseConvolve, LeavesNoSecondFormOfTheWeightsToAShortcutThatOnlyDraws) {
   if (simd::sparse_microkernels(simd::Operands::kFloat32).lanes < 8) GTEST_SKIP();
   const auto forms_for = [](int64_t side, int64_t channels) {
