@@ -180,8 +180,8 @@ struct BFloat16Terms {
         const V lower = at(first);
         const V upper = at(first + kWidth);
         zeros |= (zero_bits(lower) | zero_bits(upper) << kWidth) << first;
-        hn::Store(hn::BitCast(Halves(), round_to_bfloat16(lower, upper)), Halves(),
-                  rounded + first);
+        hn::StoreU(hn::BitCast(Halves(), round_to_bfloat16(lower, upper)), Halves(),
+                   rounded + first);
       });
       *bits++ = ~zeros;
     };
@@ -267,7 +267,7 @@ HWY_INLINE void add_terms(PairTile<kVectors>& tile, const typename Terms::Value*
                           const float* right, const uint64_t* masks) {
   const auto goes_on = [](bool more) { return __builtin_expect_with_probability(more, 1, 0.95); };
   uint64_t both = masks[0] & masks[1];
-  // An odd term out is left to each row.
+  // If they share an odd number of terms, each row takes the first by itself.
   if constexpr (Terms::kAtOnce == 2) both &= both - std::popcount(both) % 2;
   uint64_t first = masks[0] ^ both;
   uint64_t second = masks[1] ^ both;

@@ -65,7 +65,7 @@ class RoundedSource {
 
   void write(const KernelContext& context) const {
     if (words_ == 0) return;
-    context.parallel_ranges(size_, 512 * kWord, [&](int64_t begin, int64_t end) {
+    context.parallel_ranges(size_, kPieceValues, [&](int64_t begin, int64_t end) {
       round_(context.input<float>(kSource) + begin, end - begin, map(context) + begin / kWord,
              values(context) + begin);
     });
@@ -73,10 +73,11 @@ class RoundedSource {
 
  private:
   static constexpr int64_t kWord = simd::TermBlock::kMaxTerms;
+  static constexpr int64_t kPieceValues = 512 * kWord;
 
   decltype(simd::SparseMicrokernels::round_source) round_;
   int64_t size_;
-  int64_t words_;
+  int64_t words_;  // with one to spare, and in whole cache lines
 };
 
 double expected_cost(const ConvGeometry& conv, const simd::SparseMicrokernels& microkernels,
