@@ -6,8 +6,8 @@
 
 #include "graph/base/interval.h"
 #include "graph/ir/weight_cache.h"
+#include "kernels/cpu/base/finite.h"
 #include "kernels/cpu/base/stop_signal.h"
-#include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/matmul/panel_packer.h"
 #include "kernels/simd/live_product.h"
 
@@ -143,8 +143,7 @@ class TiledMatmul final : public Kernel {
            g_.m >= simd::LiveProduct::kLeastRows && g_.m <= kMostSkippingRows &&
            g_.k >= kLeastSkippingDepth && g_.k <= simd::LiveProduct::kMaxDepth &&
            cuts_.depth.count == 1 &&
-           Sums().all_finite(reinterpret_cast<const float*>(weights_),
-                             g_.k * packer_.padded_columns());
+           all_finite(reinterpret_cast<const float*>(weights_), g_.k * packer_.padded_columns());
   }
 
   // Whether a right operand that the graph has not packed is read where it lies. If not, the first

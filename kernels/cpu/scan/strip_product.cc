@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "graph/ir/weight_cache.h"
+#include "kernels/cpu/base/finite.h"
 #include "kernels/cpu/base/permute_blocks.h"
-#include "kernels/cpu/conv/direct/sums.h"
 
 namespace treadle {
 namespace {
@@ -94,7 +94,7 @@ int64_t StripProduct::prepare(InnerPreparation& preparation) {
 bool StripProduct::has_finite_weights() const {
   const std::atomic_ref finite(finite_);
   if (packed_ != nullptr && finite == Finite::kUnknown) {
-    finite = Sums().all_finite(packed_, layout_.floats()) ? Finite::kYes : Finite::kNo;
+    finite = all_finite(packed_, layout_.floats()) ? Finite::kYes : Finite::kNo;
   }
   return finite == Finite::kYes;
 }

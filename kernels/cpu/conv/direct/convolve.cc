@@ -7,12 +7,12 @@
 #include <functional>
 
 #include "graph/base/interval.h"
+#include "kernels/cpu/base/finite.h"
 #include "kernels/cpu/conv/direct/blocking.h"
 #include "kernels/cpu/conv/direct/packed_filter.h"
 #include "kernels/cpu/conv/direct/pixel_epilogue.h"
 #include "kernels/cpu/conv/direct/prepared_filter.h"
 #include "kernels/cpu/conv/direct/source_parts.h"
-#include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/conv/direct/tiling.h"
 
 namespace treadle {
@@ -100,7 +100,7 @@ class Convolve final : public ConvolveKernel {
     // that.
     skips_zeros_ = sparse_source_ && filter_.packed() != nullptr &&
                    tiling_.packed_size() <= kMostSkippingWeights &&
-                   Sums().all_finite(filter_.packed(), tiling_.packed_size());
+                   all_finite(filter_.packed(), tiling_.packed_size());
   }
 
   void run(const KernelContext& context) const override { run_at(context, nullptr); }

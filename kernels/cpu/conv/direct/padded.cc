@@ -4,7 +4,7 @@
 #include <array>
 
 #include "kernels/cpu/base/composite.h"
-#include "kernels/cpu/conv/direct/sums.h"
+#include "kernels/cpu/base/finite.h"
 
 namespace treadle {
 namespace {
@@ -76,8 +76,8 @@ class PaddedConvolve final : public ConvolveKernel {
   bool are_finite(const void* filter) const {
     const auto& [depth, height, width] = conv_.window;
     const int64_t taps = depth.taps * height.taps * width.taps;
-    return Sums().all_finite(static_cast<const float*>(filter),
-                             taps * (conv_.in_channels / conv_.groups) * conv_.out_channels);
+    return all_finite(static_cast<const float*>(filter),
+                      taps * (conv_.in_channels / conv_.groups) * conv_.out_channels);
   }
 
   void pad(const float* from, float* to) const {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 namespace treadle {
 
@@ -34,12 +33,6 @@ void Sums::sum_outer_products(const Rows& left, const Rows& right, int64_t count
                       .accumulate = accumulate},
                      left.first, sums, nullptr);
   }
-}
-
-bool Sums::all_finite(const float* values, int64_t count) const {
-  float sum = 0;
-  add_runs(values, 1, count, &sum);
-  return std::isfinite(sum);
 }
 
 }  // namespace treadle

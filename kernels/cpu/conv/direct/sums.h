@@ -31,9 +31,6 @@ class Sums {
   void sum_outer_products(const Rows& left, const Rows& right, int64_t count, bool accumulate,
                           float* sums) const;
 
-  // It may also say no to values so large that their sum overflows.
-  bool all_finite(const float* values, int64_t count) const;
-
  private:
   simd::MatmulMicrokernels matmul_ = simd::matmul_microkernels(DType::kFloat32);
   simd::ReduceFunction along_ = simd::reduce_function(Reducer::kAdd, DType::kFloat32, 1);

@@ -1,7 +1,7 @@
 #include <atomic>
 
+#include "kernels/cpu/base/finite.h"
 #include "kernels/cpu/conv/direct/prepared_filter.h"
-#include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/conv/fourier/spectra.h"
 #include "kernels/cpu/conv/guard/shortcut.h"
 
@@ -61,11 +61,10 @@ class FourierConvolve final : public ConvolveShortcut {
     }
     s.scatter(block, scratch.targets, context.output<float>(), worker);
     const int64_t results = s.span * s.channels[Segmentation::kTarget] * s.lanes;
-    return sums_.all_finite(scratch.targets, results);
+    return all_finite(scratch.targets, results);
   }
 
   Spectra spectra_;
-  Sums sums_;
   PreparedFilter filter_;
 };
 

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <span>
 
+#include "kernels/cpu/base/finite.h"
 #include "kernels/cpu/base/kernel.h"
 #include "kernels/simd/accuracy.h"
 
@@ -59,7 +60,7 @@ double GradientGuard::cost() const { return run_cost() * std::sqrt(static_cast<d
 bool GradientGuard::passes(const KernelContext& context, const float* errors) const {
   const int64_t pairs = conv_.in_channels * conv_.out_channels;
   std::atomic<bool> passed =
-      sums_.all_finite(errors, pairs) && sums_.all_finite(context.output<float>(), taps_ * pairs);
+      all_finite(errors, pairs) && all_finite(context.output<float>(), taps_ * pairs);
   const int64_t pieces = ceil_div(taps_, grain_for(cost() / static_cast<double>(taps_)));
   context.parallel_for(pieces, [&](int64_t piece, Worker& worker) {
     for (auto [tap, end] = share_of(taps_, piece, pieces); tap < end && passed; ++tap) {

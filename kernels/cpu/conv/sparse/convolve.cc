@@ -15,8 +15,8 @@
 #include <functional>
 
 #include "kernels/cpu/base/composite.h"
+#include "kernels/cpu/base/finite.h"
 #include "kernels/cpu/conv/direct/prepared_filter.h"
-#include "kernels/cpu/conv/direct/sums.h"
 #include "kernels/cpu/conv/sparse/band.h"
 #include "kernels/simd/accuracy.h"
 
@@ -191,14 +191,13 @@ class SparseConvolve final : public ConvolveKernel {
  private:
   // A few rows go to every panel before the next few, so that the filter is read in long runs.
   void pack(const float* filter, float* packed, const KernelContext& context) const {
-    const Sums sums;
     constexpr int64_t kRows = 16;
     const int64_t channels = conv_.out_channels;
     std::atomic<bool> finite = true;
     context.parallel_ranges(filter_.terms(), kRows, [&](int64_t term, int64_t end) {
       const int64_t rows = end - term;
       const float* const from = filter + term * channels;
-      if (!sums.all_finite(from, rows * channels)) finite = false;
+      if (!all_finite(from, rows * channels)) finite = false;
       for (const auto& [own, width, offset] : filter_.panels) {
         filter_.microkernels.pack(from + own.begin, channels, rows, own.size(),
                                   packed + kHead + offset + term * width);
