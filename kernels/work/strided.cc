@@ -1,11 +1,17 @@
 #include "kernels/work/strided.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 namespace treadle {
 namespace work::strided {
 namespace {
+
+// With shorter rows, a formula's loops cannot overlap their vectors, and a product's tiles use
+// little of each cache line that they touch.
+constexpr int64_t kLeastFormulaWidth = 64;
+constexpr int64_t kLeastProductWidth = 16;
 
 // The axes of a dense tensor, with their strides in the source of the copy that gives it.
 std::optional<std::array<CopyAxis, 3>> matrices_in(const CopyGeometry& copy, const Shape& shape) {
@@ -20,7 +26,7 @@ std::optional<std::array<CopyAxis, 3>> matrices_in(const CopyGeometry& copy, con
 // `rows` and `columns` are an operand's axes as it is stored.
 std::optional<RowLayout> layout_of(int64_t offset, const CopyAxis& matrices, const CopyAxis& rows,
                                    const CopyAxis& columns) {
-  if (columns.size > 1 && columns.from != 1) return std::nullopt;
+  if (columns.size < kLeastProductWidth || columns.from != 1) return std::nullopt;
   const int64_t pitch = rows.size > 1 ? rows.from : columns.size;
   const int64_t matrix_pitch = matrices.size > 1 ? matrices.from : rows.size * pitch;
   return pitch >= columns.size ? std::optional(RowLayout{offset, pitch, matrix_pitch})
@@ -41,6 +47,28 @@ std::optional<Columns> columns_in(const CopyGeometry& any_copy) {
   return Columns{copy.axes[1].size, {copy.from, copy.axes[0].from}};
 }
 
+// How many neighbouring elements a copy reads, and how many it writes, as far as that counts. They
+// are the sides of the blocks in which it transposes.
+std::array<int64_t, 2> block_of(const CopyGeometry& any_copy) {
+  constexpr int64_t kEnough = 32;
+  const CopyGeometry copy = any_copy.collapsed();
+  const auto axes = std::span(copy.axes).first(copy.rank);
+  const auto side = [&](int64_t CopyAxis::* stride) {
+    const auto axis = std::ranges::find(axes, 1, stride);
+    return axis != axes.end() ? std::min(axis->size, kEnough) : 1;
+  };
+  return {side(&CopyAxis::from), side(&CopyAxis::to)};
+}
+
+// A transpose whose blocks another copy has cut up is many times as slow as the two of them.
+bool is_as_fast(const CopyGeometry& both, const CopyGeometry& first, const CopyGeometry& second,
+                DType dtype) {
+  if (moves_whole_lines(both, dtype)) return true;
+  if (!moves_whole_lines(first, dtype) && !moves_whole_lines(second, dtype)) return false;
+  const auto [read, written] = block_of(moves_whole_lines(first, dtype) ? second : first);
+  return block_of(both)[0] >= read && block_of(both)[1] >= written;
+}
+
 bool adds_tensor(const Epilogue& epilogue) {
   return std::ranges::count(epilogue, Epilogue::Kind::kAddTensor, &Epilogue::PostOp::kind) > 0;
 }
@@ -50,7 +78,7 @@ bool adds_tensor(const Epilogue& epilogue) {
 
 std::optional<RowLayout> cut_into_rows(Formula& w, DType dtype, const CopyGeometry& copy) {
   const std::optional<Columns> columns = columns_in(copy);
-  if (!columns || columns->layout.pitch > INT32_MAX ||
+  if (!columns || columns->width < kLeastFormulaWidth || columns->layout.pitch > INT32_MAX ||
       (w.width != 0 && w.width != columns->width) ||
       std::cmp_less(columns->width * size_of(dtype), kLeastStridedBytes)) {
     return std::nullopt;
@@ -78,7 +106,7 @@ bool read(Matmul& w, int input, const CopyGeometry& copy) {
   const auto found = matrices_in(copy, input == 0 ? w.a_shape() : w.b_shape());
   if (!found || !layout.is_dense()) return false;
   auto [matrices, rows, columns] = *found;
-  if (columns.size > 1 && columns.from != 1) {
+  if (columns.from != 1) {
     std::swap(rows, columns);
     transposes = !transposes;
   }
@@ -106,8 +134,9 @@ bool write(Convolution& w, const CopyGeometry& copy) {
 bool read(Copies& w, int input, const CopyGeometry& copy) {
   w.padding.reset();
   for (auto& [source, geometry] : w.copies) {
-    const std::optional<CopyGeometry> both = source == input ? geometry.after(copy) : geometry;
-    if (!both) return false;
+    if (source != input) continue;
+    const std::optional<CopyGeometry> both = geometry.after(copy);
+    if (!both || !is_as_fast(*both, copy, geometry, w.dtype)) return false;
     geometry = *both;
   }
   return true;
@@ -130,6 +159,14 @@ bool write(Concatenation& w, const CopyGeometry& copy) {
 
 }  // namespace
 }  // namespace work::strided
+
+bool moves_whole_lines(const CopyGeometry& any_copy, DType dtype) {
+  constexpr size_t kCacheLine = 64;
+  const CopyGeometry copy = any_copy.collapsed();
+  if (copy.rank == 0) return false;
+  const auto [size, from, to] = copy.axes[copy.rank - 1];
+  return from == 1 && to == 1 && size * size_of(dtype) >= kCacheLine;
+}
 
 std::optional<Work> reading_through(const Work& work, int input, const CopyGeometry& copy) {
   return std::visit(

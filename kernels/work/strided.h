@@ -11,6 +11,9 @@ namespace treadle {
 // Shorter runs of elements are gathered faster by a copy than by the step that reads them.
 inline constexpr int64_t kLeastStridedBytes = 128;
 
+// Whether its runs of neighbouring elements are each a cache line or more.
+bool moves_whole_lines(const CopyGeometry& copy, DType dtype);
+
 // The same work, if it is given for `input` not the dense result of `copy` but its source. Nothing
 // if its kind has no way to say that, or the operand is strided already.
 std::optional<Work> reading_through(const Work& work, int input, const CopyGeometry& copy);

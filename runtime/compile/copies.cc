@@ -2,6 +2,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/work/strided.h"
 #include "runtime/compile/passes.h"
 #include "runtime/compile/strides.h"
 
@@ -17,12 +18,8 @@ const CopyGeometry* only_copy(const Program::Step& step) {
 
 // A copy that gathers less than a cache line at a time should be done once, for all who read it.
 bool may_be_repeated(const Program& program, const Program::Step& step, const CopyGeometry& copy) {
-  const CopyGeometry runs = copy.collapsed();
   const TensorType& type = program.output_type(step);
-  if (runs.rank > 0 && runs.axes[runs.rank - 1].from == 1 &&
-      runs.axes[runs.rank - 1].size * size_of(type.dtype) >= Buffer::kAlignment) {
-    return true;
-  }
+  if (moves_whole_lines(copy, type.dtype)) return true;
   const StepIds& readers = program.storage_of(step.outputs[0]).readers;
   const Program::Step& reader = program.steps[readers[0]];
   return readers.size() == 1 &&

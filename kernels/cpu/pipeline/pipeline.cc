@@ -157,7 +157,7 @@ class PipelineKernel::Compiler {
     const int writer = stages_[reader].inputs[input].stage;
     return formula != nullptr && writer >= 0 && stages_[writer].output < 0 &&
            readers_of(writer) == 1 && stages_[writer].bytes == stages_[reader].bytes &&
-           formula->inputs[input].shape == formula->shape;
+           formula->inputs[input].shape == formula->shape && formula->layout_of(input).is_dense();
   }
 
   void place_buffers() {

@@ -15,7 +15,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
 
-// A tensor of four axes.
+// A node, and the shape of its output.
 struct Made {
   std::string name;
   Shape shape;
@@ -105,8 +105,8 @@ class InPlace : public testing::Test {
     const int64_t channels = x.shape[3];
     switch (random_int(random, 0, 7)) {
       case 0: return x;
-      case 1: return map("Relu", convolve(x, one_of({1, 3}), one_of({8, 32, 40, 64, 144})));
-      case 2: return convolve(map("Relu", x), one_of({1, 3}), one_of({32, 48, 128}));
+      case 1: return map("Relu", convolve(x, one_of({1, 3}), one_of({8, 32, 64, 72, 144})));
+      case 2: return convolve(map("Relu", x), one_of({1, 3}), one_of({32, 80, 128}));
       case 3: return map("Mul", x, map("Sigmoid", x).name);
       case 4:
         return map("Relu", map("AddV2", map("Mul", x, weights({channels})), weights({channels})));
@@ -194,10 +194,23 @@ TEST_F(InPlace, ShortRowsAreStillCopied) {
   EXPECT_THAT(checked_plan({y.name}), ElementsAre("copies($0)", "tanh($0)"));
 }
 
+TEST_F(InPlace, ASliceThatIsWidenedDoesNotOverwriteItsSource) {
+  const Made half = slice(map("Softmax", feed({1, 1, 4096, 128})), 3, 0, 64);
+  const Made wide = add(half.shape, "Cast", {half.name}, {{"DstT", DType::kFloat64}});
+  const Made y = add({1, 1, 4096}, "Sum", {wide.name, list({3})});
+  EXPECT_THAT(checked_plan({y.name}), ElementsAre(HasSubstr("cast(s0{pitch=128})")));
+}
+
 TEST_F(InPlace, CopiesOfCopiesAreOne) {
-  const Made y =
-      transpose(transpose(slice(feed({2, 5, 7, 9}), 3, 1, 6), {0, 2, 1, 3}), {3, 1, 2, 0});
-  EXPECT_THAT(checked_plan({y.name}), ElementsAre("copies($0)"));
+  const Made heads = transpose(slice(feed({2, 40, 7, 90}), 3, 1, 32), {0, 2, 1, 3});
+  EXPECT_THAT(checked_plan({transpose(heads, {0, 1, 3, 2}).name}), ElementsAre("copies($0)"));
+}
+
+TEST_F(InPlace, ATransposeKeepsItsBlocksAfterAPixelShuffle) {
+  const Made image = add({1, 32, 32, 32}, "DepthToSpace", {feed({1, 16, 16, 128}).name},
+                         {{"block_size", int64_t{2}}});
+  EXPECT_THAT(checked_plan({transpose(image, {0, 3, 1, 2}).name}),
+              ElementsAre("copies($0)", "copies($0)"));
 }
 
 TEST_F(InPlace, AttentionMovesNoHead) {
@@ -218,7 +231,7 @@ TEST_F(InPlace, ProductsOfAnySizeReadSlicesAndTransposes) {
       const Made part = slice(feed({1, rows, batch, columns + one_of({5, 200})}), 3, 3, columns);
       return transpose(part, is_turned ? Ints{0, 2, 3, 1} : Ints{0, 2, 1, 3});
     };
-    const int64_t depth = one_of({2, 7, 64, 530});
+    const int64_t depth = one_of({16, 21, 64, 530});
     const Made a = operand(one_of({2, 5, 37, 130}), depth, false);
     const Made b = operand(depth, one_of({17, 32, 150}), round % 2 == 0);
     const Made y = transpose(multiply(a, b, false), {0, 2, 1, 3});
@@ -260,8 +273,8 @@ TEST_F(InPlace, RandomNetworksGiveTheDenseResultsWithTheSameBitsAtEveryBudget) {
   for (int round = 0; round < rounds && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
     start_again();
-    Made x =
-        feed({one_of({1, 1, 2}), one_of({1, 6, 13, 56}), one_of({1, 4, 9}), one_of({32, 64, 99})});
+    Made x = feed(
+        {one_of({1, 1, 2}), one_of({1, 6, 13, 56}), one_of({1, 4, 9}), one_of({64, 128, 133})});
     for (int64_t count = random_int(random, 1, 4);
          count > 0 && x.shape.elements() < 50'000 && x.shape[3] < 400; --count) {
       x = any_layer(x);

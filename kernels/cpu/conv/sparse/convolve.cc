@@ -19,6 +19,7 @@
 #include "kernels/cpu/conv/direct/prepared_filter.h"
 #include "kernels/cpu/conv/sparse/band.h"
 #include "kernels/simd/accuracy.h"
+#include "kernels/simd/matmul.h"
 
 namespace treadle {
 namespace {
