@@ -8,7 +8,6 @@
 #include "graph/base/axes.h"
 #include "graph/passes/sequences.h"
 #include "kernels/ops/lowering/rearrange.h"
-#include "kernels/simd/matmul.h"
 #include "kernels/work/rows.h"
 #include "runtime/compile/cell.h"
 #include "runtime/device/device.h"
@@ -28,9 +27,9 @@ constexpr double kLeastLoneChunkCost = 125'000;
 constexpr int64_t kMostDeviceChunks = 5;
 constexpr int64_t kLeastDevicePasses = 20;
 
-// A product should have whole tiles. It needs many rows if its weights have to come from far away
-// for each chunk.
-constexpr int64_t kTileRows = simd::MatmulMicrokernels::kTileRows;
+// A product should have whole tiles, and enough rows to repay the fast product. It needs more if
+// its weights have to come from far away for each chunk.
+constexpr int64_t kProductRows = 16;
 constexpr int64_t kCachedWeights = 64 << 10;
 
 // Whether the second copy takes every element back to where the first has found it.
@@ -203,7 +202,8 @@ class Scanning {
       const Program::Step* step = is_sequence ? product_behind(op_.handle(source)) : nullptr;
       if (step == nullptr) continue;
       const work::Matmul& product = *step->does<work::Matmul>();
-      const int64_t rows = product.k * product.n <= kCachedWeights ? kTileRows : kWantedProductRows;
+      const int64_t rows =
+          product.k * product.n <= kCachedWeights ? kProductRows : kWantedProductRows;
       length = round_up(length, ceil_div(rows, op_.handle(source).shape()[1]));
     }
     return passes_ < length + length / 2 ? passes_ : length;

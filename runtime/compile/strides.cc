@@ -14,9 +14,10 @@ bool keeps_its_speed(const Program& program, const Program::Step& step, const wo
     const bool turns = product.transpose_a && !step.does<work::Matmul>()->transpose_a;
     return !product.sparse_input && !may_round && !turns;
   }
-  // Each band of a pipeline would pack the right operand anew, where the copy has done it once.
-  const bool has_one_band = product.batch == 1 || product.m <= kWantedProductRows;
-  return has_one_band && !program.storage_of(source).weights;
+  // Each band, or each product that shares it, would pack the right operand anew.
+  const bool is_packed_once = product.batch == 1 || (product.m <= kWantedProductRows &&
+                                                     product.b_index.matrices() == product.batch);
+  return is_packed_once && !program.storage_of(source).weights;
 }
 
 }  // namespace
