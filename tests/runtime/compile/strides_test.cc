@@ -114,7 +114,7 @@ class InPlace : public testing::Test {
       default: {
         const int64_t size = std::max<int64_t>(channels / one_of({2, 3}), 1);
         const Made first = slice(x, 3, 0, size);
-        const Made last = slice(x, 3, channels - size, size);
+        Made last = slice(x, 3, channels - size, size);
         if (one_of({0, 1, 1}) == 0) return last;
         if (one_of({0, 1, 1}) == 0) return attend(first, last, first);
         return map("AddV2", map("Mul", first, map("Tanh", last).name), weights({size}));
