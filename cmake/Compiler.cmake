@@ -25,6 +25,9 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 # A multiply and an add fuse only where the source says so, or bits would depend on the compiler.
 add_compile_options(-ffp-contract=off -fno-math-errno)
 
+# Calls within the library are direct, also to what it exports, and those to others take one jump.
+add_compile_options(-fno-semantic-interposition -fno-plt)
+
 # GCC would clear and copy a Shape with `rep`, which takes longer to start than vectors to finish.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_compile_options(-mstringop-strategy=libcall)

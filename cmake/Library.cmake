@@ -13,6 +13,7 @@ set(version_script ${CMAKE_CURRENT_LIST_DIR}/treadle.map)
 target_link_options(treadle PRIVATE
   LINKER:--version-script=${version_script}
   LINKER:--as-needed
+  LINKER:-Bsymbolic-functions
   # Sleeping helpers are inside this library's code, so dlclose must leave it mapped.
   LINKER:-z,nodelete)
 
