@@ -12,15 +12,19 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 # A graph's bytes, or the files of a model but for its checkpoint. The first is its graph.
 Content = bytes | dict[str, bytes]
 
+_BYTES = (bytes, bytearray, memoryview)
+
 
 def load(source: Source) -> tuple[Graph, Callable[[], Content]]:
     """The graph, and a function that gives what it was loaded from."""
-    if isinstance(source, bytes | bytearray | memoryview):
+    if isinstance(source, _BYTES):
         content = bytes(source)
         return Graph.parse(content), lambda: content
-    if not isinstance(source, str | os.PathLike):
-        raise TypeError(f"a graph is given as a path or as bytes, not as {type(source).__name__}")
-    path = os.fsdecode(source)
+    try:
+        path = os.fsdecode(source)
+    except TypeError:
+        kind = type(source).__name__
+        raise TypeError(f"a graph is given as a path or as bytes, not as {kind}") from None
     if "\0" in path:
         raise Error(f"cannot load {path!r}: a path cannot hold a null character")
     # It is read once, so that a file that is replaced meanwhile cannot give two different graphs.

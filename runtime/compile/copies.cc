@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "kernels/work/strided.h"
 #include "runtime/compile/passes.h"
@@ -27,11 +26,6 @@ bool may_be_repeated(const Program& program, const Program::Step& step, const Co
           program.output_type(reader).shape.elements() <= type.shape.elements());
 }
 
-void take_over(Program::Step& step, Program::Step& copy) {
-  step.inherit(copy);
-  for (const NodeId node : copy.label.fused) step.label.fused.push_back(node);
-}
-
 // All the readers, or none: it would gain nothing if the copy stayed.
 void absorb_into_readers(Program& program, StepId id, const KernelOptions& options) {
   Program::Step& step = program.steps[id];
@@ -42,22 +36,10 @@ void absorb_into_readers(Program& program, StepId id, const KernelOptions& optio
     return;
   }
   const StorageId dense = program.values[step.outputs[0]].storage;
-  std::vector<std::pair<StepId, Work>> changed;
-  for (const StepId reader : program.storages[dense].readers) {
-    if (!changed.empty() && changed.back().first == reader) continue;
-    std::optional<Work> work =
-        read_in_place(program, program.steps[reader], dense, copy, source, options);
-    if (!work) return;
-    changed.emplace_back(reader, *std::move(work));
-  }
-  for (auto& [reader, work] : changed) {
-    Program::Step& other = program.steps[reader];
-    other.work = std::move(work);
-    for (ValueId& input : other.inputs) {
-      if (program.values[input].storage == dense) input = source;
-    }
-    take_over(other, step);
-  }
+  std::optional<Rewrites> readers = read_in_place(program, dense, copy, source, options);
+  if (!readers) return;
+  for (const auto& [reader, work] : *readers) program.steps[reader].inherit(step);
+  rewrite(program, *std::move(readers), dense, source);
 }
 
 // The writer moves to the place of the copy.
@@ -77,7 +59,6 @@ void absorb_into_writer(Program& program, StepId id) {
   std::optional<Work> work = write_in_place(program, writer, copy);
   if (!work) return;
   writer.work = *std::move(work);
-  for (const NodeId node : step.label.fused) writer.label.fused.push_back(node);
   writer.take_place_of(step);
 }
 

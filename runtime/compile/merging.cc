@@ -46,7 +46,6 @@ void merge_into_pipeline(Program& program, std::span<const StepId> members) {
     }
     if (stage.output != kNone) merged.outputs.push_back(step.outputs[0]);
     merged.inherit(step);
-    for (const NodeId node : step.label.fused) merged.label.fused.push_back(node);
   }
   for (const ValueId output : merged.outputs) program.storage_of(output).writer = members.back();
   merged.work = std::move(pipeline);

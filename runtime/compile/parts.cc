@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "kernels/work/rows.h"
 #include "kernels/work/strided.h"
@@ -84,27 +83,17 @@ class PartPlacement {
     }
     const CopyGeometry copy = CopyGeometry::of({join_.rows, width / size}, {width / size, 1},
                                                {join_.output_pitch() / size, 1});
-    std::vector<std::pair<StepId, Work>> changed;
-    const auto agrees = [&](StepId id, std::optional<Work> work) {
-      if (!work || !keeps_bands(program_.steps[id], *work)) return false;
-      changed.emplace_back(id, *std::move(work));
-      return true;
-    };
-    if (!agrees(storage.writer, write_in_place(program_, writer, copy))) return false;
+    std::optional<Work> writing = write_in_place(program_, writer, copy);
+    if (!writing) return false;
     const StorageId dense = program_.values[part].storage;
-    for (const StepId reader : storage.readers) {
-      if (reader == id_ || reader == changed.back().first) continue;
-      if (!agrees(reader, read_in_place(program_, program_.steps[reader], dense, copy.reversed(),
-                                        writer.outputs[0], options_))) {
-        return false;
-      }
+    std::optional<Rewrites> steps =
+        read_in_place(program_, dense, copy.reversed(), writer.outputs[0], options_, id_);
+    if (!steps) return false;
+    steps->emplace_back(storage.writer, *std::move(writing));
+    for (const auto& [id, work] : *steps) {
+      if (!keeps_bands(program_.steps[id], work)) return false;
     }
-    for (auto& [id, work] : changed) {
-      program_.steps[id].work = std::move(work);
-      for (ValueId& input : program_.steps[id].inputs) {
-        if (program_.values[input].storage == dense) input = writer.outputs[0];
-      }
-    }
+    rewrite(program_, *std::move(steps), dense, writer.outputs[0]);
     return true;
   }
 

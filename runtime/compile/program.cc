@@ -8,8 +8,13 @@
 namespace treadle {
 
 void Program::Step::inherit(Step& absorbed) {
-  const NodeId node = absorbed.label.node;
-  if (node != label.node && std::ranges::count(label.fused, node) == 0) label.fused.push_back(node);
+  const auto add = [&](NodeId node) {
+    if (node != label.node && std::ranges::count(label.fused, node) == 0) {
+      label.fused.push_back(node);
+    }
+  };
+  add(absorbed.label.node);
+  std::ranges::for_each(absorbed.label.fused, add);
   after.insert(after.end(), absorbed.after.begin(), absorbed.after.end());
   absorbed.live = false;
 }

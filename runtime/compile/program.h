@@ -65,7 +65,7 @@ struct Program {
   struct Split;
 
   struct Step {
-    // Takes over the node and the control edges of `absorbed`, which is fused into it and so dies.
+    // Takes over the nodes and the control edges of `absorbed`, which is fused into it and so dies.
     void inherit(Step& absorbed);
     // The same for the only reader of its output. It also takes that step's outputs and position.
     void take_place_of(Step& reader);

@@ -93,7 +93,6 @@ class SplitBuilder {
     inner.outputs = {add_output(step.outputs[0])};
     body_.steps.push_back(std::move(inner));
     outer_.inherit(step);
-    for (const NodeId node : step.label.fused) outer_.label.fused.push_back(node);
   }
 
   Program& program_;

@@ -20,11 +20,9 @@ bool keeps_its_speed(const Program& program, const Program::Step& step, const wo
   return is_packed_once && !program.storage_of(source).weights;
 }
 
-}  // namespace
-
-std::optional<Work> read_in_place(const Program& program, const Program::Step& step,
-                                  StorageId dense, const CopyGeometry& copy, ValueId source,
-                                  const KernelOptions& options) {
+std::optional<Work> work_of_reader(const Program& program, const Program::Step& step,
+                                   StorageId dense, const CopyGeometry& copy, ValueId source,
+                                   const KernelOptions& options) {
   if (step.kind != StepKind::kWork || step.on_device) return std::nullopt;
   const DType dtype = program.values[source].type.dtype;
   std::optional<Work> work;
@@ -43,6 +41,31 @@ std::optional<Work> read_in_place(const Program& program, const Program::Step& s
     }
   }
   return work && program.supports(step, *work) ? work : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Rewrites> read_in_place(const Program& program, StorageId dense,
+                                      const CopyGeometry& copy, ValueId source,
+                                      const KernelOptions& options, StepId except) {
+  Rewrites readers;
+  for (const StepId reader : program.storages[dense].readers) {
+    if (reader == except || (!readers.empty() && readers.back().first == reader)) continue;
+    std::optional<Work> work =
+        work_of_reader(program, program.steps[reader], dense, copy, source, options);
+    if (!work) return std::nullopt;
+    readers.emplace_back(reader, *std::move(work));
+  }
+  return readers;
+}
+
+void rewrite(Program& program, Rewrites steps, StorageId dense, ValueId source) {
+  for (auto& [id, work] : steps) {
+    program.steps[id].work = std::move(work);
+    for (ValueId& input : program.steps[id].inputs) {
+      if (program.values[input].storage == dense) input = source;
+    }
+  }
 }
 
 std::optional<Work> write_in_place(const Program& program, const Program::Step& step,

@@ -3,19 +3,26 @@
 #pragma once
 
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "runtime/compile/program.h"
 
 namespace treadle {
 
-// `copy` takes the elements of `source` to a dense tensor. The step is to be given `source` for
-// each input that lies in that tensor, whose storage is `dense`.
-std::optional<Work> read_in_place(const Program& program, const Program::Step& step,
-                                  StorageId dense, const CopyGeometry& copy, ValueId source,
-                                  const KernelOptions& options);
+using Rewrites = std::vector<std::pair<StepId, Work>>;
+
+// `copy` takes the elements of `source` to a dense tensor, whose storage is `dense`. The result is
+// for all its readers but `except`, or there is none.
+std::optional<Rewrites> read_in_place(const Program& program, StorageId dense,
+                                      const CopyGeometry& copy, ValueId source,
+                                      const KernelOptions& options, StepId except = kNone);
 
 // `copy` takes the step's only output to its place.
 std::optional<Work> write_in_place(const Program& program, const Program::Step& step,
                                    const CopyGeometry& copy);
+
+// Gives each step its new work, and `source` for each input that lies in `dense`.
+void rewrite(Program& program, Rewrites steps, StorageId dense, ValueId source);
 
 }  // namespace treadle

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "graph/base/pages.h"
@@ -48,6 +49,32 @@ std::vector<std::pair<Edge, NodeId>> list_edges(const Function& function, Wiring
   return edges;
 }
 
+// The arguments and the edges that are read, in order. Nearly all are a node's first output, and
+// so need no sorting.
+std::vector<Edge> distinct_edges(const Function& function,
+                                 std::span<const std::pair<Edge, NodeId>> read) {
+  std::vector<bool> is_read(function.nodes.size());
+  std::fill_n(is_read.begin(), function.num_arguments, true);
+  std::vector<Edge> others;
+  for (const auto& [edge, reader] : read) {
+    if (edge.port == 0) {
+      is_read[edge.node] = true;
+    } else {
+      others.push_back(edge);
+    }
+  }
+  std::ranges::sort(others);
+  std::vector<Edge> edges;
+  edges.reserve(is_read.size() + others.size());
+  for (NodeId id = 0; id < std::ssize(is_read); ++id) {
+    if (is_read[id]) edges.push_back({id, 0});
+  }
+  const auto middle =
+      edges.insert(edges.end(), others.begin(), std::unique(others.begin(), others.end()));
+  std::inplace_merge(edges.begin(), middle, edges.end());
+  return edges;
+}
+
 }  // namespace
 
 Wiring::Wiring(const Function& function, std::vector<NodeId> sorted, HasTrait has)
@@ -55,12 +82,7 @@ Wiring::Wiring(const Function& function, std::vector<NodeId> sorted, HasTrait ha
   reserve_populated(nodes, function.nodes.size());
   nodes.resize(function.nodes.size());
   const std::vector<std::pair<Edge, NodeId>> read = list_edges(function, has, order);
-  std::vector<Edge> edges(function.num_arguments);
-  for (NodeId id = 0; id < function.num_arguments; ++id) edges[id].node = id;
-  edges.reserve(edges.size() + read.size());
-  for (const auto& [edge, reader] : read) edges.push_back(edge);
-  std::ranges::sort(edges);
-  edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
+  const std::vector<Edge> edges = distinct_edges(function, read);
   reserve_populated(slots, edges.size());
   for (const Edge edge : edges) {
     Ports& source = nodes[edge.node];
