@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -13,6 +14,9 @@ namespace treadle {
 class HugeArena {
  public:
   static constexpr size_t kSmallTotal = size_t{2} << 20;
+
+  // For an owner that knows it will pass kSmallTotal: the first block is then large too.
+  void start_large() { total_ = std::max(total_, kSmallTotal); }
 
   // Uninitialised, and aligned to a cache line. Throws std::bad_alloc.
   std::byte* allocate(size_t bytes);

@@ -31,7 +31,10 @@ std::span<std::byte> lines_of(std::span<std::byte> file, std::byte* begin, std::
 void WeightCache::adopt(Tensor file, size_t used) {
   const std::span<std::byte> bytes = bytes_of(file);
   // The packed forms of a larger file come in huge pages, which are cheap, and faster to read.
-  if (bytes.size() > HugeArena::kSmallTotal) return discard_pages(bytes.subspan(used));
+  if (bytes.size() > HugeArena::kSmallTotal) {
+    arena_.start_large();
+    return discard_pages(bytes.subspan(used));
+  }
   file_ = std::move(file);
   free_.add(lines_of(bytes, bytes.data() + used, bytes.data() + bytes.size()));
 }
