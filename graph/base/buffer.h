@@ -33,11 +33,13 @@ class Buffer {
   }
 
   void swap(Buffer& other) noexcept {
+    std::swap(block_, other.block_);
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);
   }
 
  private:
+  std::byte* block_ = nullptr;  // as it was allocated
   void* data_ = nullptr;
   size_t size_ = 0;
 };

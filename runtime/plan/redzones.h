@@ -6,27 +6,13 @@
 #include <cstddef>
 
 #include "graph/base/buffer.h"
+#include "graph/base/poison.h"
 #include "runtime/plan/plan.h"
-
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#endif
 
 namespace treadle {
 
-#ifdef __SANITIZE_ADDRESS__
-inline constexpr size_t kRedzoneBytes = 256;  // which keeps a device's buffers aligned too
-inline void poison(const std::byte* data, size_t bytes) {
-  __asan_poison_memory_region(data, bytes);
-}
-inline void unpoison(const std::byte* data, size_t bytes) {
-  __asan_unpoison_memory_region(data, bytes);
-}
-#else
-inline constexpr size_t kRedzoneBytes = 0;
-inline void poison(const std::byte* /*data*/, size_t /*bytes*/) {}
-inline void unpoison(const std::byte* /*data*/, size_t /*bytes*/) {}
-#endif
+// A multiple of 256 keeps a device's buffers aligned too.
+inline constexpr size_t kRedzoneBytes = kPoisons ? 256 : 0;
 
 // The bytes of an arena that a buffer takes, from the start of one redzone to the end of the other.
 constexpr size_t with_redzones(size_t bytes) {
