@@ -10,24 +10,35 @@
 namespace treadle {
 namespace {
 
-// Huge pages save a fault per 4 KB on first touch, and TLB misses afterwards. The system gives them
-// only to whole, aligned ranges.
 constexpr size_t kHugePage = size_t{2} << 20;
+
+size_t bytes_to_align(const void* address, size_t alignment) {
+  return -reinterpret_cast<uintptr_t>(address) % alignment;
+}
+
+// Huge pages save a fault per 4 KB on first touch, and TLB misses afterwards. The system gives them
+// only to whole, aligned ranges, and this is only advice.
+void advise_huge_pages(std::byte* data, size_t bytes) {
+  const size_t before = bytes_to_align(data, kHugePage);
+  if (before + kHugePage <= bytes) madvise(data + before, bytes - before, MADV_HUGEPAGE);
+}
 
 }  // namespace
 
 // This asks for a little more and aligns by hand, because glibc reuses aligned allocations badly.
-// Results of varying sizes would fragment its heap without bound, and one aligned to a huge page
-// would be mapped and faulted in anew for every run.
-Buffer::Buffer(size_t bytes) : size_(bytes) {
-  const size_t alignment = bytes >= kHugePage ? kHugePage : kAlignment;
+// Results of varying sizes would fragment its heap without bound.
+Buffer::Buffer(size_t bytes, size_t alignment) : size_(bytes) {
   if (bytes > SIZE_MAX - alignment) throw std::bad_alloc();
   block_ = static_cast<std::byte*>(::operator new(bytes + alignment));
-  const size_t before = -reinterpret_cast<uintptr_t>(block_) % alignment;
+  const size_t before = bytes_to_align(block_, alignment);
   data_ = block_ + before;
   poison(block_, before);
   poison(block_ + before + bytes, alignment - before);
-  if (bytes >= kHugePage) madvise(data_, bytes, MADV_HUGEPAGE);  // which is only advice
+  advise_huge_pages(data(), bytes);
+}
+
+Buffer Buffer::in_huge_pages(size_t bytes) {
+  return {bytes, bytes >= kHugePage ? kHugePage : kAlignment};
 }
 
 Buffer::~Buffer() { ::operator delete(block_); }

@@ -11,13 +11,17 @@ class Buffer {
   static constexpr size_t kAlignment = 64;
 
   Buffer() = default;
-  explicit Buffer(size_t bytes);  // throws std::bad_alloc
+  explicit Buffer(size_t bytes) : Buffer(bytes, kAlignment) {}  // throws std::bad_alloc
   Buffer(Buffer&& other) noexcept { swap(other); }
   Buffer& operator=(Buffer&& other) noexcept {
     Buffer(std::move(other)).swap(*this);
     return *this;
   }
   ~Buffer();
+
+  // Starts at a huge page if it fills one, and so is quicker to fill. That takes 2 MB more of the
+  // address space, so it is for the few buffers of a model, and not for what a run is charged.
+  static Buffer in_huge_pages(size_t bytes);
 
   template <class T = std::byte>
   T* data() const {
@@ -39,6 +43,8 @@ class Buffer {
   }
 
  private:
+  Buffer(size_t bytes, size_t alignment);
+
   std::byte* block_ = nullptr;  // as it was allocated
   void* data_ = nullptr;
   size_t size_ = 0;

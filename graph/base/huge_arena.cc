@@ -14,7 +14,7 @@ std::byte* HugeArena::allocate(size_t bytes) {
   if (bytes > room_.size()) {
     // Pages that are never touched take no memory, so a block may well be too large.
     const size_t usual = total_ < kSmallTotal ? 0 : std::clamp(total_, kLeastBlock, kMostBlock);
-    const Buffer& block = blocks_.emplace_back(std::max(bytes, usual));
+    const Buffer& block = blocks_.emplace_back(Buffer::in_huge_pages(std::max(bytes, usual)));
     room_ = {block.data(), block.size()};
   }
   total_ += bytes;

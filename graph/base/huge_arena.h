@@ -15,7 +15,8 @@ class HugeArena {
  public:
   static constexpr size_t kSmallTotal = size_t{2} << 20;
 
-  // For an owner that knows it will pass kSmallTotal: the first block is then large too.
+  // For an owner that expects to pass kSmallTotal: the first block is then large too. If it does
+  // not, at most one huge page is wasted.
   void start_large() { total_ = std::max(total_, kSmallTotal); }
 
   // Uninitialised, and aligned to a cache line. Throws std::bad_alloc.

@@ -32,7 +32,7 @@ Tensor with_own_characters(Tensor& strings) {
 
 Tensor Tensor::uninitialized(DType dtype, const Shape& shape) {
   const size_t bytes = static_cast<size_t>(shape.elements()) * size_of(dtype);
-  // Aligning costs several times as much as allocating, and planning makes many small tensors.
+  // Planning makes many tensors of a few numbers, which need no cache line of their own.
   if (bytes < Buffer::kAlignment) {
     void* data = ::operator new(bytes);
     return view(dtype, shape, data,

@@ -96,7 +96,8 @@ Bytes read_file(const std::filesystem::path& path) {
   struct stat status{};  // a pipe has no size
   const size_t expected = fstat(file, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
   check_size(expected);
-  Bytes bytes{Buffer(std::max(expected + 1, kChunk))};  // one more, to see the end
+  // One byte more, to see the end.
+  Bytes bytes{Buffer::in_huge_pages(std::max(expected + 1, kChunk))};
   populate_pages({bytes.buffer.data(), expected});
   while (const size_t count = read_some(file, bytes.buffer.data<char>() + bytes.size,
                                         bytes.buffer.size() - bytes.size)) {

@@ -22,9 +22,9 @@ def load(source: Source) -> tuple[Graph, Callable[[], Content]]:
         return Graph.parse(content), lambda: content
     try:
         path = os.fsdecode(source)
-    except TypeError:
+    except TypeError as error:
         kind = type(source).__name__
-        raise TypeError(f"a graph is given as a path or as bytes, not as {kind}") from None
+        raise TypeError(f"a graph is given as a path or as bytes, not as {kind}") from error
     if "\0" in path:
         raise Error(f"cannot load {path!r}: a path cannot hold a null character")
     # It is read once, so that a file that is replaced meanwhile cannot give two different graphs.

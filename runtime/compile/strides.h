@@ -1,5 +1,5 @@
-// Letting a step take an operand where a copy would have found it, or would have put it. These give
-// the step's new work, or nothing if no kernel would do that as fast as the dense one.
+// Letting a step take an operand where a copy would have found it, or would have put it. There is
+// no new work if no kernel would do that as fast as the dense one.
 #pragma once
 
 #include <optional>

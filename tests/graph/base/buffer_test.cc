@@ -28,16 +28,17 @@ Buffer filled(size_t bytes) {
 uintptr_t address_of(const Buffer& buffer) { return reinterpret_cast<uintptr_t>(buffer.data()); }
 
 TEST(Buffer, IsAlignedToALineOrToAHugePage) {
-  for (const size_t bytes : {size_t{0}, size_t{1}, size_t{1000}, 2 * kMegabyte - 1}) {
+  for (const size_t bytes : {size_t{0}, size_t{1}, size_t{1000}, 5 * kMegabyte + 3}) {
     EXPECT_EQ(address_of(filled(bytes)) % Buffer::kAlignment, 0) << bytes;
+    EXPECT_EQ(address_of(Buffer::in_huge_pages(bytes)) % Buffer::kAlignment, 0) << bytes;
   }
   for (const size_t bytes : {2 * kMegabyte, 5 * kMegabyte + 3}) {
-    EXPECT_EQ(address_of(filled(bytes)) % (2 * kMegabyte), 0) << bytes;
+    EXPECT_EQ(address_of(Buffer::in_huge_pages(bytes)) % (2 * kMegabyte), 0) << bytes;
   }
 }
 
 TEST(Buffer, RefusesASizeThatItsAlignmentWouldWrap) {
-  EXPECT_THROW(Buffer(SIZE_MAX - 100), std::bad_alloc);
+  EXPECT_THROW(Buffer(SIZE_MAX - 10), std::bad_alloc);
 }
 
 TEST(Buffer, ShowsAnOverrunToAddressSanitizer) {

@@ -1,5 +1,6 @@
 #include "kernels/ops/lowering/map.h"
 #include "kernels/ops/table.h"
+#include "runtime/compile/program.h"
 #include "tests/support/probe.h"
 
 namespace treadle::test {
@@ -23,6 +24,17 @@ std::vector<std::string> steps_of(const Session& session, const std::vector<std:
 }
 
 Tensor zeros(const Shape& shape) { return Tensor::zeros(DType::kFloat32, shape); }
+
+TEST(Planner, NamesEachNodeOfAnAbsorbedStepOnce) {
+  Program::Step step;
+  step.label.node = 1;
+  step.label.fused = {2};
+  Program::Step absorbed;
+  absorbed.label.node = 3;
+  absorbed.label.fused = {1, 2, 4};
+  step.inherit(absorbed);
+  EXPECT_THAT(step.label.fused, ElementsAre(2, 3, 4));
+}
 
 TEST(Planner, FusesBatchNormAsAnEpilogueAndComputesItsScaleInEveryRun) {
   GraphBuilder builder;
