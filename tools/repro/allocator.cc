@@ -104,10 +104,19 @@ void spare_this_worker() { is_spared_worker = true; }
 using treadle::repro::allocate;
 using treadle::repro::deallocate;
 
-// The array and nothrow forms call these.
+// The other forms call these.
 void* operator new(size_t bytes) { return allocate(bytes, alignof(std::max_align_t)); }
 void* operator new(size_t bytes, std::align_val_t alignment) {
   return allocate(bytes, static_cast<size_t>(alignment));
+}
+// The standard algorithms get their scratch from this form, and free it with the plain delete. A
+// sanitizer's version would not pass it on to the plain new, as the standard library's does.
+void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  try {
+    return operator new(bytes);
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
 }
 void operator delete(void* block) noexcept { deallocate(block); }
 void operator delete(void* block, size_t /*bytes*/) noexcept { deallocate(block); }
